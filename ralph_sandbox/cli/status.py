@@ -34,7 +34,7 @@ def command(run_id: str | None, repo: Path, everything: bool, as_json: bool) -> 
         _list(as_json)
         return
     run = store.find(run_id, repo)
-    live, state = run.is_live(), run.state()
+    state, live = run.look()
     summary = summarise(state, live, time.time())
     if as_json:
         print_json(summary.to_json())

@@ -22,15 +22,18 @@ class Reader:
         self._line = 0
 
     def read(self) -> Iterator[ev.Event]:
-        with self._path.open("rb") as file:
-            file.seek(self._offset)
-            for line in file:
-                if not line.endswith(b"\n"):
-                    return
-                event = self._decode(line)
-                self._offset += len(line)
-                self._line += 1
-                yield event
+        try:
+            with self._path.open("rb") as file:
+                file.seek(self._offset)
+                for line in file:
+                    if not line.endswith(b"\n"):
+                        return
+                    event = self._decode(line)
+                    self._offset += len(line)
+                    self._line += 1
+                    yield event
+        except OSError as error:
+            raise RalphError(f"The journal {self._path} cannot be read: {error.strerror}.") from error
 
     def _decode(self, line: bytes) -> ev.Event:
         where = f"Line {self._line + 1} of {self._path} cannot be read"

@@ -53,15 +53,19 @@ class RunDir:
             cause = f"The journal {self.journal} cannot be read: {error}."
             raise RalphError(cause, "Remove its directory. The run's branch is intact.") from error
 
-    def summary(self) -> Summary:
+    def look(self) -> tuple[State, bool]:
+        """The state, and whether the run has a controller."""
         live = self.is_live()  # first: a run that ends meanwhile must not look interrupted
-        return summarise(self.state(), live, time.time())
+        return self.state(), live
+
+    def summary(self) -> Summary:
+        return summarise(*self.look(), time.time())
 
     def started(self) -> ev.Started | None:
         """The journal's first event alone, which is quick. None if there is none to be read."""
         try:
             first = next(Reader(self.journal).read(), None)
-        except (OSError, RalphError):
+        except RalphError:
             return None
         return first if isinstance(first, ev.Started) else None
 

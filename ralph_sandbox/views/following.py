@@ -15,7 +15,7 @@ class Follower:
         self.live = False
         self.events = 0
         self._reader = Reader(run.journal)
-        first = next(self._read(), None)
+        first = next(self._reader.read(), None)
         if not isinstance(first, ev.Started):
             cause = f"The journal {run.journal} does not begin with the run's start."
             raise RalphError(cause, "Remove its directory. The run's branch is intact.")
@@ -24,7 +24,7 @@ class Follower:
     def advance(self) -> Iterator[ev.Event]:
         """Each new event, once `state` has taken it in. The caller may stop early, and come back for more."""
         self.live = self.run.is_live()  # first: a run that ends meanwhile must not look interrupted
-        for event in self._read():
+        for event in self._reader.read():
             self.state.apply(event)
             self.events += 1
             yield event
@@ -32,9 +32,3 @@ class Follower:
     def catch_up(self) -> None:
         for _ in self.advance():
             pass
-
-    def _read(self) -> Iterator[ev.Event]:
-        try:
-            yield from self._reader.read()
-        except OSError as error:
-            raise RalphError(f"The journal of run {self.run.id} cannot be read: {error.strerror}.") from error

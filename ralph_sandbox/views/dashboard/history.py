@@ -63,7 +63,7 @@ class Runs(Screen[RunDir]):
 
 def _run_row(run: RunDir) -> list[Text]:
     try:
-        live, state = run.is_live(), run.state()
+        state, live = run.look()
     except (RalphError, OSError):
         return [Text("Unreadable", "red"), Text(), Text(), Text(), Text()]
     figures = (str(len(state.iterations)), format_cost(state.spend.cost_usd))

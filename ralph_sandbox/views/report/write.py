@@ -15,8 +15,7 @@ Form = Literal["html", "md", "json"]
 
 
 def render(run: RunDir, form: Form) -> str:
-    live = run.is_live()
-    state = run.state()
+    state, live = run.look()
     report = gather(state, live, time.time())
     if form == "json":
         return json.dumps(asdict(report), indent=1) + "\n"

@@ -86,6 +86,12 @@ def test_a_line_that_cannot_be_read_is_named_and_never_skipped(run, line, advice
     assert (listed.exit_code, "Line 2" in listed.stderr) == (0, True)
 
 
+def test_a_journal_that_has_gone_is_an_error_that_names_it(run):
+    run.journal.unlink()
+    with pytest.raises(RalphError, match=f"{run.id}.* cannot be read: No such file"):
+        run.summary()
+
+
 def test_a_write_that_the_disk_cuts_short_leaves_the_journal_as_it_was(run):
     before, writer = run.journal.read_bytes(), Writer(run.journal)
     limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
