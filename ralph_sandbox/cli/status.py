@@ -1,11 +1,16 @@
+import json
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
 from ralph_sandbox.cli.options import json_option, repo_option, run_argument
 from ralph_sandbox.cli.terminal import print_json, progress
+from ralph_sandbox.core.errors import RalphError
+from ralph_sandbox.core.summary import Summary, summarise
+from ralph_sandbox.store.runs import RunDir, Store
 
 
 @click.command()
@@ -24,16 +29,19 @@ def command(run_id: str | None, repo: Path, everything: bool, as_json: bool) -> 
       ralph-sandbox status --all
       ralph-sandbox status 3fa9c1 --json | jq .cost_usd
     """
-    from ralph_sandbox.core.summary import summarise
-    from ralph_sandbox.store.runs import Store
-
-    store = Store()
     if everything and run_id:
         raise click.UsageError("Give a run's id or --all, not both.")
-    if everything or not (run_id or as_json or store.runs(repo)):
-        _list(as_json)
-        return
-    run = store.find(run_id, repo)
+    store = Store()
+    own = [] if everything or run_id else store.runs(repo)
+    if own or run_id or (as_json and not everything):
+        _show(own[-1] if own else store.find(run_id, repo), as_json)
+    elif as_json:
+        _list_as_json(store)
+    else:
+        _list(store)
+
+
+def _show(run: RunDir, as_json: bool) -> None:
     state, live = run.look()
     summary = summarise(state, live, time.time())
     if as_json:
@@ -45,20 +53,27 @@ def command(run_id: str | None, repo: Path, everything: bool, as_json: bool) -> 
     Console(sys.stdout).print_block(standing(state, summary))
 
 
-def _list(as_json: bool) -> None:
-    from ralph_sandbox.core.errors import RalphError
-    from ralph_sandbox.store.runs import Store
-    from ralph_sandbox.views.overview import listing
+def _list(store: Store) -> None:
+    from ralph_sandbox.views.listing import row, table
 
-    summaries = []
-    for run in Store().runs():
-        try:
-            summaries.append(run.summary())
-        except RalphError as error:
-            progress(f"Warning: {error}")
-    if as_json:
-        print_json([summary.to_json() for summary in summaries])
-    elif summaries:
-        click.echo("\n".join(listing(summaries, with_repo=len({run.repo for run in summaries}) > 1)))
+    if rows := [row(summary) for summary in _summaries(store)]:
+        sys.stdout.writelines(f"{line}\n" for line in table(rows))
+        sys.stdout.flush()
     else:
         click.echo('No runs yet. Start one with `ralph-sandbox run "TASK"`, or try `ralph-sandbox demo`.')
+
+
+def _list_as_json(store: Store) -> None:
+    sys.stdout.write("[")
+    for index, summary in enumerate(_summaries(store)):
+        sys.stdout.write((", " if index else "") + json.dumps(summary.to_json()))
+    print("]", flush=True)
+
+
+def _summaries(store: Store) -> Iterator[Summary]:
+    """One at a time, so that memory does not grow with the store."""
+    for run in store.runs():
+        try:
+            yield run.summary()
+        except RalphError as error:
+            progress(f"Warning: {error}")

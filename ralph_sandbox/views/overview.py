@@ -10,6 +10,7 @@ from ralph_sandbox.core.units import format_cost, format_count, format_duration
 from ralph_sandbox.views.wording import Tone, Words, clock_time, counted, spent
 
 SHOWN = 8
+_OWN_ROWS = ("denied", "parked")  # kinds of finding that are not repeated under "Review"
 # The flag that lifts each limit, for the hint on how to go on.
 _RAISE = {
     "max_iterations": "--max-iterations N",
@@ -48,29 +49,13 @@ def standing(state: State, summary: Summary) -> list[Words]:
     denied = [f"{host.host}:{host.port} ({host.count}x). {host.fix}" for host in summary.denied]
     words += _rows("Denied", denied, "warning")
     words += _rows("Parked", [f"{title}: {why}" for title, why in summary.parked.items()], "warning")
-    found = [_finding(finding) for finding in summary.attention if finding.kind not in _SHOWN_ABOVE]
+    found = [_finding(finding) for finding in summary.attention if finding.kind not in _OWN_ROWS]
     words += _rows("Review", found, "warning")
     words += _rows("Warning", summary.warnings, "warning")
     if state.end:
         unheard = [f"{one_line(note)} (`resume` hands it to the agent)" for note in state.notes]
         words += _rows("Unheard", unheard, "warning")
     return words + _rows("Next", list(_next_steps(state, summary)), "plain")
-
-
-def listing(summaries: list[Summary], with_repo: bool) -> list[str]:
-    """A table of runs, a line each."""
-    table = [("RUN", "STATE", "ITERATIONS", "COST", "TASKS", "REPO" if with_repo else "", "TASK")]
-    for run in summaries:
-        tasks = f"{run.tasks.done}/{run.tasks.total}" if run.tasks else "-"
-        state, cost, repo = run.outcome or run.status, format_cost(run.cost_usd), one_line(run.repo)
-        title = one_line(run.title, 50)
-        table.append((run.run_id, state, str(run.iterations), cost, tasks, repo if with_repo else "", title))
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    cells = ([cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width] for row in table)
-    return ["  ".join(row).rstrip() for row in cells]
-
-
-_SHOWN_ABOVE = ("denied", "parked")
 
 
 def _finding(finding: Finding) -> str:

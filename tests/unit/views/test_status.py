@@ -1,0 +1,57 @@
+import json
+import tracemalloc
+
+import pytest
+from click.testing import CliRunner
+
+from ralph_sandbox.cli.status import command
+from ralph_sandbox.core import events as ev
+from tests.support.journals import START, Journal
+
+
+def status(*arguments):
+    return CliRunner().invoke(command, arguments, catch_exceptions=False).stdout
+
+
+def test_an_empty_store_says_how_to_begin():
+    assert status().startswith("No runs yet.")
+    assert status("--all", "--json") == "[]\n"
+
+
+def test_runs_are_listed_oldest_first_with_their_repos_if_those_differ(tmp_path):
+    later = Journal(tmp_path / "a", START + 60).tasks("One", "Two", done=1).iterate().end("stalled").run
+    assert status("--all").splitlines() == [
+        "RUN                     STATE    ITERATIONS  COST   TASKS  TASK",
+        f"{later.id}  stalled  1           $0.25  1/2    Add a parser",
+    ]
+    earlier = Journal(tmp_path / "b").run
+    assert [line.split()[5] for line in status("--all").splitlines()] == [
+        "REPO",
+        str(tmp_path / "b"),
+        str(tmp_path / "a"),
+    ]
+    summaries = [run.summary().to_json() for run in (earlier, later)]
+    assert status("--all", "--json") == json.dumps(summaries) + "\n"
+
+
+def test_without_arguments_it_shows_the_repo_s_latest_run_or_else_the_list(tmp_path):
+    Journal(tmp_path)
+    latest = Journal(tmp_path, START + 60).run
+    assert status("-C", str(tmp_path)).startswith(f"Run {latest.id}: interrupted.")
+    (tmp_path / "other").mkdir()
+    assert status("-C", str(tmp_path / "other")).startswith("RUN ")
+
+
+@pytest.mark.parametrize("flags", [["--all"], ["--all", "--json"]])
+def test_a_listing_holds_one_run_at_a_time(tmp_path, capfd, flags):
+    runs, weight = 30, 100_000
+    for _ in range(runs):
+        Journal(tmp_path).add(ev.Warned("x" * weight))
+    command.main(flags, standalone_mode=False)  # its imports are not measured
+    tracemalloc.start()
+    try:
+        command.main(flags, standalone_mode=False)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < runs * weight / 3
