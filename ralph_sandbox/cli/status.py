@@ -32,11 +32,14 @@ def command(run_id: str | None, repo: Path, everything: bool, as_json: bool) -> 
     if everything and run_id:
         raise click.UsageError("Give a run's id or --all, not both.")
     store = Store()
-    own = [] if everything or run_id else store.runs(repo)
-    if own or run_id or (as_json and not everything):
-        _show(own[-1] if own else store.find(run_id, repo), as_json)
-    elif as_json:
+    if everything and as_json:
         _list_as_json(store)
+    elif everything:
+        _list(store)
+    elif run_id is not None or as_json:
+        _show(store.find(run_id, repo), as_json)
+    elif own := store.runs(repo):
+        _show(own[-1], as_json)
     else:
         _list(store)
 

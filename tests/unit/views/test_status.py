@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 from ralph_sandbox.cli.status import command
 from ralph_sandbox.core import events as ev
+from ralph_sandbox.core.errors import UsageError
 from tests.support.journals import START, Journal
 
 
@@ -40,6 +41,12 @@ def test_without_arguments_it_shows_the_repo_s_latest_run_or_else_the_list(tmp_p
     assert status("-C", str(tmp_path)).startswith(f"Run {latest.id}: interrupted.")
     (tmp_path / "other").mkdir()
     assert status("-C", str(tmp_path / "other")).startswith("RUN ")
+
+
+def test_an_empty_id_is_not_taken_for_the_latest_run(tmp_path):
+    Journal(tmp_path)
+    with pytest.raises(UsageError, match="There is no run ''"):
+        status("", "-C", str(tmp_path))
 
 
 @pytest.mark.parametrize("flags", [["--all"], ["--all", "--json"]])
