@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ralph_sandbox.core.events import Finding, Limits
+from ralph_sandbox.core.events import Finding, Limits, Terms
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.core.text import one_line
@@ -24,7 +24,7 @@ def opening(state: State, resumed: bool) -> list[Words]:
     terms = state.terms
     rows = {
         "Task": terms.title,
-        "From": "" if terms.source == "the command line" else one_line(terms.source),
+        "From": one_line(_source(terms)),
         "Agent": terms.agent + (f", {terms.model}" if terms.model else ""),
         "Policy": terms.policy_headline,
         "Limits": _limits(terms.limits, terms.metered),
@@ -56,6 +56,11 @@ def standing(state: State, summary: Summary) -> list[Words]:
         unheard = [f"{one_line(note)} (`resume` hands it to the agent)" for note in state.notes]
         words += _rows("Unheard", unheard, "warning")
     return words + _rows("Next", list(_next_steps(state, summary)), "plain")
+
+
+def _source(terms: Terms) -> str:
+    """The files that the task came from. A prompt that was typed is none."""
+    return terms.source.removeprefix("the command line").removeprefix(" with ")
 
 
 def _finding(finding: Finding) -> str:

@@ -1,7 +1,10 @@
 import io
 
+import pytest
+
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.views.console import Console
+from ralph_sandbox.views.overview import opening
 from tests.support.story import Story
 
 
@@ -39,3 +42,16 @@ def test_a_denied_host_is_shown_once_however_often_it_is_tried():
 def test_a_terminal_that_lacks_a_character_gets_a_question_mark():
     stream = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
     assert "caf?" in shown(stream, ev.Activity("said", "café"))
+
+
+@pytest.mark.parametrize(
+    ("source", "rows"),
+    [
+        ("the command line", []),
+        ("the command line with TASKS.md", ["From     TASKS.md"]),
+        ("PROMPT.md with TASKS.md", ["From     PROMPT.md with TASKS.md"]),
+    ],
+)
+def test_the_opening_names_the_files_that_the_task_came_from(source, rows):
+    words = opening(Story(source=source).state, resumed=False)
+    assert [line.text for line in words if line.text.startswith("From")] == rows
