@@ -1,4 +1,5 @@
 import sys
+from itertools import takewhile
 from pathlib import Path
 
 import click
@@ -31,6 +32,7 @@ def command(run_id: str | None, repo: Path, follow: bool, as_json: bool) -> None
         for event in events:
             print_json(codec.to_json(event))
         return
-    Console(sys.stdout).replay(events)
+    console = Console(sys.stdout)
+    console.replay(takewhile(lambda _: not console.abandoned, events))
     if run.summary().status == "interrupted":
         progress(f"The run's controller is gone. To go on: ralph-sandbox resume {run.id}")

@@ -1,9 +1,10 @@
 """The live stream of a run, as lines. On a terminal they are coloured; elsewhere they carry the time."""
 
+import errno
 import os
 import threading
 from collections.abc import Iterable
-from contextlib import suppress
+from pathlib import Path
 from typing import TextIO
 
 from ralph_sandbox.core import events as ev
@@ -22,6 +23,7 @@ class Console:
     def __init__(self, stream: TextIO, prefix: str = "") -> None:
         self._stream = stream
         self._prefix = prefix
+        self.abandoned = False  # its pipe or terminal was closed
         self._terminal = stream.isatty()
         self._colour = self._terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
@@ -71,7 +73,16 @@ class Console:
             return
         encoding = self._stream.encoding or "utf-8"
         text = "".join(f"{line}\n" for line in lines).encode(encoding, "replace").decode(encoding)
-        # A closed terminal or pipe must not cost the run its checkpoint.
-        with _printing, suppress(OSError):
-            self._stream.write(text)
-            self._stream.flush()
+        with _printing:
+            try:
+                self._stream.write(text)
+                self._stream.flush()
+            except OSError as error:  # output that fails must not cost the run its checkpoint
+                if error.errno in (errno.EPIPE, errno.EIO):
+                    self._abandon()
+
+    def _abandon(self) -> None:
+        """Otherwise Python fails to flush the stream as it exits, and replaces the exit code with 120."""
+        self.abandoned = True
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), self._stream.fileno())

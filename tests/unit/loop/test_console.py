@@ -1,10 +1,14 @@
 import io
+import os
+import subprocess
+import sys
 
 import pytest
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.views.console import Console
 from ralph_sandbox.views.overview import opening
+from tests.support.journals import Journal
 from tests.support.story import Story
 
 
@@ -55,3 +59,14 @@ def test_a_terminal_that_lacks_a_character_gets_a_question_mark():
 def test_the_opening_names_the_files_that_the_task_came_from(source, rows):
     words = opening(Story(source=source).state, resumed=False)
     assert [line.text for line in words if line.text.startswith("From")] == rows
+
+
+def test_when_its_reader_leaves_a_command_ends_quietly_with_its_own_exit_code(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    run = Journal(tmp_path).begin().run
+    reading, writing = os.pipe()
+    os.close(reading)
+    with run.lock(), os.fdopen(writing, "wb") as pipe:
+        command = [sys.executable, "-m", "ralph_sandbox", "logs", "--follow", run.id]
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, timeout=60, check=False)
+    assert (done.returncode, done.stderr) == (0, b"")
