@@ -142,7 +142,8 @@ class Live(Screen[None]):
     @work
     async def action_steer(self) -> None:
         if (note := await self.app.push_screen_wait(Note())) and self._request("steer", note):
-            self.notify("The next iteration gets the note.")
+            when = "" if self._follower.live else ", once the run is resumed"
+            self.notify(f"The next iteration gets the note{when}.")
 
     def action_diff(self) -> None:
         iterations = self._follower.state.iterations
@@ -157,8 +158,8 @@ class Live(Screen[None]):
             return False  # it has just ended, and the request would be waiting for its next controller
         try:
             self._follower.run.request(request, note)
-        except OSError as error:
-            self._complain(f"The request cannot be written: {error.strerror}.")
+        except RalphError as error:
+            self._complain(str(error))
             return False
         return True
 

@@ -111,6 +111,25 @@ async def test_keys_pause_resume_steer_and_cancel(live):
 
 
 @piloted
+async def test_a_request_that_cannot_be_written_is_a_complaint(live):
+    (live.run.path / "inbox").touch()
+    async with watching(live) as user:
+        await user.sees("p Pause")
+        await user.press("p")
+        await user.sees("The run store cannot be")
+
+
+@piloted
+async def test_a_note_for_a_stopped_run_says_that_it_waits(repo):
+    async with watching(Journal(repo).iterate().end("stalled")) as user:
+        await user.sees("Stalled")
+        await user.press("s")
+        await user.sees("A note")
+        await user.press("x", "enter")
+        await user.sees("gets the note", "is resumed")
+
+
+@piloted
 async def test_scrolling_back_holds_the_activity_still_until_end_is_pressed(live):
     live.add(*[ev.Activity("tool", f"Bash make {n}") for n in range(60)], seconds=0)
     async with watching(live) as user:
