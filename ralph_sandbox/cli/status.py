@@ -9,6 +9,7 @@ import click
 from ralph_sandbox.cli.options import json_option, repo_option, run_argument
 from ralph_sandbox.cli.terminal import print_json, progress
 from ralph_sandbox.core.errors import RalphError
+from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary, summarise
 from ralph_sandbox.store.runs import RunDir, Store
 
@@ -59,7 +60,7 @@ def _show(run: RunDir, as_json: bool) -> None:
 def _list(store: Store) -> None:
     from ralph_sandbox.views.listing import row, table
 
-    if rows := [row(summary) for summary in _summaries(store)]:
+    if rows := [row(state, summary) for state, summary in _readable(store)]:
         sys.stdout.writelines(f"{line}\n" for line in table(rows))
         sys.stdout.flush()
     else:
@@ -68,15 +69,17 @@ def _list(store: Store) -> None:
 
 def _list_as_json(store: Store) -> None:
     sys.stdout.write("[")
-    for index, summary in enumerate(_summaries(store)):
+    for index, (_, summary) in enumerate(_readable(store)):
         sys.stdout.write((", " if index else "") + json.dumps(summary.to_json()))
     print("]", flush=True)
 
 
-def _summaries(store: Store) -> Iterator[Summary]:
+def _readable(store: Store) -> Iterator[tuple[State, Summary]]:
     """One at a time, so that memory does not grow with the store."""
     for run in store.runs():
         try:
-            yield run.summary()
+            state, live = run.look()
         except RalphError as error:
             progress(f"Warning: {error}")
+        else:
+            yield state, summarise(state, live, time.time())

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.core.text import one_line
-from ralph_sandbox.core.units import format_cost
+from ralph_sandbox.views.wording import cost_cell
 
 TITLE_WIDTH = 50
 
@@ -25,12 +26,12 @@ class Row(NamedTuple):
 _HEADING = Row(*(name.upper() for name in Row._fields))
 
 
-def row(summary: Summary) -> Row:
+def row(state: State, summary: Summary) -> Row:
     return Row(
         run=summary.run_id,
         state=summary.outcome or summary.status,
         iterations=str(summary.iterations),
-        cost=format_cost(summary.cost_usd),
+        cost=cost_cell(state, state.spend),
         tasks=f"{summary.tasks.done}/{summary.tasks.total}" if summary.tasks else "-",
         repo=one_line(summary.repo),
         task=one_line(summary.title, TITLE_WIDTH),

@@ -7,7 +7,7 @@ from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import format_cost, format_count, format_duration
-from ralph_sandbox.views.wording import Tone, Words, clock_time, counted, spent
+from ralph_sandbox.views.wording import Tone, Words, clock_time, counted, enforced, spent
 
 SHOWN = 8
 _OWN_ROWS = ("denied", "parked")  # kinds of finding that are not repeated under "Review"
@@ -27,7 +27,7 @@ def opening(state: State, resumed: bool) -> list[Words]:
         "From": one_line(_source(terms)),
         "Agent": terms.agent + (f", {terms.model}" if terms.model else ""),
         "Policy": terms.policy_headline,
-        "Limits": _limits(terms.limits, terms.metered),
+        "Limits": _limits(enforced(terms)),
         "Set-up": one_line(terms.setup or ""),
         "Checks": one_line("; ".join(terms.verify)),
     }
@@ -76,10 +76,10 @@ def _rows(name: str, texts: list[str], tone: Tone) -> list[Words]:
     return [_row("" if index else name, text, tone) for index, text in enumerate(shown)]
 
 
-def _limits(limits: Limits, metered: bool) -> str:
+def _limits(limits: Limits) -> str:
     parts = [
         counted(limits.max_iterations, "iteration") if limits.max_iterations else "no cap on iterations",
-        format_cost(limits.max_cost) if limits.max_cost and metered else "no cap on cost",
+        format_cost(limits.max_cost) if limits.max_cost else "no cap on cost",
         limits.max_tokens and f"{format_count(limits.max_tokens)} tokens",
         limits.max_time and f"{format_duration(limits.max_time)} in all",
         limits.iteration_timeout and f"{format_duration(limits.iteration_timeout)} an iteration",

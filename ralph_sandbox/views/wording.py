@@ -1,11 +1,12 @@
 """An event in words. Every live view uses these, so they all say the same."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.state import State
+from ralph_sandbox.core.tallies import Spend
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import format_cost, format_count, format_duration
 
@@ -52,12 +53,24 @@ def spent(state: State) -> str:
     return ("~" if state.terms.subscription else "") + format_cost(state.spend.cost_usd)
 
 
-def against_limits(state: State, now: float) -> str:
+def enforced(terms: ev.Terms) -> ev.Limits:
+    """The limits that hold. The gateway keeps some of them, and an agent that is not metered goes past it."""
+    if terms.metered:
+        return terms.limits
+    return replace(terms.limits, max_cost=None, max_tokens=None, max_context=None, max_calls_per_hour=None)
+
+
+def cost_cell(state: State, spend: Spend) -> str:
+    """For a table. Spend that passed no meter must not read as nothing."""
+    return format_cost(spend.cost_usd) if state.terms.metered else "unknown"
+
+
+def _against_limits(state: State, now: float) -> str:
     """Time and cost so far, each beside its limit."""
-    limits = state.terms.limits
+    limits = enforced(state.terms)
     clock = format_duration(state.elapsed(now))
     clock += f" of {format_duration(limits.max_time)}" if limits.max_time else ""
-    budget = f" of {format_cost(limits.max_cost)}" if limits.max_cost and state.terms.metered else ""
+    budget = f" of {format_cost(limits.max_cost)}" if limits.max_cost else ""
     return f"{clock}, {spent(state)}{budget}"
 
 
@@ -117,7 +130,7 @@ def _about_run(event: ev.Event, state: State) -> list[Words]:
 def _iteration_heading(event: ev.IterationStarted, state: State) -> list[Words]:
     cap, counts, task = state.terms.limits.max_iterations, state.task_counts, state.task(event.task)
     title = f"Iteration {event.number}" + (f" of {cap}" if cap else "")
-    words = [Words(f"{title} ({against_limits(state, event.at)})", "heading")]
+    words = [Words(f"{title} ({_against_limits(state, event.at)})", "heading")]
     if task and counts:
         words.append(Words(f"{counts[0]} of {counts[1]} tasks done. Next: {task.title}", "quiet"))
     return words

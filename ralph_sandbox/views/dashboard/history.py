@@ -13,7 +13,7 @@ from textual.widgets import DataTable, Footer, Static
 
 from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.state import State
-from ralph_sandbox.core.units import format_cost
+from ralph_sandbox.core.summary import summarise
 from ralph_sandbox.review.changes import span
 from ralph_sandbox.review.patches import read_patch
 from ralph_sandbox.review.showing import shown_line
@@ -21,7 +21,7 @@ from ralph_sandbox.store.runs import RunDir, Store
 from ralph_sandbox.views.dashboard import panels
 from ralph_sandbox.views.following import Follower
 from ralph_sandbox.views.marks import iteration_mark, run_mark
-from ralph_sandbox.views.wording import Words
+from ralph_sandbox.views.wording import Words, cost_cell
 
 DIFF_LINES = 1000
 MOST_RUNS = 100
@@ -66,7 +66,7 @@ def _run_row(run: RunDir) -> list[Text]:
         state, live = run.look()
     except (RalphError, OSError):
         return [Text("Unreadable", "red"), Text(), Text(), Text(), Text()]
-    figures = (str(len(state.iterations)), format_cost(state.spend.cost_usd))
+    figures = (str(summarise(state, live, state.updated_at).iterations), cost_cell(state, state.spend))
     return [
         panels.styled(run_mark(state, live)),
         *(Text(figure, justify="right") for figure in figures),

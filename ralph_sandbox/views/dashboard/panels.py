@@ -14,7 +14,7 @@ from ralph_sandbox.core.units import format_cost, format_count, format_duration,
 from ralph_sandbox.review.patches import Kind, Patch
 from ralph_sandbox.review.showing import shown, shown_line
 from ralph_sandbox.views.marks import Progress, iteration_mark, run_mark, situation, task_marks
-from ralph_sandbox.views.wording import STAGES, Tone, Words, counted, spent
+from ralph_sandbox.views.wording import STAGES, Tone, Words, cost_cell, counted, enforced, spent
 
 Amount = TypeVar("Amount", int, float)
 
@@ -66,17 +66,16 @@ def status(state: State, live: bool, now: float) -> Text:
 
 
 def gauges(state: State, live: bool, now: float, width: int) -> Table:
-    summary, limits, last = summarise(state, live, now), state.terms.limits, state.last
+    summary, limits, last = summarise(state, live, now), enforced(state.terms), state.last
     context = last.spend.peak_context if last else 0
     number = last.number if last and not state.end else summary.iterations
-    budget = limits.max_cost if state.terms.metered else None
     hits = "" if summary.cache_hit_rate is None else f", {summary.cache_hit_rate:.0%} cached"
     length = width // 8
     grid = Table.grid(expand=True, padding=(0, 1))
     grid.add_row(
         _gauge("Iteration", number, limits.max_iterations, str, length),
         _gauge("Time", summary.seconds, limits.max_time, format_duration, length),
-        _gauge("Cost", summary.cost_usd, budget, format_cost, length, spent(state)),
+        _gauge("Cost", summary.cost_usd, limits.max_cost, format_cost, length, spent(state)),
         _gauge(f"Tokens{hits}", summary.tokens, limits.max_tokens, format_count, length),
         _gauge("Context", context, limits.max_context, format_count, length),
     )
@@ -131,7 +130,7 @@ def network(state: State, height: int) -> Text:
 def iteration_row(state: State, iteration: Iteration, live: bool) -> list[Text]:
     about = state.task_title(iteration.task) if iteration.task else iteration.end and iteration.end.message
     spend = iteration.spend
-    figures = (format_cost(spend.cost_usd), format_count(spend.peak_context), str(iteration.files))
+    figures = (cost_cell(state, spend), format_count(spend.peak_context), str(iteration.files))
     return [
         Text(str(iteration.number)),
         styled(iteration_mark(iteration, live)),
