@@ -1,6 +1,8 @@
 """Tells the user, through Apprise, that a run has ended or will wait a long time."""
 
 import re
+import shlex
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
@@ -26,7 +28,7 @@ def check_targets(urls: Sequence[str]) -> None:
     if not urls:
         return
     if find_spec("apprise") is None:
-        raise UsageError("Notifications need Apprise.", "Install it: pip install 'ralph-sandbox[notify]'")
+        raise UsageError("Notifications need Apprise.", f"Install it: {_install_command()}")
     import apprise
 
     for number, url in enumerate(urls, 1):
@@ -35,6 +37,14 @@ def check_targets(urls: Sequence[str]) -> None:
                 f"Apprise does not understand notification URL number {number}.",
                 "Write it like slack://TOKEN_A/TOKEN_B/TOKEN_C, mailto://... or jsons://host/path.",
             )
+
+
+def _install_command() -> str:
+    """For the environment that this program runs in. One that uv made has no pip."""
+    python = shlex.quote(sys.executable)
+    if find_spec("pip"):
+        return f"{python} -m pip install apprise"
+    return f"uv pip install --python {python} apprise"
 
 
 class Notifier:
@@ -80,4 +90,6 @@ class Notifier:
 
 
 def _inert(text: str) -> str:
-    return _LINK.sub(" ", one_line(text, 500).translate(_INERT))
+    from ralph_sandbox.review.showing import shown  # every run loads this module, and few send anything
+
+    return _LINK.sub(" ", one_line(shown(text), 500).translate(_INERT))
