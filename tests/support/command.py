@@ -9,16 +9,7 @@ from dataclasses import dataclass
 
 from ralph_sandbox.store.journal import Reader
 from ralph_sandbox.store.runs import Store
-
-PATIENCE = 540  # seconds; only a hang comes near it
-
-
-def eventually(condition, what="a condition"):
-    deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
-    return value
+from tests.support.waiting import PATIENCE, eventually
 
 
 def ever_longer(seconds):

@@ -8,10 +8,9 @@ import socketserver
 import ssl
 import tempfile
 import threading
-import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from ipaddress import ip_address
 from pathlib import Path
 
@@ -20,12 +19,14 @@ import trustme
 from ralph_sandbox.gateway.dialer import Network
 from ralph_sandbox.gateway.protocol import MODEL_SOCKET, PROXY_SOCKET, Configure, Open
 from ralph_sandbox.gateway.server import Server
+from tests.support.waiting import eventually
 
 KEY = "sk-ant-canary/0123456789abcdef"
 PLACEHOLDER = "placeholder-1"
 PUBLIC = "93.184.0.1"  # only ever recorded: the stub dials loopback in its place
 PRICES = {"m": {"input": 1, "output": 10, "cache_read": 0.1, "cache_write": 1.25, "cache_write_1h": 2}}
 DEADLINE = 20
+until = partial(eventually, patience=DEADLINE)
 
 
 class StubNetwork(Network):
@@ -229,13 +230,6 @@ def chunk(data):
 STREAM_HEAD = _head("HTTP/1.1 200 OK", {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
 STREAM_START = event("message_start", message=message(output_tokens=1))
 STREAM_END = event("message_delta", usage={"output_tokens": 100}) + event("message_stop")
-
-
-def until(condition):
-    deadline = time.monotonic() + DEADLINE
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.002)
 
 
 @cache

@@ -1,18 +1,19 @@
 """Runs shell scripts in real sandboxes, and asks the engine what is left of them."""
 
 import os
-import time
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 from ralph_sandbox.engines.docker.client import connect
 from ralph_sandbox.engines.protocol import RUN_LABEL, Container, Engine, Exit
 from ralph_sandbox.gateway.protocol import Configure
 from ralph_sandbox.sandbox.job import Job
 from ralph_sandbox.sandbox.sandbox import Blueprint, Ended, Line, Sandbox
+from tests.support import waiting
 
 PATIENCE = 180
+eventually = partial(waiting.eventually, patience=PATIENCE)
 # Set by tests/runtimes, which repeats the contract tests on other engines.
 RUNTIME = os.environ.get("CONTRACT_RUNTIME")
 
@@ -64,10 +65,3 @@ def container_states(run_id: str) -> list[str]:
     with closing(connect()) as client:
         found = client.api.containers(all=True, filters={"label": f"{RUN_LABEL}={run_id}"})
     return [container["State"] for container in found]
-
-
-def eventually(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline, "The condition never came true."
-        time.sleep(0.05)
