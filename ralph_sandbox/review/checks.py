@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from ralph_sandbox.core.events import Finding
 from ralph_sandbox.review import manifests
-from ralph_sandbox.review.files import FILE_LIMIT, File, as_text, fold_path
-from ralph_sandbox.review.launchers import names
+from ralph_sandbox.review.files import FILE_LIMIT, File, as_text, fold_path, names
 from ralph_sandbox.workspace.repo import Repo
 
 MOST_SCRIPTS = 12  # each costs two git commands

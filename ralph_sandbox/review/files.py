@@ -1,5 +1,6 @@
 """The files that a run changed, before and after, read from git objects within a fixed budget."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -20,6 +21,12 @@ def fold_path(path: str) -> str:
     if not path.isascii():
         path = "".join(c for c in unicodedata.normalize("NFKC", path) if unicodedata.category(c) != "Cf")
     return "/".join(part.rstrip(". ") for part in path.casefold().replace("\\", "/").split("/"))
+
+
+def names(patterns: str) -> re.Pattern[str]:
+    """To `search` a folded path for any of these globs, as whole components."""
+    globs = (re.escape(glob).replace(r"\*", "[^/]*") for glob in patterns.split())
+    return re.compile(f"(?:^|/)(?:{'|'.join(globs)})(?:/|$)")
 
 
 def as_text(data: bytes) -> str:

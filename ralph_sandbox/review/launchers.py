@@ -4,7 +4,7 @@ import re
 
 from ralph_sandbox.core.events import Finding
 from ralph_sandbox.review import manifests
-from ralph_sandbox.review.files import File
+from ralph_sandbox.review.files import File, names
 
 # Kind, who acts on the file, and its names, at any depth. A folder's name also matches a link in its place.
 _TABLE = (
@@ -49,12 +49,6 @@ _TABLE = (
 )
 # What npm and Composer run unasked.
 _INSTALL_SCRIPT = re.compile(r"(?:pre|post)?(?:install|prepare|pack)|prepublish|(?:pre|post)-.*")
-
-
-def names(patterns: str) -> re.Pattern[str]:
-    """To `search` a folded path for any of these globs, as whole components."""
-    globs = (re.escape(glob).replace(r"\*", "[^/]*") for glob in patterns.split())
-    return re.compile(f"(?:^|/)(?:{'|'.join(globs)})(?:/|$)")
 
 
 _PATTERNS = [(kind, effect, names(patterns)) for kind, effect, patterns in _TABLE]

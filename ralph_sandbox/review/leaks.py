@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ralph_sandbox.core.events import Finding
-from ralph_sandbox.review.files import FILE_LIMIT, File, as_text
-from ralph_sandbox.review.launchers import names
+from ralph_sandbox.review.files import FILE_LIMIT, File, as_text, names
 from ralph_sandbox.review.secrets import find_secrets
 from ralph_sandbox.workspace.repo import Repo
 
