@@ -1,13 +1,15 @@
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING
 
 import click
 
 from ralph_sandbox.cli.options import repo_option, run_argument
 from ralph_sandbox.cli.terminal import progress
 
-Form = Literal["html", "md", "json"]
-_BY_SUFFIX: dict[str, Form] = {".md": "md", ".json": "json"}
+if TYPE_CHECKING:
+    from ralph_sandbox.views.report.write import Form
+
+_BY_SUFFIX: "dict[str, Form]" = {".md": "md", ".json": "json"}
 
 
 @click.command()
@@ -26,7 +28,7 @@ _BY_SUFFIX: dict[str, Form] = {".md": "md", ".json": "json"}
     metavar="FILE",
     help="Where to write it; - is standard output.",
 )
-def command(run_id: str | None, repo: Path, form: Form | None, output: Path | None) -> None:
+def command(run_id: str | None, repo: Path, form: "Form | None", output: Path | None) -> None:
     """Write a run's report: whether it finished and was verified, its cost, and what to look at.
 
     Without --output, the page goes to the run's directory and its path is printed; md and json are printed.

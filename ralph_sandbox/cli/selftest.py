@@ -1,7 +1,6 @@
 """`ralph-sandbox selftest`."""
 
 import secrets
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +9,6 @@ import click
 
 from ralph_sandbox.cli.options import given, json_option, policy_options, repo_option
 from ralph_sandbox.cli.terminal import ask, print_json, progress
-from ralph_sandbox.core.errors import UsageError
 
 if TYPE_CHECKING:
     from ralph_sandbox.selftest.promises import Result
@@ -37,16 +35,14 @@ def command(repo: Path, as_json: bool, **flags: object) -> None:
     from ralph_sandbox.config import wiring
     from ralph_sandbox.config.credentials import Credential
     from ralph_sandbox.config.load import load_config
+    from ralph_sandbox.config.locations import project_root
     from ralph_sandbox.engines.docker.engine import DockerEngine
     from ralph_sandbox.engines.images import ensure_images
     from ralph_sandbox.engines.install import ensure_engine
     from ralph_sandbox.selftest.promises import judge
     from ralph_sandbox.selftest.trial import gather
-    from ralph_sandbox.workspace.repo import Repo
 
-    with suppress(UsageError):  # it needs no repository
-        repo = Repo.open(repo).root
-    config = load_config(repo, given(flags), ask, offline=True)
+    config = load_config(project_root(repo), given(flags), ask, offline=True)
     ensure_engine(progress, ask)
     engine = DockerEngine()
     images = ensure_images(wiring.recipe(config), progress, ask)

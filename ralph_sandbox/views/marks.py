@@ -57,6 +57,7 @@ def run_mark(state: State, live: bool) -> Words:
 def situation(state: State, live: bool) -> str:
     """A sentence to go with `run_mark`."""
     if state.end:
+        # A stored run's reason may begin with its mark.
         return state.end.reason.removeprefix(f"{run_mark(state, live).text}. ")
     if not live:
         return "Its controller is gone, and nothing is being spent. It can be resumed."
