@@ -44,6 +44,7 @@ class ContainerSpec:
     resources: Resources = Resources()
     network: Literal["none", "host"] = "none"
     hosts: Mapping[str, str] = field(default_factory=dict)  # extra names, as in /etc/hosts
+    sockets: bool = True  # False: the command opens none, so not even `localhost` has to resolve
     runtime: str | None = None
     own_init: bool = False  # the command is the init process: it runs as process 1 and reaps orphans
 
@@ -86,6 +87,9 @@ class Engine(Protocol):
 
     def ensure_volume(self, run_id: str, purpose: str, owner: str = SANDBOX_USER) -> str:
         """The name of the run's volume for `purpose`. A new one is empty, and `owner` can write it."""
+
+    def ensure_volumes(self, run_id: str, owners: Mapping[str, str]) -> dict[str, str]:
+        """The same for each purpose in `owners`, at little more than the cost of one."""
 
     def has_volume(self, run_id: str, purpose: str) -> bool: ...
 

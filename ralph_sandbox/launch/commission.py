@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import BinaryIO
 
@@ -12,6 +13,7 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.engines.docker.engine import DockerEngine
 from ralph_sandbox.engines.images import ensure_images, has_image
 from ralph_sandbox.engines.install import ensure_engine
+from ralph_sandbox.engines.protocol import Engine
 from ralph_sandbox.launch.orders import Ask, Flags, resumed_order
 from ralph_sandbox.run.order import Order
 from ralph_sandbox.store.runs import RunDir, Store, write_json
@@ -25,21 +27,25 @@ class Commission:
     order: Order
     opening: ev.Started | ev.Resumed
     lock: BinaryIO
+    engine: Engine | None = None  # the connection that made it, while that is in this process
 
 
 def commission(order: Order, progress: Progress, ask: Ask) -> Commission:
     ensure_engine(progress, ask)
-    built = ensure_images(wiring.recipe(order.config), progress, ask)
+    engine = DockerEngine()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(engine.describe)  # it keeps the answer, which takes the engine a while
+        built = ensure_images(wiring.recipe(order.config), progress, ask)
     run = Store().create()
     lock = run.lock()
     try:
         images = {"sandbox": built.sandbox, "gateway": built.gateway}
-        order, terms = _freeze(run, order, images, {"claude-code": _pinned_claude()})
+        order, terms = _freeze(engine, run, order, images, {"claude-code": _pinned_claude()})
     except BaseException:
         lock.close()
         shutil.rmtree(run.path)
         raise
-    return Commission(run, order, ev.Started(run.id, str(order.repo.root), terms), lock)
+    return Commission(run, order, ev.Started(run.id, str(order.repo.root), terms), lock, engine)
 
 
 def recommission(
@@ -60,18 +66,18 @@ def recommission(
                 f"The images that run {run.id} began with are not on this engine, and a run keeps its own.",
                 f"Use the engine that it ran on, or check out {state.branch} and start a new run from there.",
             )
-        order, terms = _freeze(run, order, state.terms.images, state.terms.versions)
+        engine = DockerEngine()
+        order, terms = _freeze(engine, run, order, state.terms.images, state.terms.versions)
         run.drop_stale_requests()
     except BaseException:
         lock.close()
         raise
-    return Commission(run, order, ev.Resumed(terms, new_prompt=prompt is not None), lock)
+    return Commission(run, order, ev.Resumed(terms, new_prompt=prompt is not None), lock, engine)
 
 
 def _freeze(
-    run: RunDir, order: Order, images: dict[str, str], versions: dict[str, str]
+    engine: Engine, run: RunDir, order: Order, images: dict[str, str], versions: dict[str, str]
 ) -> tuple[Order, ev.Terms]:
-    engine = DockerEngine()
     order = replace(order, config=wiring.fit_to_image(order.config, engine, run.id, images["sandbox"]))
     write_json(run.order, order.dump())
     return order, order.terms(images, {**versions, "engine": engine.describe()})

@@ -13,7 +13,6 @@ from ralph_sandbox.core.summary import Summary, summarise
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.engines.docker.engine import DockerEngine
 from ralph_sandbox.launch.commission import Commission, Progress
-from ralph_sandbox.review.attention import attention
 from ralph_sandbox.run.controller import Controller
 from ralph_sandbox.run.controls import Controls
 from ralph_sandbox.run.loop import Interviewer
@@ -38,7 +37,7 @@ def conduct(
         for warning in (*order.config.warnings, *order.warnings):
             recorder.warn(one_line(warning, 1000))
         controls = Controls(run, recorder, interrupted)
-        stop = Controller(DockerEngine, run, order, recorder, controls, interviewer).drive()
+        stop = Controller(DockerEngine, run, order, recorder, controls, interviewer).drive(commission.engine)
         recorder.record(_ended(stop, order.repo, recorder.state))
         _write_report(commission, progress)
     notifier.finish()
@@ -66,6 +65,8 @@ def stop_signals() -> Iterator[threading.Event]:
 
 
 def _ended(stop: Stop, repo: Repo, state: State) -> ev.Ended:
+    from ralph_sandbox.review.attention import attention
+
     if state.seed is None:
         return ev.Ended(stop.outcome, stop.reason)
     try:

@@ -37,12 +37,14 @@ class Controller:
         self._controls = controls
         self._interviewer = interviewer
 
-    def drive(self) -> Stop:
+    def drive(self, engine: Engine | None = None) -> Stop:
+        """`engine` is a connection to begin with. After a fault there is a new one."""
         state = self._recorder.state
         while True:
             try:
-                return self._attempt()
+                return self._attempt(engine or self._connect())
             except Exception as raised:  # nobody is watching, so whatever it is must become an outcome
+                engine = None
                 self._recorder.log_fault(raised)
                 error = self._explain(raised)
                 # What fails before any work has begun would only fail again.
@@ -52,8 +54,7 @@ class Controller:
                 if state.streaks.faults >= MAX_FAULTS or not self._await_engine():
                     return self._give_up(error)
 
-    def _attempt(self) -> Stop:
-        engine = self._connect()
+    def _attempt(self, engine: Engine) -> Stop:
         with Rig(engine, self._run, self._order, self._recorder) as rig:
             rig.start()
             stop = Loop(rig, self._order, self._recorder, self._controls, self._interviewer).run()

@@ -12,12 +12,12 @@ from typing import Self
 
 from ralph_sandbox.config import wiring
 from ralph_sandbox.core.errors import InfrastructureError
-from ralph_sandbox.engines.protocol import Engine, Mount
+from ralph_sandbox.engines.protocol import SANDBOX_USER, Engine, Mount
 from ralph_sandbox.run.meter import Meter
 from ralph_sandbox.run.order import Order
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.watchdog import Watchdog
-from ralph_sandbox.sandbox.gateway import Gateway, socket_volume
+from ralph_sandbox.sandbox.gateway import SOCKETS, Gateway
 from ralph_sandbox.sandbox.job import SESSION_DIR
 from ralph_sandbox.sandbox.sandbox import Ended, Sandbox
 from ralph_sandbox.store.runs import RunDir
@@ -61,26 +61,21 @@ class Rig:
     def start(self) -> None:
         """Returns before the gateway and the first sandbox are up: the workspace is filled meanwhile."""
         engine, run_id = self._engine, self._run.id
-        self._workers.submit(engine.describe)  # it keeps the answer, which every container's start needs
         engine.remove_containers(run_id)
         if self._state.littered and not (self._state.holds_work or self._state.terms.in_place):
             # The branch has all the work, and the next checkpoint would take a cut check's files for more.
             for purpose in VOLUMES:
                 engine.remove_volume(run_id, purpose)
         user = self.workspace.user
-        sockets = self._workers.submit(socket_volume, engine, run_id)
-        cache = self._workers.submit(engine.ensure_volume, run_id, "cache", user)
-        self._starting = self._workers.submit(self._start_gateway, sockets)
-        self.workspace.prepare()
-        sockets.result()
+        session = {"session": user} if self._state.terms.keep_context else {}
+        volumes = self.workspace.prepare({SOCKETS: SANDBOX_USER, "cache": user, **session})
         self._blueprint = wiring.blueprint(self._order.config, run_id, self._image, user)
-        self._cache = cache.result()
-        self._mounts = tuple(self.workspace.mounts)
-        if self._state.terms.keep_context:
-            self._mounts += (
-                Mount(engine.ensure_volume(run_id, "session", user), SESSION_DIR, writable=True),
-            )
+        self._cache = volumes["cache"]
+        self._mounts = self.workspace.mounts
+        if session:
+            self._mounts += (Mount(volumes["session"], SESSION_DIR, writable=True),)
         self.warm()
+        self._starting = self._workers.submit(self._start_gateway)
 
     def warm(self) -> None:
         """Starts the next sandbox in the background, if none is waiting."""
@@ -139,7 +134,7 @@ class Rig:
     def _clean_cache(self) -> str:
         return self._engine.ensure_volume(self._run.id, "clean-cache", self.workspace.user)
 
-    def _start_gateway(self, sockets: Future[str]) -> None:
+    def _start_gateway(self) -> None:
         order, state, now = self._order, self._state, time.time()
         calls = [now - at for at in state.recent_calls]
         spent = state.spend.cost_usd, state.spend.tokens
@@ -148,7 +143,6 @@ class Rig:
         )
         image, hosts = state.terms.images["gateway"], wiring.hosts(order.config)
         self._gateway = Gateway(self._engine, self._run.id, image, configure, self.meter.on_report, hosts)
-        sockets.result()
         self._gateway.start()
 
     def _stop_gateway(self, starting: Future[None]) -> None:

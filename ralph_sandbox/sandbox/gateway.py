@@ -31,6 +31,7 @@ from ralph_sandbox.sandbox.lines import LineBuffer
 # A core dump would hold the key. Set here, since a ulimit given to Podman replaces all of its own.
 COMMAND = ("sh", "-c", "ulimit -c 0 && exec python3 -m ralph_sandbox.gateway")
 RESOURCES = Resources(memory=2048 * MIB, cpus=2, processes=256, tmp=16 * MIB)
+SOCKETS = "gateway"  # the purpose of the volume that holds them
 ANSWER_TIMEOUT = 120
 MAX_REPORT_BYTES = MIB
 KEPT_STDERR_BYTES = 4096
@@ -38,7 +39,7 @@ RESUME = "The work so far is kept: continue with `ralph-sandbox resume`."
 
 
 def socket_volume(engine: Engine, run_id: str) -> str:
-    return engine.ensure_volume(run_id, "gateway")
+    return engine.ensure_volume(run_id, SOCKETS)
 
 
 class Gateway:

@@ -38,7 +38,15 @@ class Keeper:
         self, engine: Engine, run_id: str, image: str, user: str, runtime: str | None, mounts: Iterable[Mount]
     ) -> None:
         spec = ContainerSpec(
-            run_id, "keeper", image, COMMAND, tuple(mounts), user=user, resources=RESOURCES, runtime=runtime
+            run_id,
+            "keeper",
+            image,
+            COMMAND,
+            tuple(mounts),
+            user=user,
+            resources=RESOURCES,
+            runtime=runtime,
+            sockets=False,
         )
         self._container = engine.start(spec)
         self._received = bytearray()

@@ -8,12 +8,13 @@ import shlex
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 
 from ralph_sandbox.core.errors import InfrastructureError, UsageError
 from ralph_sandbox.core.text import one_line
@@ -90,22 +91,24 @@ class Workspace:
     def user(self) -> str:
         return self._engine.user_owning(self._repo.root) if self._rules.in_place else SANDBOX_USER
 
-    def prepare(self) -> None:
-        """Makes the volumes and sets `mounts`, so that sandboxes can start while the files arrive."""
-        engine, run_id, user = self._engine, self._run_id, self.user
+    def prepare(self, others: Mapping[str, str] = MappingProxyType({})) -> dict[str, str]:
+        """Makes the volumes and sets `mounts`, so that sandboxes can start while the files arrive.
+
+        The volumes of `others` (purpose: owner) are made in the same step. Returns the names of all.
+        """
+        engine, run_id = self._engine, self._run_id
         self._scratch.mkdir(parents=True, exist_ok=True)
-        if not all(engine.has_volume(run_id, purpose) for purpose in VOLUMES):
+        if engine.has_volume(run_id, "keeper") and not all(engine.has_volume(run_id, p) for p in VOLUMES):
             # A keeper that outlived the files would commit their absence.
             engine.remove_volume(run_id, "keeper")
-        with ThreadPoolExecutor() as pool:
-            names = pool.map(lambda purpose: engine.ensure_volume(run_id, purpose, user), VOLUMES)
-            self._volumes = dict(zip(VOLUMES, names, strict=True))
+        self._volumes = engine.ensure_volumes(run_id, {**dict.fromkeys(VOLUMES, self.user), **others})
         tree: tuple[Mount, ...] = (Mount(self._volumes["workspace"], WORKSPACE, writable=True),)
         if self._rules.in_place:
             secrets = [path for path in self._survey.secrets if path not in self._rules.included_paths]
             self._covered = in_place.covered_paths(self._repo, self._rules, self._users_own(secrets))
             tree = in_place.mounts(self._repo, self._volumes["workspace"], self._covered, self._scratch)
         self.mounts = (*tree, Mount(self._volumes["history"], "/history"))
+        return self._volumes
 
     def seed(self) -> Seed:
         """Fills the workspace and makes the run's branch. Safe to repeat after a crash."""

@@ -11,6 +11,7 @@ from docker.constants import MINIMUM_DOCKER_API_VERSION
 from docker.context import ContextAPI
 from docker.context.config import get_current_context_name
 from docker.errors import APIError, DockerException
+from docker.transport.unixconn import UnixHTTPAdapter, UnixHTTPConnectionPool
 from docker.utils import kwargs_from_env
 
 from ralph_sandbox.core.errors import InfrastructureError
@@ -87,6 +88,8 @@ def _dial(address: dict[str, Any]) -> docker.DockerClient:
         made.api.trust_env = False
         if ssh:
             made.api.mount("http+docker://", ssh)
+        elif isinstance(local := made.api.adapters.get("http+docker://"), UnixHTTPAdapter):
+            made.api.mount("http+docker://", _SocketAdapter(local.socket_path, CALL_TIMEOUT))
         return made
 
     try:
@@ -95,6 +98,13 @@ def _dial(address: dict[str, Any]) -> docker.DockerClient:
         if ssh and (complaint := ssh.complaint()):
             raise DockerException(f"ssh said: {complaint}") from None
         raise
+
+
+class _SocketAdapter(UnixHTTPAdapter):
+    """The SDK's own keeps a pool for each URL, and so an idle connection for each of its last 25 calls."""
+
+    def get_connection(self, url: Any, proxies: Any = None) -> UnixHTTPConnectionPool:
+        return super().get_connection("http+docker://localhost")
 
 
 def _api_version(api: docker.APIClient) -> str:

@@ -1,8 +1,9 @@
 """The `Engine` protocol over the Docker API. It never pulls an image."""
 
 import secrets
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -52,16 +53,19 @@ class DockerEngine:
             raise
 
     def ensure_volume(self, run_id: str, purpose: str, owner: str = SANDBOX_USER) -> str:
-        name = _volume_name(run_id, purpose)
-        with engine_errors(f"create the {purpose} volume"):
-            existed = self.has_volume(run_id, purpose)
-            if not existed:
-                retried(lambda: self._api.create_volume(name, labels={RUN_LABEL: run_id}))
-            # Also for one that an earlier controller made: it may have died between the two steps.
-            if not existed or name not in self._handed_over:
-                hand_over(self._api, run_id, name, owner)
-                self._handed_over.add(name)
-        return name
+        return self.ensure_volumes(run_id, {purpose: owner})[purpose]
+
+    def ensure_volumes(self, run_id: str, owners: Mapping[str, str]) -> dict[str, str]:
+        names = {purpose: _volume_name(run_id, purpose) for purpose in owners}
+        # Also those that an earlier controller made: it may have died between the two steps.
+        unready = {name: owners[purpose] for purpose, name in names.items() if name not in self._handed_over}
+        with engine_errors("create the run's volumes"):
+            for name in unready:
+                retried(partial(self._api.create_volume, name, labels={RUN_LABEL: run_id}))
+            for owner in set(unready.values()):
+                hand_over(self._api, run_id, [name for name in unready if unready[name] == owner], owner)
+        self._handed_over.update(unready)
+        return names
 
     def has_volume(self, run_id: str, purpose: str) -> bool:
         with engine_errors(f"look for the {purpose} volume"), suppress(NotFound):
@@ -100,11 +104,9 @@ class DockerEngine:
         with engine_errors("describe itself"):
             return dict(retried(self._api.info))
 
-    @cached_property
+    @property
     def _traits(self) -> lockdown.Traits:
-        with engine_errors("tell its version"):
-            parts = retried(self._api.version).get("Components") or ()
-        return lockdown.Traits(self._info["NCPU"], podman=any("Podman" in part["Name"] for part in parts))
+        return lockdown.Traits(self._info["NCPU"], podman="BuildahVersion" in self._info)
 
     def _create(self, spec: ContainerSpec, name: str) -> None:
         try:
@@ -148,6 +150,7 @@ class DockerEngine:
             return list(retried(lambda: self._api.volumes(filters={"label": label}))["Volumes"] or ())
 
     def _remove_volume(self, name: str) -> None:
+        self._handed_over.discard(name)
         # An exited container pins its volumes, and its removal may still be under way in the background.
         for container in self._containers({"volume": name}):
             if container["State"] != "running":

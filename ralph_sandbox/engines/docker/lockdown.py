@@ -39,6 +39,8 @@ def create_request(spec: ContainerSpec, engine: Traits) -> dict[str, Any]:
         "User": spec.user,
         "WorkingDir": "/",
         "Hostname": HOSTNAME if isolated else "",
+        # The container still gets a network namespace of its own. Furnishing it is half of a start.
+        "NetworkDisabled": isolated and not spec.sockets,
         "Labels": {RUN_LABEL: spec.run_id, ROLE_LABEL: spec.role},
         "Healthcheck": {"Test": ["NONE"]},
         "StopSignal": "SIGKILL",  # nothing inside is worth holding up the engine's shutdown for

@@ -1,4 +1,5 @@
 import os
+import socket
 import threading
 from dataclasses import replace
 from pathlib import Path
@@ -56,6 +57,20 @@ def test_a_new_volume_belongs_to_its_owner_and_can_be_mounted_read_only(engine, 
     engine.remove_volume(run_id, "data")  # which the two exited containers still pin
     assert not engine.has_volume(run_id, "data")
     assert run_id not in engine.run_ids()
+
+
+def test_volumes_that_are_made_together_each_get_their_own_owner(engine, spec, run_id):
+    owners = {"one": "1234:1234", "two": "1000:1000", "three": "1234:1234"}
+    mounts = tuple(Mount(name, f"/{each}") for each, name in engine.ensure_volumes(run_id, owners).items())
+    stdout, _, _ = drain(engine.start(spec("stat -c %u:%g /one /two /three", mounts=mounts)))
+    assert stdout.decode().split() == list(owners.values())
+
+
+def test_a_container_that_needs_no_sockets_is_as_cut_off_as_any(engine, spec):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        dial = f"import socket; print(socket.socket().connect_ex({listener.getsockname()}) != 0)"
+        script = f"""python3 -c "{dial}"; grep : /proc/net/dev | grep -vc '^ *lo:'"""
+        assert drain(engine.start(spec(script, sockets=False)))[0] == b"True\n0\n"
 
 
 def test_files_written_to_a_mounted_tree_belong_to_its_owner(engine, spec, tmp_path):
@@ -127,7 +142,6 @@ def test_containers_leave_no_descriptor_or_thread_behind(engine, spec):
         return len(list(Path("/dev/fd").iterdir()))
 
     threads = threading.active_count()
-    # The SDK keeps an idle connection for each of its last 25 URLs, so the count first rises to a plateau.
-    before = max(cycle() for _ in range(9))
-    assert min([cycle() for _ in range(12)][-3:]) < before + 5  # a leak would add ten or more
+    before = cycle()
+    assert min([cycle() for _ in range(8)][-3:]) <= before + 1  # the pool may keep a second connection
     eventually(lambda: threading.active_count() <= threads + 1)

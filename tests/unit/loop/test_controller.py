@@ -43,7 +43,7 @@ def test_any_error_ends_the_run_as_failed_and_spares_the_volume_with_its_work(ru
             pytest.fail("the cut iteration's files are on them")
 
     class Broken(Controller):
-        def _attempt(self):
+        def _attempt(self, engine):
             raise error
 
     recorder.record(ev.Seeded("base", "base", "ralph/run"))
