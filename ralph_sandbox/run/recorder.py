@@ -7,20 +7,15 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Self
 
-import structlog
-
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.core.state import State, begin
-from ralph_sandbox.store import codec
+from ralph_sandbox.run.log import Log
 from ralph_sandbox.store.journal import Writer
 from ralph_sandbox.store.runs import RunDir
 
 Listener = Callable[[ev.Event, State], None]
 
-# These come by the thousand, and tell an operator nothing that the journal does not.
-_NOT_LOGGED = (ev.Activity, ev.Listed)
-_LEVELS = {ev.Faulted: "error", ev.Warned: "warning"}
 # Given back when the disk is full, so that the run can still count its last calls and say why it ended.
 RESERVE_BYTES = 1 << 20
 
@@ -38,16 +33,7 @@ class Recorder:
         self._lock = threading.RLock()
         self._listeners = listeners
         self._writer = Writer(run.journal)
-        self._log_file = run.log.open("a", encoding="utf-8")
-        self._logger = structlog.wrap_logger(
-            structlog.WriteLogger(self._log_file),
-            processors=[
-                structlog.processors.add_log_level,
-                structlog.processors.TimeStamper(fmt="iso", utc=True),
-                structlog.processors.format_exc_info,  # text, and so without local variables
-                structlog.processors.JSONRenderer(),
-            ],
-        ).bind(run_id=run.id)
+        self._log = Log(run)
         self._reserve = run.path / "reserve"
         with suppress(OSError):
             self._reserve.write_bytes(bytes(RESERVE_BYTES))
@@ -62,8 +48,7 @@ class Recorder:
         self._writer.close()
         with suppress(OSError):
             self._reserve.unlink()
-        with suppress(OSError):
-            self._log_file.close()
+        self._log.close()
 
     def record(self, event: ev.Event) -> None:
         with self._lock:
@@ -73,7 +58,7 @@ class Recorder:
                 self.state = begin(event)
             else:
                 self.state.apply(event)
-            self._log(event)
+            self._log.event(event)
             for listener in self._listeners:
                 listener(event, self.state)
 
@@ -83,8 +68,7 @@ class Recorder:
             self.record(ev.Warned(text))
 
     def log_fault(self, error: Exception) -> None:
-        with suppress(OSError):
-            self._logger.error("fault", exc_info=error)
+        self._log.fault(error)
 
     def _append(self, event: ev.Event) -> None:
         try:
@@ -94,12 +78,3 @@ class Recorder:
             with suppress(OSError):
                 self._reserve.unlink()
             self._writer.append(event)
-
-    def _log(self, event: ev.Event) -> None:
-        if isinstance(event, _NOT_LOGGED):
-            return
-        fields = codec.to_json(event)
-        name = fields.pop("type")
-        del fields["v"], fields["at"]
-        with suppress(OSError):
-            getattr(self._logger, _LEVELS.get(type(event), "info"))(name, **fields)

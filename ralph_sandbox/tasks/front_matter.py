@@ -4,8 +4,6 @@ import re
 from dataclasses import dataclass
 from itertools import islice, takewhile
 
-import yaml
-
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import split_lines
 from ralph_sandbox.core.units import parse_count
@@ -79,6 +77,8 @@ def _refuse_unclosed(path: str, lines: list[str]) -> None:
 def _scalar(source: str) -> str | None:
     if source in ("null", "~"):
         return None
+    import yaml  # here, since few files have front matter and every run reads one
+
     try:
         # BaseLoader keeps `true` and `010` as they were typed.
         value = yaml.load(f"value: {source}", yaml.BaseLoader)["value"]
