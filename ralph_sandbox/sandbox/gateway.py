@@ -29,7 +29,7 @@ from ralph_sandbox.gateway.protocol import (
 from ralph_sandbox.sandbox.lines import LineBuffer
 
 # A core dump would hold the key. Set here, since a ulimit given to Podman replaces all of its own.
-COMMAND = ("sh", "-c", "ulimit -c 0 && exec python3 -m ralph_sandbox.gateway")
+COMMAND = ("sh", "-c", "ulimit -c 0 && exec python3 -S -m ralph_sandbox.gateway")
 RESOURCES = Resources(memory=2048 * MIB, cpus=2, processes=256, tmp=16 * MIB)
 SOCKETS = "gateway"  # the purpose of the volume that holds them
 ANSWER_TIMEOUT = 120
