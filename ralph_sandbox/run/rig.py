@@ -74,8 +74,10 @@ class Rig:
         self._mounts = self.workspace.mounts
         if session:
             self._mounts += (Mount(volumes["session"], SESSION_DIR, writable=True),)
-        self.warm()
         self._starting = self._workers.submit(self._start_gateway)
+        if user != SANDBOX_USER:
+            self._starting.result()  # Podman gives the sockets' volume to the first user to mount it
+        self.warm()
 
     def warm(self) -> None:
         """Starts the next sandbox in the background, if none is waiting."""

@@ -61,9 +61,9 @@ def test_a_new_volume_belongs_to_its_owner_and_can_be_mounted_read_only(engine, 
 
 def test_volumes_that_are_made_together_each_get_their_own_owner(engine, spec, run_id):
     owners = {"one": "1234:1234", "two": "1000:1000", "three": "1234:1234"}
-    mounts = tuple(Mount(name, f"/{each}") for each, name in engine.ensure_volumes(run_id, owners).items())
-    stdout, _, _ = drain(engine.start(spec("stat -c %u:%g /one /two /three", mounts=mounts)))
-    assert stdout.decode().split() == list(owners.values())
+    for purpose, name in engine.ensure_volumes(run_id, owners).items():
+        writer = spec(": >/data/file", mounts=(Mount(name, "/data", writable=True),), user=owners[purpose])
+        assert drain(engine.start(writer))[2] == Exit(0)
 
 
 def test_a_container_that_needs_no_sockets_is_as_cut_off_as_any(engine, spec):
