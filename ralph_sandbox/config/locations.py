@@ -29,10 +29,6 @@ def user_file() -> Path:
     return user_dir() / "config.toml"
 
 
-def state_dir() -> Path:
-    return Path(os.environ.get("RALPH_STATE_DIR") or platformdirs.user_state_dir("ralph-sandbox"))
-
-
 def resolve(folder: Path, written: str) -> Path:
     """A path as it was written in a file of `folder`, with `~` and links followed."""
     # Unlike pathlib's, these two do not raise on an unknown user or a loop of links.

@@ -5,10 +5,10 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from ralph_sandbox.config import locations
 from ralph_sandbox.config.grants import Grant
 from ralph_sandbox.config.state_files import read_state, write_state
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.store.runs import Store
 
 Ask = Callable[[str], bool | None]
 QUESTION = "Trust it with that?"
@@ -57,7 +57,7 @@ def describe(grants: Iterable[Grant]) -> str:
 
 def _file(root: Path) -> Path:
     name = hashlib.sha256(os.fsencode(root.resolve())).hexdigest()
-    return locations.state_dir() / "trust" / f"{name}.json"
+    return Store().root / "trust" / f"{name}.json"
 
 
 def _hashes(root: Path) -> set[str]:

@@ -6,9 +6,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from ralph_sandbox.config import locations
 from ralph_sandbox.config.state_files import read_state, write_state
 from ralph_sandbox.core.errors import InfrastructureError
+from ralph_sandbox.store.runs import Store
 
 FRESH_SECONDS = 24 * 3600
 
@@ -25,4 +25,4 @@ def remember(question: str, answer: list[str]) -> None:
 
 
 def _file(question: str) -> Path:
-    return locations.state_dir() / "registries" / f"{hashlib.sha256(question.encode()).hexdigest()}.json"
+    return Store().root / "registries" / f"{hashlib.sha256(question.encode()).hexdigest()}.json"

@@ -168,3 +168,11 @@ def test_the_trust_command_accepts_nothing_unattended_without_yes(world):
     world.repo('allow = ["a.test"]')
     assert "add --yes" in str(world.cli("trust").exception)
     assert UNTRUSTED in world.refusal()
+
+
+def test_trust_is_kept_in_the_run_store_however_that_is_written(world, monkeypatch):
+    monkeypatch.setenv("RALPH_STATE_DIR", "~/state")  # as systemd or a CI job passes it: unexpanded
+    world.repo('allow = ["example.test"]')
+    world.trusted()
+    assert len(list((world.home / "state" / "trust").iterdir())) == 1
+    assert [path.name for path in world.root.iterdir()] == ["ralph.toml"]
