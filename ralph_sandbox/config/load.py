@@ -19,6 +19,7 @@ from ralph_sandbox.config.settings import DEFAULT_MAX_COST, DEFAULT_MAX_ITERATIO
 from ralph_sandbox.config.sources import Source
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import Limits
+from ralph_sandbox.core.text import certificates_in
 
 # These can hold a password or a token, so they are never stored.
 _SECRET = {"notify", "proxy"}
@@ -43,8 +44,7 @@ class Config:
         text = read_text(Path(path), path) if path else ""
         if path and "-----BEGIN CERTIFICATE-----" not in (text or ""):
             raise UsageError(f"extra_ca: {path} is missing, or holds no certificate.", "Name a PEM file.")
-        # A private key kept in the same file must not reach an image.
-        return "".join(f"{pem}\n" for pem in sources.CERTIFICATE.findall(text or ""))
+        return "".join(certificates_in(text or ""))
 
     def limit(self, name: str, default: float | None = None) -> Any:
         """The value that was set, else `default`, held under the machine's ceiling. None is no cap."""

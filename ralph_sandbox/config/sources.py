@@ -1,7 +1,6 @@
 """Where settings come from, strongest first: flags, RALPH_* variables, ralph.toml, the user's file."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,10 +21,9 @@ from ralph_sandbox.config.settings import USER_ONLY, Settings
 from ralph_sandbox.core.errors import UsageError
 
 PREFIX = "RALPH_"
-CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
 # Every other setting is taken whole from the strongest source that gives it.
 ADDED_UP = ("allow", "deny", "protect")
-# Ours, but not settings: the run store, and what the Makefile hands over.
+# Not settings, and no typos either: the run store, and names that scripts around a loop tend to use.
 _OTHER_VARIABLES = ("state_dir", "task", "repo", "args", "debug")
 
 

@@ -61,6 +61,12 @@ def split_lines(text: str) -> list[str]:
     return re.split(r"\r\n|\r|\n", text)
 
 
+def certificates_in(text: str) -> list[str]:
+    """Each with its line end. A private key in the same PEM file is left behind."""
+    pems = re.findall(r"(?s)-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", text)
+    return [f"{pem}\n" for pem in pems]
+
+
 def plain(text: str) -> str:
     """Remove all that could drive a terminal or reorder what it shows. Newlines and tabs stay."""
     return _SEPARATOR.sub("\n", _UNSAFE.sub("", _SEQUENCE.sub("", text)))

@@ -1,19 +1,25 @@
 """What a build step borrows from the host to reach packages: mirrors, proxy and certificates."""
 
 import os
-import re
 import shlex
 import ssl
-import sys
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.text import certificates_in
 from ralph_sandbox.engines.imaging.apt import find_mirror, reachability_settings
-from ralph_sandbox.engines.system import output_of
+from ralph_sandbox.engines.package_settings import (
+    PIP_INDEXES,
+    Setting,
+    npm_settings,
+    pip_settings,
+    pip_variable,
+)
 
 LOCAL_CA_DIRS = (Path("/usr/local/share/ca-certificates"), Path("/etc/pki/ca-trust/source/anchors"))
-_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.S)
 
 
 def certificates(extra_ca: str) -> list[str]:
@@ -22,7 +28,7 @@ def certificates(extra_ca: str) -> list[str]:
     for path in sorted(path for folder in LOCAL_CA_DIRS for path in folder.rglob("*")):
         with suppress(OSError):
             texts.append(path.read_text(errors="replace"))
-    return list(dict.fromkeys(f"{pem}\n" for text in texts for pem in _CERTIFICATE.findall(text)))
+    return list(dict.fromkeys(pem for text in texts for pem in certificates_in(text)))
 
 
 def proxy_variables() -> dict[str, str]:
@@ -64,44 +70,32 @@ def dockerfile_settings(extra_ca: str) -> tuple[dict[str, str], bytes]:
 def _system_bundle() -> str:
     """A slim base image has no certificates yet, and may need them to reach its first mirror."""
     path = ssl.get_default_verify_paths().cafile
-    return (
-        "".join(f"{pem}\n" for pem in _CERTIFICATE.findall(Path(path).read_text("latin-1"))) if path else ""
-    )
+    return "".join(certificates_in(Path(path).read_text("latin-1"))) if path else ""
 
 
 def pip_variables() -> dict[str, str]:
-    listing = output_of(sys.executable, "-m", "pip", "config", "list") or output_of("pip3", "config", "list")
-    settings = dict(re.findall(r"(?m)^(\S+)='(.*)'$", listing))
-    variables = {}
-    for key in ("index-url", "extra-index-url"):
-        name = "PIP_" + key.upper().replace("-", "_")
-        value = os.environ.get(name) or settings.get(f"install.{key}") or settings.get(f"global.{key}", "")
-        # A folder on the host means nothing in a container.
-        if urls := [
-            url for url in value.replace("\\n", " ").split() if url.startswith(("http://", "https://"))
-        ]:
-            variables[name] = " ".join(urls)
-    return variables
+    settings = _in_force(pip_settings)
+    # A folder on the host means nothing in a container.
+    found = {key: filter(_is_web, settings.get(key, "").split()) for key in PIP_INDEXES}
+    return {pip_variable(key): value for key, urls in found.items() if (value := " ".join(urls))}
 
 
 def _npmrc() -> str:
     """The host's registry, and the user's login for that registry alone."""
-    env = {
-        name.lower(): value for name, value in os.environ.items() if name.lower().startswith("npm_config_")
-    }
-    lines: list[str] = []
-    with suppress(OSError):
-        text = Path(env.get("npm_config_userconfig") or Path.home() / ".npmrc").read_text()
-        lines = [line.strip() for line in text.splitlines()]
-    named = [line.partition("=")[2].strip() for line in lines if re.match(r"registry\s*=", line)]
-    registry = (
-        env.get("npm_config_registry")
-        or (named and named[-1])
-        or output_of("npm", "config", "get", "registry")
-    )
-    registry = os.path.expandvars(registry.strip())
-    if not registry.startswith(("http://", "https://")):
+    settings = _in_force(npm_settings)
+    registry = settings.get("registry", "")
+    if not _is_web(registry):
         return ""
-    prefix = f"//{urlsplit(registry).netloc}/"
-    logins = [os.path.expandvars(line) for line in lines if line.startswith(prefix)]
-    return "".join(f"{line}\n" for line in [f"registry={registry}", *logins])
+    logins = [key for key in settings if key.startswith(f"//{urlsplit(registry).netloc}/")]
+    return "".join(f"{key}={settings[key]}\n" for key in ("registry", *logins))
+
+
+def _in_force(read: Callable[[], Iterable[Setting]]) -> dict[str, str]:
+    """A file that cannot be read does not stop a build, which may need neither tool."""
+    with suppress(UsageError):
+        return {key: value for key, value, _ in read() if value.strip()}
+    return {}
+
+
+def _is_web(url: str) -> bool:
+    return url.startswith(("http://", "https://"))

@@ -10,8 +10,9 @@ from click.testing import CliRunner
 from ralph_sandbox.cli.main import cli
 from ralph_sandbox.config import locations
 from ralph_sandbox.config.load import load_config
-from ralph_sandbox.config.registries import learn, npm, pip
+from ralph_sandbox.config.registries import learn, pip
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.engines import package_settings
 from tests.support.repos import write_files
 
 
@@ -60,7 +61,7 @@ def world(tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setattr(locations, "MACHINE_POLICY", tmp_path / "machine.toml")
     # A host with none of the tools: the integration tests ask the real ones.
-    monkeypatch.setattr(npm, "output_of", lambda *argv: "")
+    monkeypatch.setattr(package_settings, "output_of", lambda *argv: "")
     monkeypatch.setattr(pip, "output_of", lambda *argv: "")
     monkeypatch.setattr(learn, "find_mirror", lambda: None)
     return World(root, home)

@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from ralph_sandbox.engines import package_settings
 from ralph_sandbox.engines.imaging import apt, mirrors
 
 PEM = "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n"
@@ -13,7 +14,8 @@ def bare_host(programs, tmp_path, monkeypatch):
         if name.lower().startswith(("npm_config_", "pip_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr(mirrors.sys, "executable", "no-python")
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("npm_config_globalconfig", os.devnull)
     monkeypatch.setattr(mirrors, "LOCAL_CA_DIRS", (tmp_path / "ca",))
     monkeypatch.setattr(apt, "APT_DIR", tmp_path)
     monkeypatch.setattr(apt, "distribution", lambda: ("debian", "bookworm"))
@@ -57,10 +59,23 @@ def test_apt_logins_move_out_of_the_sources_and_only_the_mirrors_are_taken(progr
     )
 
 
-def test_only_the_login_for_the_npm_registry_in_use_is_borrowed(tmp_path):
-    lines = ["registry=https://npm.test/", "//npm.test/:_authToken=ours", "//other.test/:_authToken=theirs"]
-    (tmp_path / ".npmrc").write_text("\n".join(lines))
-    assert mirrors.borrowed_files("")["npmrc"].decode().splitlines() == lines[:2]
+@pytest.mark.parametrize("written", ["https://npm.test/", ' "https://npm.test/"', "https://npm.test/ ; ours"])
+def test_only_the_login_for_the_npm_registry_in_use_is_borrowed(tmp_path, written):
+    lines = [f"registry={written}", "//npm.test/:_authToken=ours==", "//other.test/:_authToken=theirs"]
+    (tmp_path / ".npmrc").write_text("\r\n".join(lines))
+    assert (
+        mirrors.borrowed_files("")["npmrc"] == b"registry=https://npm.test/\n//npm.test/:_authToken=ours==\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("[global]\nindex_url = https://pip.test/", {"PIP_INDEX_URL": "https://pip.test/"}), ("broken", {})],
+)
+def test_pips_index_is_found_on_a_host_that_has_no_pip(tmp_path, monkeypatch, text, expected):
+    (tmp_path / "pip.conf").write_text(text)
+    monkeypatch.setattr(package_settings, "_pip_files", lambda: [tmp_path / "pip.conf"])
+    assert mirrors.pip_variables() == expected
 
 
 def test_certificates_are_borrowed_once_each_and_without_their_keys(tmp_path):
