@@ -5,16 +5,15 @@ import base64
 import socket
 import ssl
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_address
 from urllib.parse import unquote_to_bytes, urlsplit
 
 import h11
 
 from .lookups import Lookups
-from .names import HTTP_PORT, HTTPS_PORT, Address, Target, as_address
+from .names import HTTP_PORT, HTTPS_PORT, Address, Target, as_address, bypasses
 from .wire import CHUNK, Header, Remote
 
 TIMEOUT = 15  # seconds for each step: a lookup, a connection, a handshake
@@ -48,21 +47,6 @@ class Endpoint:
         tls = parts.scheme == "https"
         target = Target.parse(authority, HTTPS_PORT if tls else HTTP_PORT)
         return cls(target, tls, parts.path.rstrip("/"), unquote_to_bytes(login))
-
-
-def bypasses(no_proxy: Sequence[str], target: Target) -> bool:
-    """NO_PROXY as most tools read it: `*`, a domain with all below it, an address or a network."""
-    address = as_address(target.host)
-    if target.host == "localhost" or (address and address.is_loopback):
-        return True
-    for written in no_proxy:
-        entry = written.strip().lower().removesuffix(f":{target.port}").strip("[]")
-        if entry == "*" or (not address and f".{target.host}".endswith("." + entry.lstrip("*.").rstrip("."))):
-            return True
-        with suppress(ValueError):
-            if address and address in ip_network(entry, strict=False):
-                return True
-    return False
 
 
 class Dialer:

@@ -6,6 +6,8 @@ Anything that a resolver might read in another way (`0x7f.1`, `2130706433`, a NU
 
 import ipaddress
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 HTTPS_PORT = 443
@@ -83,3 +85,18 @@ class Target:
     def __str__(self) -> str:
         """As a rule would name it."""
         return self.authority(HTTPS_PORT)
+
+
+def bypasses(no_proxy: Sequence[str], target: Target) -> bool:
+    """NO_PROXY as most tools read it: `*`, a domain with all below it, an address or a network."""
+    address = as_address(target.host)
+    if target.host == "localhost" or (address and address.is_loopback):
+        return True
+    for written in no_proxy:
+        entry = written.strip().lower().removesuffix(f":{target.port}").strip("[]")
+        if entry == "*" or (not address and f".{target.host}".endswith("." + entry.lstrip("*.").rstrip("."))):
+            return True
+        with suppress(ValueError):
+            if address and address in ipaddress.ip_network(entry, strict=False):
+                return True
+    return False

@@ -13,7 +13,7 @@ from urllib.request import HTTPRedirectHandler, HTTPSHandler, ProxyHandler, Requ
 from ralph_sandbox.config.registries.urls import on_loopback, target_of, without_login
 from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.gateway.addresses import Reach, classify
-from ralph_sandbox.gateway.names import as_address
+from ralph_sandbox.gateway.names import as_address, bypasses
 
 PROJECT = "pip"  # every mirror of the public index has it
 TIMEOUT_SECONDS = 10
@@ -77,9 +77,7 @@ def _may_lead_to(index: str, url: str) -> bool:
 
 
 def _proxies(index: str, settings: Settings) -> dict[str, str]:
-    host = urlsplit(index).hostname or ""
-    direct = (name.lstrip("*.") for name in settings.no_proxy)
-    exempt = any(not name or f".{host}".endswith(f".{name}") for name in direct)
-    if not settings.proxy or exempt or on_loopback(index):
+    target = target_of(index)
+    if not settings.proxy or not target or bypasses(settings.no_proxy, target) or on_loopback(index):
         return {}
     return dict.fromkeys(("http", "https"), settings.proxy)

@@ -5,8 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from ralph_sandbox.gateway.dialer import bypasses
-from ralph_sandbox.gateway.names import Target
+from ralph_sandbox.gateway.names import Target, bypasses
 from ralph_sandbox.gateway.protocol import Trouble
 from tests.support.gateway_rig import PUBLIC, authority, client_hello, message, reply, server_tls
 
