@@ -57,7 +57,11 @@ def podman(images: Images, folder: Path) -> Prefix:
         '[engine]\nruntime = "runc"\n'
     )
     command = ["env", f"CONTAINERS_CONF={settings}", f"TMPDIR={folder}", "unshare", "--mount", *service]
-    with (folder / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
+    # Its monitor leaves a file named `oom` in the working directory.
+    with (
+        (folder / "log").open("w") as log,
+        subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as process,
+    ):
         try:
             client = partial(docker.DockerClient, url, timeout=600)
             await_engine(client, (folder / "log").read_text)
