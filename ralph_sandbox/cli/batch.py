@@ -107,9 +107,8 @@ def _show(jobs: "list[Job]", spent: float, budget: float | None, as_json: bool) 
     width = max(len(job.name) for job in jobs)
     for job in jobs:
         run = job.summary
-        standing = (
-            f"{run.outcome or run.status:<14}  {format_cost(run.cost_usd):>7}  {run.branch}" if run else ""
-        )
+        cost = format_cost(run.cost_usd) if run and job.order.agent.brokered else "unknown"
+        standing = f"{run.outcome or run.status:<14}  {cost:>7}  {run.branch}" if run else ""
         click.echo(
             f"  {job.name:<{width}}  {one_line(job.error) if job.error else standing or 'not started'}"
         )

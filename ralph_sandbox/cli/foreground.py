@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli.terminal import print_json, progress
+from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.core.text import plain
 from ralph_sandbox.launch.background import detach
@@ -23,7 +24,9 @@ def carry_out(commission: Commission, as_json: bool = False, detached: bool = Fa
     run, mode = commission.run, commission.order.brief.mode
     if detached:
         detach(commission)
-        console.print(opening(run.state(), resumed=False))
+        console.print(opening(run.state(), resumed=isinstance(commission.opening, ev.Resumed)))
+        for warning in commission.order.all_warnings:
+            progress(f"Warning: {warning}")
         progress(f"It runs in the background. To follow it: ralph-sandbox logs -f {run.id}")
         summary = run.summary()
     else:

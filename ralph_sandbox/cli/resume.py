@@ -46,11 +46,18 @@ def command(
         if not revised:
             return _unpause(run, detach, as_json)
         # New settings need a new controller. A typo in them must not end the old one.
-        resumed_order(run, state, flags, None if prompt == "-" else prompt)
+        resumed_order(run, state, flags, None if _reads_once(prompt) else prompt)
         progress(f"Run {run.id} gets a new controller once its current iteration is over.")
         run.request("cancel")
         run.wait()
     return carry_out(recommission(run, flags, progress, ask, prompt, sys.stdin.buffer), as_json, detach)
+
+
+def _reads_once(prompt: str | None) -> bool:
+    from ralph_sandbox.tasks.files import find
+
+    path = find(prompt or "", Path.cwd())
+    return prompt == "-" or bool(path and not path.is_file())  # such as the pipe of <(command)
 
 
 def _unpause(run: RunDir, detach: bool, as_json: bool) -> int:

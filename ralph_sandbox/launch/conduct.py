@@ -34,8 +34,8 @@ def conduct(
     run, order = commission.run, commission.order
     notifier = Notifier(order.config.settings.notify, progress)
     with commission.lock, Recorder(run, commission.opening, [*listeners, notifier.show]) as recorder:
-        for warning in (*order.config.warnings, *order.warnings):
-            recorder.warn(one_line(warning, 1000))
+        for warning in order.all_warnings:
+            recorder.warn(warning)
         controls = Controls(run, recorder, interrupted)
         stop = Controller(DockerEngine, run, order, recorder, controls, interviewer).drive(commission.engine)
         recorder.record(_ended(stop, order.repo, recorder.state))

@@ -11,6 +11,7 @@ from ralph_sandbox.config import wiring
 from ralph_sandbox.config.credentials import Credential
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.core.events import Limits, Terms
+from ralph_sandbox.core.text import one_line
 from ralph_sandbox.tasks.model import Assignment
 from ralph_sandbox.tasks.prompts import PLAN_FILES, SPEC_FILES
 from ralph_sandbox.workspace.repo import Repo
@@ -65,6 +66,10 @@ class Order:
     def limits(self) -> Limits:
         brief = self.brief
         return self.config.limits(self.credential.subscription, brief.open_tasks, brief.max_iterations)
+
+    @property
+    def all_warnings(self) -> list[str]:
+        return [one_line(warning, 1000) for warning in (*self.config.warnings, *self.warnings)]
 
     @property
     def verify(self) -> tuple[str, ...]:

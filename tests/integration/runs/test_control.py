@@ -23,6 +23,7 @@ def test_a_detached_run_is_followed_paused_steered_and_resumed(ralph, script):
     model = script(until_told)
     started = ralph.start("run", "Work.", "--max-iterations", 0, "--detach", "--json")
     run_id = started.wait().json["run_id"]
+    assert "Warning: The task does not say when it is done" in started.wait().stderr
     with pytest.raises(ProcessLookupError):  # nothing is left in the session that a logout would hang up
         started.signal_group(signal.SIGHUP)
     following = ralph.start("logs", "-f")
