@@ -14,9 +14,10 @@ from ralph_sandbox.config.batch import Batch
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import Limits
 from ralph_sandbox.core.summary import Summary
-from ralph_sandbox.launch.commission import Commission, Progress, commission, recommission
+from ralph_sandbox.engines.system import Ask, Progress
+from ralph_sandbox.launch.commission import Commission, commission, recommission
 from ralph_sandbox.launch.conduct import conduct
-from ralph_sandbox.launch.orders import Ask, build_order
+from ralph_sandbox.launch.orders import build_order
 from ralph_sandbox.run.order import Order
 from ralph_sandbox.run.recorder import Listener
 from ralph_sandbox.store.ledger import Ledger

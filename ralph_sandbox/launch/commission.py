@@ -1,7 +1,6 @@
 """Readies the machine and the run's directory for an order, and takes the run's lock."""
 
 import shutil
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import BinaryIO
@@ -14,11 +13,10 @@ from ralph_sandbox.engines.docker.engine import DockerEngine
 from ralph_sandbox.engines.images import ensure_images, has_image
 from ralph_sandbox.engines.install import ensure_engine
 from ralph_sandbox.engines.protocol import Engine
-from ralph_sandbox.launch.orders import Ask, Flags, resumed_order
+from ralph_sandbox.engines.system import Ask, Progress
+from ralph_sandbox.launch.orders import Flags, resumed_order
 from ralph_sandbox.run.order import Order
 from ralph_sandbox.store.runs import RunDir, Store, write_json
-
-Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary, summarise
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.engines.docker.engine import DockerEngine
-from ralph_sandbox.launch.commission import Commission, Progress
+from ralph_sandbox.engines.system import Progress
+from ralph_sandbox.launch.commission import Commission
 from ralph_sandbox.run.controller import Controller
 from ralph_sandbox.run.controls import Controls
 from ralph_sandbox.run.loop import Interviewer

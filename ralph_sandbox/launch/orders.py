@@ -1,7 +1,7 @@
 """Makes an order from what the user gave. What is wrong with it is found here, before anything slow."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
@@ -11,18 +11,18 @@ from ralph_sandbox.config.credentials import Credential, find_credential, upstre
 from ralph_sandbox.config.load import Config, load_config
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.state import State
+from ralph_sandbox.engines.system import Ask
 from ralph_sandbox.run.order import Brief, Order
 from ralph_sandbox.store.runs import RunDir
 from ralph_sandbox.tasks import files
 from ralph_sandbox.tasks.assignment import load_assignment
+from ralph_sandbox.tasks.drafts import plan_assignment, spec_assignment
 from ralph_sandbox.tasks.model import Assignment
-from ralph_sandbox.tasks.prompts import plan_assignment, spec_assignment
 from ralph_sandbox.views.notify import check_targets
 from ralph_sandbox.workspace import preflight
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import Rules
 
-Ask = Callable[[str], bool | None]
 Flags = Mapping[str, object]
 Access = tuple[Credential, str]  # and the upstream that it is for
 
@@ -58,7 +58,7 @@ def plan_order(directory: Path, goal: str | None, flags: Flags, ask: Ask) -> Ord
 def spec_order(directory: Path, idea: str, flags: Flags, ask: Ask) -> Order:
     repo = Repo.open(directory)
     # A round that only asks a question changes nothing, and is no stall.
-    config = load_config(repo.root, {"max_iterations": 20, **flags, "max_stalls": 0}, ask)
+    config = load_config(repo.root, {"max_stalls": 0, **flags}, ask)
     return _checked(repo, config, Brief.of(spec_assignment(idea), "spec"))
 
 

@@ -16,7 +16,8 @@ from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.rig import Rig
 from ralph_sandbox.run.supervise import Halt, supervise
 from ralph_sandbox.sandbox.sandbox import Ended, Line
-from ralph_sandbox.tasks.prompts import spec_prompt, system_note
+from ralph_sandbox.tasks.drafts import spec_prompt
+from ralph_sandbox.tasks.prompts import system_note
 from ralph_sandbox.tasks.signals import read_question, read_signal
 
 GRACE_SECONDS = 5.0  # for an agent that stays alive after its result

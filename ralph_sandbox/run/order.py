@@ -12,8 +12,8 @@ from ralph_sandbox.config.credentials import Credential
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.core.events import Limits, Terms
 from ralph_sandbox.core.text import one_line
+from ralph_sandbox.tasks.drafts import PLAN_FILES, SPEC_FILES
 from ralph_sandbox.tasks.model import Assignment
-from ralph_sandbox.tasks.prompts import PLAN_FILES, SPEC_FILES
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import Rules
 

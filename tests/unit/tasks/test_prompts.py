@@ -4,7 +4,7 @@ import pytest
 from pathspec import GitIgnoreSpec
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.tasks import prompts
+from ralph_sandbox.tasks import drafts, prompts, signals
 from ralph_sandbox.tasks.lists import parse_list
 from ralph_sandbox.tasks.signals import Signal, read_signal
 
@@ -30,20 +30,20 @@ def test_a_kept_conversation_is_not_told_that_it_forgets():
 
 
 def test_the_interview_grows_only_at_the_end_of_the_prompt():
-    first = prompts.spec_prompt(prompts.spec_assignment("a {pantry} app").prompt)
-    second = prompts.spec_prompt("a {pantry} app", [("For whom?", "Just me")])
+    first = drafts.spec_prompt(drafts.spec_assignment("a {pantry} app").prompt)
+    second = drafts.spec_prompt("a {pantry} app", [("For whom?", "Just me")])
     assert second == first + "\nYou asked: For whom?\nThe user answered: Just me\n"
-    assert prompts.read_question(line_with("<question>", first))
+    assert signals.read_question(line_with("<question>", first))
 
 
 def test_the_format_that_the_prompts_teach_is_one_that_is_read():
-    example = re.search(r'\{"project".*\]\}', prompts.spec_prompt("idea"), re.DOTALL)[0]
+    example = re.search(r'\{"project".*\]\}', drafts.spec_prompt("idea"), re.DOTALL)[0]
     assert parse_list("prd.json", example.encode()).next().id == "US-001"
 
 
 def test_spec_may_write_specs_and_the_list_only():
     names = ["specs/a.md", "specs/api/b.md", "prd.json", "specs/run.sh", "src/specs/a.md", "README.md"]
-    assert list(GitIgnoreSpec.from_lines(prompts.SPEC_FILES).match_files(names)) == names[:3]
+    assert list(GitIgnoreSpec.from_lines(drafts.SPEC_FILES).match_files(names)) == names[:3]
 
 
 @pytest.mark.parametrize(
@@ -57,23 +57,23 @@ def test_spec_may_write_specs_and_the_list_only():
 def test_planning_writes_the_list_that_a_run_then_finds(root, present, target):
     (root / present).parent.mkdir(exist_ok=True)
     (root / present).write_text("Write IMPLEMENTATION_PLAN.md")
-    plan = prompts.plan_assignment(root, "the first release")
+    plan = drafts.plan_assignment(root, "the first release")
     assert target in plan.prompt
     assert "the first release" in plan.prompt
     assert plan.tasks_path is None
-    assert GitIgnoreSpec.from_lines(prompts.PLAN_FILES).match_file(target)
+    assert GitIgnoreSpec.from_lines(drafts.PLAN_FILES).match_file(target)
 
 
 def test_the_playbooks_planning_prompt_does_not_start_a_second_list(root):
     (root / "PROMPT_plan.md").write_text("Write IMPLEMENTATION_PLAN.md")
     (root / "prd.json").write_text("{}")
-    plan = prompts.plan_assignment(root)
+    plan = drafts.plan_assignment(root)
     assert plan.drafts == "prd.json"
     assert "IMPLEMENTATION_PLAN.md" not in plan.prompt
 
 
 def test_planning_and_specifying_need_something_to_start_from(root):
     with pytest.raises(UsageError, match="nothing to plan from"):
-        prompts.plan_assignment(root)
+        drafts.plan_assignment(root)
     with pytest.raises(UsageError, match="idea is empty"):
-        prompts.spec_assignment(" ")
+        drafts.spec_assignment(" ")
