@@ -10,8 +10,6 @@ from ralph_sandbox.agents.opencode import OpenCode
 from ralph_sandbox.agents.protocol import Agent
 from ralph_sandbox.core.errors import UsageError
 
-__all__ = ["BUILT_IN", "CustomAgent", "find_agent"]
-
 BUILT_IN: Mapping[str, Agent] = {"claude": Claude(), "opencode": OpenCode()}
 
 

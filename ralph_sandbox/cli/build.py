@@ -23,16 +23,11 @@ def command(repo: Path, agent: str | None, as_json: bool) -> None:
     """
     from ralph_sandbox.config import wiring
     from ralph_sandbox.config.load import load_config
-    from ralph_sandbox.core.errors import UsageError
+    from ralph_sandbox.config.locations import project_root
     from ralph_sandbox.engines.images import ensure_images
     from ralph_sandbox.engines.install import ensure_engine
-    from ralph_sandbox.workspace.repo import Repo
 
-    try:
-        root = Repo.open(repo).root
-    except UsageError:  # the images need no repository
-        root = repo
-    recipe = wiring.recipe(load_config(root, given({"agent": agent}), ask, offline=True))
+    recipe = wiring.recipe(load_config(project_root(repo), given({"agent": agent}), ask, offline=True))
     ensure_engine(progress, ask)
     images = ensure_images(recipe, progress, ask)
     if as_json:

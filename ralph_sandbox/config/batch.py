@@ -12,9 +12,9 @@ from ralph_sandbox.config.document import Document, Location, read_toml
 from ralph_sandbox.config.load import Config, load_config
 from ralph_sandbox.config.settings import Name, Settings
 from ralph_sandbox.config.sources import Source
-from ralph_sandbox.config.trust import Ask
 from ralph_sandbox.config.values import Cost, Count, Table, Text
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.engines.system import Ask
 
 
 class _JobTable(Settings):

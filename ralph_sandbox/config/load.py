@@ -20,6 +20,7 @@ from ralph_sandbox.config.sources import Source
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import Limits
 from ralph_sandbox.core.text import certificates_in
+from ralph_sandbox.engines.system import Ask
 
 # These can hold a password or a token, so they are never stored.
 _SECRET = {"notify", "proxy"}
@@ -145,7 +146,7 @@ class Config:
 def load_config(
     root: Path,
     flags: Mapping[str, object],
-    ask: trust.Ask | None = None,
+    ask: Ask | None = None,
     *,
     job: tuple[Source, ...] = (),
     offline: bool = False,

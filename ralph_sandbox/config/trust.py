@@ -2,15 +2,15 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ralph_sandbox.config.grants import Grant
 from ralph_sandbox.config.state_files import read_state, write_state
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.engines.system import Ask
 from ralph_sandbox.store.runs import Store
 
-Ask = Callable[[str], bool | None]
 QUESTION = "Trust it with that?"
 
 

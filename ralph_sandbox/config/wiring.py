@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
+from ralph_sandbox.agents.custom import CustomAgent
 from ralph_sandbox.agents.protocol import Agent
-from ralph_sandbox.agents.registry import CustomAgent, find_agent
+from ralph_sandbox.agents.registry import find_agent
 from ralph_sandbox.config.credentials import Credential, upstream
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key

@@ -1,5 +1,7 @@
 """The errors that a user sees. Each names its cause and the next step, and has an exit code."""
 
+RESUME = "The work so far is kept: continue with `ralph-sandbox resume`."
+
 
 class RalphError(Exception):
     exit_code = 1

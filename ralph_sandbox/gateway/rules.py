@@ -8,8 +8,6 @@ from enum import StrEnum
 from .addresses import Reach, classify, unwrap
 from .names import HTTP_PORT, HTTPS_PORT, Address, Target, as_address, bracketed, parse_host, split_port
 
-__all__ = ["RefusedError", "Rule", "Rules", "Ruling", "Target", "Verdict", "advice"]
-
 # Closed whatever the upstream is: with a key of its own, an agent could upload files there.
 MODEL_API_HOST = "api.anthropic.com"
 

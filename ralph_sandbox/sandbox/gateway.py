@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from types import MappingProxyType
 
-from ralph_sandbox.core.errors import InfrastructureError
+from ralph_sandbox.core.errors import RESUME, InfrastructureError
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.engines.protocol import MIB, Container, ContainerSpec, Engine, Exit, Mount, Resources
 from ralph_sandbox.gateway.protocol import (
@@ -35,7 +35,6 @@ SOCKETS = "gateway"  # the purpose of the volume that holds them
 ANSWER_TIMEOUT = 120
 MAX_REPORT_BYTES = MIB
 KEPT_STDERR_BYTES = 4096
-RESUME = "The work so far is kept: continue with `ralph-sandbox resume`."
 
 
 def socket_volume(engine: Engine, run_id: str) -> str:

@@ -15,8 +15,6 @@ from ralph_sandbox.tasks.promise import choose_promise, promise_warning
 from ralph_sandbox.tasks.prompts import PROGRESS_NOTES, build_prompt
 from ralph_sandbox.tasks.signals import tagged
 
-__all__ = ["Assignment", "load_assignment"]
-
 TITLE_WIDTH = 80
 
 

@@ -5,7 +5,8 @@ from pathlib import Path, PurePosixPath
 
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.tasks import files
-from ralph_sandbox.tasks.lists import TaskList, parse_list
+from ralph_sandbox.tasks.lists import parse_list
+from ralph_sandbox.tasks.model import TaskList
 
 DEFAULT_PROMPT = "PROMPT.md"
 PLAYBOOK_PLAN = "IMPLEMENTATION_PLAN.md"

@@ -10,10 +10,8 @@ from ralph_sandbox.core.units import format_size
 from ralph_sandbox.tasks import stories
 from ralph_sandbox.tasks.checklist import parse_checklist
 from ralph_sandbox.tasks.located_json import Object
-from ralph_sandbox.tasks.model import Task, TaskList
+from ralph_sandbox.tasks.model import TaskList
 from ralph_sandbox.tasks.stories import CRITERIA, STORIES, Document, story_id
-
-__all__ = ["MAX_LIST_BYTES", "Repair", "Task", "TaskList", "parse_list", "restore"]
 
 MAX_LIST_BYTES = 2 << 20  # some thousands of stories
 # What a story asks for. Its state, notes, priority and dependencies are the agent's to change.

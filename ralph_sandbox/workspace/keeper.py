@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import IO, Any
 
-from ralph_sandbox.core.errors import InfrastructureError
+from ralph_sandbox.core.errors import RESUME, InfrastructureError
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.engines.protocol import MIB, ContainerSpec, Engine, Exit, Mount, Resources
 
@@ -22,7 +22,6 @@ FRAME_LIMIT = 4 * MIB
 # Indexing the history of a very large repository is the longest honest silence.
 SILENCE_LIMIT = 1800
 KEPT_STDERR = 2000
-RESUME = "The work is kept: run `ralph-sandbox resume`."
 
 Body = Callable[[IO[bytes]], object]
 

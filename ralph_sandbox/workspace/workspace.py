@@ -16,7 +16,7 @@ from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 
-from ralph_sandbox.core.errors import InfrastructureError, UsageError
+from ralph_sandbox.core.errors import RESUME, InfrastructureError, UsageError
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import format_size
 from ralph_sandbox.engines.protocol import MIB, SANDBOX_USER, Engine, Mount
@@ -24,7 +24,7 @@ from ralph_sandbox.sandbox.job import WORKSPACE
 from ralph_sandbox.workspace import in_place, lfs
 from ralph_sandbox.workspace.branch import PREFIX, Moves, RefusedError, advance, import_pack
 from ralph_sandbox.workspace.cautions import cautions
-from ralph_sandbox.workspace.keeper import RESUME, Keeper, TooLargeError
+from ralph_sandbox.workspace.keeper import Keeper, TooLargeError
 from ralph_sandbox.workspace.orders import orders
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import Rules

@@ -6,8 +6,9 @@ from functools import partial
 
 import pytest
 
+from ralph_sandbox.agents.custom import CustomAgent
 from ralph_sandbox.agents.protocol import Result, Used
-from ralph_sandbox.agents.registry import CustomAgent, find_agent
+from ralph_sandbox.agents.registry import find_agent
 from ralph_sandbox.demo.script import Bash, Say, low_credit
 from ralph_sandbox.engines.images import ensure_images
 from ralph_sandbox.engines.recipe import Recipe

@@ -1,7 +1,8 @@
 import pytest
 
+from ralph_sandbox.agents.custom import CustomAgent
 from ralph_sandbox.agents.protocol import Turn
-from ralph_sandbox.agents.registry import CustomAgent, find_agent
+from ralph_sandbox.agents.registry import find_agent
 from ralph_sandbox.core.errors import UsageError
 
 MINE = {"mine": CustomAgent("mine", None, "my-agent", env=("MY_KEY", "UNSET"))}

@@ -12,10 +12,10 @@ import pytest
 from ralph_sandbox.gateway.addresses import Reach, classify
 from ralph_sandbox.gateway.hello import MAX_HELLO, IncompleteError, server_name
 from ralph_sandbox.gateway.meter import Meter
-from ralph_sandbox.gateway.names import as_address
+from ralph_sandbox.gateway.names import Target, as_address
 from ralph_sandbox.gateway.pricing import Prices, Tokens
 from ralph_sandbox.gateway.protocol import Configure
-from ralph_sandbox.gateway.rules import Rule, Rules, Target
+from ralph_sandbox.gateway.rules import Rule, Rules
 from ralph_sandbox.gateway.vetting import ForbiddenError, vet
 from tests.support.gateway_rig import PRICES, STREAM_END, STREAM_START, client_hello
 

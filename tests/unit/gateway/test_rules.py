@@ -3,7 +3,8 @@ from ipaddress import ip_address
 import pytest
 
 from ralph_sandbox.gateway.addresses import Reach, classify
-from ralph_sandbox.gateway.rules import Rule, Rules, Target, Verdict, advice
+from ralph_sandbox.gateway.names import Target
+from ralph_sandbox.gateway.rules import Rule, Rules, Verdict, advice
 
 
 def verdict(target, **rules):
