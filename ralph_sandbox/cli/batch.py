@@ -1,4 +1,3 @@
-import subprocess
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -50,6 +49,7 @@ def command(
       ralph-sandbox batch jobs.toml --detach
     """
     from ralph_sandbox.config.batch import load_batch
+    from ralph_sandbox.launch.background import detach_batch
     from ralph_sandbox.launch.batch import Scheduler, prepare
     from ralph_sandbox.launch.conduct import stop_signals
     from ralph_sandbox.store.ledger import Ledger
@@ -71,7 +71,10 @@ def command(
             codes = {_exit_code(job, interrupted.is_set()) for job in jobs}
             return next(code for code in _WORST_FIRST if code in codes)
     flags = [f"--parallel={slots}", *([f"--max-cost={budget:f}"] if budget else [])]
-    _detach([str(batch.path), *flags], ledger.log, as_json)
+    pid = detach_batch([str(batch.path), *flags], ledger.log)
+    progress(f"It runs in the background, as process {pid}, and writes to {ledger.log}")
+    if as_json:
+        print_json({"pid": pid, "log": str(ledger.log)})
     return 0
 
 
@@ -112,17 +115,3 @@ def _show(jobs: "list[Job]", spent: float, budget: float | None, as_json: bool) 
         click.echo(
             f"  {job.name:<{width}}  {one_line(job.error) if job.error else standing or 'not started'}"
         )
-
-
-def _detach(arguments: list[str], log: Path, as_json: bool) -> None:
-    with log.open("ab") as output:
-        child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "ralph_sandbox", "batch", *arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-    progress(f"It runs in the background, as process {child.pid}, and writes to {log}")
-    if as_json:
-        print_json({"pid": child.pid, "log": str(log)})

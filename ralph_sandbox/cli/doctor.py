@@ -1,11 +1,10 @@
-import os
 from dataclasses import asdict
 from pathlib import Path
 
 import click
 
 from ralph_sandbox.cli.options import json_option, repo_option
-from ralph_sandbox.cli.terminal import print_json
+from ralph_sandbox.cli.terminal import colour, print_json
 from ralph_sandbox.core.text import plain
 
 _COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
@@ -24,7 +23,7 @@ def command(repo: Path, as_json: bool) -> None:
       ralph-sandbox doctor
       ralph-sandbox doctor -C ~/my-project --json
     """
-    from ralph_sandbox.cli.diagnosis import diagnose
+    from ralph_sandbox.launch.diagnosis import diagnose
 
     results = []
     for result in diagnose(repo):
@@ -34,7 +33,7 @@ def command(repo: Path, as_json: bool) -> None:
             first, *more = plain(f"{result.detail}\n{result.next_step}").splitlines()
             click.echo(
                 f"\n{'':19}".join([f"{status} {result.name:10} {first}", *more]),
-                color=False if os.environ.get("NO_COLOR") else None,
+                color=colour(),
             )
     healthy = all(result.status != "failed" for result in results)
     if as_json:

@@ -6,6 +6,7 @@ from importlib import import_module
 
 import click
 
+from ralph_sandbox.cli.terminal import colour
 from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.text import plain
 
@@ -123,11 +124,7 @@ def _explain(error: Exception) -> int:
     else:
         cause = f"ralph-sandbox has a bug: {type(error).__name__}: {error}"
         known = RalphError(cause, "Add --debug for a traceback to report.")
-    click.echo(click.style("Error: ", fg="red", bold=True) + plain(known.cause), err=True, color=_colour())
+    click.echo(click.style("Error: ", fg="red", bold=True) + plain(known.cause), err=True, color=colour())
     if known.next_step:
         click.echo(plain(known.next_step), err=True)
     return known.exit_code
-
-
-def _colour() -> bool | None:
-    return False if os.environ.get("NO_COLOR") else None

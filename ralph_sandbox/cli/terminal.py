@@ -1,6 +1,7 @@
 """Talks to whoever typed the command, on standard error: standard output is for results."""
 
 import json
+import os
 import sys
 from typing import Any
 
@@ -11,6 +12,11 @@ from ralph_sandbox.core.text import plain
 
 def progress(line: str) -> None:
     click.echo(plain(line), err=True)
+
+
+def colour() -> bool | None:
+    """For `click.echo`, to which None means: on a terminal."""
+    return False if os.environ.get("NO_COLOR") else None
 
 
 def attended() -> bool:

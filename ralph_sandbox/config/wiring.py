@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 
 from ralph_sandbox.agents.custom import CustomAgent
@@ -15,14 +14,12 @@ from ralph_sandbox.config.prices import price_table
 from ralph_sandbox.config.registries.handover import registry_files, registry_variables
 from ralph_sandbox.config.registries.urls import HOST_ALIAS
 from ralph_sandbox.core.events import Limits
-from ralph_sandbox.engines.protocol import SANDBOX_USER, ContainerSpec, Engine, Output
+from ralph_sandbox.engines.protocol import SANDBOX_USER, ContainerSpec, Engine
+from ralph_sandbox.engines.query import query
 from ralph_sandbox.engines.recipe import Recipe
 from ralph_sandbox.gateway.protocol import Configure
 from ralph_sandbox.sandbox.job import Service
 from ralph_sandbox.sandbox.sandbox import Blueprint
-
-_ANSWER_SECONDS = 120
-_MAX_ANSWER_BYTES = 1 << 16
 
 
 def agent(config: Config) -> Agent:
@@ -47,7 +44,12 @@ def recipe(config: Config) -> Recipe:
 
 def fit_to_image(config: Config, engine: Engine, run_id: str, image: str, offline: bool = False) -> Config:
     """Call it once the image is built. It starts a container only for apt, or a tool that the host lacks."""
-    return config.with_image(partial(_output_in_image, engine, run_id, image), offline)
+
+    def shell(command: str) -> str:
+        spec = ContainerSpec(run_id, "query", image, ("/bin/sh", "-c", command), env={"HOME": "/tmp"})
+        return query(engine, spec).stdout
+
+    return config.with_image(shell, offline)
 
 
 def blueprint(config: Config, run_id: str, image: str, user: str = SANDBOX_USER) -> Blueprint:
@@ -108,16 +110,3 @@ def configure(
         recent_calls=list(recent_calls),
         allow_overage=settings.allow_overage,
     )
-
-
-def _output_in_image(engine: Engine, run_id: str, image: str, command: str) -> str:
-    container = engine.start(
-        ContainerSpec(run_id, "query", image, ("/bin/sh", "-c", command), env={"HOME": "/tmp"})
-    )
-    data = b""
-    try:
-        while len(data) < _MAX_ANSWER_BYTES and isinstance(piece := container.read(_ANSWER_SECONDS), Output):
-            data += piece.data if piece.stream == "stdout" else b""
-    finally:
-        container.remove()
-    return data.decode(errors="replace")

@@ -1,6 +1,6 @@
-"""Hands a commissioned run to a process of its own, which outlives the terminal and the caller.
+"""Hands a run or a batch to a process of its own, which outlives the terminal and the caller.
 
-The order crosses on a pipe, so the key and the notification URLs are in no file or argument. The lock's
+A run's order crosses on a pipe, so the key and the notification URLs are in no file or argument. The lock's
 descriptor is inherited, so the run is never without a controller.
 """
 
@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import InfrastructureError, UsageError
@@ -50,6 +51,18 @@ def detach(commission: Commission) -> None:
     threading.Thread(target=child.wait, name="reaper", daemon=True).start()
     if answer != _BEGUN:
         raise InfrastructureError("The run's controller did not start.", f"See {errors}.")
+
+
+def detach_batch(arguments: list[str], log: Path) -> int:
+    """The id of a process that runs `ralph-sandbox batch`. A batch's file says all, so it is read again."""
+    with log.open("ab") as output:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "ralph_sandbox", "batch", *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        ).pid
 
 
 def _main() -> None:

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from ralph_sandbox.cli.diagnosis import diagnose
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.launch.diagnosis import diagnose
 from ralph_sandbox.workspace.preflight import check
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import Rules

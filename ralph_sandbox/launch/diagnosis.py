@@ -13,13 +13,12 @@ from ralph_sandbox.config.load import Config, load_config
 from ralph_sandbox.core.errors import InfrastructureError, RalphError
 from ralph_sandbox.engines.docker.engine import DockerEngine
 from ralph_sandbox.engines.images import find_images
-from ralph_sandbox.engines.protocol import ContainerSpec, Exit, Output
+from ralph_sandbox.engines.protocol import ContainerSpec
+from ralph_sandbox.engines.query import query
 from ralph_sandbox.engines.recipe import Images
 from ralph_sandbox.workspace import preflight
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import Rules
-
-ANSWER_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -108,15 +107,10 @@ class _Patient:
             resources=policy.resources,
             runtime=policy.runtime,
         )
-        container, printed = self.engine.start(spec), b""
-        try:
-            while isinstance(piece := container.read(ANSWER_SECONDS), Output):
-                printed += piece.data
-        finally:
-            container.remove()
-        answer = printed.decode(errors="replace").strip()[-500:]
-        if piece != Exit(0):
-            ending = f"exited with {piece.code}" if piece else "did not answer"
+        reply = query(self.engine, spec)
+        answer = (reply.stdout + reply.stderr).strip()[-500:]
+        if reply.code != 0:
+            ending = "did not answer" if reply.code is None else f"exited with {reply.code}"
             raise InfrastructureError(
                 f"In a sandbox, `claude --version` {ending}. {answer}".strip(),
                 "Check the policy's resources and runtime, and the project's image.",
