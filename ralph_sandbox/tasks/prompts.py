@@ -43,11 +43,11 @@ You are running unattended in a loop that gives you the same task again and agai
 
 
 def build_prompt(tasks_path: str) -> str:
-    notes = PurePosixPath(tasks_path).with_name("progress.txt")
+    specs, notes = specs_folder(tasks_path), PurePosixPath(tasks_path).with_name("progress.txt")
     return f"""\
 Work through the task list in {tasks_path}, one task in each iteration.
 
-1. Study {tasks_path}, the specifications in {specs_folder(tasks_path)} and the notes in {notes}, where they exist.
+1. Study {tasks_path}, the specifications in {specs} and the notes in {notes}, where they exist.
 2. Take the task that the notes from the loop name below. If they name none, take the most important open one.
 3. Search the code before you assume that something is missing. Then do that one task in full, with tests,
    and with no placeholders.

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.text import decode
+from ralph_sandbox.core.text import decode, split_lines
 
 # Lock files fit many times over; the whole context is held in memory and hashed on every run.
 MAX_FILE_BYTES = 20 << 20
@@ -64,7 +64,7 @@ def _lines(path: Path) -> list[tuple[int, str]]:
         raise UsageError(f"Could not read {path}: {error.strerror}.", "Check image.dockerfile.") from None
     found: list[tuple[int, str]] = []
     continued = False
-    for number, line in enumerate(re.split(r"\r\n|\r|\n", text), 1):
+    for number, line in enumerate(split_lines(text), 1):
         if not line.strip() or line.lstrip().startswith("#"):
             continue
         first, before = found.pop() if continued else (number, "")
