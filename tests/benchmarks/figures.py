@@ -87,6 +87,12 @@ def cpu_ticks() -> list[int]:
     return list(map(int, Path("/proc/stat").read_text().split()[1:9]))
 
 
+def busy_seconds() -> float:
+    """Of all cores together, so far."""
+    user, nice, system, _idle, _disk, interrupts, soft_interrupts, _stolen = cpu_ticks()
+    return (user + nice + system + interrupts + soft_interrupts) / os.sysconf("SC_CLK_TCK")
+
+
 def machine(bench) -> str:
     processor = (
         re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1] or platform.machine()
