@@ -13,9 +13,10 @@ from ralph_sandbox.tasks.layouts import DEFAULT_PROMPT, with_lists
 
 _OTHER_PROMPTS = ("PROMPT_build.md", ".ralph/PROMPT.md")
 _PROMPT = """\
-# Task
+# Finish the open tasks and make the checks pass
 
-<!-- Say what must be true when the work is done, in terms that a test could check. -->
+<!-- The heading names the run, its report and its merge commit. Below it, say what must be true when the work
+is done, in terms that a test could check. -->
 
 Work through the task list (`prd.json` or `IMPLEMENTATION_PLAN.md`) and the specs in `specs/`, if there
 are any. Otherwise, make the project's checks pass.

@@ -40,6 +40,7 @@ _BY_FILE = {
         "Gradle", None, ("./gradlew --no-daemon test",), ("maven", "github"), None, ("default-jdk-headless",)
     ),
 }
+_NODE_LOCKS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
 _REQUIREMENTS = ("requirements.txt", "requirements-dev.txt", "requirements_dev.txt", "requirements-test.txt")
 _PYTHON_FILES = ("pyproject.toml", "setup.py", "setup.cfg", *_REQUIREMENTS)
 
@@ -58,20 +59,22 @@ def _node(root: Path) -> Toolchain | None:
         return None
     package = _parsed(root, "package.json", json.loads)
     scripts = _table(package, "scripts")
-    pinned = re.match(r"(pnpm|yarn)@([0-9]+\.[0-9]+\.[0-9]+)", str(package.get("packageManager")))
-    manager = pinned[1] if pinned else ""
-    if manager == "pnpm" or _has(root, "pnpm-lock.yaml"):
-        version = pinned[0] if pinned and manager == "pnpm" else "pnpm@10"
-        tool, setup = "pnpm", f"npm install -g {version} && pnpm install"
-    elif manager == "yarn" or _has(root, "yarn.lock"):
+    pinned = re.match(r"(pnpm|yarn|bun)@([0-9]+\.[0-9]+\.[0-9]+)", str(package.get("packageManager")))
+    locked = next((name for lock, name in _NODE_LOCKS.items() if _has(root, lock)), "npm")
+    tool = pinned[1] if pinned else locked
+    if tool == "pnpm":
+        setup = f"npm install -g {pinned[0] if pinned else 'pnpm@10'} && pnpm install"
+    elif tool == "yarn":
         # Not through corepack, which ignores the proxy on Node 20.
         modern = pinned and not pinned[2].startswith("1.")
         installer = f"@yarnpkg/cli-dist@{pinned[2]}" if pinned and modern else "yarn"
-        tool, setup = "yarn", f"npm install -g {installer} && yarn install"
-    elif _has(root, "bun.lock", "bun.lockb"):
-        tool, setup = "bun", "npm install -g bun && bun install"
+        # Set-up has CI=1, where a modern Yarn refuses to write even the first lock file.
+        flag = " --no-immutable" if modern and not _has(root, "yarn.lock") else ""
+        setup = f"npm install -g {installer} && yarn install{flag}"
+    elif tool == "bun":
+        setup = f"npm install -g {pinned[0] if pinned else 'bun'} && bun install"
     else:
-        tool, setup = "npm", "npm ci" if _has(root, "package-lock.json") else "npm install"
+        setup = "npm ci" if _has(root, "package-lock.json") else "npm install"
     # `npm init` writes a test script that only fails.
     usable = [name for name, script in scripts.items() if "no test specified" not in str(script)]
     checks: list[str] = [name for name in ("typecheck", "lint", "test") if name in usable]

@@ -8,6 +8,8 @@ from tests.support.repos import make_repo, write_files
 TESTED = json.dumps({"scripts": {"test": "jest", "lint": "eslint .", "build": "tsc"}})
 UNTESTED = json.dumps({"scripts": {"test": 'echo "Error: no test specified" && exit 1', "build": "tsc"}})
 PNPM = json.dumps({"packageManager": "pnpm@9.1.0; curl a.test", "scripts": {"test": "vitest"}})
+YARN = json.dumps({"packageManager": "yarn@4.5.0"})
+BUN = json.dumps({"packageManager": "bun@1.2.0", "scripts": {"test": "bun test"}})
 PACKAGE = '[project]\nname = "a"\n[project.optional-dependencies]\ndev = ["pytest"]\ndocs = []'
 PYTEST = ("python3 -m pytest",)
 
@@ -23,6 +25,27 @@ PYTEST = ("python3 -m pytest",)
         ),
         ({"package.json": UNTESTED}, "npm install", ("npm run build",), "npm"),
         ({"package.json": PNPM}, "npm install -g pnpm@9.1.0 && pnpm install", ("pnpm run test",), "npm"),
+        ({"package.json": "", "yarn.lock": ""}, "npm install -g yarn && yarn install", (), "npm"),
+        (
+            {"package.json": YARN, "yarn.lock": ""},
+            "npm install -g @yarnpkg/cli-dist@4.5.0 && yarn install",
+            (),
+            "npm",
+        ),
+        (
+            {"package.json": YARN},
+            "npm install -g @yarnpkg/cli-dist@4.5.0 && yarn install --no-immutable",
+            (),
+            "npm",
+        ),
+        ({"package.json": "", "bun.lock": ""}, "npm install -g bun && bun install", (), "npm"),
+        (
+            {"package.json": BUN, "yarn.lock": ""},
+            "npm install -g bun@1.2.0 && bun install",
+            ("bun run test",),
+            "npm",
+        ),
+        ({"package.json": "", "pnpm-lock.yaml": ""}, "npm install -g pnpm@10 && pnpm install", (), "npm"),
         ({"pyproject.toml": PACKAGE}, "pip install -e '.[dev]' pytest", PYTEST, "pip"),
         ({"requirements.txt": "flask"}, "pip install -r requirements.txt pytest", PYTEST, "pip"),
         (
@@ -35,6 +58,7 @@ PYTEST = ("python3 -m pytest",)
         ({"Cargo.toml": ""}, "cargo fetch", ("cargo test",), "cargo"),
         ({"Gemfile": "", ".rspec": ""}, "bundle install", ("bundle exec rspec",), "rubygems"),
         ({"pom.xml": ""}, None, ("mvn -B test",), "maven"),
+        ({"gradlew": ""}, None, ("./gradlew --no-daemon test",), "maven github"),
         ({"Makefile": "all:\ncheck: all\n"}, None, ("make check",), "strict"),
         ({}, None, (), "strict"),
     ],
@@ -43,9 +67,10 @@ def test_what_init_writes_fits_the_project_and_runs_with_no_question(world, file
     write_files(world.root, files)
     assert world.cli("init").exit_code == 0
     found = world.load().settings
-    assert (found.setup, found.verify, found.policy) == (setup, verify, (policy,))
+    assert (found.setup, found.verify, found.policy) == (setup, verify, tuple(policy.split()))
     assignment = load_assignment(world.root, world.root)
     assert (assignment.promise, assignment.warnings) == ("COMPLETE", ())
+    assert assignment.title == "Finish the open tasks and make the checks pass"
 
 
 @pytest.mark.parametrize(
