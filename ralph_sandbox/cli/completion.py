@@ -10,7 +10,7 @@ def command(context: click.Context, shell: str) -> None:
     \b
     Examples:
       eval "$(ralph-sandbox completion bash)"    # in ~/.bashrc
-      eval "$(ralph-sandbox completion zsh)"     # in ~/.zshrc
+      eval "$(ralph-sandbox completion zsh)"     # in ~/.zshrc, after compinit
       ralph-sandbox completion fish | source     # in config.fish
     """
     from click.shell_completion import BashComplete, FishComplete, ZshComplete
