@@ -17,6 +17,7 @@ from ralph_sandbox.engines.system import Ask, Command, Progress, distribution, i
 
 SOCKET = Path("/var/run/docker.sock")
 SYSTEMD = Path("/run/systemd/system")
+OPEN_SOCKETS = Path("/proc/net/unix")
 DAEMON_SETTINGS = Path("/etc/docker/daemon.json")
 APPARMOR = Path("/sys/module/apparmor/parameters/enabled")
 DAEMON_LOG = Path("/var/log/dockerd.log")
@@ -35,7 +36,7 @@ def ensure_engine(progress: Progress, ask: Ask) -> None:
     if error is None:
         return
     # An engine that the user chose, or one that is there but closed to them, is not ours to replace.
-    if _engine_was_chosen() or (SOCKET.exists() and not os.access(SOCKET, os.W_OK)):
+    if _engine_was_chosen() or (SOCKET.exists() and not os.access(SOCKET, os.W_OK) and not _is_left_over()):
         raise error
     installed = shutil.which("dockerd") or shutil.which("dockerd", path=SYSTEM_PATH)
     if distribution() is None and not installed:
@@ -66,6 +67,19 @@ def _engine_was_chosen() -> bool:
     if host := os.environ.get("DOCKER_HOST"):
         return host != f"unix://{SOCKET}"
     return (os.environ.get("DOCKER_CONTEXT") or get_current_context_name()) != "default"
+
+
+def _is_left_over() -> bool:
+    """systemd leaves the socket's file behind when Docker is stopped or removed."""
+    socket = SOCKET.resolve()
+    # Into a container, the socket comes as a mount, and its listener is out of sight.
+    if not SYSTEMD.is_dir() or os.path.ismount(socket):
+        return False
+    try:
+        rows = [line.split(maxsplit=7) for line in OPEN_SOCKETS.read_text(errors="replace").splitlines()]
+    except OSError:
+        return False
+    return str(socket) not in {os.path.realpath(row[7]) for row in rows if row[7:] and row[7][0] == "/"}
 
 
 def _packages() -> list[str]:

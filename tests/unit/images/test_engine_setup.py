@@ -10,6 +10,8 @@ from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.engines import install
 from ralph_sandbox.engines.system import missing_packages
 
+SOCKET_ROW = "000000003bb00202: 00000002 00000000 00010000 0001 01 14795"
+
 
 @pytest.fixture
 def machine(programs, tmp_path, monkeypatch):
@@ -21,7 +23,7 @@ def machine(programs, tmp_path, monkeypatch):
             raise InfrastructureError("No container engine answers.", "Start Docker.")
         return SimpleNamespace(close=lambda: None)
 
-    for name in ("SOCKET", "SYSTEMD", "DAEMON_SETTINGS", "APPARMOR", "DAEMON_LOG"):
+    for name in ("SOCKET", "SYSTEMD", "OPEN_SOCKETS", "DAEMON_SETTINGS", "APPARMOR", "DAEMON_LOG"):
         monkeypatch.setattr(install, name, tmp_path / name)
     monkeypatch.setattr(install, "SYSTEM_PATH", str(programs.folder))
     monkeypatch.setattr(install, "connect", connect)
@@ -41,6 +43,16 @@ def ordinary_user(machine, programs, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: 1234)
     monkeypatch.setattr(pwd, "getpwuid", lambda uid: SimpleNamespace(pw_name="sam"))
     programs.add("sudo", 'exec "$@"')
+
+
+@pytest.fixture
+def closed_socket(ordinary_user, monkeypatch):
+    """Under systemd, a socket's file that the user may not open and that nothing listens on."""
+    install.SYSTEMD.mkdir()
+    install.SOCKET.touch()
+    install.OPEN_SOCKETS.write_text(f"{SOCKET_ROW}\n{SOCKET_ROW} @abstract\n{SOCKET_ROW} /run/other.sock\n")
+    access = os.access
+    monkeypatch.setattr(os, "access", lambda path, mode: path != install.SOCKET and access(path, mode))
 
 
 def ensure(answer=None):
@@ -128,6 +140,28 @@ def test_with_no_sudo_the_commands_are_for_root(ordinary_user, programs):
 def test_an_engine_that_the_user_chose_is_not_replaced(machine, programs, monkeypatch, variable):
     monkeypatch.setenv(variable, "elsewhere")
     assert ensure().startswith("Error: No container engine answers.")
+    assert programs.calls == []
+
+
+def test_the_socket_of_a_stopped_or_removed_docker_is_no_engine(closed_socket, programs):
+    assert ensure(True).endswith("Docker is running.")
+    assert "systemctl start docker" in programs.calls
+
+
+@pytest.mark.parametrize("sign", ["listener", "listener by another name", "mount", "no systemd", "no list"])
+def test_an_engine_that_may_be_behind_a_closed_socket_is_not_replaced(
+    closed_socket, programs, tmp_path, monkeypatch, sign
+):
+    alias = tmp_path / "another name"
+    alias.symlink_to(install.SOCKET)
+    {
+        "listener": lambda: install.OPEN_SOCKETS.write_text(f"{SOCKET_ROW} {install.SOCKET}\n"),
+        "listener by another name": lambda: install.OPEN_SOCKETS.write_text(f"{SOCKET_ROW} {alias}\n"),
+        "mount": lambda: monkeypatch.setattr(os.path, "ismount", lambda path: True),
+        "no systemd": install.SYSTEMD.rmdir,
+        "no list": install.OPEN_SOCKETS.unlink,
+    }[sign]()
+    assert ensure(True).startswith("Error: No container engine answers.")
     assert programs.calls == []
 
 
