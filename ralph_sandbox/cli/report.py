@@ -38,7 +38,7 @@ def command(run_id: str | None, repo: Path, form: "Form | None", output: Path | 
       open "$(ralph-sandbox report)"
       ralph-sandbox report 3fa9c1 --output night.html
       git push origin ralph/RUN
-      ralph-sandbox report RUN --format md | gh pr create --head ralph/RUN --title "Port to Vitest" --body-file -
+      ralph-sandbox report RUN --format md | gh pr create --head ralph/RUN --title "Use Vitest" --body-file -
     """
     from ralph_sandbox.core.errors import UsageError
     from ralph_sandbox.store.runs import Store
