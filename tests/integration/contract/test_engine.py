@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from ralph_sandbox.core.errors import InfrastructureError, UsageError
+from ralph_sandbox.engines.docker.attachment import Attachment
 from ralph_sandbox.engines.docker.client import connect
 from ralph_sandbox.engines.docker.engine import DockerEngine
 from ralph_sandbox.engines.protocol import ContainerSpec, Exit, Mount
@@ -85,7 +86,9 @@ def test_a_start_that_is_interrupted_leaves_nothing(spec, run_id, step):
     real = getattr(client.api, step)
 
     def interrupted(*arguments):
-        real(*arguments)
+        made = real(*arguments)
+        if step == "attach_socket":
+            Attachment(made).close()
         raise KeyboardInterrupt
 
     setattr(client.api, step, interrupted)
