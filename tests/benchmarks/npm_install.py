@@ -41,8 +41,10 @@ class Registry:
 def measure(bench):
     packages = bench.size(300, 10)
     with registry(bench, packages) as local:
-        installs = (partial(local.install, route) for route in (local.routes.sandboxed, local.routes.direct))
-        ours, direct = interleave(bench.size(5, 1), *installs)
+        installs = [partial(local.install, route) for route in (local.routes.sandboxed, local.routes.direct)]
+        interleave(1, *installs)  # the first install is the slowest, by either route
+        # Single installs differ by a fifth, which is more than the target allows.
+        ours, direct = interleave(bench.size(21, 1), *installs)
     yield Figure(f"`npm install` of {packages} packages", ours, "Direct", direct, "s", at_most(1.15))
 
 
