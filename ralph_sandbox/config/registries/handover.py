@@ -3,6 +3,7 @@
 from urllib.parse import urlsplit
 
 from ralph_sandbox.config.policy import Key, Policy
+from ralph_sandbox.engines.package_settings import npmrc_line
 from ralph_sandbox.sandbox.environment import DOTFILES
 from ralph_sandbox.sandbox.job import HOME
 
@@ -28,7 +29,7 @@ def registry_files(policy: Policy) -> dict[str, str]:
     """By their path under HOME."""
     files = {}
     if lines := policy.values(Key.NPM_REGISTRY):
-        files[".npmrc"] = "".join(f"{line}\n" for line in lines)
+        files[".npmrc"] = "".join(npmrc_line(*line.split("=", 1)) for line in lines)
     if registry := _npm_registry(policy):
         files[".yarnrc"] = f'registry "{registry}"\n'
     if lines := policy.values(Key.APT_SOURCE):

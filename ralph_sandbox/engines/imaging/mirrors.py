@@ -1,20 +1,23 @@
-"""What a build step borrows from the host to reach packages: mirrors, proxy and certificates."""
+"""What a build step borrows from the host to reach packages: mirrors, proxy and certificates.
+
+A broken settings file does not stop a build, which may not need its tool.
+"""
 
 import os
 import shlex
 import ssl
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import certificates_in
 from ralph_sandbox.engines.imaging.apt import find_mirror, reachability_settings
 from ralph_sandbox.engines.package_settings import (
     PIP_INDEXES,
     Setting,
     npm_settings,
+    npmrc_line,
     pip_settings,
     pip_variable,
 )
@@ -45,7 +48,7 @@ def borrowed_files(extra_ca: str) -> dict[str, bytes]:
     files = {
         "env": "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items()),
         "ca.pem": "".join(certificates(extra_ca)) + _system_bundle(),
-        "npmrc": _npmrc(),
+        "npmrc": "".join(npmrc_line(key, value) for key, value in _npm_registry().items()),
         "apt.conf": reachability_settings(),
         "auth.conf": "",
     }
@@ -60,8 +63,8 @@ def dockerfile_settings(extra_ca: str) -> tuple[dict[str, str], bytes]:
     An argument shows in the image's history, so a mirror that needs a login is left out.
     """
     variables = pip_variables()
-    if len(npmrc := _npmrc().splitlines()) == 1:
-        variables["NPM_CONFIG_REGISTRY"] = npmrc[0].partition("=")[2]
+    if len(npm := _npm_registry()) == 1:
+        variables["NPM_CONFIG_REGISTRY"] = npm["registry"]
     # A token may sit in the query as well as before the host.
     public = {name: value for name, value in variables.items() if not set(value) & set("@?")}
     return public, ("".join(certificates(extra_ca)) + _system_bundle()).encode()
@@ -74,27 +77,24 @@ def _system_bundle() -> str:
 
 
 def pip_variables() -> dict[str, str]:
-    settings = _in_force(pip_settings)
+    settings = _in_force(pip_settings(lenient=True))
     # A folder on the host means nothing in a container.
     found = {key: filter(_is_web, settings.get(key, "").split()) for key in PIP_INDEXES}
     return {pip_variable(key): value for key, urls in found.items() if (value := " ".join(urls))}
 
 
-def _npmrc() -> str:
+def _npm_registry() -> dict[str, str]:
     """The host's registry, and the user's login for that registry alone."""
-    settings = _in_force(npm_settings)
+    settings = _in_force(npm_settings(lenient=True))
     registry = settings.get("registry", "")
     if not _is_web(registry):
-        return ""
+        return {}
     logins = [key for key in settings if key.startswith(f"//{urlsplit(registry).netloc}/")]
-    return "".join(f"{key}={settings[key]}\n" for key in ("registry", *logins))
+    return {key: settings[key] for key in ("registry", *logins)}
 
 
-def _in_force(read: Callable[[], Iterable[Setting]]) -> dict[str, str]:
-    """A file that cannot be read does not stop a build, which may need neither tool."""
-    with suppress(UsageError):
-        return {key: value for key, value, _ in read() if value.strip()}
-    return {}
+def _in_force(settings: Iterable[Setting]) -> dict[str, str]:
+    return {key: value for key, value, _ in settings if value.strip()}
 
 
 def _is_web(url: str) -> bool:

@@ -54,6 +54,11 @@ def test_npm_takes_the_users_and_the_systems_registries_and_no_login(world, monk
     assert "canary" not in str(handed_over(config))
 
 
+def test_a_registry_that_needs_escapes_reaches_the_sandbox_whole(world):
+    (world.home / ".npmrc").write_text(r"registry=https://npm.test/a\;b/")
+    assert handed_over(world.load(policy=("npm",)))[".npmrc"] == 'registry="https://npm.test/a;b/"\n'
+
+
 def test_without_the_preset_the_sandbox_learns_nothing_of_the_users_registry(world):
     (world.home / ".npmrc").write_text(NPMRC)
     assert handed_over(world.load()) == {}

@@ -93,3 +93,51 @@ def test_a_dockerfile_gets_only_mirrors_that_need_no_login(monkeypatch):
         "PIP_INDEX_URL": "https://pip.test/simple",
         "NPM_CONFIG_REGISTRY": "https://npm.test/",
     }
+
+
+def test_a_broken_file_costs_a_build_only_its_own_settings(tmp_path, monkeypatch):
+    (tmp_path / "broken").write_bytes(b"# caf\xe9\n")
+    (tmp_path / "pip.conf").write_text("[global]\nextra-index-url = https://extra.test/")
+    (tmp_path / ".npmrc").write_text("registry=https://npm.test/")
+    monkeypatch.setattr(package_settings, "_pip_files", lambda: [tmp_path / "broken", tmp_path / "pip.conf"])
+    monkeypatch.setenv("PIP_INDEX_URL", "https://pip.test/")
+    monkeypatch.setenv("npm_config_globalconfig", str(tmp_path / "broken"))
+    assert mirrors.dockerfile_settings("")[0] == {
+        "PIP_INDEX_URL": "https://pip.test/",
+        "PIP_EXTRA_INDEX_URL": "https://extra.test/",
+        "NPM_CONFIG_REGISTRY": "https://npm.test/",
+    }
+
+
+@pytest.mark.parametrize("name", ["x" * 300, "~no-such-user/file"], ids=["refused", "no home"])
+def test_a_file_that_cannot_be_looked_at_is_passed_over(monkeypatch, name):
+    """A name that is too long fails as a closed folder does, and does so for root too."""
+    for variable in ("npm_config_userconfig", "PIP_CONFIG_FILE"):
+        monkeypatch.setenv(variable, name)
+    monkeypatch.setenv("npm_config_registry", "https://npm.test/")
+    monkeypatch.setenv("PIP_INDEX_URL", "https://pip.test/")
+    assert mirrors.borrowed_files("")["npmrc"] == b"registry=https://npm.test/\n"
+    assert mirrors.pip_variables()["PIP_INDEX_URL"] == "https://pip.test/"
+
+
+@pytest.mark.parametrize(
+    ("written", "borrowed"),
+    [
+        ('"a#b;c=="', '"a#b;c=="'),
+        ('"a #b"', '"a #b"'),
+        ("'a;b'", '"a;b"'),
+        (r"a\#b\;c", '"a#b;c"'),
+        (r'"one\ntwo"', r'"one\ntwo"'),
+        ("token;comment", "token"),
+    ],
+)
+def test_a_borrowed_login_means_to_npm_what_it_meant_on_the_host(tmp_path, written, borrowed):
+    (tmp_path / ".npmrc").write_text(f"registry=https://npm.test/\n//npm.test/:_authToken={written}\n")
+    lines = mirrors.borrowed_files("")["npmrc"].decode().splitlines()
+    assert lines[1:] == [f"//npm.test/:_authToken={borrowed}"]
+
+
+def test_a_login_in_a_variable_keeps_the_case_of_its_name(monkeypatch):
+    monkeypatch.setenv("NPM_CONFIG_REGISTRY", "https://npm.test/")
+    monkeypatch.setenv("npm_config_//npm.test/:_authToken", "ours")
+    assert mirrors.borrowed_files("")["npmrc"].endswith(b"\n//npm.test/:_authToken=ours\n")
