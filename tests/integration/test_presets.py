@@ -70,7 +70,7 @@ def test_npm_pip_and_apt_fetch_real_packages_under_their_presets(session):
 
 
 def test_a_host_without_npm_or_pip_takes_the_registries_of_the_image(session, monkeypatch):
-    monkeypatch.setattr(npm, "_settings", lambda: ())
+    monkeypatch.setattr(npm, "npm_settings", lambda: ())
     monkeypatch.setattr(pip, "pip_indexes", lambda: ())
     monkeypatch.setattr("ralph_sandbox.config.registries.file_hosts.ask_index", lambda *_: [])
     with session("npm", "pip") as (config, _, _):
