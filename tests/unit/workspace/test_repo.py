@@ -132,6 +132,20 @@ def test_an_unreadable_file_and_an_unfinished_merge_are_warned_of(tmp_path, monk
     assert ("db/data" in unreadable, "unfinished" in unfinished) == (True, True)
 
 
+def test_root_is_told_how_to_hand_back_what_it_adds_to_another_user_s_repository(tmp_path, monkeypatch):
+    repo = Repo(make_repo(tmp_path / "my shop", {"a.txt": "a\n"}))
+    found = survey(repo, Rules())
+    assert list(cautions(repo, Rules(), repo.head(), found, [])) == []
+
+    objects = repo.common_dir / "objects"
+    if os.geteuid() == 0:
+        os.chown(objects, 1234, 5678)
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    (warning,) = cautions(repo, Rules(), repo.head(), found, [])
+    owner = objects.stat()
+    assert warning.endswith(f"sudo chown -R --from=0 {owner.st_uid}:{owner.st_gid} '{repo.common_dir}'")
+
+
 def test_a_file_that_is_on_disk_is_in_the_snapshot_whatever_the_index_says(tmp_path):
     repo = Repo(make_repo(tmp_path, {"a.txt": "a\n", "b.txt": "b\n"}))
     git(tmp_path, "rm", "-q", "--cached", "a.txt", "b.txt")
