@@ -43,6 +43,11 @@ class _Flags(Document):
         return self.where(location)
 
 
+class _Keywords(_Flags):
+    def where(self, location: Location) -> str:
+        return ".".join(step for step in location if isinstance(step, str))
+
+
 class _Variables(_Flags):
     def where(self, location: Location) -> str:
         return PREFIX + "__".join(step for step in location if isinstance(step, str)).upper()
@@ -69,6 +74,11 @@ class Source:
 
 def from_flags(flags: Mapping[str, object]) -> Source:
     return from_document(_Flags("flags", flags), Path.cwd())
+
+
+def check_keywords(keywords: Mapping[str, object]) -> None:
+    """The API's settings count as flags, but a mistake in one is named as its caller wrote it."""
+    _Keywords("keywords", keywords).parse(Settings)
 
 
 def from_variables() -> Source:

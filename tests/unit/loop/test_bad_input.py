@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from ralph_sandbox import api
 from ralph_sandbox.cli.main import COMMANDS, main
 from ralph_sandbox.store.runs import Store
 from tests.support.repos import make_repo, write_files
@@ -63,6 +64,21 @@ def test_a_mistake_is_named_and_nothing_is_started(ralph, arguments, expected):
     code, output = ralph(*arguments)
     assert (code, expected in output, "Traceback" in output) == (2, True, False), output
     assert Store().runs() == []
+
+
+@pytest.mark.parametrize("call", [api.start, api.resume])
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"max_cots": 5}, "max_cots is not a known key"),
+        ({"max_time": "ages"}, "max_time: "),
+        ({"image": {"apt": ["no such"]}}, "image.apt: "),
+    ],
+)
+def test_the_api_names_a_bad_setting_as_a_keyword(call, settings, expected):
+    with pytest.raises(api.UsageError) as refusal:
+        call("Work.", **settings)
+    assert refusal.value.cause.startswith(expected)
 
 
 def test_a_missing_key_is_reported_before_the_missing_engine(ralph, monkeypatch):
