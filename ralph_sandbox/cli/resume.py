@@ -6,6 +6,7 @@ import click
 
 from ralph_sandbox.cli import options
 from ralph_sandbox.cli.terminal import ask, print_json, progress
+from ralph_sandbox.core.events import HANDOVER
 from ralph_sandbox.store.runs import RunDir, Store
 
 
@@ -48,7 +49,7 @@ def command(
         # New settings need a new controller. A typo in them must not end the old one.
         resumed_order(run, state, flags, None if _reads_once(prompt) else prompt)
         progress(f"Run {run.id} gets a new controller once its current iteration is over.")
-        run.request("cancel")
+        run.request("cancel", HANDOVER)
         run.wait()
     return carry_out(recommission(run, flags, progress, ask, prompt, sys.stdin.buffer), as_json, detach)
 

@@ -24,6 +24,8 @@ Ending = Literal[
 
 Stage = Literal["setup", "baseline", "iteration", "clean"]
 Request = Literal["pause", "continue", "cancel", "cancel_now", "steer"]
+# The note of a `cancel` that only makes way for the next controller.
+HANDOVER = "It then goes on with new settings."
 
 
 @dataclass(frozen=True)

@@ -55,9 +55,12 @@ class Notifier:
         self._on_failure = on_failure
         self._sending: list[threading.Thread] = []
         self._told_until = 0.0
+        self._handing_over = False
 
     def show(self, event: ev.Event, state: State) -> None:
-        if isinstance(event, ev.Ended):
+        if isinstance(event, ev.Requested) and event.request in ("cancel", "cancel_now"):
+            self._handing_over = event.note == ev.HANDOVER
+        elif isinstance(event, ev.Ended) and not (self._handing_over and event.outcome == "cancelled"):
             lines = standing(state, summarise(state, False, event.at))
             self._start(state, event.outcome, [line.text for line in lines])
         elif isinstance(event, ev.Waiting) and event.until - max(event.at, self._told_until) >= LONG_WAIT:

@@ -125,6 +125,17 @@ def test_the_user_is_told_of_a_long_wait_and_of_the_end_in_inert_text(ralph, scr
     assert not any("secret-token" in path.read_text() for path in ralph.run.path.rglob("*") if path.is_file())
 
 
+def test_new_settings_for_a_paused_run_send_no_news_of_a_cancel(ralph, script, webhook):
+    script(until_told)
+    ralph("run", "Work.", "--max-iterations", 0, "--notify", webhook.url, "--detach")
+    ralph("pause")
+    ralph.until(ev.Paused)
+
+    assert ralph("resume", "--prompt", "Please wrap up.", "--notify", webhook.url).code == 0
+
+    assert [news["title"].split(":")[0] for news in webhook.received] == ["ralph-sandbox completed"]
+
+
 def test_the_python_api_starts_a_run_follows_it_and_gives_its_summary(ralph, repo, script, monkeypatch):
     script(BUSY, [DONE])
     for name, value in ralph.env.items():
