@@ -72,13 +72,21 @@ class Source:
         return self.document.where(location)
 
 
+class _KeywordValues(dict[str, object]):
+    """Flags that were written as keywords."""
+
+
 def from_flags(flags: Mapping[str, object]) -> Source:
-    return from_document(_Flags("flags", flags), Path.cwd())
+    kind = _Keywords if isinstance(flags, _KeywordValues) else _Flags
+    return from_document(kind("flags", flags), Path.cwd())
 
 
-def check_keywords(keywords: Mapping[str, object]) -> None:
-    """The API's settings count as flags, but a mistake in one is named as its caller wrote it."""
-    _Keywords("keywords", keywords).parse(Settings)
+def read_keywords(keywords: Mapping[str, object]) -> Mapping[str, object]:
+    """The API's settings as flags, but a mistake in one is named as its caller wrote it.
+
+    Pass on the result and not `keywords`, in which this uses up any iterator.
+    """
+    return _KeywordValues(_Keywords("keywords", keywords).parse(Settings).model_dump(exclude_unset=True))
 
 
 def from_variables() -> Source:

@@ -81,6 +81,25 @@ def test_the_api_names_a_bad_setting_as_a_keyword(call, settings, expected):
     assert refusal.value.cause.startswith(expected)
 
 
+def test_the_api_names_a_missing_policy_as_a_keyword(repo):
+    with pytest.raises(api.UsageError, match=r"^policy: there is no policy named"):
+        api.start("Work.", repo=repo, policy="nope")
+
+
+def test_the_api_keeps_settings_that_can_be_read_only_once(ralph, repo, monkeypatch):
+    orders = []
+
+    def stop(order, *_):
+        orders.append(order)
+        raise InterruptedError
+
+    monkeypatch.setattr("ralph_sandbox.launch.commission.commission", stop)
+    with pytest.raises(InterruptedError):
+        api.start("Work.", repo=repo, verify=iter(["make test"]), image={"apt": iter(["jq"])})
+    settings = orders[0].config.settings
+    assert (settings.verify, settings.image.apt) == (("make test",), ("jq",))
+
+
 def test_a_missing_key_is_reported_before_the_missing_engine(ralph, monkeypatch):
     code, output = ralph("run", "Work.")
     assert (code, "No container engine answers" in output) == (1, True), output
