@@ -74,15 +74,14 @@ def start(
     It raises `UsageError` for bad input, with nothing started. It builds the images if they are missing.
     """
     from ralph_sandbox.config.load import load_config
-    from ralph_sandbox.config.sources import read_keywords
+    from ralph_sandbox.config.sources import Keywords
     from ralph_sandbox.launch.background import detach
     from ralph_sandbox.launch.commission import commission
     from ralph_sandbox.launch.orders import build_order
     from ralph_sandbox.workspace.repo import Repo
 
-    flags = read_keywords(settings)
     project = Repo.open(Path(repo))
-    order = build_order(project, load_config(project.root, flags), _text(task), Path.cwd())
+    order = build_order(project, load_config(project.root, Keywords(settings)), _text(task), Path.cwd())
     commissioned = commission(order, _unseen, _unanswered)
     detach(commissioned)
     return Run(commissioned.run)
@@ -90,13 +89,12 @@ def start(
 
 def resume(run_id: str, *, prompt: str | os.PathLike[str] | None = None, **settings: object) -> Run:
     """Like `ralph-sandbox resume --detach`, for a run that has no controller."""
-    from ralph_sandbox.config.sources import read_keywords
+    from ralph_sandbox.config.sources import Keywords
     from ralph_sandbox.launch.background import detach
     from ralph_sandbox.launch.commission import recommission
 
-    flags = read_keywords(settings)
     run = Store().find(run_id, Path.cwd())
-    detach(recommission(run, flags, _unseen, _unanswered, _text(prompt)))
+    detach(recommission(run, Keywords(settings), _unseen, _unanswered, _text(prompt)))
     return Run(run)
 
 

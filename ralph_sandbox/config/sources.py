@@ -43,8 +43,12 @@ class _Flags(Document):
         return self.where(location)
 
 
+class Keywords(dict[str, object]):
+    """The API's settings. They count as flags, but a mistake in one is named as its caller wrote it."""
+
+
 class _Keywords(_Flags):
-    def where(self, location: Location) -> str:
+    def subject(self, location: Location) -> str:
         return ".".join(step for step in location if isinstance(step, str))
 
 
@@ -72,21 +76,9 @@ class Source:
         return self.document.where(location)
 
 
-class _KeywordValues(dict[str, object]):
-    """Flags that were written as keywords."""
-
-
 def from_flags(flags: Mapping[str, object]) -> Source:
-    kind = _Keywords if isinstance(flags, _KeywordValues) else _Flags
+    kind = _Keywords if isinstance(flags, Keywords) else _Flags
     return from_document(kind("flags", flags), Path.cwd())
-
-
-def read_keywords(keywords: Mapping[str, object]) -> Mapping[str, object]:
-    """The API's settings as flags, but a mistake in one is named as its caller wrote it.
-
-    Pass on the result and not `keywords`, in which this uses up any iterator.
-    """
-    return _KeywordValues(_Keywords("keywords", keywords).parse(Settings).model_dump(exclude_unset=True))
 
 
 def from_variables() -> Source:

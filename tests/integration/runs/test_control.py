@@ -151,5 +151,7 @@ def test_the_python_api_starts_a_run_follows_it_and_gives_its_summary(ralph, rep
         "ended",
         "max_iterations",
     )
+    with pytest.raises(api.UsageError, match=r"^max_cots is not"):
+        api.resume(run.id, max_cots=5)
     assert api.resume(run.id, max_iterations=2).wait().outcome == "completed"
     assert api.open_run(repo=repo).summary().to_json() == ralph("status", "--json").json

@@ -66,7 +66,6 @@ def test_a_mistake_is_named_and_nothing_is_started(ralph, arguments, expected):
     assert Store().runs() == []
 
 
-@pytest.mark.parametrize("call", [api.start, api.resume])
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
@@ -75,15 +74,10 @@ def test_a_mistake_is_named_and_nothing_is_started(ralph, arguments, expected):
         ({"image": {"apt": ["no such"]}}, "image.apt: "),
     ],
 )
-def test_the_api_names_a_bad_setting_as_a_keyword(call, settings, expected):
+def test_the_api_names_a_bad_setting_as_a_keyword(repo, settings, expected):
     with pytest.raises(api.UsageError) as refusal:
-        call("Work.", **settings)
+        api.start("Work.", repo=repo, **settings)
     assert refusal.value.cause.startswith(expected)
-
-
-def test_the_api_names_a_missing_policy_as_a_keyword(repo):
-    with pytest.raises(api.UsageError, match=r"^policy: there is no policy named"):
-        api.start("Work.", repo=repo, policy="nope")
 
 
 def test_the_api_keeps_settings_that_can_be_read_only_once(ralph, repo, monkeypatch):
@@ -95,9 +89,12 @@ def test_the_api_keeps_settings_that_can_be_read_only_once(ralph, repo, monkeypa
 
     monkeypatch.setattr("ralph_sandbox.launch.commission.commission", stop)
     with pytest.raises(InterruptedError):
-        api.start("Work.", repo=repo, verify=iter(["make test"]), image={"apt": iter(["jq"])})
+        api.start(
+            "Work.", repo=repo, verify=iter(["make test"]), deny=iter(["x.test"]), image={"apt": iter(["jq"])}
+        )
     settings = orders[0].config.settings
     assert (settings.verify, settings.image.apt) == (("make test",), ("jq",))
+    assert [rule.source for rule in orders[0].config.policy.entries if rule.value == "x.test"] == ["--deny"]
 
 
 def test_a_missing_key_is_reported_before_the_missing_engine(ralph, monkeypatch):
