@@ -124,4 +124,4 @@ def _checked(
     order = Order(repo, config, brief, credential, url, warnings)
     preflight.check(repo, order.rules)
     check_targets(config.settings.notify)
-    return order
+    return replace(order, warnings=(*warnings, *preflight.ownership_warnings(repo)))

@@ -1,7 +1,6 @@
 """What the user should know about a workspace as it is made."""
 
 import os
-import shlex
 from collections.abc import Iterator
 
 from ralph_sandbox.core.units import format_size
@@ -28,13 +27,6 @@ def cautions(repo: Repo, rules: Rules, base: str, found: Survey, included: list[
         yield (
             "The tree belongs to root, so the agent runs as root without capabilities,"
             " and can leave root-owned (even setuid) files in it."
-        )
-    owner = (repo.common_dir / "objects").stat()
-    if os.geteuid() == 0 and owner.st_uid != 0:
-        yield (
-            "This runs as root in another user's repository, and what it adds there can make their commits"
-            f" fail. Afterwards: sudo chown -R --from=0 {owner.st_uid}:{owner.st_gid}"
-            f" {shlex.quote(str(repo.common_dir))}"
         )
     protect = [
         glob for glob in rules.protect if Globs([glob]).lines[0] not in (SETTINGS_FILE, SETTINGS_FILE[1:])

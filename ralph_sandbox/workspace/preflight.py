@@ -1,6 +1,7 @@
 """Refuses, before anything slow happens, what a workspace could not be made from."""
 
 import os
+import shlex
 from pathlib import PurePosixPath
 
 from ralph_sandbox.core.errors import UsageError
@@ -33,6 +34,16 @@ def check(repo: Repo, rules: Rules) -> None:
         )
     if rules.in_place:
         _check_in_place(repo)
+
+
+def ownership_warnings(repo: Repo) -> tuple[str, ...]:
+    """No refusal: a CI job's container is often root, in a checkout that is thrown away."""
+    owner = (repo.common_dir / "objects").stat()
+    if os.geteuid() != 0 or owner.st_uid == 0:
+        return ()
+    mend = f"sudo chown -R --from=0 {owner.st_uid}:{owner.st_gid} {shlex.quote(str(repo.common_dir))}"
+    cause = "This runs as root in another user's repository, and what it adds can make their commits fail."
+    return (f"{cause} Afterwards: {mend}",)
 
 
 def _check_task_list(repo: Repo, rules: Rules, path: str) -> None:

@@ -7,7 +7,9 @@ import tempfile
 
 import pytest
 
+from ralph_sandbox.config.load import load_config
 from ralph_sandbox.core.errors import InfrastructureError
+from ralph_sandbox.launch.orders import build_order
 from ralph_sandbox.workspace.branch import Moves, RefusedError, advance, import_pack
 from ralph_sandbox.workspace.cautions import cautions
 from ralph_sandbox.workspace.repo import Change, Repo
@@ -134,14 +136,16 @@ def test_an_unreadable_file_and_an_unfinished_merge_are_warned_of(tmp_path, monk
 
 def test_root_is_told_how_to_hand_back_what_it_adds_to_another_user_s_repository(tmp_path, monkeypatch):
     repo = Repo(make_repo(tmp_path / "my shop", {"a.txt": "a\n"}))
-    found = survey(repo, Rules())
-    assert list(cautions(repo, Rules(), repo.head(), found, [])) == []
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-api03-dummy")
 
-    objects = repo.common_dir / "objects"
+    def warnings():
+        return build_order(repo, load_config(repo.root, {}), "Work.", repo.root).warnings
+
+    before, objects = warnings(), repo.common_dir / "objects"
     if os.geteuid() == 0:
         os.chown(objects, 1234, 5678)
     monkeypatch.setattr(os, "geteuid", lambda: 0)
-    (warning,) = cautions(repo, Rules(), repo.head(), found, [])
+    (warning,) = set(warnings()) - set(before)
     owner = objects.stat()
     assert warning.endswith(f"sudo chown -R --from=0 {owner.st_uid}:{owner.st_gid} '{repo.common_dir}'")
 
