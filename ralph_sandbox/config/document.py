@@ -44,6 +44,11 @@ _ELSEWHERE = {
 }
 
 
+def keys_in(location: Location) -> list[str]:
+    """Without the positions in lists."""
+    return [step for step in location if isinstance(step, str)]
+
+
 def read_bytes(path: Path, name: str) -> bytes | None:
     """None if nothing is there. A repository may have put anything at `path`: a FIFO, or a device."""
     try:
@@ -81,7 +86,7 @@ class Document:
 
     def subject(self, location: Location) -> str:
         """How a message about the value at `location` begins."""
-        path = ".".join(step for step in location if isinstance(step, str))
+        path = ".".join(keys_in(location))
         return f"{self.where(location)}: {path}" if path else self.where(location)
 
     def parse(self, model: type[Model], values: object = None, at: Location = ()) -> Model:
@@ -154,7 +159,7 @@ def _about_key(model: type[BaseModel], location: Location) -> str:
 
 
 def _model_at(model: type[BaseModel], location: Location) -> type[BaseModel]:
-    names = iter(step for step in location if isinstance(step, str))
+    names = iter(keys_in(location))
     for name in names:
         annotation = model.model_fields[name].annotation
         if getattr(annotation, "__origin__", None) is dict:

@@ -16,7 +16,7 @@ from pydantic_settings import (
 )
 
 from ralph_sandbox.config import locations
-from ralph_sandbox.config.document import Document, Location, closest, read_toml
+from ralph_sandbox.config.document import Document, Location, closest, keys_in, read_toml
 from ralph_sandbox.config.settings import USER_ONLY, Settings
 from ralph_sandbox.core.errors import UsageError
 
@@ -49,12 +49,12 @@ class Keywords(dict[str, object]):
 
 class _Keywords(_Flags):
     def subject(self, location: Location) -> str:
-        return ".".join(step for step in location if isinstance(step, str))
+        return ".".join(keys_in(location))
 
 
 class _Variables(_Flags):
     def where(self, location: Location) -> str:
-        return PREFIX + "__".join(step for step in location if isinstance(step, str)).upper()
+        return PREFIX + "__".join(keys_in(location)).upper()
 
 
 class _ProxyVariables(_Flags):
