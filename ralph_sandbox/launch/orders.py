@@ -121,7 +121,7 @@ def _checked(
     if config.settings.in_place and brief.mode == "build":
         warnings = (_IN_PLACE, *warnings)
     credential, url = access or (find_credential() if agent.brokered else _NO_CREDENTIAL, upstream())
-    order = Order(repo, config, brief, credential, url, warnings)
+    order = Order(repo, config, brief, credential, url, (*warnings, *preflight.ownership_warnings(repo)))
     preflight.check(repo, order.rules)
     check_targets(config.settings.notify)
-    return replace(order, warnings=(*warnings, *preflight.ownership_warnings(repo)))
+    return order
