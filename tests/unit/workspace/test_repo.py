@@ -142,6 +142,7 @@ def test_root_is_told_how_to_hand_back_what_it_adds_to_another_user_s_repository
         return build_order(repo, load_config(repo.root, {}), "Work.", repo.root).warnings
 
     before, objects = warnings(), repo.common_dir / "objects"
+    assert not any("chown" in warning for warning in before)
     if os.geteuid() == 0:
         os.chown(objects, 1234, 5678)
     monkeypatch.setattr(os, "geteuid", lambda: 0)
