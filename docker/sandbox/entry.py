@@ -68,8 +68,9 @@ def shield() -> None:
 
 def run(order: dict[str, Any]) -> int:
     env = {**os.environ, **order["env"]}
-    # Last on the path, so that what one iteration installs cannot replace the next one's agent or shell.
-    env["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), *order["path"]])
+    # What the project installs wins. An agent is looked up on the image's own path, so it cannot be replaced.
+    env["RALPH_IMAGE_PATH"] = os.environ.get("PATH", os.defpath)
+    env["PATH"] = os.pathsep.join([*order["path"], env.get("PATH", os.defpath)])
     # A login shell resets the path in /etc/profile.
     files = {".profile": f"export PATH={shlex.quote(env['PATH'])}\n", **order["files"]}
     furnish(Path(env["HOME"]), files)

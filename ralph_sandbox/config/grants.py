@@ -113,6 +113,8 @@ def _image_grants(repo: Source) -> Iterator[Grant]:
     if image.base:
         yield Grant("image.base", image.base, repo.where("image", "base"))
     yield from (Grant("image.apt", package, repo.where("image", "apt")) for package in image.apt)
+    for tool, version in image.tools.items():
+        yield Grant(f"image.tools.{tool}", version, repo.where("image", "tools", tool))
     if image.dockerfile:
         where = repo.where("image", "dockerfile")
         name = one_line(str(_inside(repo, image.dockerfile, "image", "dockerfile")))

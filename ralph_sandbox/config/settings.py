@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
+from ralph_sandbox.config.own_claude import OwnClaudeSettings
+from ralph_sandbox.config.tools import Tools
 from ralph_sandbox.config.values import (
     COMMA_SEPARATED,
     Command,
@@ -38,6 +40,7 @@ DEFAULT_MAX_COST = 25.0
 # `in_place` is a mount, and the gateway, which holds the key, is built on `base_image`.
 USER_ONLY = (
     "notify", "agents", "prices", "proxy", "no_proxy", "extra_ca", "add_hosts", "in_place", "base_image",
+    "claude",
 )  # fmt: skip
 
 Name = Annotated[str, matching(r"[A-Za-z0-9][\w.-]{0,62}", "a name of letters, digits, dots and dashes")]
@@ -62,6 +65,7 @@ class ImageSettings(Table):
     base: ImageName | None = None
     apt: Annotated[tuple[Package, ...], COMMA_SEPARATED] = ()
     dockerfile: Text | None = None
+    tools: Tools = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
@@ -126,6 +130,7 @@ class Settings(Table):
     services: dict[Name, ServiceSettings] = Field(default_factory=dict)
 
     notify: Texts = Field(default=(), repr=False)
+    claude: OwnClaudeSettings = Field(default_factory=OwnClaudeSettings)
     agents: dict[Name, AgentSettings] = Field(default_factory=dict)
     prices: dict[str, dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]]] = Field(
         default_factory=dict

@@ -36,6 +36,7 @@ def recipe(config: Config) -> Recipe:
         base=config.settings.base_image,
         project_base=image.base,
         apt=image.apt,
+        tools=tuple(sorted(image.tools.items())),
         dockerfile=Path(image.dockerfile) if image.dockerfile else None,
         agent_install=agent(config).install,
         extra_ca=config.extra_ca,

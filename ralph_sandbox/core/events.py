@@ -26,6 +26,8 @@ Stage = Literal["setup", "baseline", "iteration", "clean"]
 Request = Literal["pause", "continue", "cancel", "cancel_now", "steer"]
 # The note of a `cancel` that only makes way for the next controller.
 HANDOVER = "It then goes on with new settings."
+# Ends the warning about files that were edited after the run began. A refresh withdraws that warning.
+REFRESH_HINT = "To take them in: ralph-sandbox resume --refresh"
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,9 @@ class Terms:
     policy: dict[str, Any] = field(default_factory=dict)
     images: dict[str, str] = field(default_factory=dict)  # role: digest
     versions: dict[str, str] = field(default_factory=dict)
+    folder: str = ""  # where the agent and the commands run, from the repo's root
+    scope: tuple[str, ...] = ()  # if set, changes to any other path are put back
+    start: str = ""  # what `--from` named, in words
 
 
 @dataclass(frozen=True)
@@ -102,6 +107,8 @@ class Started(Event):
 class Resumed(Event):
     terms: Terms
     new_prompt: bool = False
+    refreshed: tuple[str, ...] | None = None  # with `--refresh`: the edited files that were taken in
+    user_files: dict[str, str] = field(default_factory=dict)  # path: "mode id" of the user's copy of each
 
 
 @dataclass(frozen=True)
@@ -109,6 +116,9 @@ class Seeded(Event):
     base: str  # the commit that the work starts from: HEAD, or a snapshot of the uncommitted files
     head: str | None
     branch: str
+    # With `--from`, `base` may hold work that the user's branch lacks. This is where that work began.
+    origin_base: str | None = None
+    origin_head: str | None = None
 
 
 @dataclass(frozen=True)
@@ -202,6 +212,14 @@ class CheckStarted(Event):
 
 
 @dataclass(frozen=True)
+class CheckPrinted(Event):
+    """Lines from the command that is running, for display only. A long output is thinned out."""
+
+    text: str
+    skipped: int = 0  # the lines left out just before these
+
+
+@dataclass(frozen=True)
 class Checked(Event):
     """One stage's verdict. `command` and `output` are those of the first command that failed, or the last."""
 
@@ -211,6 +229,9 @@ class Checked(Event):
     output: str = ""
     cause: str = ""  # "exit code 1", "timed out after 30m"
     seconds: float = 0.0
+    first_error: str = ""  # of a failure: the first lines that report an error
+    advice: tuple[str, ...] = ()  # of a failure: its likely causes, each with its cure
+    cached: bool = False  # the set-up command began with a copy of the dependency cache
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,12 @@ def _about_tasks(state: State) -> Iterator[str]:
 
 def _about_iteration(state: State, last: Iteration) -> Iterator[str]:
     end, counts = last.end, state.task_counts
-    if last.restored:
+    if last.restored and state.terms.scope:
+        yield (
+            f"Only {', '.join(state.terms.scope)} may change, protected paths aside, so your changes to "
+            f"these were undone: {', '.join(last.restored)}"
+        )
+    elif last.restored:
         yield f"These paths are protected, so your changes to them were undone: {', '.join(last.restored)}"
     if last.repairs:
         yield "Tasks may not be removed or rewritten, so the list was restored: " + " ".join(last.repairs)
@@ -87,4 +92,5 @@ def _about_checks(state: State) -> Iterator[str]:
 
 
 def _failure(lead: str, check: Checked) -> str:
-    return f"{lead} ({check.cause}):\n\n$ {check.command}\n{check.output}".rstrip()
+    start = "" if check.first_error in check.output else f"{check.first_error}\n"
+    return f"{lead} ({check.cause}):\n\n$ {check.command}\n{start}{check.output}".rstrip()

@@ -52,6 +52,7 @@ class State:
     interview: list[tuple[str, str]] = field(default_factory=list)
     conversation: int = 0  # rises when a kept context has to start afresh
     warnings: list[str] = field(default_factory=list)
+    user_files: dict[str, str] = field(default_factory=dict)  # as in `Resumed`, from every refresh
     end: ev.Ended | None = None
     active_seconds: float = 0.0  # up to `updated_at`; pauses and time without a controller are left out
 
@@ -194,11 +195,11 @@ class State:
             self.streaks, self.reopened = Streaks(), True
         self.more_wanted = self.more_wanted or event.new_prompt or (self.reopened and bool(self.notes))
         self.checks.pop("setup", None)  # what it installed went with the run's volumes
-        if (terms.verify, terms.setup, terms.policy) != (
-            self.terms.verify,
-            self.terms.setup,
-            self.terms.policy,
-        ):
+        if event.refreshed is not None:
+            self.user_files |= event.user_files
+            self.warnings = [text for text in self.warnings if not text.endswith(ev.REFRESH_HINT)]
+        rules = (terms.verify, terms.setup, terms.policy)
+        if event.refreshed is not None or rules != (self.terms.verify, self.terms.setup, self.terms.policy):
             self.checked_commit = None
         if self.last and terms.policy != self.terms.policy:
             self.last.denied.clear()

@@ -14,6 +14,8 @@ class Recipe:
     project_base: str | None = None
     """The project's base image, for the sandbox only."""
     apt: tuple[str, ...] = ()
+    tools: tuple[tuple[str, str], ...] = ()
+    """Each toolchain's name and version."""
     dockerfile: Path | None = None
     """Builds the project's base image; it wins over `project_base`."""
     agent_install: str | None = field(default=None, repr=False)

@@ -55,7 +55,7 @@ class Iteration:
         session = uuid.uuid5(uuid.NAMESPACE_OID, f"{state.run_id}/{state.conversation}")
         return Turn(
             prompt=prompt + feedback,
-            system_note=system_note(brief.promise, brief.tasks_path, keep),
+            system_note=system_note(brief.promise, brief.tasks_path, keep, state.terms.scope),
             placeholder=placeholder,
             credential_kind=self._order.credential.kind,
             model=config.settings.model,

@@ -9,7 +9,9 @@ PROGRESS_NOTES = (
 )  # fmt: skip
 
 
-def system_note(promise: str, tasks_path: str | None = None, keep_context: bool = False) -> str:
+def system_note(
+    promise: str, tasks_path: str | None = None, keep_context: bool = False, scope: tuple[str, ...] = ()
+) -> str:
     """The same in every iteration of a run, so that the prompt cache holds."""
     memory = (
         "The conversation carries on, but processes and files outside /workspace do not."
@@ -23,6 +25,12 @@ def system_note(promise: str, tasks_path: str | None = None, keep_context: bool 
         if tasks_path
         else ""
     )
+    bounds = (
+        f"- Change only paths that match these patterns, from /workspace: {', '.join(scope)}\n"
+        "  Changes elsewhere are undone, except to the task list and the progress notes.\n"
+        if scope
+        else ""
+    )
     return f"""\
 You are running unattended in a loop that gives you the same task again and again.
 {memory}
@@ -32,7 +40,7 @@ You are running unattended in a loop that gives you the same task again and agai
 - The current commit holds all the work so far. Start any new branch from it, whatever the task says.
 - Do not wait for background processes. They end with your final message.
 - The network is restricted. If a host is refused, do not look for a way round: say which host you need.
-{listing}\
+{listing}{bounds}\
 - When all of the task is truly done, end your final message with this on a line of its own:
   <promise>{promise}</promise>
   The claim is checked. Until then leave the tag out, and end with what you did and what is left.

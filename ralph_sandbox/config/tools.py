@@ -1,0 +1,3 @@
+"""The `[image] tools` setting: a version for each toolchain."""
+
+Tools = dict[str, str]
