@@ -1,4 +1,4 @@
-"""No test sees the credentials, settings or stored runs of whoever runs it."""
+"""No test sees the credentials, settings, Claude Code folder or stored runs of whoever runs it."""
 
 import os
 
@@ -11,6 +11,8 @@ for _name in list(os.environ):
         del os.environ[_name]
 os.environ.setdefault("RALPH_BASE_IMAGE", "bootstrap")
 os.environ["TESTCONTAINERS_RYUK_DISABLED"] = "true"
+# For fixtures that outlive one test. Nothing can exist under this path.
+os.environ["CLAUDE_CONFIG_DIR"] = f"{os.devnull}/claude"
 
 
 @pytest.fixture(autouse=True)
@@ -20,3 +22,5 @@ def private_directories(tmp_path_factory, monkeypatch):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(home / kind.lower()))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
     monkeypatch.setenv("RALPH_STATE_DIR", str(home / "store"))
+    (home / "claude").mkdir()
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / "claude"))

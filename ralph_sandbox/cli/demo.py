@@ -48,6 +48,7 @@ def command(as_json: bool) -> int:
         "protect": ("test_*.py",),
         "policy": ("strict",),
         "agent": "claude",
+        "claude": {"load": (), "mcp_servers": ()},
         "notify": (),
         "in_place": False,
     }

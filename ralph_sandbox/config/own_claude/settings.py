@@ -1,0 +1,37 @@
+"""The `[claude]` table of the user's config file."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator
+
+from ralph_sandbox.config.document import closest
+from ralph_sandbox.config.values import COMMA_SEPARATED, Names, Table
+
+KINDS = ("instructions", "skills", "agents", "commands", "plugins")
+
+
+def _word_for_switch(value: object) -> object:
+    return ("all" if value else "none") if isinstance(value, bool) else value
+
+
+def _kinds(words: tuple[str, ...]) -> tuple[str, ...]:
+    known = ("all", "none", *KINDS)
+    for word in words:
+        if word not in known:
+            guess = closest(word.lower(), known)
+            advice = f"did you mean {guess}" if guess else f"choose from {', '.join(known)}"
+            raise ValueError(f"{word!r} is nothing that can be loaded; {advice}")
+    if "none" in words and len(words) > 1:
+        raise ValueError("'none' must stand alone")
+    return tuple(kind for kind in KINDS if kind in words or "all" in words)
+
+
+Kinds = Annotated[tuple[str, ...], COMMA_SEPARATED, BeforeValidator(_word_for_switch), AfterValidator(_kinds)]
+
+
+class OwnClaudeSettings(Table):
+    """None means that the user has not chosen, so a run says what there is to choose from."""
+
+    load: Kinds | None = None
+    mcp_servers: Names | None = None
+    skip: Names = ()  # globs, such as skills/video or plugins/*-lsp
