@@ -24,8 +24,17 @@ def feedback(state: State, limits: Limits) -> str:
     return HEADING + "\n\n".join(parts) + "\n" if parts else ""
 
 
+def for_agent(path: str, folder: str) -> str:
+    """Spell a path from the repo's root so that an agent who works in `folder` cannot mistake it."""
+    return f"/workspace/{path}" if folder else path
+
+
+def _list_path(state: State) -> str:
+    return for_agent(state.terms.tasks_path or "", state.terms.folder)
+
+
 def _about_tasks(state: State) -> Iterator[str]:
-    listing, path = state.listing, state.terms.tasks_path
+    listing, path = state.listing, _list_path(state)
     if listing.error:
         yield f"The task list is broken and cannot be read. Repair it first: {listing.error}"
     elif (task := state.task(listing.next)) and (counts := state.task_counts):
@@ -65,7 +74,7 @@ def _about_iteration(state: State, last: Iteration) -> Iterator[str]:
     if end.claim and counts and counts[0] < counts[1]:
         yield (
             f"Your claim of completion was refused: {counts[1] - counts[0]} task(s) are still open. "
-            f"When a task is finished, update the list in {state.terms.tasks_path}."
+            f"When a task is finished, update the list in {_list_path(state)}."
         )
     elif end.claim and any(not check.ok for check in last.checks.values()):
         yield "Your claim of completion was refused, because the checks failed."

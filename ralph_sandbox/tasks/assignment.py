@@ -1,6 +1,7 @@
 """Turns TASK, --tasks and the files in the repo into what a run is asked to do."""
 
 import os
+import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from ralph_sandbox.tasks import files, front_matter, layouts
 from ralph_sandbox.tasks.lists import parse_list
 from ralph_sandbox.tasks.model import Assignment, TaskList
 from ralph_sandbox.tasks.promise import choose_promise, promise_warning
-from ralph_sandbox.tasks.prompts import PROGRESS_NOTES, build_prompt
+from ralph_sandbox.tasks.prompts import build_prompt, progress_notes
 from ralph_sandbox.tasks.signals import tagged
 
 TITLE_WIDTH = 80
@@ -36,32 +37,38 @@ def load_assignment(
     prompt_file: str | None = None,
     *,
     verified: bool = False,
+    folder: str = "",
 ) -> Assignment:
-    """`prompt_file` is the setting that stands in for a missing TASK. `verified`: the run has checks."""
-    prompt = _given(root, cwd, task, stdin) if task is not None else None
-    listing = _named_list(root, cwd, tasks) if tasks is not None else None
+    """`prompt_file` is the setting that stands in for a missing TASK. `verified`: the run has checks.
+
+    `folder` is the project's, from the repo's root. Layouts are looked for there, and the agent works there.
+    """
+    places = (cwd, root / folder, root)
+    prompt = _given(root, places, task, stdin) if task is not None else None
+    listing = _named_list(root, places, tasks) if tasks is not None else None
     origin = ""
     if prompt_file:
-        prompt_file = files.inside(root, root / prompt_file) or prompt_file
+        prompt_file = files.inside(root, root / folder / prompt_file) or prompt_file
     if prompt and not listing and _is_a_list(prompt):
         prompt, listing = None, prompt
-    elif prompt or prompt_file not in (None, layouts.DEFAULT_PROMPT):
+    elif prompt or prompt_file not in (None, posixpath.join(folder, layouts.DEFAULT_PROMPT)):
         prompt = prompt or _from_repo(root, prompt_file)
         if prompt and prompt.in_repo and not listing:
-            listing = _from_repo(root, layouts.list_for(root, prompt.name))
+            listing = _from_repo(root, layouts.list_for(root, prompt.name, folder))
     elif listing:
-        prompt = _from_repo(root, prompt_file or layouts.prompt_for(root, listing.name))
+        prompt = _from_repo(root, prompt_file or layouts.prompt_for(root, listing.name, folder))
     else:
-        layout = layouts.discover(root)
+        layout = layouts.discover(root, folder)
         prompt, listing = _from_repo(root, prompt_file or layout.prompt), _from_repo(root, layout.tasks)
         origin = layout.origin
-    return _assemble(prompt, listing, origin, promise, verified)
+    return _assemble(prompt, listing, origin, promise, verified, folder)
 
 
-def _given(root: Path, cwd: Path, task: str, stdin: BinaryIO | None) -> _Document:
+def _given(root: Path, places: tuple[Path, ...], task: str, stdin: BinaryIO | None) -> _Document:
+    cwd = places[0]
     if task == "-":
         return _Document("standard input", stdin.read(files.MAX_PROMPT_BYTES + 1) if stdin else b"")
-    path = files.find(task, cwd, root)
+    path = files.find(task, *places)
     if path and (not path.is_dir() or files.looks_like_a_file(task, cwd)):
         return _read(root, path, task)
     if files.looks_like_a_file(task, cwd):
@@ -69,10 +76,10 @@ def _given(root: Path, cwd: Path, task: str, stdin: BinaryIO | None) -> _Documen
     return _Document("the command line", os.fsencode(task))
 
 
-def _named_list(root: Path, cwd: Path, tasks: str) -> _Document:
-    path = files.find(tasks, cwd, root)
+def _named_list(root: Path, places: tuple[Path, ...], tasks: str) -> _Document:
+    path = files.find(tasks, *places)
     if path is None:
-        raise files.missing(tasks, cwd)
+        raise files.missing(tasks, places[0])
     return _read(root, path, tasks)
 
 
@@ -97,7 +104,12 @@ def _is_a_list(document: _Document) -> bool:
 
 
 def _assemble(
-    prompt: _Document | None, listing: _Document | None, origin: str, promise: str | None, verified: bool
+    prompt: _Document | None,
+    listing: _Document | None,
+    origin: str,
+    promise: str | None,
+    verified: bool,
+    folder: str,
 ) -> Assignment:
     if listing and not listing.in_repo:
         raise UsageError(
@@ -112,7 +124,7 @@ def _assemble(
     list_text = decode(listing.data, listing.name) if listing else ""
     if listing and not list_text.strip() and not prompt:
         raise UsageError(f"The task list {path} is empty.", "Add tasks, or run `ralph-sandbox plan`.")
-    text = files.prompt_text(prompt.data, prompt.name) if prompt else build_prompt(path or "")
+    text = files.prompt_text(prompt.data, prompt.name) if prompt else build_prompt(path or "", folder)
     first, second = (
         front_matter.read(prompt.name if prompt else "", text),
         front_matter.read(path or "", list_text),
@@ -132,7 +144,7 @@ def _assemble(
         tasks_path=path,
         tasks=tasks,
         # Rewording a free-form plan is not progress. Ticking a box is.
-        notes=(*PROGRESS_NOTES, f"/{path}") if path and not tasks else PROGRESS_NOTES,
+        notes=(*progress_notes(folder), *((f"/{path}",) if path and not tasks else ())),
         verify=(command,) if command else (),
         max_iterations=second.max_iterations if first.max_iterations is None else first.max_iterations,
         warnings=tuple(_warnings(text, promise, path, tasks, verified or bool(command))),

@@ -1,16 +1,18 @@
 """The assignments of `plan` and `spec`, which write a task list instead of working through one."""
 
+import posixpath
 from collections.abc import Sequence
 from pathlib import Path
 
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.feedback import for_agent
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.tasks import files, layouts
 from ralph_sandbox.tasks.model import Assignment
 from ralph_sandbox.tasks.promise import DEFAULT_PROMISE, choose_promise
 from ralph_sandbox.tasks.prompts import specs_folder
 
-# What each may change, as gitignore patterns.
+# What each may change, as gitignore patterns from the project's folder.
 PLAN_FILES = tuple(f"/{path}" for path in layouts.LIST_PATHS)
 SPEC_FILES = ("/specs/**/*.md", "/prd.json")
 
@@ -27,21 +29,25 @@ Each task must be small enough to finish in one sitting with no memory of the ot
 a command or a test can check."""
 
 
-def plan_assignment(root: Path, goal: str | None = None) -> Assignment:
+def plan_assignment(root: Path, goal: str | None = None, folder: str = "") -> Assignment:
     """Planning ends by the promise, so the list that it writes is not the run's own task list."""
-    found = layouts.with_lists(root)
+    found = layouts.with_lists(root, folder)
     if len(found) > 1:
         names = " and ".join(layout.tasks or "" for layout in found)
         raise UsageError(f"There are several task lists here: {names}.", "Keep only the one to plan in.")
     target = found[0].tasks if found else None
-    own = _own_plan_prompt(root)
+    playbook_plan, own_name = (
+        posixpath.join(folder, name) for name in (layouts.PLAYBOOK_PLAN, _PLAYBOOK_PROMPT)
+    )
+    own = _own_plan_prompt(root, own_name)
     # Beside another tool's list, the Playbook's prompt would start a second one.
-    if own and (target in (None, layouts.PLAYBOOK_PLAN) or f"{target}" in own):
-        target, source = target or layouts.PLAYBOOK_PLAN, _PLAYBOOK_PROMPT
-        prompt = f"{own}\nChange only {target}: every other change is undone. Note missing specs in it.\n"
-    elif goal or target or any((root / "specs").rglob("*.md")):
-        target = target or "prd.json"
-        prompt, source = _plan_prompt(target), "the built-in planning prompt"
+    if own and (target in (None, playbook_plan) or posixpath.relpath(target or "", folder or ".") in own):
+        target, source = target or playbook_plan, own_name
+        prompt = f"{own}\nChange only {for_agent(target, folder)}: every other change is undone."
+        prompt += " Note missing specs in it.\n"
+    elif goal or target or any((root / folder / "specs").rglob("*.md")):
+        target = target or posixpath.join(folder, "prd.json")
+        prompt, source = _plan_prompt(target, folder), "the built-in planning prompt"
     else:
         raise UsageError(
             "There is nothing to plan from: no specs/*.md and no task list.",
@@ -53,19 +59,19 @@ def plan_assignment(root: Path, goal: str | None = None) -> Assignment:
     return Assignment(prompt, promise, f"Plan {target}", f"{source}, writing {target}", drafts=target)
 
 
-def _own_plan_prompt(root: Path) -> str | None:
-    if not (root / _PLAYBOOK_PROMPT).exists():
+def _own_plan_prompt(root: Path, name: str) -> str | None:
+    if not (root / name).exists():
         return None
-    data = files.read(files.unaided(root, _PLAYBOOK_PROMPT), _PLAYBOOK_PROMPT)
-    return files.prompt_text(data, _PLAYBOOK_PROMPT)
+    return files.prompt_text(files.read(files.unaided(root, name), name), name)
 
 
-def _plan_prompt(target: str) -> str:
+def _plan_prompt(path: str, folder: str) -> str:
+    target = for_agent(path, folder)
     form = _STORY_FORMAT if target.endswith(".json") else "One `- [ ] task` line each, the most urgent first."
     return f"""\
 Plan the work, and build nothing. Change only {target}: every other change is undone.
 
-1. Study the specifications in {specs_folder(target)}, and {target} if it exists.
+1. Study the specifications in {specs_folder(path, folder)}, and {target} if it exists.
 2. Compare them with the code. Search before you assume that something is missing.
 3. Write what remains to be done into {target}, in order of priority. Keep finished tasks as they are.
 
@@ -78,7 +84,7 @@ The plan is done when it covers the specifications, and another reading finds no
 """
 
 
-def spec_assignment(idea: str) -> Assignment:
+def spec_assignment(idea: str, folder: str = "") -> Assignment:
     """Its prompt is the bare idea, from which `spec_prompt` makes that of each round."""
     if not idea.strip():
         raise UsageError(
@@ -86,7 +92,12 @@ def spec_assignment(idea: str) -> Assignment:
         )
     title = one_line(f"Specify {idea}", 80)
     return Assignment(
-        idea, DEFAULT_PROMISE, title, "an interview", drafts="prd.json", max_iterations=SPEC_ITERATIONS
+        idea,
+        DEFAULT_PROMISE,
+        title,
+        "an interview",
+        drafts=posixpath.join(folder, "prd.json"),
+        max_iterations=SPEC_ITERATIONS,
     )
 
 
@@ -97,7 +108,7 @@ def spec_prompt(idea: str, interview: Sequence[tuple[str, str]] = ()) -> str:
     )
     return f"""\
 Turn the idea below into specifications, by interviewing the user. Build nothing. Change only specs/*.md and
-prd.json: every other change is undone.
+prd.json, both in your working directory: every other change is undone.
 
 Look at the project first, and ask only what it cannot tell you: who it is for, what is in and out of scope,
 the edge cases, and how to know that it works. Ask one question in each round, with the likely answers as

@@ -1,5 +1,10 @@
-"""Where each Ralph tool keeps its prompt and its task list."""
+"""Where each Ralph tool keeps its prompt and its task list.
 
+`folder` is the project's folder, from the repo's root. Every path that is taken or returned is from the root.
+"""
+
+import posixpath
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
@@ -21,6 +26,10 @@ class Layout:
     @property
     def prompt(self) -> str | None:
         return self.prompts[0] if self.prompts else None
+
+    def within(self, folder: str) -> "Layout":
+        prompts = tuple(posixpath.join(folder, name) for name in self.prompts)
+        return Layout(self.origin, self.tasks and posixpath.join(folder, self.tasks), prompts)
 
     def __str__(self) -> str:
         return " with ".join(name for name in (self.prompt, self.tasks) if name)
@@ -46,43 +55,65 @@ LIST_PATHS = tuple(layout.tasks for layout in _KNOWN if layout.tasks)
 LIST_NAMES = {PurePosixPath(path).name for path in LIST_PATHS}
 
 
-def with_lists(root: Path) -> list[Layout]:
+_LONE_PROMPTS = (DEFAULT_PROMPT, "PROMPT_build.md", ".ralph/PROMPT.md")
+# Where the tools keep the files of the project above.
+_TOOL_FOLDER = re.compile(
+    r"(?:^|/)(?:scripts|ralph|tasks|specs(?:/[^/]+)?|docs/plans|\.(?:ralph|kiro|specify|taskmaster)(?:/.*)?)$"
+)
+
+
+def has_own_task(root: Path, folder: Path) -> bool:
+    """Whether a subfolder has a list or prompt of its own, rather than those of a project above it."""
+    name = files.inside(root, root / folder)
+    if name in (None, ".") or _TOOL_FOLDER.search(name or ""):
+        return False
+    try:
+        return any(_exists(root / folder, prompt) for prompt in _LONE_PROMPTS) or bool(
+            with_lists(root, name or "")
+        )
+    except UsageError:
+        return True  # a broken list, which a run there will explain
+    except OSError:
+        return False
+
+
+def with_lists(root: Path, folder: str = "") -> list[Layout]:
     """The layouts whose task list is in the repo, each with the prompts that it has there."""
     return [
         replace(layout, prompts=tuple(name for name in layout.prompts if _exists(root, name)))
-        for layout in _KNOWN
+        for layout in (known.within(folder) for known in _KNOWN)
         if layout.tasks and _is_list(root, layout.tasks)
     ]
 
 
-def discover(root: Path) -> Layout:
+def discover(root: Path, folder: str = "") -> Layout:
     """The repo's one layout. PROMPT.md goes with a list that has no prompt of its own."""
-    found = with_lists(root)
-    if _exists(root, DEFAULT_PROMPT):
+    found, default = with_lists(root, folder), posixpath.join(folder, DEFAULT_PROMPT)
+    if _exists(root, default):
         # A list left over from earlier work would complete the run before a new prompt was ever sent.
         found = [
-            replace(layout, prompts=(DEFAULT_PROMPT,))
-            if not layout.prompts and (_has_work(root, layout) or _is_named(root, layout))
+            replace(layout, prompts=(default,))
+            if not layout.prompts and (_has_work(root, layout) or _is_named(root, layout, default))
             else layout
             for layout in found
         ]
-    for name in (DEFAULT_PROMPT, "PROMPT_build.md", ".ralph/PROMPT.md"):
+    for name in (posixpath.join(folder, name) for name in _LONE_PROMPTS):
         if _exists(root, name) and all(name != layout.prompt for layout in found):
             found.append(Layout("", None, (name,)))
     if not found:
         raise UsageError(
-            f"No task was given, and {root} has no {DEFAULT_PROMPT} or task list.",
+            f"No task was given, and {root / folder} has no {DEFAULT_PROMPT} or task list.",
             "Give a task as text or as a file, or run `ralph-sandbox init`.",
         )
     return only(found)
 
 
-def obstacle(root: Path) -> str | None:
+def obstacle(root: Path, folder: str = "") -> str | None:
     """Why a run with no TASK would not get as far as working on a list."""
     try:
-        if not with_lists(root):
+        if not with_lists(root, folder):
             return "There is no task list."
-        if name := discover(root).tasks:
+        if name := discover(root, folder).tasks:
             read_list(root, name)
     except UsageError as error:
         return str(error)
@@ -98,17 +129,18 @@ def only(found: list[Layout]) -> Layout:
     return found[0]
 
 
-def prompt_for(root: Path, tasks: str) -> str | None:
-    own = next((layout.prompt for layout in with_lists(root) if layout.tasks == tasks), None)
-    return own or (DEFAULT_PROMPT if _exists(root, DEFAULT_PROMPT) else None)
+def prompt_for(root: Path, tasks: str, folder: str = "") -> str | None:
+    default = posixpath.join(folder, DEFAULT_PROMPT)
+    own = next((layout.prompt for layout in with_lists(root, folder) if layout.tasks == tasks), None)
+    return own or (default if _exists(root, default) else None)
 
 
-def list_for(root: Path, prompt: str) -> str | None:
+def list_for(root: Path, prompt: str, folder: str = "") -> str | None:
     """The list of the prompt's layout. PROMPT.md also brings an unfinished one that it names."""
-    lists = with_lists(root)
+    lists = with_lists(root, folder)
     found = [layout for layout in lists if prompt in layout.prompts]
-    if not found and prompt == DEFAULT_PROMPT:
-        found = [layout for layout in lists if _is_named(root, layout) and _has_work(root, layout)]
+    if not found and prompt == posixpath.join(folder, DEFAULT_PROMPT):
+        found = [layout for layout in lists if _is_named(root, layout, prompt) and _has_work(root, layout)]
     return only(found).tasks if found else None
 
 
@@ -121,9 +153,9 @@ def _has_work(root: Path, layout: Layout) -> bool:
     return tasks is None or bool(tasks.open)
 
 
-def _is_named(root: Path, layout: Layout) -> bool:
-    data = files.read(files.unaided(root, DEFAULT_PROMPT), DEFAULT_PROMPT)
-    return PurePosixPath(layout.tasks or "").name in files.prompt_text(data, DEFAULT_PROMPT)
+def _is_named(root: Path, layout: Layout, prompt: str) -> bool:
+    data = files.read(files.unaided(root, prompt), prompt)
+    return PurePosixPath(layout.tasks or "").name in files.prompt_text(data, prompt)
 
 
 def _exists(root: Path, name: str) -> bool:
@@ -136,4 +168,4 @@ def _is_list(root: Path, name: str) -> bool:
     if not _exists(root, name):
         return False
     # Many projects have a PRD.md that is only prose.
-    return name != "PRD.md" or read_list(root, name) is not None
+    return posixpath.basename(name) != "PRD.md" or read_list(root, name) is not None

@@ -66,6 +66,36 @@ def restore(
     return Repair(text.encode(errors="backslashreplace"), tuple(notes))
 
 
+def carry_over(path: str, before: bytes, users: bytes, runs: bytes) -> tuple[bytes, tuple[str, ...]]:
+    """Put the run's done marks on the user's edited list. Also returns a sentence for each that is lost."""
+    edited = parse_list(path, users)
+    try:
+        given, worked = parse_list(path, before), parse_list(path, runs)
+    except UsageError:
+        return users, (f"The run's copy of {path} is broken, so its done marks are not kept.",)
+    if not edited or not worked:
+        return users, ()
+    was_done = {task.id for task in given.tasks if task.done} if given else set()
+    ticked = {task.id: task for task in worked.tasks if task.done and task.id not in was_done}
+    text = decode(users, path)
+    if _is_json(path, text):
+        document = stories.load(path, text)
+        for key, story in _by_id(document).items():
+            if ticked.pop(key, None):
+                story["passes"] = True
+        text = json.dumps(document.whole, indent=2, ensure_ascii=False) + "\n"
+    else:
+        lines = text.split("\n")
+        for task in edited.tasks:
+            if ticked.pop(task.id, None):
+                index = int(task.detail.split(")")[0].removeprefix("(line ")) - 1
+                lines[index] = lines[index].replace("[ ]", "[x]", 1)
+        text = "\n".join(lines)
+    return text.encode(), tuple(
+        f'"{task.title}" was done, but your list lacks it.' for task in ticked.values()
+    )
+
+
 def _is_json(path: str, text: str) -> bool:
     return path.lower().endswith(".json") or (text.lstrip().startswith("{") and f'"{STORIES}"' in text)
 

@@ -1,12 +1,20 @@
 """The words that the loop itself says to the agent."""
 
-from pathlib import PurePosixPath
+import posixpath
+
+from ralph_sandbox.core.feedback import for_agent
 
 # Gitignore patterns.
 PROGRESS_NOTES = (
     "progress.txt", "progress.md", "PROGRESS.md", "/activity.md", "/.ralph/*.log", "/.ralph/logs/",
     "/.ralph/guardrails.md", "/.ralph/status.json",
 )  # fmt: skip
+
+
+def progress_notes(folder: str = "") -> tuple[str, ...]:
+    """Gitignore patterns, from the repo's root, of the files whose changes are not progress."""
+    own = (f"/{folder}{pattern}" for pattern in PROGRESS_NOTES if folder and pattern.startswith("/"))
+    return (*PROGRESS_NOTES, *own)
 
 
 def system_note(
@@ -50,8 +58,9 @@ You are running unattended in a loop that gives you the same task again and agai
 """
 
 
-def build_prompt(tasks_path: str) -> str:
-    specs, notes = specs_folder(tasks_path), PurePosixPath(tasks_path).with_name("progress.txt")
+def build_prompt(path: str, folder: str = "") -> str:
+    specs, tasks_path = specs_folder(path, folder), for_agent(path, folder)
+    notes = posixpath.join(posixpath.dirname(tasks_path), "progress.txt")
     return f"""\
 Work through the task list in {tasks_path}, one task in each iteration.
 
@@ -69,5 +78,7 @@ The work is done when no required task is open and the checks pass.
 """
 
 
-def specs_folder(tasks_path: str) -> str:
-    return ".ralph/specs/ or specs/" if tasks_path.startswith(".ralph/") else "specs/"
+def specs_folder(tasks_path: str, folder: str = "") -> str:
+    hidden = tasks_path.startswith(posixpath.join(folder, ".ralph/"))
+    names = (".ralph/specs/", "specs/") if hidden else ("specs/",)
+    return " or ".join(for_agent(posixpath.join(folder, name), folder) for name in names)
