@@ -1,0 +1,138 @@
+"""Reads the files of one folder of a repository. They are untrusted, and may have any shape."""
+
+import json
+import os
+import re
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ralph_sandbox.config.document import read_text
+from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.text import one_line
+
+Table = dict[str, Any]
+
+# No part starts with a dash or is `..`, and a shell gives no character a meaning.
+_PLAIN_PATH = re.compile(r"[\w@][\w@.+-]{0,99}(/[\w@][\w@.+-]{0,99}){0,9}", re.ASCII)
+_HEAD_BYTES = 4096
+
+
+class UnreadableError(UsageError):
+    def __init__(self, file: str, cause: object) -> None:
+        super().__init__(f"{file} cannot be read: {one_line(str(cause))}.", "Mend it, and run init again.")
+
+
+@dataclass(frozen=True)
+class Folder:
+    root: Path  # the top of the repository
+    path: Path
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        try:
+            return frozenset(entry.name for entry in os.scandir(self.path))
+        except OSError:
+            return frozenset()
+
+    @cached_property
+    def parents(self) -> tuple["Folder", ...]:
+        """The folders above this one in the repository, nearest first."""
+        return tuple(Folder(self.root, path) for path in self.path.parents if path.is_relative_to(self.root))
+
+    def child(self, name: str) -> "Folder":
+        return Folder(self.root, self.path / name)
+
+    def shown(self, name: str) -> str:
+        """How messages name a file of this folder."""
+        return (self.path / name).relative_to(self.root).as_posix()
+
+    def has(self, *names: str) -> bool:
+        return any(
+            name.partition("/")[0] in self.names and os.path.exists(self.path / name)  # noqa: PTH110 (never raises)
+            for name in names
+        )
+
+    def glob(self, *patterns: str) -> list[str]:
+        found = (path for pattern in patterns for path in sorted(self.path.glob(pattern)) if path.is_file())
+        return list(dict.fromkeys(path.relative_to(self.path).as_posix() for path in found))
+
+    def text(self, name: str) -> str:
+        """Empty if the file is not there."""
+        return (read_text(self.path / name, self.shown(name)) or "") if self.has(name) else ""
+
+    def head(self, name: str) -> bytes:
+        """The start of a file that may be too large to read, such as a lock file."""
+        if not (self.path / name).is_file():
+            return b""
+        try:
+            with (self.path / name).open("rb") as file:
+                return file.read(_HEAD_BYTES)
+        except OSError as error:
+            raise UnreadableError(self.shown(name), error.strerror) from None
+
+    def json(self, name: str) -> Table:
+        return self._parsed(name, json.loads)
+
+    def toml(self, name: str) -> Table:
+        return self._parsed(name, tomllib.loads)
+
+    def yaml(self, name: str) -> Table:
+        """Every scalar is text, so that Python 3.10 does not become 3.1."""
+        import yaml
+
+        return self._parsed(name, lambda text: yaml.load(text, yaml.BaseLoader), yaml.YAMLError)
+
+    def ini(self, name: str) -> Table:
+        import configparser
+
+        def parse(text: str) -> Table:
+            parser = configparser.ConfigParser(interpolation=None, strict=False, allow_no_value=True)
+            parser.read_string(text)
+            return {section: dict(parser[section]) for section in parser.sections()}
+
+        # A continued line under a key with no value raises AttributeError.
+        return self._parsed(name, parse, configparser.Error, AttributeError)
+
+    def _parsed(self, name: str, parse: Callable[[str], object], *errors: type[Exception]) -> Table:
+        text = self.text(name)
+        failures: tuple[type[Exception], ...] = (ValueError, RecursionError, *errors)
+        try:
+            return table(parse(text)) if text.strip() else {}
+        except failures as error:
+            raise UnreadableError(self.shown(name), error) from None
+
+
+def is_plain_path(path: str) -> bool:
+    """Whether `path` can go into a command as it is."""
+    return bool(_PLAIN_PATH.fullmatch(path))
+
+
+def at(value: object, *keys: str) -> object:
+    """What nested tables hold under `keys`, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def table(value: object, *keys: str) -> Table:
+    found = at(value, *keys)
+    return found if isinstance(found, dict) else {}
+
+
+def items(value: object, *keys: str) -> list[Any]:
+    """A list, or one value as a list."""
+    found = at(value, *keys)
+    return found if isinstance(found, list) else [] if found is None else [found]
+
+
+def strings(value: object, *keys: str) -> list[str]:
+    return [item for item in items(value, *keys) if isinstance(item, str)]
+
+
+def string(value: object, *keys: str) -> str:
+    found = at(value, *keys)
+    return found if isinstance(found, str) else ""
