@@ -74,6 +74,7 @@ def start(
     It raises `UsageError` for bad input, with nothing started. It builds the images if they are missing.
     """
     from ralph_sandbox.config.load import load_config
+    from ralph_sandbox.config.locations import project_folder
     from ralph_sandbox.config.sources import Keywords
     from ralph_sandbox.launch.background import detach
     from ralph_sandbox.launch.commission import commission
@@ -81,7 +82,8 @@ def start(
     from ralph_sandbox.workspace.repo import Repo
 
     project = Repo.open(Path(repo))
-    order = build_order(project, load_config(project.root, Keywords(settings)), _text(task), Path.cwd())
+    config = load_config(project_folder(Path(repo)), Keywords(settings))
+    order = build_order(project, config, _text(task), Path.cwd())
     commissioned = commission(order, _unseen, _unanswered)
     detach(commissioned)
     return Run(commissioned.run)

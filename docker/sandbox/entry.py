@@ -33,18 +33,9 @@ _ending = threading.Lock()
 
 
 def main() -> NoReturn:
-    if os.getpid() != 1:
-        sys.exit("The entry script must be process 1 of a container: it ends by killing every other.")
-    shield()
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would land in the workspace
-    line = sys.stdin.buffer.readline()
-    if not line.endswith(b"\n"):
-        os._exit(KILLED)
-    order = json.loads(line)
+    order = await_order()
     threading.Thread(target=follow_lifeline, daemon=True).start()
     threading.Thread(target=watch_limits, args=(order,), daemon=True).start()
-    for port, path in order["relays"]:
-        relay.serve(port, path)
     try:
         code = run(order)
     except services.NotReadyError as error:
@@ -54,6 +45,17 @@ def main() -> NoReturn:
         code = CANNOT_RUN
     cause = limits.reached(order)
     end(order, KILLED if cause else code, cause)
+
+
+def await_order() -> dict[str, Any]:
+    if os.getpid() != 1:
+        sys.exit("The entry script must be process 1 of a container: it ends by killing every other.")
+    shield()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would land in the workspace
+    line = sys.stdin.buffer.readline()
+    if not line.endswith(b"\n"):
+        os._exit(KILLED)
+    return dict(json.loads(line))
 
 
 def shield() -> None:
@@ -67,6 +69,18 @@ def shield() -> None:
 
 
 def run(order: dict[str, Any]) -> int:
+    env = prepare(order)
+    with os.fdopen(os.memfd_create("input"), "w+b") as stdin:
+        stdin.write(order["stdin"].encode(errors="surrogateescape"))
+        stdin.seek(0)
+        job = subprocess.Popen(order["argv"], stdin=stdin, env=env, cwd=order["cwd"], start_new_session=True)
+    return wait_for(job)
+
+
+def prepare(order: dict[str, Any]) -> dict[str, str]:
+    """Starts the relays, fills HOME and starts the services. Returns the job's variables."""
+    for port, path in order["relays"]:
+        relay.serve(port, path)
     env = {**os.environ, **order["env"]}
     # What the project installs wins. An agent is looked up on the image's own path, so it cannot be replaced.
     env["RALPH_IMAGE_PATH"] = os.environ.get("PATH", os.defpath)
@@ -79,10 +93,11 @@ def run(order: dict[str, Any]) -> int:
         with suppress(OSError):  # the cache is the agent's to break
             Path(folder).mkdir(parents=True, exist_ok=True)
     services.start_all(order["services"], env, order["cwd"])
-    with os.fdopen(os.memfd_create("input"), "w+b") as stdin:
-        stdin.write(order["stdin"].encode(errors="surrogateescape"))
-        stdin.seek(0)
-        job = subprocess.Popen(order["argv"], stdin=stdin, env=env, cwd=order["cwd"], start_new_session=True)
+    return env
+
+
+def wait_for(job: subprocess.Popen[bytes]) -> int:
+    """Its exit code, as a shell would give it."""
     while (child := os.wait())[0] != job.pid:  # orphans are reaped here too
         pass
     code = os.waitstatus_to_exitcode(child[1])
@@ -128,15 +143,19 @@ def watch_limits(order: dict[str, Any]) -> NoReturn:
     end(order, KILLED, cause)
 
 
+def kill_all_else() -> None:
+    with suppress(ProcessLookupError):
+        os.kill(-1, signal.SIGKILL)
+    with suppress(ChildProcessError):
+        while True:
+            os.wait()
+
+
 def end(order: dict[str, Any], code: int, cause: str | None) -> NoReturn:
     """Speaks only once it is alone, so that nothing can read the marker or follow it."""
     _ending.acquire()
     try:
-        with suppress(ProcessLookupError):
-            os.kill(-1, signal.SIGKILL)
-        with suppress(ChildProcessError):
-            while True:
-                os.wait()
+        kill_all_else()
         for stream in (1, 2):
             os.set_blocking(stream, True)  # the job shared it
             os.write(stream, f"{order['marker']}{code} {cause or ''}\n".encode())

@@ -84,7 +84,8 @@ def _listener(name: str, as_json: bool) -> "Listener":
     console = Console(sys.stderr if as_json else sys.stdout, f"[{name}] ")
 
     def show(event: ev.Event, state: State) -> None:
-        if not isinstance(event, ev.Activity):  # several agents' chatter is no use: `logs` has each one's
+        # The chatter of several jobs at once is no use. `logs` has each one's.
+        if not isinstance(event, ev.Activity | ev.CheckPrinted):
             console.show(event, state)
 
     return show

@@ -23,11 +23,11 @@ def command(repo: Path, agent: str | None, as_json: bool) -> None:
     """
     from ralph_sandbox.config import wiring
     from ralph_sandbox.config.load import load_config
-    from ralph_sandbox.config.locations import project_root
+    from ralph_sandbox.config.locations import project_folder
     from ralph_sandbox.engines.images import ensure_images
     from ralph_sandbox.engines.install import ensure_engine
 
-    recipe = wiring.recipe(load_config(project_root(repo), given({"agent": agent}), ask, offline=True))
+    recipe = wiring.recipe(load_config(project_folder(repo), given({"agent": agent}), ask, offline=True))
     ensure_engine(progress, ask)
     images = ensure_images(recipe, progress, ask)
     if as_json:

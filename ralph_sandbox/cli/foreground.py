@@ -13,7 +13,6 @@ from ralph_sandbox.core.text import plain
 from ralph_sandbox.launch.background import detach
 from ralph_sandbox.launch.commission import Commission
 from ralph_sandbox.launch.conduct import conduct, stop_signals
-from ralph_sandbox.run.order import RESULTS
 from ralph_sandbox.views.console import Console
 from ralph_sandbox.views.overview import opening
 
@@ -58,7 +57,7 @@ def _deliver(commission: Commission, summary: Summary) -> None:
     mode = commission.order.brief.mode
     if summary.base is None or summary.commit is None:
         return
-    result = export(commission.order.repo, summary.base, summary.commit, RESULTS[mode])
+    result = export(commission.order.repo, summary.base, summary.commit, commission.order.results)
     for path in result.written:
         progress(f"Wrote {Path(summary.repo) / path}")
     for path, reason in result.skipped.items():

@@ -43,7 +43,7 @@ repo_option = click.option(
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     default=".",
     metavar="DIR",
-    help="The repository. [default: .]",
+    help="The repository, or a project's folder in it. [default: .]",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
@@ -62,6 +62,8 @@ check_options = _together(
     _values("--verify", "CMD", "A check that must pass, on a clean checkout too."),
     _value("--setup", "CMD", "Installs dependencies, before iteration 1 and on the clean checkout."),
     _values("--protect", "GLOB", "Paths whose changes are undone."),
+    _values("--scope", "GLOB", "Only these paths may change; other changes are undone."),
+    _switch("--no-cache", "Set up with empty caches, and keep no download for later."),
     _value("--verify-timeout", "TIME", "For each check and the set-up. [default: 30m]"),
 )
 

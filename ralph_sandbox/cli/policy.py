@@ -100,9 +100,9 @@ def check(host: str, repo: Path, as_json: bool, **flags: object) -> None:
 
 def _preview(repo: Path, flags: dict[str, object], offline: bool) -> tuple["Config", list["Grant"]]:
     from ralph_sandbox.config.load import preview_config
-    from ralph_sandbox.config.locations import project_root
+    from ralph_sandbox.config.locations import project_folder
 
-    config, waiting = preview_config(project_root(repo), given(flags), offline)
+    config, waiting = preview_config(project_folder(repo), given(flags), offline)
     for warning in config.warnings:
         progress(f"Warning: {warning}")
     return config, waiting

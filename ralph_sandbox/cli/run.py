@@ -40,6 +40,7 @@ def command(task: str | None, repo: Path, detach: bool, as_json: bool, **flags: 
     gc.disable()  # what imports make is there to stay, and searching it for garbage would slow the start
     from ralph_sandbox.cli.foreground import carry_out
     from ralph_sandbox.config.load import load_config
+    from ralph_sandbox.config.locations import project_folder
     from ralph_sandbox.launch.commission import commission
     from ralph_sandbox.launch.orders import build_order
     from ralph_sandbox.workspace.repo import Repo
@@ -47,6 +48,6 @@ def command(task: str | None, repo: Path, detach: bool, as_json: bool, **flags: 
     gc.freeze()
     gc.enable()
     project = Repo.open(repo)
-    config = load_config(project.root, options.given(flags), ask)
+    config = load_config(project_folder(repo), options.given(flags), ask)
     order = build_order(project, config, task, Path.cwd(), sys.stdin.buffer if sys.stdin else None)
     return carry_out(commission(order, progress, ask), as_json, detach)

@@ -35,14 +35,14 @@ def command(repo: Path, as_json: bool, **flags: object) -> None:
     from ralph_sandbox.config import wiring
     from ralph_sandbox.config.credentials import Credential
     from ralph_sandbox.config.load import load_config
-    from ralph_sandbox.config.locations import project_root
+    from ralph_sandbox.config.locations import project_folder
     from ralph_sandbox.engines.docker.engine import DockerEngine
     from ralph_sandbox.engines.images import ensure_images
     from ralph_sandbox.engines.install import ensure_engine
     from ralph_sandbox.selftest.promises import judge
     from ralph_sandbox.selftest.trial import gather
 
-    config = load_config(project_root(repo), given(flags), ask, offline=True)
+    config = load_config(project_folder(repo), given(flags), ask, offline=True)
     ensure_engine(progress, ask)
     engine = DockerEngine()
     images = ensure_images(wiring.recipe(config), progress, ask)

@@ -27,9 +27,9 @@ def command(repo: Path, yes: bool, revoke: bool) -> None:
     """
     from ralph_sandbox.config import trust
     from ralph_sandbox.config.gather import all_grants
-    from ralph_sandbox.config.locations import project_root
+    from ralph_sandbox.config.locations import project_folder
 
-    root = project_root(repo)
+    root = project_folder(repo)
     if revoke:
         trust.record(root, ())
         click.echo("This repository is now trusted with nothing.")

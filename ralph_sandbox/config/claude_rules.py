@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from ralph_sandbox.config.policy import Entry, Key
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.gateway.rules import Rule
+from ralph_sandbox.sandbox.job import WORKSPACE
+from ralph_sandbox.workspace.rules import MANIFESTS, glob_from
 
 FILES = (".claude/settings.json", ".claude/settings.local.json")
 
@@ -28,6 +31,13 @@ class ClaudeRules:
     def add(self, key: Key, value: str, where: str) -> None:
         self.entries.append(Entry(key, value, where))
 
+    def hide(self, glob: str, where: str) -> None:
+        self.entries.append(Entry(Key.HIDDEN, glob, where, imported=True))
+        # A manifest stays in the workspace, where only Claude Code's own rule can keep it unread.
+        if any(fnmatch(name, glob.rstrip("/").rpartition("/")[2]) for name in MANIFESTS):
+            anchored = glob.lstrip("/") if "/" in glob.rstrip("/") else f"**/{glob}"
+            self.add(Key.CLAUDE_DENY, f"Read(/{WORKSPACE}/{anchored})", where)
+
     def add_host(self, key: Key, domain: str, where: str) -> bool:
         # In Claude Code's rules, `*.` stands for subdomains of any depth.
         try:
@@ -38,12 +48,14 @@ class ClaudeRules:
         return True
 
 
-def read_claude_rules(root: Path) -> ClaudeRules:
-    found = ClaudeRules()
-    for name in FILES:
-        text = read_text(root / name, name)
-        if text and text.strip():
-            _translate(_File(name, text, _parse(name, text)), root, found)
+def read_claude_rules(folder: Path) -> ClaudeRules:
+    """Those at the top of the repository, and those of the project's `folder` in it."""
+    found, root = ClaudeRules(), locations.enclosing_root(folder)
+    for home in dict.fromkeys((root, folder)):
+        for name in ((home / file).relative_to(root).as_posix() for file in FILES):
+            text = read_text(root / name, name)
+            if text and text.strip():
+                _translate(_File(name, text, _parse(name, text)), home, found)
     return found
 
 
@@ -97,7 +109,7 @@ def _translate(file: _File, root: Path, found: ClaudeRules) -> None:
         if (fetch := _FETCH.fullmatch(rule)) and found.add_host(Key.DENY, fetch[1], where):
             continue
         if (read := _READ.fullmatch(rule)) and (glob := _workspace_glob(read[1], root)):
-            found.add(Key.HIDDEN, glob, where)
+            found.hide(glob_from(locations.from_root(root), glob), where)
         elif rule:
             found.add(Key.CLAUDE_DENY, rule, where)
     for key, name in ((Key.ALLOW, "allowedDomains"), (Key.DENY, "deniedDomains")):

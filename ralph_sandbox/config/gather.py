@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ralph_sandbox.config import sources
 from ralph_sandbox.config.claude_rules import read_claude_rules
@@ -22,18 +23,21 @@ class Gathered:
     typed: frozenset[str]  # the settings given for this run alone: by a flag, a variable or a batch file
     grants: tuple[Grant, ...]
     warnings: tuple[str, ...]
+    given: tuple[dict[str, Any], ...]  # the sources of `typed`, strongest first
 
 
-def gather(root: Path, flags: Mapping[str, object], job: tuple[Source, ...] = ()) -> Gathered:
-    """`job` is what a batch file says, strongest first."""
+def gather(folder: Path, flags: Mapping[str, object], job: tuple[Source, ...] = ()) -> Gathered:
+    """`folder` is the project's. `job` is what a batch file says, strongest first."""
     warnings = sources.check_variables()
     typed = [sources.from_flags(flags), *job, sources.from_variables()]
-    repo, user, proxy = sources.from_repo(root), sources.from_user(), sources.from_host_proxy()
-    claude = read_claude_rules(root)
+    repo, user, proxy = sources.from_repo(folder), sources.from_user(), sources.from_host_proxy()
+    outer = sources.from_outer_folders(folder)
+    claude = read_claude_rules(folder)
     names = frozenset(name for source in typed for name in source.settings.model_fields_set)
 
     of_user = entries_of(user)
-    of_repo = [*claude.entries, *entries_of(repo)]
+    of_outer = [entry for source in outer for entry in entries_of(source) if entry.key in RESTRICTIONS]
+    of_repo = [*claude.entries, *of_outer, *entries_of(repo)]
     if "policy" in names:
         of_repo = [entry for entry in of_repo if not entry.by_policy or entry.key in RESTRICTIONS]
     of_typed = [entries_of(source) for source in reversed(typed)]
@@ -46,14 +50,16 @@ def gather(root: Path, flags: Mapping[str, object], job: tuple[Source, ...] = ()
         *entry_grants(of_repo, of_user, [entry for entries in of_typed for entry in entries]),
         *setting_grants(repo, user.settings, names),
     )
-    settings = sources.merge([*typed, repo, user, proxy])
-    return Gathered(settings, policy, names, grants, (*warnings, *claude.warnings))
+    protected = Settings(protect=tuple(glob for source in outer for glob in source.settings.protect))
+    settings = sources.merge([*typed, repo, sources.from_settings(protected), user, proxy])
+    given = tuple(map(sources.to_stored, typed))
+    return Gathered(settings, policy, names, grants, (*warnings, *claude.warnings), given)
 
 
-def all_grants(root: Path, claude_settings: bool = True) -> list[Grant]:
+def all_grants(folder: Path, claude_settings: bool = True) -> list[Grant]:
     """What the repository asks for beyond the user's own file, with no flag or variable."""
-    repo, user = sources.from_repo(root), sources.from_user()
-    entries = [*(read_claude_rules(root).entries if claude_settings else ()), *entries_of(repo)]
+    repo, user = sources.from_repo(folder), sources.from_user()
+    entries = [*(read_claude_rules(folder).entries if claude_settings else ()), *entries_of(repo)]
     return [*entry_grants(entries, entries_of(user)), *setting_grants(repo, user.settings)]
 
 
@@ -62,9 +68,8 @@ def entries_of(source: Source) -> list[Entry]:
 
 
 def _policies(source: Source) -> Iterator[Entry]:
-    repo = source.folder if source.from_repo else None
     for reference in source.settings.policy if source.gives("policy") else ():
-        yield from load_policy(reference, source.folder, source.where("policy"), repo)
+        yield from load_policy(reference, source.folder, source.where("policy"), source.repo_root)
 
 
 def _hosts(source: Source) -> Iterator[Entry]:

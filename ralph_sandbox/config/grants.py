@@ -23,7 +23,7 @@ LIMITS = (
 # are judged as policy entries. Any other setting, a new one included, needs trust.
 _HARMLESS = (
     "completion_promise", "verify", "setup", "protect", "deny", "model", "effort", "keep_context", "services",
-    "allow", "policy",
+    "allow", "policy", "scope", "env", "no_cache",
 )  # fmt: skip
 # A prompt or task list enters the sandbox even if git ignores it, so `prompt = ".env"` is an included file.
 # A `token.txt` would pass for a prompt, but not for a list.
@@ -131,9 +131,10 @@ def _image_grants(repo: Source) -> Iterator[Grant]:
 
 
 def _inside(repo: Source, path: str, *location: str) -> Path:
-    if not Path(path).is_relative_to(repo.folder):
+    assert repo.repo_root
+    if not Path(path).is_relative_to(repo.repo_root):
         raise UsageError(
             f"{repo.document.subject(location)} leads outside the repository.",
             "A repository's settings can name only its own files.",
         )
-    return Path(path).relative_to(repo.folder)
+    return Path(path).relative_to(repo.repo_root)

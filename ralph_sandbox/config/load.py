@@ -1,7 +1,7 @@
 """A run's configuration: loaded once, frozen, and kept without its secrets."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -22,8 +22,7 @@ from ralph_sandbox.core.events import Limits
 from ralph_sandbox.core.text import certificates_in
 from ralph_sandbox.engines.system import Ask
 
-# These can hold a password or a token, so they are never stored.
-_SECRET = {"notify", "proxy"}
+_SECRET = set(sources.SECRET)
 _PUBLIC = "The policy lets the agent reach any public host, so it can send this repository's code anywhere."
 
 
@@ -34,6 +33,8 @@ class Config:
     machine: Machine
     typed: frozenset[str] = frozenset()  # the settings given by a flag, a variable or a batch file
     warnings: tuple[str, ...] = ()
+    folder: str = ""  # the project's, from the repository's root
+    given: tuple[dict[str, Any], ...] = ()  # the sources of `typed`, strongest first, for `refreshed`
 
     @cached_property
     def policy(self) -> Policy:
@@ -75,6 +76,8 @@ class Config:
             "settings": settings,
             "policy": [{**asdict(entry), "key": str(entry.key)} for entry in self.chosen.entries],
             "typed": sorted(self.typed),
+            "folder": self.folder,
+            "given": self.given,
             "withheld": sorted(name for name in _SECRET if getattr(self.settings, name)),
         }
 
@@ -90,26 +93,42 @@ class Config:
             for name in data["withheld"]
             if not getattr(settings, name) and name not in (flags or {})
         )
-        return cls(settings, policy, read_machine(), frozenset(data["typed"]), lost).amend(flags or {})
+        typed = frozenset(data["typed"])
+        # The first release stored only the merged settings, and which of them were typed.
+        merged = {"folder": str(Path.cwd()), "values": {name: kept[name] for name in typed & kept.keys()}}
+        given = tuple(data.get("given", [merged]))
+        return cls(settings, policy, read_machine(), typed, lost, data.get("folder", ""), given).amend(
+            flags or {}
+        )
+
+    def refreshed(self, root: Path, flags: Mapping[str, object], ask: Ask) -> "Config":
+        """With every file read again, after trust. The flags that the run was given still beat them."""
+        earlier = tuple(map(sources.from_stored, self.given))
+        fresh = load_config(root / self.folder, flags, ask, job=earlier)
+        self._refuse_late_hiding(fresh.chosen.entries)
+        fixed = {"in_place": self.settings.in_place, "from_": self.settings.from_}
+        return replace(fresh, settings=fresh.settings.model_copy(update=fixed))
 
     def amend(self, flags: Mapping[str, object]) -> "Config":
         """With the flags of a `resume`, as one more source that is stronger than the rest."""
         source = sources.from_flags(flags)
         entries = entries_of(source)
-        late = [
-            entry for entry in entries if entry.key is Key.HIDDEN and entry.value not in self.policy.hidden
-        ]
-        if late:
-            raise UsageError(
-                f"{late[0].source}: {late[0].value} cannot be hidden from a run that has begun.",
-                "Start a new run.",
-            )
+        self._refuse_late_hiding(entries)
         return replace(
             self,
             settings=sources.merge([source, sources.from_settings(self.settings)]),
             chosen=self.chosen.overlaid(entries),
             typed=self.typed | source.settings.model_fields_set,
+            given=(sources.to_stored(source), *self.given) if flags else self.given,
         ).settled()
+
+    def _refuse_late_hiding(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            if entry.key is Key.HIDDEN and entry.value not in self.policy.hidden:
+                raise UsageError(
+                    f"{entry.source}: {entry.value} cannot be hidden from a run that has begun.",
+                    "Start a new run. With --from RUN it begins at this one's work.",
+                )
 
     def settled(self, offline: bool = False) -> "Config":
         """Checked against the machine's policy, with its registries' hosts and its warnings."""
@@ -144,21 +163,26 @@ class Config:
 
 
 def load_config(
-    root: Path,
+    folder: Path,
     flags: Mapping[str, object],
     ask: Ask | None = None,
     *,
     job: tuple[Source, ...] = (),
     offline: bool = False,
 ) -> Config:
-    """`flags` are those that were typed. With `offline`, no request is made to learn a registry's hosts."""
-    root = root.resolve()
+    """The settings of the project in `folder`: see `locations.project_folder`.
+
+    `flags` are those that were typed. With `offline`, no request is made to learn a registry's hosts.
+    """
+    folder = folder.resolve()
     machine = read_machine()
-    found = gather(root, flags, job)
+    found = gather(folder, flags, job)
     # Before the question: nobody should be asked to trust what cannot run.
     machine.refuse_forbidden(found.settings, found.policy)
-    trust.require(root, found.grants, ask)
-    return Config(found.settings, found.policy, machine, found.typed, found.warnings).settled(offline)
+    trust.require(folder, found.grants, ask)
+    place = locations.from_root(folder)
+    config = Config(found.settings, found.policy, machine, found.typed, found.warnings, place, found.given)
+    return config.settled(offline)
 
 
 def preview_config(root: Path, flags: Mapping[str, object], offline: bool) -> tuple[Config, list[Grant]]:

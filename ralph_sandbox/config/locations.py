@@ -6,6 +6,7 @@ from pathlib import Path
 import platformdirs
 
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.tasks.layouts import has_own_task
 from ralph_sandbox.workspace.repo import Repo
 
 REPO_FILE = "ralph.toml"
@@ -19,6 +20,39 @@ def project_root(path: Path) -> Path:
         return Repo.open(path).root.resolve()
     except UsageError:
         return path.resolve()
+
+
+def project_folder(path: Path) -> Path:
+    """Where a run that is started in `path` works.
+
+    That is the nearest folder with a ralph.toml or a task of its own, or else the top of the repository.
+    """
+    root = project_root(path)
+    for folder in up_to_root(path.resolve(), root)[:-1]:
+        if os.path.lexists(folder / REPO_FILE) or has_own_task(root, folder):
+            return folder
+    return root
+
+
+def enclosing_root(folder: Path) -> Path:
+    """Like `project_root`, for a folder that is already resolved. It starts no git."""
+    return next((top for top in (folder, *folder.parents) if os.path.lexists(top / ".git")), folder)
+
+
+def up_to_root(folder: Path, root: Path) -> list[Path]:
+    """`folder` and each folder above it, with `root` last."""
+    return [*(step for step in (folder, *folder.parents) if root in step.parents), root]
+
+
+def settings_folder(folder: Path) -> Path:
+    """The folder whose ralph.toml a project in `folder` uses: the nearest that has one, or else the top."""
+    steps = up_to_root(folder, enclosing_root(folder))
+    return next((step for step in steps if os.path.lexists(step / REPO_FILE)), steps[-1])
+
+
+def from_root(folder: Path) -> str:
+    """The folder's path in its repository, with forward slashes. The top's is empty."""
+    return "/".join(folder.relative_to(enclosing_root(folder)).parts)
 
 
 def user_dir() -> Path:

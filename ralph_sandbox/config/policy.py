@@ -12,6 +12,7 @@ from ralph_sandbox.core.units import format_size
 from ralph_sandbox.engines.protocol import Mount, Resources
 from ralph_sandbox.gateway.names import Target
 from ralph_sandbox.gateway.rules import Rules
+from ralph_sandbox.workspace.rules import MANIFESTS
 
 _HOSTS_IN_HEADLINE = 4
 
@@ -59,6 +60,7 @@ class Entry:
     file_hash: str = ""  # of the repository's policy file that holds it
     by_policy: bool = False  # and not by `allow`, `deny` or Claude Code's settings
     learnt: bool = False  # from a package manager's configuration
+    imported: bool = False  # a hidden path that came from a Read denial in Claude Code's settings
 
     @property
     def shown(self) -> str:
@@ -89,6 +91,16 @@ class Policy:
     def hidden(self) -> tuple[str, ...]:
         return self.values(Key.HIDDEN)
 
+    def withheld(self, include: Sequence[str] = ()) -> tuple[str, ...]:
+        """`hidden`, with the exceptions to imported rules: a project's manifests, and what `include` names.
+
+        Claude Code's Read denials often only keep a long lock file out of the model's context.
+        """
+        hidden = [entry for entry in self.entries if entry.key is Key.HIDDEN]
+        imported = [entry.value for entry in hidden if entry.imported]
+        spared = [f"!{glob}" for glob in (*MANIFESTS, *include) if imported and not glob.startswith("!")]
+        return (*imported, *spared, *dict.fromkeys(entry.value for entry in hidden if not entry.imported))
+
     @property
     def claude_deny(self) -> tuple[str, ...]:
         return self.values(Key.CLAUDE_DENY)
@@ -96,6 +108,11 @@ class Policy:
     @property
     def server_tools(self) -> tuple[str, ...]:
         return self.values(Key.SERVER_TOOLS)
+
+    @property
+    def reach(self) -> list[list[str]]:
+        """The network rules alone, in a form that can be compared."""
+        return [sorted(self.values(key)) for key in (Key.ALLOW, Key.DENY, Key.PRIVATE, Key.PUBLIC)]
 
     @property
     def public(self) -> bool:

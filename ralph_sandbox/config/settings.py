@@ -1,11 +1,12 @@
 """Every setting, with its type and default. Durations are seconds, sizes bytes, costs US dollars."""
 
 import ipaddress
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from ralph_sandbox.config.credentials import CREDENTIAL_VARIABLES
 from ralph_sandbox.config.own_claude import OwnClaudeSettings
 from ralph_sandbox.config.tools import Tools
 from ralph_sandbox.config.values import (
@@ -31,6 +32,7 @@ from ralph_sandbox.config.values import (
 )
 from ralph_sandbox.core.units import parse_size
 from ralph_sandbox.gateway.names import parse_host
+from ralph_sandbox.sandbox.environment import PROXY_VARIABLES
 
 GIB = 1 << 30
 DEFAULT_MAX_ITERATIONS = 10
@@ -40,7 +42,7 @@ DEFAULT_MAX_COST = 25.0
 # `in_place` is a mount, and the gateway, which holds the key, is built on `base_image`.
 USER_ONLY = (
     "notify", "agents", "prices", "proxy", "no_proxy", "extra_ca", "add_hosts", "in_place", "base_image",
-    "claude",
+    "claude", "max_cache_size", "from_",
 )  # fmt: skip
 
 Name = Annotated[str, matching(r"[A-Za-z0-9][\w.-]{0,62}", "a name of letters, digits, dots and dashes")]
@@ -59,6 +61,32 @@ def _proxy_url(text: str) -> str:
         pass
     # The value is not repeated: it may hold a password.
     raise ValueError("it must be an http or https URL, like http://proxy.example.com:3128")
+
+
+def _plain_variable(name: str) -> str:
+    if name in (*CREDENTIAL_VARIABLES, "ANTHROPIC_BASE_URL"):
+        raise ValueError("the model's key and address stay outside the sandbox; export it in your own shell")
+    if name in PROXY_VARIABLES:
+        raise ValueError(
+            "a sandbox's proxy is always the gateway; the setting `proxy` gives that one its own"
+        )
+    if name in ("HOME", "PATH"):
+        raise ValueError(
+            f"the sandbox sets it; change it in the command itself, as in `{name}=... make test`"
+        )
+    return name
+
+
+def _variable_value(value: object) -> object:
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("it holds a NUL character")
+    # A float is left to be refused, since TOML has already turned 3.10 into 3.1.
+    return str(value).lower() if isinstance(value, int) else value
+
+
+_PlainVariables = dict[
+    Annotated[VariableName, AfterValidator(_plain_variable)], Annotated[str, BeforeValidator(_variable_value)]
+]
 
 
 class ImageSettings(Table):
@@ -96,7 +124,11 @@ class Settings(Table):
     verify: Commands = ()
     setup: Command | None = None
     protect: Restrictions = ()
+    scope: Restrictions = ()
     include: Texts = ()
+    env: _PlainVariables = Field(default_factory=dict)
+    from_: Text | None = None  # written `from`, which Python keeps for itself
+    no_cache: bool = False
 
     policy: Names = ("strict",)
     allow: Hosts = ()
@@ -124,6 +156,7 @@ class Settings(Table):
     allow_overage: bool = False
     max_workspace_size: Size = 20 * GIB
     min_free_space: Annotated[int, amount(parse_size, zero=True)] = GIB
+    max_cache_size: Size = 10 * GIB
 
     base_image: ImageName | None = None
     image: ImageSettings = Field(default_factory=ImageSettings)
@@ -139,3 +172,10 @@ class Settings(Table):
     no_proxy: Names = ()
     extra_ca: Text | None = None
     add_hosts: dict[Annotated[str, AfterValidator(parse_host)], Address] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _rename_from(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        return {"from_" if name == "from" else name: value for name, value in values.items()}

@@ -1,8 +1,9 @@
 """Where settings come from, strongest first: flags, RALPH_* variables, ralph.toml, the user's file."""
 
 import os
+import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +20,13 @@ from ralph_sandbox.config import locations
 from ralph_sandbox.config.document import Document, Location, closest, keys_in, read_toml
 from ralph_sandbox.config.settings import USER_ONLY, Settings
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.workspace.rules import glob_from
 
 PREFIX = "RALPH_"
 # Every other setting is taken whole from the strongest source that gives it.
 ADDED_UP = ("allow", "deny", "protect")
+# These can hold a password or a token, so they are never stored.
+SECRET = ("notify", "proxy")
 # Not settings, and no typos either: the run store, and names that scripts around a loop tend to use.
 _OTHER_VARIABLES = ("state_dir", "task", "repo", "args", "debug")
 
@@ -37,7 +41,7 @@ class _FromSources(Settings, BaseSettings):
 
 class _Flags(Document):
     def where(self, location: Location) -> str:
-        return "--" + str(location[0]).replace("_", "-")
+        return "--" + str(location[0]).rstrip("_").replace("_", "-")
 
     def subject(self, location: Location) -> str:
         return self.where(location)
@@ -54,7 +58,7 @@ class _Keywords(_Flags):
 
 class _Variables(_Flags):
     def where(self, location: Location) -> str:
-        return PREFIX + "__".join(keys_in(location)).upper()
+        return PREFIX + "__".join(keys_in(location)).upper().rstrip("_")
 
 
 class _ProxyVariables(_Flags):
@@ -67,7 +71,7 @@ class Source:
     document: Document
     settings: Settings  # what this source gives, over the defaults
     folder: Path  # where its relative paths start
-    from_repo: bool = False
+    repo_root: Path | None = None  # set if it is a repository's own file
 
     def gives(self, name: str) -> bool:
         return name in self.settings.model_fields_set
@@ -83,18 +87,62 @@ def from_flags(flags: Mapping[str, object]) -> Source:
 
 def from_variables() -> Source:
     values = EnvSettingsSource(_FromSources)()
+    # pydantic-settings would put these names in lower case. A bare RALPH_ENV is some other tool's.
+    values.pop("env", None)
+    lead = f"{PREFIX}ENV__"
+    if env := {name.removeprefix(lead): text for name, text in os.environ.items() if name.startswith(lead)}:
+        values["env"] = env
+    if start := os.environ.get(f"{PREFIX}FROM"):
+        values["from"] = start
     return from_document(_Variables("variables", values), Path.cwd())
 
 
-def from_repo(root: Path) -> Source:
-    document = read_toml(root / locations.REPO_FILE, locations.REPO_FILE) or Document(locations.REPO_FILE, {})
-    for name in USER_ONLY:
-        if name in document.values:
+def from_repo(folder: Path) -> Source:
+    """The ralph.toml of the project in `folder`: its own, or else the nearest above it."""
+    home = locations.settings_folder(folder)
+    source = _from_repo_file(home)
+    return source if home == folder else _inherited(source, os.path.relpath(home, folder))
+
+
+def from_outer_folders(folder: Path) -> list[Source]:
+    """Every ralph.toml above the project's own. Only what these forbid applies to it."""
+    steps = locations.up_to_root(locations.settings_folder(folder), locations.enclosing_root(folder))
+    return [_from_repo_file(step) for step in steps[1:]]
+
+
+def _from_repo_file(folder: Path) -> Source:
+    place = locations.from_root(folder)
+    name = f"{place}/{locations.REPO_FILE}".removeprefix("/")
+    document = read_toml(folder / locations.REPO_FILE, name) or Document(name, {})
+    for key in (setting.rstrip("_") for setting in USER_ONLY):
+        if key in document.values or f"{key}_" in document.values:
             raise UsageError(
-                f"{document.subject([name])} is not a repository's to set.",
-                f"Move it to your own settings, in {locations.user_file()}.",
+                f"{document.subject([key])} is not a repository's to set.",
+                "Give it with --from."
+                if key == "from"
+                else f"Move it to your own settings, in {locations.user_file()}.",
             )
-    return from_document(document, root, from_repo=True)
+    source = from_document(document, folder, locations.enclosing_root(folder))
+    globs = {
+        setting: tuple(glob_from(place, glob) for glob in getattr(source.settings, setting))
+        for setting in ("protect", "scope", "include")
+        if source.gives(setting)
+    }
+    return replace(source, settings=source.settings.model_copy(update=globs))
+
+
+def _inherited(source: Source, way_up: str) -> Source:
+    """For a subfolder that has only a task of its own. The commands still run beside the file they are in."""
+
+    def moved(command: str) -> str:
+        return f"cd {shlex.quote(way_up)}; {command}"
+
+    values = source.settings.model_dump(exclude_unset=True, exclude={"prompt", "tasks"})
+    for table in (values, *values.get("services", {}).values()):
+        table.update({key: moved(table[key]) for key in ("setup", "command", "ready") if table.get(key)})
+    if "verify" in values:
+        values["verify"] = [moved(command) for command in values["verify"]]
+    return replace(source, settings=Settings.model_validate(values))
 
 
 def from_user() -> Source:
@@ -114,6 +162,16 @@ def from_host_proxy() -> Source:
 
 def from_settings(settings: Settings) -> Source:
     return Source(Document("the run's settings", {}), settings, Path.cwd())
+
+
+def to_stored(source: Source) -> dict[str, Any]:
+    """What a flag, a variable or a batch file gave, as JSON. `from_stored` reads it back from any folder."""
+    values = source.settings.model_dump(mode="json", exclude_unset=True, exclude=set(SECRET))
+    return {"folder": str(source.folder), "values": values}
+
+
+def from_stored(stored: Mapping[str, Any]) -> Source:
+    return from_document(_Flags("flags", stored["values"]), Path(stored["folder"]))
 
 
 def merge(sources: Sequence[Source]) -> Settings:
@@ -142,19 +200,22 @@ def merge(sources: Sequence[Source]) -> Settings:
 def check_variables() -> list[str]:
     """Refuses a mistyped RALPH_* variable. Other Ralph tools share the prefix, so the rest only warn."""
     warnings = []
+    known = [name.rstrip("_") for name in Settings.model_fields if name != "env"]
     for variable in sorted(os.environ):
         if not variable.startswith(PREFIX):
             continue
         name = variable.removeprefix(PREFIX).lower().partition("__")[0]
-        if name in Settings.model_fields or name in _OTHER_VARIABLES or name.startswith("task_"):
+        if name in known or name in _OTHER_VARIABLES or name.startswith("task_"):
             continue
-        if guess := closest(name, [*Settings.model_fields, "state_dir"], cutoff=0.75):
+        if variable.startswith(f"{PREFIX}ENV__"):
+            continue
+        if guess := closest(name, [*known, "state_dir"], cutoff=0.75):
             raise UsageError(f"{variable} is not a setting.", f"Did you mean {PREFIX}{guess.upper()}?")
         warnings.append(f"{variable} is not a setting of ralph-sandbox, and is ignored.")
     return warnings
 
 
-def from_document(document: Document, folder: Path, from_repo: bool = False) -> Source:
+def from_document(document: Document, folder: Path, repo_root: Path | None = None) -> Source:
     settings = document.parse(Settings)
     anchored: dict[str, object] = {}
     if settings.extra_ca:
@@ -163,6 +224,6 @@ def from_document(document: Document, folder: Path, from_repo: bool = False) -> 
         dockerfile = str(locations.resolve(folder, settings.image.dockerfile))
         anchored["image"] = settings.image.model_copy(update={"dockerfile": dockerfile})
     for name in ("prompt", "tasks"):
-        if from_repo and (path := getattr(settings, name)):
+        if repo_root and (path := getattr(settings, name)):
             anchored[name] = str(locations.resolve(folder, path))
-    return Source(document, settings.model_copy(update=anchored), folder, from_repo)
+    return Source(document, settings.model_copy(update=anchored), folder, repo_root)

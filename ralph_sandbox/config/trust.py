@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ralph_sandbox.config.grants import Grant
+from ralph_sandbox.config.locations import settings_folder
 from ralph_sandbox.config.state_files import read_state, write_state
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.engines.system import Ask
@@ -56,7 +57,8 @@ def describe(grants: Iterable[Grant]) -> str:
 
 
 def _file(root: Path) -> Path:
-    name = hashlib.sha256(os.fsencode(root.resolve())).hexdigest()
+    """Each ralph.toml of a monorepo has a record of its own."""
+    name = hashlib.sha256(os.fsencode(settings_folder(root.resolve()))).hexdigest()
     return Store().root / "trust" / f"{name}.json"
 
 

@@ -63,7 +63,8 @@ def blueprint(config: Config, run_id: str, image: str, user: str = SANDBOX_USER)
         resources=policy.resources,
         runtime=policy.runtime,
         mounts=policy.mounts,
-        env={**registry_variables(policy), **passed},
+        env={**registry_variables(policy), **config.settings.env, **passed},
+        folder=config.folder,
         files=registry_files(policy),
         services=tuple(
             Service(name, own.command, own.ready, own.port, own.env, own.timeout)

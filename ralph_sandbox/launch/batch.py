@@ -11,6 +11,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, fields, replace
 
 from ralph_sandbox.config.batch import Batch
+from ralph_sandbox.config.locations import project_folder
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import Limits
 from ralph_sandbox.core.summary import Summary
@@ -52,7 +53,9 @@ def prepare(batch: Batch, ask: Ask) -> list[Job]:
     for job in batch.jobs:
         try:
             repo = Repo.open(job.repo)
-            order = build_order(repo, job.config(repo.root, {}, ask), job.task, batch.path.parent)
+            order = build_order(
+                repo, job.config(project_folder(job.repo), {}, ask), job.task, batch.path.parent
+            )
         except UsageError as error:
             raise UsageError(f"Job {job.name}: {error.cause}", error.next_step) from error
         jobs.append(Job(job.name, order))

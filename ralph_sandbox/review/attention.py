@@ -49,7 +49,7 @@ def attention(repo: Repo, state: State) -> list[Finding]:
     if state.seed and state.commit != state.seed.base:
         commands = (*state.terms.verify, *filter(None, [state.terms.setup]))
         try:
-            found += _from_changes(repo, state.seed.base, state.commit, commands)
+            found += _from_changes(repo, state.seed.base, state.commit, commands, state.terms.folder)
         except RalphError as error:
             found.append(Finding("unread", "All changes", f"they cannot be read: {error.cause}"))
     groups = grouped(dict.fromkeys(found))
@@ -79,7 +79,8 @@ def _from_journal(state: State) -> Iterator[Finding]:
             yield Finding("restored", state.terms.tasks_path or "The task list", repair)
     for path, numbers in restored.items():
         when = f"iteration {numbers[0]}" + (f" and {len(numbers) - 1} more" if numbers[1:] else "")
-        why = "protected" if state.terms.mode == "build" else f"not for `{state.terms.mode}` to change"
+        barred = "out of scope or protected" if state.terms.scope else "protected"
+        why = barred if state.terms.mode == "build" else f"not for `{state.terms.mode}` to change"
         yield Finding("restored", path, f"{why}; the agent changed it in {when}")
     for title, reason in open_parked(state).items():
         yield Finding("parked", title, reason)
@@ -93,9 +94,11 @@ def _from_journal(state: State) -> Iterator[Finding]:
 
 
 @lru_cache(maxsize=1)  # a live view asks again and again, and a commit never changes
-def _from_changes(repo: Repo, base: str, commit: str, commands: tuple[str, ...]) -> tuple[Finding, ...]:
+def _from_changes(
+    repo: Repo, base: str, commit: str, commands: tuple[str, ...], folder: str
+) -> tuple[Finding, ...]:
     files = changed_files(repo, base, commit, first=lambda file: is_manifest(file) or is_test(file))
-    reached = reach(repo, commit, commands)
+    reached = reach(repo, commit, commands, folder)
     each = (finding for file in files for finding in _from_file(file, reached))
     return (*each, *weakened_tests(files), *buried_secrets(repo, base, commit, files))
 

@@ -55,9 +55,15 @@ class Reach:
         )
 
 
-def reach(repo: Repo, commit: str, commands: Sequence[str]) -> Reach:
+def reach(repo: Repo, commit: str, commands: Sequence[str], folder: str = "") -> Reach:
+    """`folder` is where the commands start. They may go to the top first, so both places are read."""
+
     def read(path: str) -> str:
-        return as_text(repo.read(commit, path, FILE_LIMIT) or b"")
+        found = (
+            repo.read(commit, place, FILE_LIMIT)
+            for place in ([f"{folder}/{path}"] if folder else []) + [path]
+        )
+        return as_text(next(filter(None, found), b""))
 
     scripts = manifests.scripts(read("package.json")) if commands else {}
     words: set[str] = set()

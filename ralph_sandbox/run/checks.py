@@ -6,47 +6,60 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from ralph_sandbox.core import events as ev
-from ralph_sandbox.core.text import plain, tail
 from ralph_sandbox.core.units import format_duration
 from ralph_sandbox.engines.protocol import Mount
+from ralph_sandbox.run.advice import advise
+from ralph_sandbox.run.check_output import CheckOutput
+from ralph_sandbox.run.order import Order
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.rig import Rig
 from ralph_sandbox.run.supervise import Halt, supervise
 from ralph_sandbox.sandbox.job import Job
-from ralph_sandbox.sandbox.sandbox import Line
-
-# Test runners put their summary last. This much of it goes into the journal and the next prompt.
-KEPT_OUTPUT = 6000
 
 
 class Checks:
-    def __init__(self, rig: Rig, recorder: Recorder, run_halt: Callable[[], Halt | None]) -> None:
+    def __init__(
+        self,
+        rig: Rig,
+        order: Order,
+        recorder: Recorder,
+        run_halt: Callable[[], Halt | None],
+        whole_output: bool = False,
+    ) -> None:
         self._rig = rig
+        self._order = order
         self._recorder = recorder
         self._run_halt = run_halt
+        self._whole_output = whole_output
 
     def run(self, stage: ev.Stage) -> ev.Checked | None:
         """The verdict, not yet recorded. None if the whole run was stopped before there was one."""
-        terms = self._recorder.state.terms
+        terms, dependencies = self._recorder.state.terms, self._rig.dependencies
         setup = (terms.setup,) if terms.setup and stage in ("setup", "clean") else ()
         began, verdict = time.monotonic(), None
         with self._rig.clean_checkout() if stage == "clean" else nullcontext() as clean:
+            cached = bool(setup) and dependencies.copy_into(self._rig.cache_volume(clean), self._run_halt)
             for command in setup if stage == "setup" else (*setup, *terms.verify):
                 verdict = self._run_one(stage, command, clean)
                 if verdict is None or not verdict.ok:
                     break
-        return verdict and replace(verdict, seconds=round(time.monotonic() - began, 2))
+        seconds = round(time.monotonic() - began, 2)
+        if stage == "setup" and verdict and verdict.ok and not cached:
+            dependencies.fill_from(self._rig.cache_volume(None), self._run_halt)
+        return verdict and replace(verdict, seconds=seconds, cached=cached)
 
     def _run_one(self, stage: ev.Stage, command: str, clean: Sequence[Mount] | None) -> ev.Checked | None:
+        state = self._recorder.state
         self._recorder.record(ev.CheckStarted(stage, command))
-        timeout, output = self._recorder.state.terms.limits.verify_timeout, ""
+        timeout, output = (
+            state.terms.limits.verify_timeout,
+            CheckOutput(self._recorder.record, self._whole_output),
+        )
         began = time.monotonic()
-
-        def keep(line: Line) -> None:
-            nonlocal output
-            output = tail(f"{output}{line.text[-KEPT_OUTPUT:]}\n", KEPT_OUTPUT)
+        denials = {(host.host, host.port): host.denied for host in state.denied}
 
         def should_halt() -> Halt | None:
+            output.flush()
             if timeout and time.monotonic() - began >= timeout:
                 return Halt("timed_out", f"timed out after {format_duration(timeout)}")
             return self._run_halt()
@@ -56,9 +69,15 @@ class Checks:
             sandbox.begin(Job(("/bin/bash", "-c", f"exec 2>&1\n{command}"), env={"CI": "1"}))
             if clean is None:
                 self._rig.warm()
-            end = supervise(sandbox, keep, should_halt)
-        if isinstance(end, Halt):
-            stopped = end.ending == "stopped"
-            return None if stopped else ev.Checked(stage, False, command, plain(output), end.cause)
-        cause = end.cause or (f"exit code {end.code}" if end.code else "")
-        return ev.Checked(stage, end.code == 0, command, plain(output), cause)
+            end = supervise(sandbox, lambda line: output.add(line.text), should_halt)
+        output.flush()
+        if isinstance(end, Halt) and end.ending == "stopped":
+            return None
+        if not isinstance(end, Halt) and end.code == 0:
+            return ev.Checked(stage, True, command, output.end)
+        cause = end.cause if isinstance(end, Halt) else end.cause or f"exit code {end.code}"
+        failure = ev.Checked(stage, False, command, output.end, cause, first_error=output.first_error)
+        denied = [host for host in state.denied if host.denied > denials.get((host.host, host.port), 0)]
+        return replace(
+            failure, advice=tuple(advise(self._order, state.commit, failure, output.clues, denied))
+        )

@@ -13,7 +13,7 @@ from ralph_sandbox.store import codec
 from ralph_sandbox.store.runs import RunDir
 
 # These come by the thousand, and tell an operator nothing that the journal does not.
-_NOT_LOGGED = (ev.Activity, ev.Listed)
+_NOT_LOGGED = (ev.Activity, ev.CheckPrinted, ev.Listed)
 _LEVELS = {ev.Faulted: "error", ev.Warned: "warning"}
 # Loading structlog would take a core from the run's first containers, so the first lines wait this long.
 FIRST_WRITE_SECONDS = 1.0

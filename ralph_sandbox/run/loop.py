@@ -53,8 +53,10 @@ class Loop:
             self._perform(step)
 
     def _seed(self) -> None:
-        seed = self._rig.workspace.seed()
-        self._record(ev.Seeded(seed.base, seed.head, seed.branch))
+        start = self._order.start
+        seed = self._rig.workspace.seed(start.commit if start else None)
+        origin = (start.origin_base, start.origin_head) if start else (None, None)
+        self._record(ev.Seeded(seed.base, seed.head, seed.branch, *origin))
         for warning in seed.warnings:
             self._recorder.warn(one_line(warning, 1000))
 
@@ -104,7 +106,7 @@ class Loop:
     def _check(self, stage: ev.Stage) -> None:
         # Completion is judged before limits, so the checks of a claim may outlast the run's time.
         halt = self._halt if says_done(self._state) else self._halt_on_time
-        verdict = Checks(self._rig, self._recorder, halt).run(stage)
+        verdict = Checks(self._rig, self._order, self._recorder, halt).run(stage)
         if stage == "setup":
             self._checkpoints.save("setup", "Run the set-up command")
         elif stage != "clean":

@@ -1,7 +1,8 @@
 """All that a run is given. It is frozen outside the sandbox, so nothing the agent writes can change it."""
 
 import platform
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any, Literal
@@ -15,7 +16,7 @@ from ralph_sandbox.core.text import one_line
 from ralph_sandbox.tasks.drafts import PLAN_FILES, SPEC_FILES
 from ralph_sandbox.tasks.model import Assignment
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.rules import Rules
+from ralph_sandbox.workspace.rules import Rules, glob_from
 
 Mode = Literal["build", "plan", "spec"]
 
@@ -50,6 +51,16 @@ class Brief:
 
 
 @dataclass(frozen=True)
+class Start:
+    """The commit that `--from` names."""
+
+    commit: str
+    name: str  # for the user
+    origin_base: str | None = None  # as in `Seeded`
+    origin_head: str | None = None
+
+
+@dataclass(frozen=True)
 class Order:
     repo: Repo
     config: Config
@@ -57,6 +68,8 @@ class Order:
     credential: Credential
     upstream: str
     warnings: tuple[str, ...] = ()
+    start: Start | None = None
+    inputs: Mapping[str, str] = field(default_factory=dict)  # each file that the run was made from: its hash
 
     @cached_property
     def agent(self) -> Agent:
@@ -79,14 +92,21 @@ class Order:
         return given if "verify" in self.config.typed else self.brief.verify or given
 
     @property
+    def results(self) -> tuple[str, ...]:
+        """Globs of the files that `plan` or `spec` is to write."""
+        return tuple(glob_from(self.config.folder, glob) for glob in RESULTS[self.brief.mode])
+
+    @property
     def rules(self) -> Rules:
         settings, brief = self.config.settings, self.brief
         return Rules(
-            hidden=self.config.policy.hidden,
+            hidden=self.config.policy.withheld(settings.include),
             include=settings.include,
             always=tuple(path for path in (brief.tasks_path, brief.drafts) if path),
             protect=settings.protect,
-            only=RESULTS[brief.mode],
+            only=self.results,
+            scope=settings.scope if brief.mode == "build" else (),
+            notes=brief.notes,
             in_place=settings.in_place and brief.mode == "build",
         )
 
@@ -110,6 +130,9 @@ class Order:
             metered=self.agent.brokered,
             policy_headline=self.config.policy.headline,
             policy=self.config.policy.describe(),
+            folder=self.config.folder,
+            scope=self.rules.scope,
+            start=self.start.name if self.start else "",
             images=images,
             versions={
                 **versions,
@@ -120,4 +143,9 @@ class Order:
 
     def dump(self) -> dict[str, Any]:
         """What a later `resume` needs. It holds no secret."""
-        return {"brief": asdict(self.brief), "config": self.config.dump()}
+        return {
+            "brief": asdict(self.brief),
+            "config": self.config.dump(),
+            "start": self.start and asdict(self.start),
+            "inputs": dict(self.inputs),
+        }

@@ -8,11 +8,13 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Self
 
 from ralph_sandbox.config import wiring
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.engines.protocol import SANDBOX_USER, Engine, Mount
+from ralph_sandbox.run.dependencies import DependencyCache
 from ralph_sandbox.run.meter import Meter
 from ralph_sandbox.run.order import Order
 from ralph_sandbox.run.recorder import Recorder
@@ -20,6 +22,7 @@ from ralph_sandbox.run.watchdog import Watchdog
 from ralph_sandbox.sandbox.gateway import SOCKETS, Gateway
 from ralph_sandbox.sandbox.job import SESSION_DIR
 from ralph_sandbox.sandbox.sandbox import Ended, Sandbox
+from ralph_sandbox.sandbox.terminal import Terminal
 from ralph_sandbox.store.runs import RunDir
 from ralph_sandbox.workspace.workspace import VOLUMES, Workspace
 
@@ -31,6 +34,7 @@ class Rig:
         self._engine = engine
         self._run = run
         self._order = order
+        self._recorder = recorder
         self._state = state = recorder.state
         self._workers = ThreadPoolExecutor(thread_name_prefix="rig")
         self._spare: Future[Sandbox] | None = None
@@ -71,6 +75,7 @@ class Rig:
         volumes = self.workspace.prepare({SOCKETS: SANDBOX_USER, "cache": user, **session})
         self._blueprint = wiring.blueprint(self._order.config, run_id, self._image, user)
         self._cache = volumes["cache"]
+        self.dependencies = DependencyCache(engine, self._order, self._blueprint, self._recorder)
         self._mounts = self.workspace.mounts
         if session:
             self._mounts += (Mount(volumes["session"], SESSION_DIR, writable=True),)
@@ -92,7 +97,7 @@ class Rig:
         """
         assert self._starting
         self._starting.result()
-        sandbox = self._take_spare() if clean is None else self._new_sandbox(clean, self._clean_cache())
+        sandbox = self._take_spare() if clean is None else self._new_sandbox(clean, self.cache_volume(clean))
         ended = False
         try:
             self.meter.begin_turn()
@@ -109,10 +114,29 @@ class Rig:
 
     @contextmanager
     def clean_checkout(self) -> Iterator[Sequence[Mount]]:
-        """The mounts for `turn`: the checkpoint alone, beside caches that begin empty."""
+        """The mounts for `turn`: the checkpoint alone, beside caches that no agent has touched."""
         self._engine.remove_volume(self._run.id, "clean-cache")
         with self.workspace.clean_checkout() as mounts:
             yield mounts
+
+    def cache_volume(self, clean: Sequence[Mount] | None) -> str:
+        """The volume with the package caches of the run, or those of a clean checkout."""
+        if clean is None:
+            return self._cache
+        return self._engine.ensure_volume(self._run.id, "clean-cache", self.workspace.user)
+
+    @contextmanager
+    def terminal(self, image: str) -> Iterator[Terminal]:
+        """Like `turn` with no placeholder, for a job that is connected to the user."""
+        assert self._starting
+        self._starting.result()
+        terminal = Terminal(self._engine, replace(self._blueprint, image=image), self._mounts, self._cache)
+        try:
+            self._gateway.open(None)
+            yield terminal
+            self._gateway.close()
+        finally:
+            terminal.remove()
 
     def require_gateway(self) -> None:
         if not self._gateway.alive:
@@ -132,9 +156,6 @@ class Rig:
 
     def _new_sandbox(self, mounts: Sequence[Mount], cache: str) -> Sandbox:
         return Sandbox(self._engine, self._blueprint, "sandbox", mounts, cache)
-
-    def _clean_cache(self) -> str:
-        return self._engine.ensure_volume(self._run.id, "clean-cache", self.workspace.user)
 
     def _start_gateway(self) -> None:
         order, state, now = self._order, self._state, time.time()

@@ -12,7 +12,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import format_size
@@ -73,6 +73,7 @@ class Blueprint:
     files: Mapping[str, str] = field(default_factory=dict, repr=False)  # path under HOME: text
     services: tuple[Service, ...] = ()
     output: OutputLimits = OutputLimits()
+    folder: str = ""  # where jobs and services start, from the top of the workspace
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,69 @@ class Ended:
 
     code: int
     cause: str | None = None
+
+
+def container_spec(
+    engine: Engine,
+    blueprint: Blueprint,
+    role: str,
+    command: tuple[str, ...],
+    mounts: Iterable[Mount],
+    cache: str | None,
+) -> ContainerSpec:
+    own_mounts = (
+        Mount(None, HOME, writable=True),
+        Mount(cache, CACHE_DIR, writable=True),
+        Mount(socket_volume(engine, blueprint.run_id), SOCKET_DIR),
+    )
+    return ContainerSpec(
+        run_id=blueprint.run_id,
+        role=role,
+        image=blueprint.image,
+        command=command,
+        mounts=(*own_mounts, *mounts, *blueprint.mounts),
+        user=blueprint.user,
+        resources=blueprint.resources,
+        runtime=blueprint.runtime,
+        own_init=True,
+    )
+
+
+def job_order(plan: Blueprint, job: Job, cache: str | None) -> dict[str, Any]:
+    """The job as the entry script takes it."""
+    service_env = {name: value for service in plan.services for name, value in service.env.items()}
+    cwd = f"{WORKSPACE}/{plan.folder}".rstrip("/")
+    return {
+        "argv": job.argv,
+        "stdin": job.stdin,
+        "cwd": cwd,
+        "env": {
+            **environment.default_variables(plan.user),
+            **plan.env,
+            **service_env,
+            **environment.PROXY_VARIABLES,
+            **job.env,
+        },
+        "path": environment.INSTALL_PATH,
+        "folders": (*environment.FOLDERS, cwd),  # an agent may have removed the project's folder
+        "files": {**environment.DOTFILES, **plan.files, **job.files},
+        "relays": [(PROXY_PORT, PROXY_SOCKET_PATH), (MODEL_PORT, MODEL_SOCKET_PATH)],
+        "services": [{**vars(service), "env": dict(service.env)} for service in plan.services],
+        "scratch": ("/tmp", HOME) if cache else ("/tmp", HOME, CACHE_DIR),
+        "causes": _causes(plan),
+    }
+
+
+def _causes(blueprint: Blueprint) -> dict[str, str]:
+    limits = blueprint.resources
+    return {
+        "memory": f"out of memory (the limit is {format_size(limits.memory)})",
+        "processes": f"process limit reached ({limits.processes} processes and threads)",
+        **{
+            folder: f"full {folder} (it holds {format_size(limits.tmp)})"
+            for folder in ("/tmp", HOME, CACHE_DIR)
+        },
+    }
 
 
 class Sandbox:
@@ -110,25 +174,8 @@ class Sandbox:
         self._lines_seen = 0
         self._announced: dict[Stream, Ended] = {}
         self._ended: Ended | None = None
-        self._scratch = ("/tmp", HOME) if cache else ("/tmp", HOME, CACHE_DIR)
-        own_mounts = (
-            Mount(None, HOME, writable=True),
-            Mount(cache, CACHE_DIR, writable=True),
-            Mount(socket_volume(engine, blueprint.run_id), SOCKET_DIR),
-        )
-        self._container = engine.start(
-            ContainerSpec(
-                run_id=blueprint.run_id,
-                role=role,
-                image=blueprint.image,
-                command=ENTRY,
-                mounts=(*own_mounts, *mounts, *blueprint.mounts),
-                user=blueprint.user,
-                resources=blueprint.resources,
-                runtime=blueprint.runtime,
-                own_init=True,
-            )
-        )
+        self._cache = cache
+        self._container = engine.start(container_spec(engine, blueprint, role, ENTRY, mounts, cache))
 
     def __enter__(self) -> Self:
         return self
@@ -137,28 +184,7 @@ class Sandbox:
         self.remove()
 
     def begin(self, job: Job) -> None:
-        plan = self._blueprint
-        service_env = {name: value for service in plan.services for name, value in service.env.items()}
-        order = {
-            "argv": job.argv,
-            "stdin": job.stdin,
-            "cwd": WORKSPACE,
-            "env": {
-                **environment.default_variables(plan.user),
-                **plan.env,
-                **service_env,
-                **environment.PROXY_VARIABLES,
-                **job.env,
-            },
-            "path": environment.INSTALL_PATH,
-            "folders": environment.FOLDERS,
-            "files": {**environment.DOTFILES, **plan.files, **job.files},
-            "relays": [(PROXY_PORT, PROXY_SOCKET_PATH), (MODEL_PORT, MODEL_SOCKET_PATH)],
-            "services": [{**vars(service), "env": dict(service.env)} for service in plan.services],
-            "scratch": self._scratch,
-            "causes": self._causes(),
-            "marker": self._marker,
-        }
+        order = {**job_order(self._blueprint, job, self._cache), "marker": self._marker}
         self._container.send(json.dumps(order).encode() + b"\n")
 
     def read(self, timeout: float) -> Line | Ended | None:
@@ -177,14 +203,6 @@ class Sandbox:
     def remove(self) -> None:
         """Returns once nothing of it runs. Safe to repeat."""
         self._container.remove()
-
-    def _causes(self) -> dict[str, str]:
-        limits = self._blueprint.resources
-        return {
-            "memory": f"out of memory (the limit is {format_size(limits.memory)})",
-            "processes": f"process limit reached ({limits.processes} processes and threads)",
-            **{folder: f"full {folder} (it holds {format_size(limits.tmp)})" for folder in self._scratch},
-        }
 
     def _take(self, output: Output) -> None:
         limits = self._blueprint.output
@@ -224,12 +242,14 @@ class Sandbox:
                 self._add(stream, partial)
         announced = next(iter(self._announced.values()), None)
         if end.out_of_memory:
-            self._ended = Ended(end.code or KILLED, self._causes()["memory"])
+            self._ended = Ended(end.code or KILLED, _causes(self._blueprint)["memory"])
         else:
             self._ended = announced or Ended(end.code or KILLED, self._death(end.code))
 
     def _death(self, code: int) -> str:
         """Why the entry script had no last word."""
         if code == GVISOR_CRASH and self._blueprint.runtime:
-            return f"{self._causes()['processes']}, or the runtime {self._blueprint.runtime} crashed"
+            return (
+                f"{_causes(self._blueprint)['processes']}, or the runtime {self._blueprint.runtime} crashed"
+            )
         return "the sandbox was killed" if code == KILLED else f"the sandbox itself failed (exit code {code})"

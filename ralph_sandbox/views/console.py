@@ -4,6 +4,7 @@ import errno
 import os
 import threading
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
@@ -16,6 +17,7 @@ from ralph_sandbox.views.wording import Tone, Words, clock_time, describe
 
 _COLOURS: dict[Tone, str] = {"heading": "1", "quiet": "2", "good": "32", "warning": "33", "bad": "31"}
 _INDENT = "  "
+_SCREENFUL = 1000  # characters
 _printing = threading.Lock()  # a batch has a console for each job
 
 
@@ -23,6 +25,7 @@ class Console:
     def __init__(self, stream: TextIO, prefix: str = "") -> None:
         self._stream = stream
         self._prefix = prefix
+        self._check_lines = ""
         self.abandoned = False  # its pipe or terminal was closed
         self._terminal = stream.isatty()
         self._colour = self._terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
@@ -34,7 +37,17 @@ class Console:
         elif isinstance(event, ev.Ended):
             self.print_block(standing(state, summarise(state, False, event.at)), gap=True)
         else:
-            self.print(describe(event, state), event.at)
+            self.print(describe(self.without_repeats(event), state), event.at)
+
+    def without_repeats(self, event: ev.Event) -> ev.Event:
+        """A failed check loses its output if all of that has just been shown. It must see every event."""
+        if isinstance(event, ev.CheckStarted):
+            self._check_lines = ""
+        elif isinstance(event, ev.CheckPrinted):
+            self._check_lines = f"{self._check_lines}{event.text}\n"[-_SCREENFUL:]
+        elif isinstance(event, ev.Checked) and event.output.split() == self._check_lines.split():
+            return replace(event, output="", first_error="")
+        return event
 
     def replay(self, events: Iterable[ev.Event], since: float = 0.0) -> None:
         """Shows a journal from its first event, or from the time `since`."""

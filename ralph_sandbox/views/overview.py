@@ -25,6 +25,9 @@ def opening(state: State, resumed: bool) -> list[Words]:
     rows = {
         "Task": terms.title,
         "From": one_line(_source(terms)),
+        "Start": one_line(terms.start),
+        "Folder": one_line(terms.folder),
+        "Scope": one_line(", ".join(terms.scope)),
         "Agent": terms.agent + (f", {terms.model}" if terms.model else ""),
         "Policy": terms.policy_headline,
         "Limits": _limits(enforced(terms)),
@@ -48,6 +51,7 @@ def standing(state: State, summary: Summary) -> list[Words]:
         words.append(_row("Changed", counted(state.end.files_changed, "file") + names))
     denied = [f"{host.host}:{host.port} ({host.count}x). {host.fix}" for host in summary.denied]
     words += _rows("Denied", denied, "warning")
+    words += _rows("Cause", _likely_causes(state) if summary.outcome != "completed" else [], "warning")
     words += _rows("Parked", [f"{title}: {why}" for title, why in summary.parked.items()], "warning")
     found = [_finding(finding) for finding in summary.attention if finding.kind not in _OWN_ROWS]
     words += _rows("Review", found, "warning")
@@ -56,6 +60,13 @@ def standing(state: State, summary: Summary) -> list[Words]:
         unheard = [f"{one_line(note)} (`resume` hands it to the agent)" for note in state.notes]
         words += _rows("Unheard", unheard, "warning")
     return words + _rows("Next", list(_next_steps(state, summary)), "plain")
+
+
+def _likely_causes(state: State) -> list[str]:
+    """Of the set-up and the checks that failed last. Denied hosts have a row of their own."""
+    latest = filter(None, (state.checks.get("setup"), state.check, state.checks.get("clean")))
+    advice = dict.fromkeys(text for check in latest for text in check.advice)
+    return [text for text in advice if not any(host.host in text for host in state.denied)]
 
 
 def _source(terms: Terms) -> str:

@@ -104,6 +104,9 @@ def _about_work(event: ev.Event, state: State) -> list[Words]:
             return [Words(f"The task list is broken: {event.error}", "warning")]
         case ev.CheckStarted():
             return [Words(f"{STAGES[event.stage]}: {one_line(event.command)}", "quiet")]
+        case ev.CheckPrinted():
+            gap = f"({counted(event.skipped, 'line')} not shown)\n" if event.skipped else ""
+            return [Words(gap + quoted(event.text), "quiet")]
         case ev.Checked():
             return _verdict(event)
         case ev.Parked():
@@ -147,8 +150,9 @@ def _activity(event: ev.Activity) -> Words:
 
 def _checkpoint(event: ev.Checkpointed, state: State) -> list[Words]:
     changed = f"{counted(event.files, 'file')} changed ({event.commit[:7]})" if event.files else "no change"
+    barred = "Out of scope or protected" if state.terms.scope else "Protected"
     words = (
-        [Words(f"Protected, and put back: {', '.join(event.restored)}", "warning")] if event.restored else []
+        [Words(f"{barred}, and put back: {', '.join(event.restored)}", "warning")] if event.restored else []
     )
     words += [Words(text, "warning") for text in (*event.repairs, *event.notes)]
     if event.cause == "iteration" and state.last:
@@ -165,8 +169,31 @@ def _checkpoint(event: ev.Checkpointed, state: State) -> list[Words]:
 def _verdict(event: ev.Checked) -> list[Words]:
     name = STAGES[event.stage]
     if event.ok:
-        return [Words(f"{name} passed in {format_duration(event.seconds)}.", "good")]
+        return [passed(name, event)]
     early = event.stage in ("setup", "baseline")
     verdict = f"{name} failed ({event.cause})." + (" The agent will be told." if early else "")
-    output = "\n".join(f"| {line}" for line in event.output.rstrip().splitlines()[-OUTPUT_LINES:])
-    return [*([Words(output, "quiet")] if output else []), Words(verdict, "warning" if early else "bad")]
+    return [*excerpt(event), Words(verdict, "warning" if early else "bad"), *likely_causes(event)]
+
+
+def passed(name: str, event: ev.Checked) -> Words:
+    return Words(
+        f"{name} passed in {format_duration(event.seconds)}{', with cached downloads' * event.cached}.",
+        "good",
+    )
+
+
+def excerpt(failure: ev.Checked) -> list[Words]:
+    """The first error in a failed command's output, and its end."""
+    end = "\n".join(failure.output.rstrip().splitlines()[-OUTPUT_LINES:])
+    start = "" if failure.first_error in end else failure.first_error
+    parts = {"The first error:": start, "The end of the output:": end}
+    return [Words(f"{lead}\n{quoted(text)}", "quiet") for lead, text in parts.items() if text]
+
+
+def likely_causes(failure: ev.Checked) -> list[Words]:
+    return [Words(f"Likely cause: {text}", "warning") for text in failure.advice]
+
+
+def quoted(output: str) -> str:
+    """Marked, so that what a command prints cannot pass for the controller's own words."""
+    return "\n".join(f"| {line}" for line in output.split("\n"))

@@ -28,16 +28,15 @@ def cautions(repo: Repo, rules: Rules, base: str, found: Survey, included: list[
             "The tree belongs to root, so the agent runs as root without capabilities,"
             " and can leave root-owned (even setuid) files in it."
         )
-    protect = [
-        glob for glob in rules.protect if Globs([glob]).lines[0] not in (SETTINGS_FILE, SETTINGS_FILE[1:])
-    ]
-    tracked = repo.files(base) if rules.hidden or rules.include or protect else []
+    protect = [glob for glob in rules.protect if Globs([glob]).lines[0].lstrip("/") != SETTINGS_FILE]
+    tracked = repo.files(base) if rules.hidden or rules.include or protect or rules.scope else []
     for flag, globs, paths in (
         ("--include", rules.include, included + tracked),
         ("--protect", protect, tracked),
+        ("--scope", rules.scope, tracked),
     ):
         for glob in globs:
-            wanted = Globs([glob.removeprefix("!")], any_case=flag == "--protect")
+            wanted = Globs([glob.removeprefix("!")], any_case=flag != "--include")
             if not any(path in wanted for path in paths):
                 yield f"{flag} {glob} matches no file in the workspace."
     if rules.hidden:

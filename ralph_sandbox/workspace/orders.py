@@ -10,7 +10,6 @@ from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import (
     CACHE_MARKERS,
     DEPENDENCY_FOLDERS,
-    SETTINGS_FILE,
     Rules,
     literal_glob,
 )
@@ -25,13 +24,13 @@ def orders(repo: Repo, rules: Rules, withheld: list[str], limit: int) -> dict[st
         "hidden": rules.hidden_paths.expression if rules.hidden else None,
         "protect": rules.protected_paths.expression,
         # It costs a second walk of the tree. In place, an ignored file may well be the user's.
-        "guard_ignored": bool(set(rules.protect) - {SETTINGS_FILE}) and not rules.in_place,
+        "guard_ignored": bool(rules.scope or rules.protect) and not rules.in_place,
         "only": rules.only_paths.expression if rules.only else None,
         "always": rules.always,
         "withheld": withheld,
         "dependencies": DEPENDENCY_FOLDERS,
         "markers": CACHE_MARKERS,
-        "ignore": [*_personal_ignores(repo), *rules.hidden_paths.lines, *map(literal_glob, withheld)],
+        "ignore": [*rules.hidden_paths.lines, *_personal_ignores(repo), *map(literal_glob, withheld)],
         "settings": {
             name: repo.config[name] for name in _DISK_SETTINGS if rules.in_place and name in repo.config
         },

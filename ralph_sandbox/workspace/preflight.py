@@ -13,7 +13,7 @@ _USE_A_CLONE = "Leave out --in-place: the private clone has no such limit."
 
 
 def check(repo: Repo, rules: Rules) -> None:
-    for glob in (*rules.hidden, *rules.include, *rules.protect, *rules.only):
+    for glob in (*rules.hidden, *rules.include, *rules.protect, *rules.only, *rules.scope):
         Globs([glob])
         if glob.startswith(f"{repo.root}/"):
             relative = glob.removeprefix(f"{repo.root}/")

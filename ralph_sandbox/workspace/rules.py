@@ -1,5 +1,6 @@
 """Which paths enter the workspace, and which changes may leave it."""
 
+import posixpath
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from pathspec import GitIgnoreSpec
 
 from ralph_sandbox.core.errors import UsageError
 
-SETTINGS_FILE = "/ralph.toml"
+SETTINGS_FILE = "ralph.toml"  # in any folder
 
 # Left out of checkpoints even with no .gitignore. `build`, `target` and `vendor` often hold source.
 DEPENDENCY_FOLDERS = (
@@ -19,6 +20,20 @@ DEPENDENCY_FOLDERS = (
 )  # fmt: skip
 # An untracked folder that holds one of these is a virtualenv or a cache, whatever its name.
 CACHE_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")
+
+# The files that say what a project installs.
+MANIFESTS = (
+    "package.json", "package-lock.json", "npm-shrinkwrap.json", "yarn.lock", ".yarnrc.yml", "pnpm-lock.yaml",
+    "pnpm-workspace.yaml", "bun.lock", "bun.lockb", "deno.json", "deno.lock",
+    "pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "requirements[-_.]*.txt",
+    "*[-_]requirements.txt", "**/requirements/*.txt", "constraints.txt",
+    "uv.lock", "poetry.lock", "pdm.lock", "pylock.toml", "Pipfile", "Pipfile.lock",
+    "go.mod", "go.sum", "go.work", "go.work.sum", "Cargo.toml", "Cargo.lock",
+    "Gemfile", "Gemfile.lock", "*.gemspec", "composer.json", "composer.lock",
+    "pom.xml", "build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts",
+    "gradle.lockfile", "libs.versions.toml", "mix.exs", "mix.lock", "pubspec.yaml", "pubspec.lock",
+    "packages.lock.json",
+)  # fmt: skip
 
 SECRET_GLOBS = (
     ".env", ".env.*", "*.env", ".envrc", ".dev.vars",
@@ -58,6 +73,8 @@ class Rules:
     protect: tuple[str, ...] = ()  # changes are put back
     only: tuple[str, ...] = ()  # if set, every other change is put back
     in_place: bool = False
+    scope: tuple[str, ...] = ()  # like `only`, but ignored files in it stay ignored
+    notes: tuple[str, ...] = ()  # progress notes, which may change whatever the scope
 
     # Restrictions ignore letter case, because the user's file system may.
     @cached_property
@@ -66,7 +83,8 @@ class Rules:
 
     @cached_property
     def protected_paths(self) -> Globs:
-        return Globs((*self.protect, SETTINGS_FILE), any_case=True)
+        outside = ("*", *(f"!{glob}" for glob in (*self.scope, *self.notes))) if self.scope else ()
+        return Globs((*outside, *self.protect, SETTINGS_FILE), any_case=True)
 
     @cached_property
     def secret_paths(self) -> Globs:
@@ -83,6 +101,16 @@ class Rules:
 
 def literal_glob(path: str) -> str:
     return "/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", path).replace("\n", "?")
+
+
+def glob_from(folder: str, glob: str) -> str:
+    """A glob that was written in `folder`, as in a .gitignore there, as one from the repository's root."""
+    if not folder:
+        return glob
+    sign, body = ("!", glob[1:]) if glob.startswith("!") else ("", glob)
+    anywhere = "/" not in body.rstrip("/") and body not in (".", "./") and not glob.startswith("..")
+    path = posixpath.normpath(f"{literal_glob(folder)[1:]}/{'**/' * anywhere}{body.lstrip('/') or '.'}")
+    return f"{sign}/{'**' if path == '.' else path}"
 
 
 def _normalised(glob: str) -> str:

@@ -59,6 +59,12 @@ def survey(repo: Repo, rules: Rules) -> Survey:
     return found
 
 
+def lacking_from(repo: Repo, rules: Rules, commit: str) -> Survey:
+    """For a run that starts at `commit`. Of the working tree, only a task list that it lacks goes in."""
+    on_disk = (path for path in rules.always if os.path.lexists(repo.root / path))
+    return Survey(changed=[path for path in on_disk if repo.read(commit, path) is None])
+
+
 def _is_readable(path: Path) -> bool:
     return os.access(path, os.R_OK) or os.path.islink(path)  # noqa: PTH114 - Path's own may raise
 

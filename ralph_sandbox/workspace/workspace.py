@@ -4,6 +4,7 @@ The keeper commits first and the user's branch follows, so whenever the controll
 brings whatever the branch still lacks.
 """
 
+import os
 import shlex
 import shutil
 import tempfile
@@ -11,10 +12,11 @@ import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
 from ralph_sandbox.core.errors import RESUME, InfrastructureError, UsageError
 from ralph_sandbox.core.text import one_line
@@ -28,7 +30,15 @@ from ralph_sandbox.workspace.keeper import Keeper, TooLargeError
 from ralph_sandbox.workspace.orders import orders
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import Rules
-from ralph_sandbox.workspace.snapshot import SUBJECT, Survey, included_files, named, snapshot, survey
+from ralph_sandbox.workspace.snapshot import (
+    SUBJECT,
+    Survey,
+    included_files,
+    lacking_from,
+    named,
+    snapshot,
+    survey,
+)
 from ralph_sandbox.workspace.supply import Supply
 
 # Of one checkpoint's new content: several times the largest file that a git host accepts.
@@ -110,19 +120,27 @@ class Workspace:
         self.mounts = (*tree, Mount(self._volumes["history"], "/history"))
         return self._volumes
 
-    def seed(self) -> Seed:
+    def seed(self, start: str | None = None) -> Seed:
         """Fills the workspace and makes the run's branch. Safe to repeat after a crash."""
+        with self._lock:
+            seed = self.fill(start)
+            old = self._abandoned_seed(seed.base)
+            self._branch = advance(self._repo, self._run_id, self._branch, old, seed.base)
+            return replace(seed, branch=self._branch)
+
+    def fill(self, start: str | None = None) -> Seed:
+        """Fills the workspace from the commit `start`, or else from HEAD and the uncommitted files."""
         repo = self._repo
         with self._lock, ThreadPoolExecutor() as pool:
             starting = pool.submit(self._start)
-            head = repo.head()
-            base = snapshot(repo, head, self._survey)
-            included = included_files(repo, self._rules, self._survey)
-            warnings = pool.submit(list, cautions(repo, self._rules, base, self._survey, included))
+            head = start or repo.head()
+            found = lacking_from(repo, self._rules, start) if start else self._survey
+            base = snapshot(repo, head, found)
+            included = included_files(repo, self._rules, found)
+            warnings = pool.submit(list, cautions(repo, self._rules, base, found, included))
             supply = Supply(repo, starting.result())
             supply.fill(base, included)
             self._commit = base
-            self._branch = advance(repo, self._run_id, self._branch, self._abandoned_seed(base), base)
             return Seed(base, head, self._branch, (*warnings.result(), *supply.warnings))
 
     def reopen(self, seed: Seed, branch: str, commit: str) -> Seed:
@@ -162,6 +180,15 @@ class Workspace:
             self._running().ask("rewind", commit=self._commit)
             note = one_line(f"The latest work is not on the branch, which refused it: {cause}", NOTE_WIDTH)
             return Checkpoint(self._commit, self._branch, notes=(note,), stranded=True)
+
+    def rehearse_checkpoint(self, message: str) -> Checkpoint:
+        """Leaves the workspace as `checkpoint` would, but brings nothing back to the user's repository."""
+        with self._lock, Path(os.devnull).open("wb") as nowhere:
+            keeper = self._running()
+            answer = keeper.ask(
+                "checkpoint", sink=nowhere, cap=self._limit, message=message, known=self._commit
+            )
+            return _reported(answer, self._branch)
 
     def write(self, path: str, data: bytes) -> None:
         """Puts a regular file at `path`, whatever is there."""
@@ -237,9 +264,7 @@ class Workspace:
                     f"{self._branch} was checked out or changed on the host; the run goes on in {branch}."
                 )
             self._commit, self._branch = commit, branch
-        restored = tuple(one_line(path) for path in answer["restored"])
-        notes = tuple(one_line(note, NOTE_WIDTH) for note in notes)
-        return Checkpoint(commit, self._branch, restored, notes, answer["stranded"])
+        return _reported(answer, self._branch)
 
     @cached_property
     def _survey(self) -> Survey:
@@ -287,3 +312,9 @@ class Workspace:
         withheld = self._withheld()
         keeper.ask("configure", branch=self._branch, **orders(self._repo, self._rules, withheld, self._limit))
         return keeper
+
+
+def _reported(answer: dict[str, Any], branch: str) -> Checkpoint:
+    restored = tuple(one_line(path) for path in answer["restored"])
+    notes = tuple(one_line(note, NOTE_WIDTH) for note in answer["notes"])
+    return Checkpoint(answer["commit"], branch, restored, notes, answer["stranded"])

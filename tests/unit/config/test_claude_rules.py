@@ -25,7 +25,8 @@ def test_read_denials_hide_files_and_the_rest_are_guard_rails_with_no_trust_need
     write(world, {"permissions": {"deny": rules}})
     policy = world.load().policy
     assert policy.hidden == ("/.env", "**/*.pem", "/keys/**")
-    assert policy.claude_deny == ("Read(~/.ssh/**)", "Bash(sudo:*)", "WebFetch")
+    # A manifest under keys/ would stay in the workspace, so that rule is a guard rail too.
+    assert policy.claude_deny == ("Read(//workspace/keys/**)", "Read(~/.ssh/**)", "Bash(sudo:*)", "WebFetch")
 
 
 def test_a_domain_that_is_too_wide_opens_nothing_and_warns(world):

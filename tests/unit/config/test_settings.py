@@ -221,4 +221,5 @@ def test_a_bad_credential_or_upstream_is_refused_without_being_repeated(read, en
 
 def test_the_manual_names_every_setting():
     manual = (Path(__file__).parents[3] / "docs/settings.md").read_text()
-    assert [name for name in Settings.model_fields if not re.search(rf"`\[?{name}[`.\]]", manual)] == []
+    names = [name.rstrip("_") for name in Settings.model_fields]
+    assert [name for name in names if not re.search(rf"`\[?{name}[`.\]]", manual)] == []

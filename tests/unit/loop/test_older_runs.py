@@ -24,13 +24,18 @@ FIRST_KEEPER = """hidden protect guard_ignored only always withheld dependencies
     in_place limit"""
 
 
+def only_keys_of(old, new):
+    """`new` without the keys that were added since `old`, at any depth."""
+    if isinstance(old, dict):
+        return {key: only_keys_of(value, new[key]) for key, value in old.items()}
+    return [only_keys_of(*pair) for pair in zip(old, new, strict=True)] if isinstance(old, list) else new
+
+
 def test_an_order_that_the_first_release_stored_is_restored_whole():
     stored = json.loads((Path(__file__).parent / "samples" / "first_order.json").read_bytes())
     brief, config = Brief.restore(stored["brief"]), Config.restore(stored["config"])
     assert (brief.prompt, config.settings.verify) == ("Work.", ("test -f cut.txt",))
-    again = config.dump()
-    assert again["settings"].items() >= stored["config"]["settings"].items()
-    assert again["policy"] == stored["config"]["policy"]
+    assert only_keys_of(stored["config"], config.dump()) == stored["config"]
 
 
 def test_the_first_gateway_knows_every_field_of_todays_commands():

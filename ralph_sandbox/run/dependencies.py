@@ -1,0 +1,153 @@
+"""Keeps what the set-up command downloaded, so that later runs and clean checkouts need not fetch it again.
+
+Only a set-up on the user's own commit fills the cache, before any agent has run. Everything else gets a copy,
+so no agent can write to it. It holds downloads alone, never installed programs: set-up always runs in full,
+and a dependency that the project no longer declares is missing, just as it would be with no cache.
+"""
+
+import hashlib
+import os
+import re
+import shlex
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import IO
+
+from ralph_sandbox.core.units import format_size
+from ralph_sandbox.engines.protocol import MIB, Container, ContainerSpec, Engine, Exit, Mount, Output
+from ralph_sandbox.run.order import Order
+from ralph_sandbox.run.recorder import Recorder
+from ralph_sandbox.sandbox.environment import INSTALL_PATH
+from ralph_sandbox.sandbox.job import CACHE_DIR
+from ralph_sandbox.sandbox.sandbox import Blueprint
+from ralph_sandbox.store.dependencies import Archive, Archives
+from ralph_sandbox.store.runs import Store
+from ralph_sandbox.workspace import local
+from ralph_sandbox.workspace.rules import MANIFESTS, Globs
+
+SILENCE_SECONDS = 600
+# Beside the manifests, these say where packages come from, or what a set-up command does.
+_SHAPING = (*MANIFESTS, ".npmrc", ".yarnrc", ".pnpmfile.cjs", "uv.toml", "tox.ini", "Makefile", "justfile")
+_INSTALLED = (
+    *(str(PurePosixPath(folder).relative_to(CACHE_DIR)) for folder in INSTALL_PATH),
+    "python", "node", "cargo/.crates*", "gems/gems", "gems/specifications", "gems/extensions", "gems/plugins",
+)  # fmt: skip
+_PACK = shlex.join(
+    [
+        *("tar", "--create", "--directory", CACHE_DIR, "--anchored", "--exclude-tag-all=pyvenv.cfg"),
+        *(f"--exclude=./{path}" for path in (*_INSTALLED, "npm/_logs")),
+        ".",
+    ]
+)
+_EMPTY = f"chmod -R u+rwX {CACHE_DIR}; find {CACHE_DIR} -mindepth 1 -delete"
+
+
+class _NotSavedError(Exception):
+    """Its text is for the user. With none, there is nothing to tell."""
+
+
+class DependencyCache:
+    """No sandbox may be at work during a call. `stopping` is asked between pieces, and ends a copy early."""
+
+    def __init__(self, engine: Engine, order: Order, blueprint: Blueprint, recorder: Recorder) -> None:
+        self._engine = engine
+        self._order = order
+        self._blueprint = blueprint
+        self._recorder = recorder
+        self._state = recorder.state
+        self._archives = Archives(Store().root)
+
+    def copy_into(self, volume: str, stopping: Callable[[], object]) -> bool:
+        """Replaces the volume's files with the cached ones. False if there are none."""
+        archive = self._find()
+        if archive is None:
+            return False
+        unpack = f"head -c {archive.size} | tar --extract --directory {CACHE_DIR}"
+        container = self._start(f"{_EMPTY}; {unpack} || {{ {_EMPTY}; exit 1; }}", volume, writable=True)
+        try:
+            with self._archives.open(archive) as file:
+                while piece := file.read(MIB):
+                    if stopping():
+                        return False
+                    container.send(piece)
+            unpacked = container.read(SILENCE_SECONDS) == Exit(0)
+        except FileNotFoundError:  # another run has just removed it to make room
+            return False
+        finally:
+            container.remove()
+        if not unpacked:
+            archive.path.unlink(missing_ok=True)
+            self._recorder.warn("The cached dependencies could not be unpacked, so they were thrown away.")
+        return unpacked
+
+    def fill_from(self, volume: str, stopping: Callable[[], object]) -> None:
+        """Call it right after a set-up that passed. It does nothing if an agent may have shaped that."""
+        state, settings = self._state, self._order.config.settings
+        assert state.seed
+        own_commit = state.commit == state.seed.base and not (self._order.start or state.terms.in_place)
+        if settings.no_cache or state.iterations or not own_commit:
+            return
+        container = self._start(_PACK, volume, writable=False)
+        try:
+            with self._archives.adding(self._key, state.seed.head or "", settings.max_cache_size) as file:
+                _receive(container, file, settings.max_cache_size, stopping)
+        except (_NotSavedError, OSError) as error:
+            if str(error):
+                self._recorder.warn(f"The dependencies were not cached for later: {error}.")
+        finally:
+            container.remove()
+
+    def _find(self) -> Archive | None:
+        """One from this commit or an earlier one. Another branch's set-up may have run other code."""
+        if self._order.config.settings.no_cache:
+            return None
+        assert self._state.seed
+        repo, base = self._order.repo, self._state.seed.base
+        archives = self._archives.with_key(self._key)
+        return next(
+            (found for found in archives if not found.commit or repo.contains(base, found.commit)), None
+        )
+
+    @cached_property
+    def _key(self) -> str:
+        """A hash of all that shapes the downloads. It takes the files as the user gave them to the run."""
+        assert self._state.seed
+        order, plan, setup = self._order, self._blueprint, self._state.terms.setup or ""
+        shaping = Globs(_SHAPING)
+        named = {os.path.normpath(os.path.join(plan.folder, word)) for word in re.findall(r"[\w./-]+", setup)}  # noqa: PTH118
+        files = local.committed(order.repo, self._state.seed.base)
+        parts = (
+            (str(order.repo.root), plan.folder, setup, order.rules.hidden, order.rules.include),
+            sorted((path, version) for path, version in files.items() if path in shaping or path in named),
+            (plan.image, plan.mounts, plan.services, sorted(plan.env.items()), sorted(plan.files.items())),
+            order.config.policy.reach,
+        )
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
+
+    def _start(self, script: str, volume: str, writable: bool) -> Container:
+        plan = self._blueprint
+        spec = ContainerSpec(
+            plan.run_id,
+            "cache",
+            plan.image,
+            ("/bin/sh", "-c", f"exec 2>/dev/null; {script}"),
+            (Mount(volume, CACHE_DIR, writable),),
+            user=plan.user,
+            runtime=plan.runtime,
+            sockets=False,
+        )
+        return self._engine.start(spec)
+
+
+def _receive(container: Container, file: IO[bytes], limit: int, stopping: Callable[[], object]) -> None:
+    size = 0
+    while isinstance(piece := container.read(SILENCE_SECONDS), Output):
+        file.write(piece.data)
+        if file.tell() > limit:
+            raise _NotSavedError(f"they take more than max_cache_size, which is {format_size(limit)}")
+        if file.tell() // MIB > size // MIB and stopping():
+            raise _NotSavedError
+        size = file.tell()
+    if piece != Exit(0):
+        raise _NotSavedError(f"some of the files in {CACHE_DIR} could not be read")
