@@ -1,7 +1,9 @@
 # The thin top of the sandbox image. Below it, in order: the base image, then steps/tools.sh,
-# steps/claude.sh, the project's packages, the agent's install step and steps/lockdown.sh.
+# steps/claude.sh, the project's toolchains and packages, the agent's install step and steps/lockdown.sh.
+# It also goes on top of an earlier release's finished image, to renew its scripts.
 ARG PARENT
 FROM $PARENT
+USER 0:0
 ENV HOME=/home/agent \
     LANG=${LANG:-C.UTF-8} \
     NODE_EXTRA_CA_CERTS=${NODE_EXTRA_CA_CERTS:-/etc/ssl/certs/ca-certificates.crt} \
@@ -13,5 +15,5 @@ ENTRYPOINT []
 CMD ["bash"]
 COPY ralph /opt/ralph
 # The root is read-only at run time, so Python could not keep its bytecode then.
-RUN ["/usr/bin/python3", "-m", "compileall", "-q", "/opt/ralph"]
+RUN ["/usr/bin/python3", "-m", "compileall", "-q", "-f", "/opt/ralph"]
 USER 1000:1000

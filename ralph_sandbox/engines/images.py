@@ -12,7 +12,7 @@ from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.engines.docker.client import CHECK_ENGINE, connect
 from ralph_sandbox.engines.imaging import layers, retention
 from ralph_sandbox.engines.imaging.base import ensure_base, find_base
-from ralph_sandbox.engines.imaging.builder import Builder, image_id
+from ralph_sandbox.engines.imaging.builder import Builder, image_id, inspect
 from ralph_sandbox.engines.imaging.dockerfile import read_dockerfile
 from ralph_sandbox.engines.recipe import Images, Recipe
 from ralph_sandbox.engines.system import Ask, Progress
@@ -53,6 +53,18 @@ def find_images(recipe: Recipe) -> Images | None:
             return None
         sandbox, gateway = (image_id(api, tag) for tag in tags)
         return Images(sandbox, gateway, *tags) if sandbox and gateway else None
+
+
+def with_current_scripts(image_id: str, progress: Progress) -> str:
+    """The id of this sandbox image with today's entry script and keeper. It may be an earlier release's."""
+    with _engine() as api:
+        labels = inspect(api, image_id)["Config"].get("Labels") or {}
+        if labels.get(layers.SCRIPTS_LABEL) == layers.scripts_digest():
+            return image_id
+        layer = layers.scripts_layer(image_id)
+        renewed = Builder(api, progress, lambda question: None, "").ensure(layer)
+        retention.mark_used(api, layer.stack)
+        return renewed
 
 
 def has_image(name: str) -> bool:

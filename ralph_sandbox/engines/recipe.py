@@ -5,6 +5,16 @@ from pathlib import Path
 
 DEFAULT_BASE = "debian:trixie-slim"
 BOOTSTRAP = "bootstrap"
+# Each toolchain's conda-forge packages. The version is that of the first; all their programs go on the path.
+TOOLCHAINS = {
+    "node": ("nodejs",),
+    "python": ("python", "pip"),
+    "go": ("go[build=cgo*]",),
+    "rust": ("rust",),
+    "java": ("openjdk", "maven"),
+    "ruby": ("ruby",),
+    "php": ("php",),
+}
 
 
 @dataclass(frozen=True)

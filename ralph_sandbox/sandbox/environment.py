@@ -9,8 +9,18 @@ from ralph_sandbox.sandbox.job import CACHE_DIR, HOME, PROXY_PORT, PROXY_URL
 NO_PROXY = "localhost,127.0.0.1,::1,0.0.0.0,.localhost,sandbox"
 JVM_NO_PROXY = "localhost|127.*|[::1]|0.0.0.0|*.localhost|sandbox"
 
-# Where `pip install`, `npm install -g` and their kin put programs.
-INSTALL_PATH = tuple(f"{CACHE_DIR}/{tool}/bin" for tool in ("python", "node", "cargo", "go", "gems"))
+# These come before the image's own path: first where `pip install`, `npm install -g` and their kin put
+# programs, then the toolchains of `[image] tools`.
+_PROGRAMS = ("python/bin", "node/bin", "node/pnpm/bin", "node/pnpm", "cargo/bin", "go/bin", "gems/bin")
+INSTALL_PATH = (
+    *(f"{CACHE_DIR}/{folder}" for folder in (*_PROGRAMS, "composer/vendor/bin")),
+    "/opt/toolchains/bin",
+)
+# The paths in the cache folder that hold installed things, as tar patterns. All else there is downloads.
+INSTALLED = (
+    "python", "node", "gems", "composer", "rustup", "go/bin", "cargo/bin", "cargo/.crates*",
+    "gradle/daemon", "xdg/node-gyp", "xdg/pre-commit",
+)  # fmt: skip
 
 # A policy cannot replace these: any other proxy is out of reach.
 PROXY_VARIABLES = {
@@ -44,14 +54,35 @@ _DEFAULTS = {
     "PIP_BREAK_SYSTEM_PACKAGES": "1",
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     "PIP_ROOT_USER_ACTION": "ignore",
+    # Left alone, these install into HOME, which lasts for one command only.
+    "PIPX_HOME": f"{CACHE_DIR}/python/pipx",
+    "PIPX_BIN_DIR": f"{CACHE_DIR}/python/bin",
+    "UV_TOOL_DIR": f"{CACHE_DIR}/python/uv-tools",
+    "UV_TOOL_BIN_DIR": f"{CACHE_DIR}/python/bin",
+    "UV_PYTHON_INSTALL_DIR": f"{CACHE_DIR}/python/uv-pythons",
+    "UV_PYTHON_BIN_DIR": f"{CACHE_DIR}/python/bin",
+    "WORKON_HOME": f"{CACHE_DIR}/python/pipenv",
+    "HATCH_DATA_DIR": f"{CACHE_DIR}/python/hatch",
+    "POETRY_VIRTUALENVS_PATH": f"{CACHE_DIR}/python/poetry",
+    "PNPM_HOME": f"{CACHE_DIR}/node/pnpm",
+    "COMPOSER_HOME": f"{CACHE_DIR}/composer",
+    "COMPOSER_CACHE_DIR": f"{CACHE_DIR}/xdg/composer",
+    "MAVEN_USER_HOME": f"{CACHE_DIR}/maven-wrapper",
+    # The cache is another volume than the workspace, so uv would warn that it cannot make hard links.
+    "UV_LINK_MODE": "copy",
     "XDG_CACHE_HOME": f"{CACHE_DIR}/xdg",
     "npm_config_cache": f"{CACHE_DIR}/npm",
     "npm_config_prefix": f"{CACHE_DIR}/node",
     "npm_config_update_notifier": "false",
+    "COREPACK_ENABLE_DOWNLOAD_PROMPT": "0",
     "YARN_GLOBAL_FOLDER": f"{CACHE_DIR}/yarn",
     "CARGO_HOME": f"{CACHE_DIR}/cargo",
     "GOPATH": f"{CACHE_DIR}/go",
     "GEM_HOME": f"{CACHE_DIR}/gems",
+    "BUNDLE_GLOBAL_GEM_CACHE": "true",
+    "BUNDLE_USER_CACHE": f"{CACHE_DIR}/xdg/bundler",
+    # The `maven` images put a folder here, and an older `mvnw` passes it to Maven as an argument.
+    "MAVEN_CONFIG": "",
     "GRADLE_USER_HOME": f"{CACHE_DIR}/gradle",
 }
 

@@ -21,6 +21,9 @@ from ralph_sandbox.engines.imaging.mirrors import borrowed_files, dockerfile_set
 from ralph_sandbox.engines.system import SHOWN_LINES, Ask, Progress, announce, shown
 
 BUILD_DIR = "/run/ralph-build"
+# A step prints lines that begin with these to tell the user something, to set a variable in its image, and
+# to fail with a cause and a next step of its own.
+SAY, SET, CAUSE, NEXT_STEP = "ralph-say: ", "ralph-env: ", "ralph-cause: ", "ralph-next: "
 
 
 class Builder:
@@ -100,11 +103,15 @@ class Builder:
             )
             self.api.put_archive(name, BUILD_DIR, _archive(files))
             self.api.start(name)
-            if self.api.wait(name)["StatusCode"] != 0:
-                output = self.api.logs(name, tail=SHOWN_LINES).decode(errors="replace")
-                raise build_failure(layer.title, output.splitlines())
+            failed = self.api.wait(name)["StatusCode"] != 0
+            output = self.api.logs(name).decode(errors="replace").splitlines()
+            if failed:
+                raise _step_failure(layer.title, output)
+            for line in _marked(SAY, output):
+                self.progress(shown([line]))
             repository, version = layer.tag.split(":")
-            self.api.commit(name, repository=repository, tag=version)
+            changes = "\n".join(f"ENV {setting}" for setting in _marked(SET, output))
+            self.api.commit(name, repository=repository, tag=version, changes=changes or None)
         finally:
             self._remove(name)
 
@@ -159,6 +166,16 @@ def build_failure(title: str, output: Iterable[str]) -> InfrastructureError:
         f"Could not build {title}:\n{shown(output)}\n",
         "Fix that and run `ralph-sandbox build`; finished layers are kept.",
     )
+
+
+def _step_failure(title: str, output: list[str]) -> InfrastructureError:
+    if cause := _marked(CAUSE, output):
+        return InfrastructureError(shown(cause).strip(), " ".join(_marked(NEXT_STEP, output)))
+    return build_failure(title, output)
+
+
+def _marked(marker: str, output: list[str]) -> list[str]:
+    return [line.removeprefix(marker) for line in output if line.startswith(marker)]
 
 
 def _file_name(tag: str) -> str:

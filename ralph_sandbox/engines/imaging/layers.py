@@ -17,10 +17,11 @@ from ralph_sandbox.assets import PACKAGE_DIR, asset_dir
 from ralph_sandbox.core.errors import InfrastructureError, UsageError
 from ralph_sandbox.engines.imaging.dockerfile import Dockerfile, is_from
 from ralph_sandbox.engines.imaging.mirrors import certificates
-from ralph_sandbox.engines.recipe import Recipe
+from ralph_sandbox.engines.recipe import TOOLCHAINS, Recipe
 
 _PACKAGE = re.compile(r"[a-z0-9][a-z0-9+.-]+(:[a-z0-9]+)?(=[\w.+:~-]+)?")
 
+SCRIPTS_LABEL = "ralph-sandbox.scripts"
 CA_FILE = ".ralph-sandbox-ca.pem"
 _CA_PATH = "/etc/ralph-sandbox-ca.pem"
 _CA_VARIABLES = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "PIP_CERT")
@@ -56,10 +57,7 @@ class Layer:
 
     @cached_property
     def tag(self) -> str:
-        digest = hashlib.sha256(repr((self.parent_image, self.args)).encode())
-        for name, data in sorted(self.files.items()):
-            digest.update(repr((name, len(data))).encode() + data)
-        return f"ralph-sandbox-{self.name}:{digest.hexdigest()[:16]}"
+        return f"ralph-sandbox-{self.name}:{_digest(self.files, (self.parent_image, self.args))}"
 
 
 def project_layer(dockerfile: Dockerfile, base: str, images: tuple[str, ...]) -> Layer:
@@ -93,15 +91,37 @@ def packages_layer(parent: Layer, names: tuple[str, ...]) -> Layer:
     return _step("packages", ", ".join(names), parent, script("steps/packages.sh"), args=names)
 
 
+def toolchain_layer(parent: Layer, name: str, version: str) -> Layer:
+    helpers = {
+        "conda.py": script("steps/conda.py"),
+        "packages.sh": script("steps/packages.sh"),
+        "finish.sh": script(f"steps/toolchains/{name}.sh"),
+    }
+    args = (name, version, *TOOLCHAINS[name])
+    step = script("steps/toolchain.sh")
+    return _step("toolchain", f"{name} {version}", parent, step, args=args, files=helpers)
+
+
 def sandbox_layer(parent: Layer | str, recipe: Recipe) -> Layer:
     layer = _step("npm", "npm's settings", claude_layer(tools_layer(parent)), script("steps/npm.sh"))
+    for name, version in sorted(recipe.tools):
+        layer = toolchain_layer(layer, name, version)
     if recipe.apt:
         layer = packages_layer(layer, recipe.apt)
     if recipe.agent_install:
         layer = _step("agent", "the agent", layer, recipe.agent_install.encode())
-    docker = asset_dir("docker")
-    sources = _sources(docker / "sandbox", "sandbox") | _sources(docker / "keeper", "keeper")
-    return _top("sandbox", layer, recipe, sources)
+    return scripts_layer(_locked("sandbox", layer, recipe))
+
+
+def scripts_layer(parent: Layer | str) -> Layer:
+    """The top of a sandbox image: the entry script and the keeper. A label says which they are."""
+    context = _scripts()
+    context["Dockerfile"] += f"LABEL {SCRIPTS_LABEL}={_digest(context)}\n".encode()
+    return Layer("sandbox", "the sandbox image", parent, "dockerfile", context)
+
+
+def scripts_digest() -> str:
+    return _digest(_scripts())
 
 
 def gateway_layer(base: str, recipe: Recipe) -> Layer:
@@ -113,7 +133,9 @@ def gateway_layer(base: str, recipe: Recipe) -> Layer:
         **_sources(PACKAGE_DIR / "gateway", "ralph_sandbox/gateway"),
         **_sources(Path(h11.origin).parent, "h11"),
     }
-    return _top("gateway", python_layer(base), recipe, sources)
+    context = {"Dockerfile": script("gateway.Dockerfile"), "ralph/": b"", **sources}
+    locked = _locked("gateway", python_layer(base), recipe)
+    return Layer("gateway", "the gateway image", locked, "dockerfile", context)
 
 
 def check_packages(names: tuple[str, ...]) -> None:
@@ -128,11 +150,22 @@ def script(name: str) -> bytes:
     return (asset_dir("docker") / name).read_bytes()
 
 
-def _top(name: str, parent: Layer, recipe: Recipe, sources: dict[str, bytes]) -> Layer:
+def _locked(name: str, parent: Layer, recipe: Recipe) -> Layer:
     trusted = {f"{index}.crt": pem.encode() for index, pem in enumerate(certificates(recipe.extra_ca))}
-    locked = _step("locked", f"the {name}'s lockdown", parent, script("steps/lockdown.sh"), files=trusted)
-    context = {"Dockerfile": script(f"{name}.Dockerfile"), "ralph/": b"", **sources}
-    return Layer(name, f"the {name} image", locked, "dockerfile", context)
+    return _step("locked", f"the {name}'s lockdown", parent, script("steps/lockdown.sh"), files=trusted)
+
+
+def _scripts() -> dict[str, bytes]:
+    docker = asset_dir("docker")
+    sources = _sources(docker / "sandbox", "sandbox") | _sources(docker / "keeper", "keeper")
+    return {"Dockerfile": script("sandbox.Dockerfile"), "ralph/": b"", **sources}
+
+
+def _digest(files: Mapping[str, bytes], other_inputs: object = None) -> str:
+    digest = hashlib.sha256(repr(other_inputs).encode())
+    for name, data in sorted(files.items()):
+        digest.update(repr((name, len(data))).encode() + data)
+    return digest.hexdigest()[:16]
 
 
 def _step(

@@ -28,7 +28,7 @@ def test_the_sandbox_has_the_pinned_claude_code_and_working_tools(images, shell)
     assert printed == f"{pinned} (Claude Code)"
 
 
-@pytest.mark.parametrize(("name", "most"), [("sandbox", 1e9), ("gateway", 3e8)])
+@pytest.mark.parametrize(("name", "most"), [("sandbox", 1.3e9), ("gateway", 3e8)])
 def test_an_image_is_small_and_offers_no_way_to_become_root(images, api, shell, name, most):
     image = getattr(images, name)
     details = api.inspect_image(image)
