@@ -8,9 +8,11 @@ import json
 from dataclasses import dataclass
 
 from ralph_sandbox.agents.claude_output import ClaudeParser
-from ralph_sandbox.agents.protocol import Turn
-from ralph_sandbox.agents.scripts import shell_script
-from ralph_sandbox.sandbox.job import MODEL_SOCKET_PATH, SESSION_DIR, WORKSPACE, Job
+from ralph_sandbox.agents.protocol import OwnClaude, Turn, in_milliseconds
+from ralph_sandbox.agents.scripts import python_command
+from ralph_sandbox.sandbox.job import HOME, MODEL_SOCKET_PATH, SESSION_DIR, Job
+
+OWN_FOLDER = f"{HOME}/.claude"
 
 _CREDENTIAL_VARIABLES = {
     "api_key": "ANTHROPIC_API_KEY",
@@ -51,15 +53,19 @@ class Claude:
 
     def job(self, turn: Turn) -> Job:
         env = {**_ENV, _CREDENTIAL_VARIABLES[turn.credential_kind]: turn.placeholder}
-        if turn.repo_hooks:
-            env["RALPH_REPO_HOOKS"] = "1"
-        if turn.repo_mcp:
-            env["RALPH_REPO_MCP"] = "1"
-        if turn.session:
-            env["RALPH_SESSION"] = f"{SESSION_DIR}/{turn.session}"
-        argv = ("/bin/sh", "-c", shell_script("claude_launch.sh"), "launch", *_command(turn))
+        env |= in_milliseconds(
+            {"BASH_DEFAULT_TIMEOUT_MS": turn.command_timeout, "BASH_MAX_TIMEOUT_MS": turn.max_command_timeout}
+        )
+        options = {
+            "levels": turn.levels,
+            "session": turn.session and f"{SESSION_DIR}/{turn.session}",
+            "repo_hooks": turn.repo_hooks,
+            "repo_mcp": turn.repo_mcp,
+        }
+        argv = (*python_command("claude_launch.py", options), *_command(turn))
+        files = _files(turn.own_claude)
         if not turn.prompt.startswith("/"):
-            return Job(argv, stdin=turn.prompt, env=env)
+            return Job(argv, turn.prompt, env, files)
         # Marked so, it is not taken for a command such as /clear. The mark also delays the list of skills
         # until the first tool call, which is why other prompts go without.
         message = {
@@ -67,10 +73,20 @@ class Claude:
             "message": {"role": "user", "content": turn.prompt},
             "client_composed": True,
         }
-        return Job((*argv, "--input-format=stream-json"), stdin=json.dumps(message) + "\n", env=env)
+        return Job((*argv, "--input-format=stream-json"), json.dumps(message) + "\n", env, files)
 
     def parser(self) -> ClaudeParser:
         return ClaudeParser()
+
+
+def _files(own: OwnClaude) -> dict[str, str]:
+    """The user's copies, and two inputs of the launch script that are too long or too secret for arguments."""
+    files = dict(own.files)
+    if own.executables:
+        files["executables"] = "".join(f"{name}\0" for name in own.executables)
+    if own.mcp_servers:
+        files["mcp.json"] = json.dumps({"mcpServers": own.mcp_servers})
+    return {f".claude/{name}": text for name, text in files.items()}
 
 
 def _command(turn: Turn) -> list[str]:
@@ -81,7 +97,8 @@ def _command(turn: Turn) -> list[str]:
     if not turn.repo_hooks:
         settings["disableAllHooks"] = True  # skills and subagents can declare hooks too
     command = ["claude", "-p", "--dangerously-skip-permissions", "--output-format=stream-json", "--verbose"]
-    command += ["--setting-sources", "user", "--strict-mcp-config", "--add-dir", WORKSPACE]
+    command += ["--setting-sources", "user", "--strict-mcp-config", "--add-dir", *turn.levels]
+    command += [f"--plugin-dir={OWN_FOLDER}/{folder}" for folder in turn.own_claude.plugins]
     command += ["--settings", json.dumps(settings), "--append-system-prompt", turn.system_note]
     if turn.model:
         command.append(f"--model={turn.model}")

@@ -5,13 +5,19 @@ from ralph_sandbox.agents.protocol import AgentEvent, Compacted, Notice, Result,
 from ralph_sandbox.sandbox.job import WORKSPACE
 
 BYPASS = "bypassPermissions"
+MAX_COMMANDS, MAX_ID = 100, 200  # far above real use; they only bound our memory
 
 
 class ClaudeParser:
     def __init__(self) -> None:
         self._result: Result | None = None
         self._wrong_mode: str | None = None
+        self._commands: set[str] = set()  # the ids of the Bash calls that have no result yet
         self.concluded = False
+
+    @property
+    def in_command(self) -> bool:
+        return bool(self._commands)
 
     def feed(self, line: str) -> list[AgentEvent]:
         fields = parse_object(line)
@@ -21,10 +27,13 @@ class ClaudeParser:
             case "assistant":
                 self.concluded = False
                 return self._assistant(fields)
+            case "user":
+                self._commands -= {text_in(block, "tool_use_id") for block in _blocks(fields)}
             case "system":
                 return self._system(fields)
             case "result":
                 self._result, self.concluded = _result(fields), True
+                self._commands.clear()
         return []
 
     def finish(self, exit_code: int) -> Result:
@@ -37,15 +46,15 @@ class ClaudeParser:
         message = object_in(fields, "message")
         subagent = bool(fields.get("parent_tool_use_id"))
         events: list[AgentEvent] = []
-        for block in list_in(message, "content"):
-            if not isinstance(block, dict):
-                continue
+        for block in _blocks(fields):
             if block.get("type") == "text" and (text := text_in(block, "text")).strip():
                 # The CLI words its own errors as a message from a model of this name.
                 events.append(Notice(text) if message.get("model") == "<synthetic>" else Said(text, subagent))
             elif block.get("type") in ("tool_use", "server_tool_use"):
                 summary = summarise(object_in(block, "input"), WORKSPACE)
                 events.append(Used(text_in(block, "name"), summary, subagent))
+                if block.get("name") == "Bash" and len(self._commands) < MAX_COMMANDS:
+                    self._commands.add(text_in(block, "id")[:MAX_ID])
         return events
 
     def _system(self, fields: Fields) -> list[AgentEvent]:
@@ -58,6 +67,8 @@ class ClaudeParser:
                     "in which it cannot work unattended."
                 )
                 return [Notice(self._wrong_mode)]
+            case "init":
+                return _not_loaded(fields)
             case "compact_boundary" if not fields.get("parent_tool_use_id"):
                 return [Compacted()]
             case "api_retry":
@@ -66,6 +77,28 @@ class ClaudeParser:
             case "model_fallback":
                 return [Notice("Claude Code fell back to another model.")]
         return []
+
+
+def _objects(fields: Fields, key: str) -> list[Fields]:
+    return [each for each in list_in(fields, key) if isinstance(each, dict)]
+
+
+def _blocks(fields: Fields) -> list[Fields]:
+    return _objects(object_in(fields, "message"), "content")
+
+
+def _not_loaded(init: Fields) -> list[AgentEvent]:
+    """The CLI carries on without a server or a plugin that fails, and says so only here."""
+    servers = [
+        Notice(f"The MCP server {text_in(server, 'name')} is not available ({text_in(server, 'status')}).")
+        for server in _objects(init, "mcp_servers")
+        if server.get("status") not in ("connected", "pending")
+    ]
+    plugins = [
+        Notice(f"The plugin {text_in(error, 'plugin')} did not load in full: {text_in(error, 'message')}")
+        for error in _objects(init, "plugin_errors")
+    ]
+    return [*servers, *plugins]
 
 
 def _result(fields: Fields) -> Result:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ralph_sandbox.agents.protocol import MAX_MESSAGE, AgentEvent, Result, Said, Turn
+from ralph_sandbox.agents.scripts import python_command
 from ralph_sandbox.sandbox.job import HOME, MODEL_URL, Job
 
 PROMPT_FILE = "prompt.md"
@@ -40,7 +41,7 @@ class CommandAgent:
         if self.brokered:
             variable = "ANTHROPIC_API_KEY" if turn.credential_kind == "api_key" else "ANTHROPIC_AUTH_TOKEN"
             env |= {"ANTHROPIC_BASE_URL": MODEL_URL, variable: turn.placeholder}
-        return Job(("/bin/sh", "-c", self.command), stdin=text, env=env, files={PROMPT_FILE: text})
+        return Job(python_command("custom_launch.py", self.command), text, env, {PROMPT_FILE: text})
 
     def parser(self) -> "TextParser":
         return TextParser()
@@ -48,6 +49,7 @@ class CommandAgent:
 
 class TextParser:
     concluded = False  # only the command's exit tells
+    in_command = False  # its output is all that shows it to be at work
 
     def __init__(self) -> None:
         self._lines: deque[str] = deque()

@@ -5,8 +5,18 @@ import re
 from dataclasses import dataclass
 
 from ralph_sandbox.agents.lines import Fields, object_in, parse_object, summarise, text_in
-from ralph_sandbox.agents.protocol import MAX_MESSAGE, AgentEvent, Compacted, Notice, Result, Said, Turn, Used
-from ralph_sandbox.agents.scripts import shell_script
+from ralph_sandbox.agents.protocol import (
+    MAX_MESSAGE,
+    AgentEvent,
+    Compacted,
+    Notice,
+    Result,
+    Said,
+    Turn,
+    Used,
+    in_milliseconds,
+)
+from ralph_sandbox.agents.scripts import script
 from ralph_sandbox.sandbox.job import HOME, MODEL_URL, SESSION_DIR, WORKSPACE, Job
 
 DEFAULT_MODEL = "claude-opus-5-5"  # the newest Opus that the pinned version knows
@@ -24,7 +34,8 @@ _ENV = {
     "OPENCODE_PURE": "1",
 }
 # If it can write its own folder, it installs its plugin kit there from the npm registry at every start.
-_LAUNCH = 'mkdir -p "$HOME/.config/opencode" && chmod a-w "$HOME/.config/opencode" && exec "$@"'
+# Programs go by their full paths, because PATH begins with folders that a set-up or an agent can write.
+_LAUNCH = '/bin/mkdir -p -m a-w "$HOME/.config/opencode" && exec /usr/local/bin/opencode "$@"'
 
 
 @dataclass(frozen=True)
@@ -34,15 +45,16 @@ class OpenCode:
 
     @property
     def install(self) -> str:
-        return shell_script("opencode_install.sh")
+        return script("opencode_install.sh")
 
     def job(self, turn: Turn) -> Job:
         model = (turn.model or DEFAULT_MODEL).removeprefix("anthropic/")
         # A title spares the model call that would make one up.
-        command = ["opencode", "run", "--format", "json", "--auto", "--title", "ralph"]
+        command = ["run", "--format", "json", "--auto", "--title", "ralph"]
         # A kept conversation would otherwise keep its model.
         command.append(f"--model=anthropic/{model}")
         env = {**_ENV, "OPENCODE_CONFIG_CONTENT": json.dumps(_config(turn, model))}
+        env |= in_milliseconds({"OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS": turn.command_timeout})
         if turn.effort:
             command.append(f"--variant={turn.effort}")
         if turn.session:
@@ -57,10 +69,11 @@ class OpenCode:
 
 def _config(turn: Turn, model: str) -> dict[str, object]:
     options = {"baseURL": f"{MODEL_URL}/v1", "apiKey": turn.placeholder, "timeout": False}
+    instructions = [f"{level}/{name}" for level in turn.levels for name in ("AGENTS.md", "CLAUDE.md")]
     return {
         "enabled_providers": ["anthropic"],
         "provider": {"anthropic": {"options": options, "models": {model: {}}}},
-        "instructions": [f"{HOME}/{NOTE_FILE}", f"{WORKSPACE}/AGENTS.md", f"{WORKSPACE}/CLAUDE.md"],
+        "instructions": [f"{HOME}/{NOTE_FILE}", *instructions],
         "permission": {"question": "deny", "bash": _denied_commands(turn.deny_rules)},
         "share": "disabled",
         "snapshot": False,  # checkpoints do that
@@ -80,6 +93,7 @@ class OpenCodeParser:
         self._message = ""
         self._stopped = False
         self._error: str | None = None
+        self.in_command = False  # a tool call is printed only when it is over, so any open step counts
 
     def feed(self, line: str) -> list[AgentEvent]:
         fields = parse_object(line)
@@ -89,6 +103,7 @@ class OpenCodeParser:
         match fields.get("type"):
             case "step_start":
                 self._message, self._stopped, self._error = "", False, None
+                self.in_command = True
             case "text" if object_in(part, "metadata").get("compaction_continue"):
                 return [Compacted()]
             case "text" if (text := text_in(part, "text")).strip():
@@ -99,6 +114,7 @@ class OpenCodeParser:
                 return [Used(text_in(part, "tool"), summarise(arguments, WORKSPACE))]
             case "step_finish":
                 self._stopped = part.get("reason") == "stop"
+                self.in_command = False
             case "error":
                 self._error = _cause(object_in(fields, "error"))
                 return [Notice(self._error)]

@@ -5,14 +5,25 @@ claim from, but it never decides what was spent or why a model call failed.
 """
 
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from ralph_sandbox.gateway.protocol import CredentialKind
-from ralph_sandbox.sandbox.job import Job
+from ralph_sandbox.sandbox.job import WORKSPACE, Job
 
 # Signals stand at the end of a message, so its end is all that has to be kept.
 MAX_MESSAGE = 64_000
+
+
+@dataclass(frozen=True)
+class OwnClaude:
+    """Copies from the user's own Claude Code folder. Paths start at that folder's place in the sandbox."""
+
+    files: Mapping[str, str] = field(default_factory=dict, repr=False)  # bytes, read with surrogateescape
+    executables: tuple[str, ...] = ()
+    plugins: tuple[str, ...] = ()  # their folders
+    mcp_servers: Mapping[str, object] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,16 @@ class Turn:
     repo_hooks: bool = False
     repo_mcp: bool = False
     session: str | None = None  # turns with one id share a conversation, kept under SESSION_DIR
+    folder: str = ""  # where the agent starts, from the repo's root
+    command_timeout: float | None = None  # seconds for a shell command, unless the model names a time
+    max_command_timeout: float | None = None  # the longest time that it may name
+    own_claude: OwnClaude = field(default_factory=OwnClaude, repr=False)
+
+    @property
+    def levels(self) -> list[str]:
+        """Each folder in the sandbox from the repo's root down to the agent's own."""
+        parts = [WORKSPACE, *filter(None, self.folder.split("/"))]
+        return ["/".join(parts[:count]) for count in range(1, len(parts) + 1)]
 
 
 @dataclass(frozen=True)
@@ -71,6 +92,10 @@ class Parser(Protocol):
     def concluded(self) -> bool:
         """Whether the agent has given its result and done nothing since, so that it need not be awaited."""
 
+    @property
+    def in_command(self) -> bool:
+        """Whether the agent may be waiting for a shell command, and so have nothing to print."""
+
     def feed(self, line: str) -> list[AgentEvent]:
         """Never raises, whatever the line holds."""
 
@@ -92,6 +117,11 @@ class Agent(Protocol):
     def job(self, turn: Turn) -> Job: ...
 
     def parser(self) -> Parser: ...
+
+
+def in_milliseconds(timeouts: Mapping[str, float | None]) -> dict[str, str]:
+    """Variables for the timeouts that are set."""
+    return {name: str(max(1, round(seconds * 1000))) for name, seconds in timeouts.items() if seconds}
 
 
 _PREFIXES: dict[CredentialKind, str] = {

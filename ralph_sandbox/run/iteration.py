@@ -1,5 +1,6 @@
 """One iteration: the agent gets its prompt in a fresh sandbox, and the controller says how that ended."""
 
+import math
 import time
 import uuid
 from collections.abc import Callable
@@ -23,6 +24,7 @@ from ralph_sandbox.tasks.signals import read_question, read_signal
 GRACE_SECONDS = 5.0  # for an agent that stays alive after its result
 MAX_ACTIVITY = 2000  # events of one iteration in the journal
 MAX_SAID, MAX_MESSAGE, KEPT_STDERR = 2000, 8000, 1000  # characters
+CLI_MAX_COMMAND_SECONDS = 600.0  # what Claude Code by itself lets the model ask for
 COMPACTED = "The agent compacted its context, so the task is too large for one iteration. Split it."
 
 
@@ -35,6 +37,7 @@ class Iteration:
         self._recorder = recorder
         self._run_halt = run_halt
         self._parser = order.agent.parser()
+        self._command_timeout, self._max_command_timeout = command_timeouts(order.limits)
         self._stderr = ""
         self._shown = 0
         self._began = self._heard = self._ticked = time.monotonic()
@@ -65,6 +68,9 @@ class Iteration:
             repo_hooks=config.settings.repo_hooks,
             repo_mcp=config.settings.repo_mcp,
             session=str(session) if keep else None,
+            folder=state.terms.folder,
+            command_timeout=self._command_timeout,
+            max_command_timeout=self._max_command_timeout,
         )
 
     def _hear(self, line: Line) -> None:
@@ -91,6 +97,8 @@ class Iteration:
             self._heard = now
         self._ticked = now
         idle = min(now - self._heard, time.time() - meter.last_call)
+        if self._parser.in_command:  # the agent ends a command at its timeout, so idleness starts only then
+            idle -= self._max_command_timeout or CLI_MAX_COMMAND_SECONDS
         if self._parser.concluded:
             if now - self._heard >= GRACE_SECONDS:
                 return Halt("finished", "")
@@ -135,6 +143,15 @@ class Iteration:
             elif message not in end.message:
                 end = replace(end, message=f"{end.message} ({message})")
         return replace(end, trouble=trouble.kind, trouble_message=message, retry_at=meter.retry_at)
+
+
+def command_timeouts(limits: ev.Limits) -> tuple[float | None, float | None]:
+    """The seconds that an agent's shell command gets by default, and at most. It may be running a check."""
+    default = limits.verify_timeout or limits.iteration_timeout
+    if not default:
+        return None, None
+    ceiling = limits.iteration_timeout or math.inf
+    return min(default, ceiling), min(max(default, CLI_MAX_COMMAND_SECONDS), ceiling)
 
 
 def _activity(event: AgentEvent) -> ev.Activity:

@@ -20,7 +20,9 @@ from ralph_sandbox.sandbox.sandbox import Blueprint, Line, Sandbox
 
 DEADLINE, MAX_LINES = 240, 200
 # Lays the test's files out as a repository, and then becomes the agent.
-FURNISH = 'cp -r "$HOME/project/." . && git init -q && git add -A && eval "$BEFORE" && exec "$@"'
+FURNISH = (
+    'cp -r "$HOME/project/." . && git init -q && git add -A && eval "$BEFORE" && cd "./$FOLDER" && exec "$@"'
+)
 
 
 @dataclass
@@ -79,8 +81,8 @@ class Stage:
         project = {f"project/{name}": text for name, text in {"README.md": "", **dict(files)}.items()}
         job = replace(
             job,
-            argv=("sh", "-c", FURNISH, "furnish", *job.argv),
-            env={**job.env, "BEFORE": before},
+            argv=("/bin/sh", "-c", FURNISH, "furnish", *job.argv),
+            env={**job.env, "BEFORE": before, "FOLDER": turn.folder},
             files={**job.files, **project},
         )
         session = self._engine.ensure_volume(self._run_id, "session")
