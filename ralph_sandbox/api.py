@@ -78,25 +78,29 @@ def start(
     from ralph_sandbox.config.sources import Keywords
     from ralph_sandbox.launch.background import detach
     from ralph_sandbox.launch.commission import commission
-    from ralph_sandbox.launch.orders import build_order
+    from ralph_sandbox.launch.orders import build_order, with_folder_notice
     from ralph_sandbox.workspace.repo import Repo
 
     project = Repo.open(Path(repo))
     config = load_config(project_folder(Path(repo)), Keywords(settings))
-    order = build_order(project, config, _text(task), Path.cwd())
+    order = with_folder_notice(build_order(project, config, _text(task), Path.cwd()), Path(repo))
     commissioned = commission(order, _unseen, _unanswered)
     detach(commissioned)
     return Run(commissioned.run)
 
 
-def resume(run_id: str, *, prompt: str | os.PathLike[str] | None = None, **settings: object) -> Run:
+def resume(
+    run_id: str, *, prompt: str | os.PathLike[str] | None = None, refresh: bool = False, **settings: object
+) -> Run:
     """Like `ralph-sandbox resume --detach`, for a run that has no controller."""
     from ralph_sandbox.config.sources import Keywords
     from ralph_sandbox.launch.background import detach
     from ralph_sandbox.launch.commission import recommission
+    from ralph_sandbox.launch.resuming import Revision
 
     run = Store().find(run_id, Path.cwd())
-    detach(recommission(run, Keywords(settings), _unseen, _unanswered, _text(prompt)))
+    revision = Revision(Keywords(settings), _text(prompt), refresh=refresh)
+    detach(recommission(run, revision, _unseen, _unanswered))
     return Run(run)
 
 

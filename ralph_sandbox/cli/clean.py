@@ -11,12 +11,16 @@ from ralph_sandbox.core.units import parse_duration
 
 @click.command()
 @click.option(
-    "--older-than", default="30d", metavar="TIME", help="Forget runs idle this long. [default: 30d]"
+    "--older-than",
+    default="30d",
+    metavar="TIME",
+    help="Forget runs and downloads idle this long. [default: 30d]",
 )
+@click.option("--cache", is_flag=True, help="Empty the dependency cache, however new.")
 @click.option("-n", "--dry-run", is_flag=True, help="Only say what would go.")
 @json_option
-def command(older_than: str, dry_run: bool, as_json: bool) -> None:
-    """Remove the containers and volumes that crashed runs left, and the records of old runs.
+def command(older_than: str, cache: bool, dry_run: bool, as_json: bool) -> None:
+    """Remove the containers and volumes that crashed runs left, old runs' records, and old downloads.
 
     It never touches a live run, work that is not yet on its branch, or any branch.
 
@@ -33,7 +37,7 @@ def command(older_than: str, dry_run: bool, as_json: bool) -> None:
         before = time.time() - parse_duration(older_than)
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--older-than") from error
-    verdicts = list(clean(Store(), DockerEngine(), before, dry_run))
+    verdicts = list(clean(Store(), DockerEngine(), before, dry_run, whole_cache=cache))
     if as_json:
         print_json([asdict(verdict) for verdict in verdicts])
         return

@@ -14,7 +14,7 @@ _COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
 @repo_option
 @json_option
 def command(repo: Path, as_json: bool) -> None:
-    """Check that a run could start here: repo, settings, credential, engine, images and a real sandbox.
+    """Check that a run could start here: repo, settings, task, credential, engine, images and a sandbox.
 
     It installs and builds nothing, and does not contact the model. It exits with 1 if a check fails.
 

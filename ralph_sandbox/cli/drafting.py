@@ -11,6 +11,6 @@ from ralph_sandbox.tasks.layouts import obstacle
 def draft(order: Order, as_json: bool) -> int:
     """The exit code."""
     code = carry_out(commission(order, progress, ask), as_json)
-    if code == 0 and (problem := obstacle(order.repo.root)):
+    if code == 0 and (problem := obstacle(order.repo.root, order.config.folder)):
         progress(f"Warning: this is not ready for `ralph-sandbox run`. {one_line(problem, 1000)}")
     return code

@@ -7,14 +7,12 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli.terminal import print_json, progress
-from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.core.text import plain
 from ralph_sandbox.launch.background import detach
 from ralph_sandbox.launch.commission import Commission
 from ralph_sandbox.launch.conduct import conduct, stop_signals
 from ralph_sandbox.views.console import Console
-from ralph_sandbox.views.overview import opening
 
 
 def carry_out(commission: Commission, as_json: bool = False, detached: bool = False) -> int:
@@ -23,7 +21,7 @@ def carry_out(commission: Commission, as_json: bool = False, detached: bool = Fa
     run, mode = commission.run, commission.order.brief.mode
     if detached:
         detach(commission)
-        console.print(opening(run.state(), resumed=isinstance(commission.opening, ev.Resumed)))
+        console.show(commission.opening, run.state())
         for warning in commission.order.all_warnings:
             progress(f"Warning: {warning}")
         progress(f"It runs in the background. To follow it: ralph-sandbox logs -f {run.id}")

@@ -22,6 +22,8 @@ COMMANDS = {
     },
     "Prepare": {
         "init": "Write a ralph.toml and a prompt for this project",
+        "check": "Rehearse the set-up and the checks, with no key",
+        "shell": "Open a terminal in a sandbox like the agent's",
         "spec": "Turn an idea into specs and a task list, by interview",
         "plan": "Turn specs into a task list",
     },
@@ -44,7 +46,7 @@ COMMANDS = {
         "selftest": "Prove the lockdown on this machine",
     },
     "Look after this machine": {
-        "doctor": "Check the engine, images, credential and repo",
+        "doctor": "Check the engine, images, credential, repo and task",
         "build": "Build the images",
         "clean": "Remove leftovers and old runs",
         "completion": "Print a shell completion script",

@@ -25,7 +25,7 @@ def command(run_id: str | None, repo: Path, squash: bool, yes: bool) -> None:
     """
     from ralph_sandbox.core.errors import RalphError, UsageError
     from ralph_sandbox.review.attention import attention
-    from ralph_sandbox.review.changes import branch_span
+    from ralph_sandbox.review.changes import as_merged, branch_span, taken_in
     from ralph_sandbox.store.runs import Store
     from ralph_sandbox.views.console import Console
     from ralph_sandbox.views.merging import briefing, commit_message
@@ -34,21 +34,31 @@ def command(run_id: str | None, repo: Path, squash: bool, yes: bool) -> None:
     run = Store().find(run_id, repo)
     if run.is_live():
         raise UsageError(f"Run {run.id} has not ended.", f"Wait, or end it: ralph-sandbox cancel {run.id}")
-    state = run.state()
-    work = branch_span(state)
-    project, base, commit = work.repo, work.start, work.end
+    own = run.state()
+    work = branch_span(own)
+    project, commit, state = work.repo, work.end, as_merged(work.repo, own)
+    assert state.seed
+    base, head = state.seed.base, state.seed.head
     changes = project.changes(base, commit)
-    if not changes or state.seed is None:
+    if not changes:
         click.echo(f"Run {run.id} changed nothing, so there is nothing to merge.")
         return
     message = commit_message(state, project.subjects(base, commit) if squash else [])
-    plan = plan_merge(project, base=base, head=state.seed.head, commit=commit, squash=squash, message=message)
+    plan = plan_merge(
+        project,
+        base=base,
+        head=head,
+        commit=commit,
+        squash=squash,
+        message=message,
+        refreshed=taken_in(project, own),
+    )
     if plan.kind == "merged already":
         click.echo(f"The work of run {run.id} is already in {plan.into}.")
         return
     # Afresh, and of the very commit that will be merged: the branch may have moved since the run ended.
     findings = attention(project, replace(state, commit=commit))
-    Console(sys.stdout).print_block(briefing(state, commit, changes, findings))
+    Console(sys.stdout).print_block(briefing(state, commit, changes, findings, with_start=state is not own))
     answer = yes or ask(f"{'Squash' if squash else 'Merge'} it into {plan.into} in {project.root}?")
     if answer is None:
         raise UsageError("Nothing was merged: there is no terminal to ask on.", "Add --yes to go ahead.")

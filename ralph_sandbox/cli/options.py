@@ -48,6 +48,10 @@ repo_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 detach_option = _switch("--detach", "Run in the background, and survive logout.")
+include_option = _values("--include", "GLOB", "Bring in ignored files, which are never committed.")
+from_option = click.option(
+    "--from", "from_", metavar="REF|RUN", help="Start at this commit, or at another run's work."
+)
 
 policy_options = _together(
     _values("--policy", "NAME|FILE", "A preset or a policy file. [default: strict, the model only]"),
@@ -55,16 +59,20 @@ policy_options = _together(
     _values("--deny", "HOST", "Refuse HOST[:PORT], whatever allows it."),
 )
 
+setup_options = _together(
+    _value("--setup", "CMD", "Installs dependencies, before iteration 1 and on the clean checkout."),
+    _switch("--no-cache", "Set up with empty caches, and keep no download for later."),
+    _value("--verify-timeout", "TIME", "For each check and the set-up. [default: 30m]"),
+)
+
 check_options = _together(
     _value(
         "--completion-promise", "TEXT", "What the agent says when done. [default: the prompt's, or COMPLETE]"
     ),
     _values("--verify", "CMD", "A check that must pass, on a clean checkout too."),
-    _value("--setup", "CMD", "Installs dependencies, before iteration 1 and on the clean checkout."),
+    setup_options,
     _values("--protect", "GLOB", "Paths whose changes are undone."),
     _values("--scope", "GLOB", "Only these paths may change; other changes are undone."),
-    _switch("--no-cache", "Set up with empty caches, and keep no download for later."),
-    _value("--verify-timeout", "TIME", "For each check and the set-up. [default: 30m]"),
 )
 
 limit_options = _together(
@@ -91,9 +99,22 @@ model_options = _together(
 # Fixed for the life of a run, so `resume` does not take them.
 start_options = _together(
     _value("--agent", "NAME", "claude, opencode, or one from your config file. [default: claude]"),
-    _values("--include", "GLOB", "Bring in ignored files, which are never committed."),
+    include_option,
     _switch("--repo-hooks", "Run the repo's Claude Code hooks, inside the sandbox."),
     _switch("--repo-mcp", "Start the repo's MCP servers, inside the sandbox."),
+)
+
+run_options = _together(
+    repo_option,
+    _value("--tasks", "FILE", "A task list: prd.json, or markdown with checkboxes."),
+    check_options,
+    limit_options,
+    policy_options,
+    model_options,
+    start_options,
+    from_option,
+    _switch("--keep-context", "Carry one conversation through all iterations."),
+    _switch("--in-place", "Mount the working tree itself. Weaker: see docs/security.md."),
 )
 
 

@@ -1,5 +1,6 @@
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -14,6 +15,7 @@ from ralph_sandbox.store.runs import RunDir, Store
 @options.run_argument
 @options.repo_option
 @click.option("--prompt", metavar="TASK", help="A revised prompt: text, a file, or - for standard input.")
+@click.option("--refresh", is_flag=True, help="Take in your edited settings, prompt, task list and image.")
 @options.check_options
 @options.limit_options
 @options.policy_options
@@ -21,37 +23,53 @@ from ralph_sandbox.store.runs import RunDir, Store
 @options.detach_option
 @options.json_option
 def command(
-    run_id: str | None, repo: Path, prompt: str | None, detach: bool, as_json: bool, **typed: object
+    run_id: str | None,
+    repo: Path,
+    prompt: str | None,
+    refresh: bool,
+    detach: bool,
+    as_json: bool,
+    **typed: object,
 ) -> int:
     """Continue a run that was paused, stopped or interrupted, on the same branch.
 
     Its iterations, time and spend so far still count. It keeps its settings, but for the flags given here,
-    and takes in any commits that you added to its branch.
+    and takes in any commits that you added to its branch. It names the files that you have edited since.
 
     \b
     Examples:
       ralph-sandbox resume
       ralph-sandbox resume 3fa9c1 --max-cost 40 --allow docs.example.com
+      ralph-sandbox resume --refresh
       ralph-sandbox resume --prompt PROMPT.md --detach
     """
     from ralph_sandbox.cli.foreground import carry_out
     from ralph_sandbox.launch.commission import recommission
-    from ralph_sandbox.launch.orders import resumed_order
+    from ralph_sandbox.launch.resuming import Revision, resumption
 
-    run, flags = Store().find(run_id, repo), options.given(typed)
-    state, revised = run.state(), bool(flags) or prompt is not None
-    if state.end and state.end.outcome == "completed" and not (revised or run.has_notes()):
+    run = Store().find(run_id, repo)
+    state, revision = run.state(), Revision(options.given(typed), prompt, sys.stdin.buffer, refresh)
+    if state.end and state.end.outcome == "completed" and not (revision or run.has_notes()):
         progress(f"Run {run.id} is already completed. For more work, give --prompt or use `steer` first.")
+        _mention_edits(run)
         return _result(run, as_json)
     if run.is_live() and state.request == "pause":
-        if not revised:
+        if not revision:
+            _mention_edits(run)
             return _unpause(run, detach, as_json)
         # New settings need a new controller. A typo in them must not end the old one.
-        resumed_order(run, state, flags, None if _reads_once(prompt) else prompt)
+        resumption(run, state, replace(revision, prompt=None) if _reads_once(prompt) else revision, ask)
         progress(f"Run {run.id} gets a new controller once its current iteration is over.")
         run.request("cancel", HANDOVER)
         run.wait()
-    return carry_out(recommission(run, flags, progress, ask, prompt, sys.stdin.buffer), as_json, detach)
+    return carry_out(recommission(run, revision, progress, ask), as_json, detach)
+
+
+def _mention_edits(run: RunDir) -> None:
+    from ralph_sandbox.launch.resuming import unused_edits
+
+    for warning in unused_edits(run):
+        progress(f"Warning: {warning}")
 
 
 def _reads_once(prompt: str | None) -> bool:

@@ -10,15 +10,7 @@ from ralph_sandbox.cli.terminal import ask, progress
 
 @click.command()
 @click.argument("task", required=False)
-@options.repo_option
-@click.option("--tasks", metavar="FILE", help="A task list: prd.json, or markdown with checkboxes.")
-@options.check_options
-@options.limit_options
-@options.policy_options
-@options.model_options
-@options.start_options
-@click.option("--keep-context", is_flag=True, help="Carry one conversation through all iterations.")
-@click.option("--in-place", is_flag=True, help="Mount the working tree itself. Weaker: see docs/security.md.")
+@options.run_options
 @options.detach_option
 @options.json_option
 def command(task: str | None, repo: Path, detach: bool, as_json: bool, **flags: object) -> int:
@@ -32,6 +24,7 @@ def command(task: str | None, repo: Path, detach: bool, as_json: bool, **flags: 
       ralph-sandbox run "Fix the failing tests" --verify "make test"
       ralph-sandbox run prd.json --policy npm --setup "npm ci" --verify "npm test" --max-cost 10
       ralph-sandbox run PROMPT.md --max-time 6h --detach
+      ralph-sandbox run "Now add the docs" --from 3fa9c1
 
     \b
     Exit codes:
@@ -42,7 +35,7 @@ def command(task: str | None, repo: Path, detach: bool, as_json: bool, **flags: 
     from ralph_sandbox.config.load import load_config
     from ralph_sandbox.config.locations import project_folder
     from ralph_sandbox.launch.commission import commission
-    from ralph_sandbox.launch.orders import build_order
+    from ralph_sandbox.launch.orders import build_order, with_folder_notice
     from ralph_sandbox.workspace.repo import Repo
 
     gc.freeze()
@@ -50,4 +43,4 @@ def command(task: str | None, repo: Path, detach: bool, as_json: bool, **flags: 
     project = Repo.open(repo)
     config = load_config(project_folder(repo), options.given(flags), ask)
     order = build_order(project, config, task, Path.cwd(), sys.stdin.buffer if sys.stdin else None)
-    return carry_out(commission(order, progress, ask), as_json, detach)
+    return carry_out(commission(with_folder_notice(order, repo), progress, ask), as_json, detach)

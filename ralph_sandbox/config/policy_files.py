@@ -175,6 +175,7 @@ class _Reader:
             yield from self.read(parent, path.parent, document.where(["extends"]), (*chain, path))
         is_file = is_policy_path(reference)
         file_hash = hashlib.sha256(document.text.encode()).hexdigest() if self.repo and is_file else ""
+        own_file = "" if path.parent == asset_dir("policies").resolve() else str(path)
         for key, value in policy.rules(path.parent):
             where = document.where(key.split("."))
             if self.repo and key in (Key.MOUNTS, Key.PASS_ENV):
@@ -183,7 +184,7 @@ class _Reader:
                     "Give the policy with --policy, or in your own settings.",
                 )
             source = f"{where if is_file else document.name} (from {self.origin})"
-            yield Entry(key, value, source, file_hash, by_policy=True)
+            yield Entry(key, value, source, file_hash, by_policy=True, file=own_file)
 
     def _open(self, reference: str, folder: Path, asked_at: str) -> tuple[Path, Document]:
         if is_policy_path(reference):

@@ -19,6 +19,7 @@ from ralph_sandbox.engines.system import Ask, Progress
 from ralph_sandbox.launch.commission import Commission, commission, recommission
 from ralph_sandbox.launch.conduct import conduct
 from ralph_sandbox.launch.orders import build_order
+from ralph_sandbox.launch.resuming import Revision
 from ralph_sandbox.run.order import Order
 from ralph_sandbox.run.recorder import Listener
 from ralph_sandbox.store.ledger import Ledger
@@ -131,7 +132,7 @@ class Scheduler:
         revised = {name: getattr(config.settings, name) for name in _REVISABLE if name in config.typed}
         if config.settings.notify:
             revised["notify"] = config.settings.notify
-        return recommission(job.run, {**revised, **flags}, self.progress, self.ask)
+        return recommission(job.run, Revision({**revised, **flags}), self.progress, self.ask)
 
     def _finish(self, future: Future[Summary]) -> None:
         job = self._running.pop(future)

@@ -5,8 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ralph_sandbox.core.errors import RalphError, UsageError
+from ralph_sandbox.core.units import format_size
 from ralph_sandbox.engines.protocol import Engine
+from ralph_sandbox.launch.temporary import remove_abandoned, temporary_store
+from ralph_sandbox.store.dependencies import Archives
 from ralph_sandbox.store.runs import RunDir, Store
+
+CACHE = "dependency-cache"  # stands in for a run's id
 
 
 @dataclass(frozen=True)
@@ -16,9 +21,16 @@ class Verdict:
     kept: str = ""  # why
 
 
-def clean(store: Store, engine: Engine, before: float, dry_run: bool) -> Iterator[Verdict]:
-    """Runs whose last event is older than the time `before` lose their record too."""
-    on_engine = engine.run_ids()
+def clean(
+    store: Store, engine: Engine, before: float, dry_run: bool, whole_cache: bool = False
+) -> Iterator[Verdict]:
+    """Runs whose last event is older than the time `before` lose their record too.
+
+    Cached downloads go if they were last used before then.
+    """
+    for run_id in remove_abandoned(engine, dry_run):
+        yield Verdict(run_id, removed="what a `check` or `shell` left when it was killed")
+    on_engine = engine.run_ids() - {run.id for run in temporary_store().runs()}
     for run in store.runs():
         leftovers = run.id in on_engine
         on_engine.discard(run.id)
@@ -26,6 +38,11 @@ def clean(store: Store, engine: Engine, before: float, dry_run: bool) -> Iterato
             yield _clean_run(run, engine if leftovers else None, before, dry_run)
     for run_id in sorted(on_engine):
         yield Verdict(run_id, kept="it is not in this run store, so it may be another user's")
+    if unused := [found for found in Archives(store.root).listing() if whole_cache or found.used_at < before]:
+        for archive in () if dry_run else unused:
+            archive.path.unlink(missing_ok=True)
+        size = format_size(sum(archive.size for archive in unused))
+        yield Verdict(CACHE, removed=f"{size} of cached downloads")
 
 
 def _clean_run(run: RunDir, engine: Engine | None, before: float, dry_run: bool) -> Verdict:

@@ -3,18 +3,22 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import BinaryIO
 
 from ralph_sandbox.assets import asset_dir
 from ralph_sandbox.config import wiring
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.state import State
 from ralph_sandbox.engines.docker.engine import DockerEngine
 from ralph_sandbox.engines.images import ensure_images, has_image
 from ralph_sandbox.engines.install import ensure_engine
 from ralph_sandbox.engines.protocol import Engine
 from ralph_sandbox.engines.system import Ask, Progress
-from ralph_sandbox.launch.orders import Flags, resumed_order
+from ralph_sandbox.launch.pinned_versions import unmet_pins
+from ralph_sandbox.launch.refresh import commit_edits
+from ralph_sandbox.launch.resuming import Revision, resumption
 from ralph_sandbox.run.order import Order
 from ralph_sandbox.store.runs import RunDir, Store, write_json
 
@@ -28,17 +32,25 @@ class Commission:
     engine: Engine | None = None  # the connection that made it, while that is in this process
 
 
-def commission(order: Order, progress: Progress, ask: Ask) -> Commission:
+def commission(
+    order: Order,
+    progress: Progress,
+    ask: Ask,
+    store: Store | None = None,
+    images: dict[str, str] | None = None,
+) -> Commission:
+    """`images` are used in place of those that the settings describe."""
     ensure_engine(progress, ask)
     engine = DockerEngine()
     with ThreadPoolExecutor() as pool:
         pool.submit(engine.describe)  # it keeps the answer, which takes the engine a while
-        built = ensure_images(wiring.recipe(order.config), progress, ask)
-    run = Store().create()
+        images = images or _build(order, progress, ask)
+    run = (store or Store()).create()
     lock = run.lock()
     try:
-        images = {"sandbox": built.sandbox, "gateway": built.gateway}
-        order, terms = _freeze(engine, run, order, images, {"claude-code": _pinned_claude()})
+        order, terms = _fit(engine, run, order, images, {"claude-code": _pinned_claude()})
+        order = _with_unmet_pins(engine, run, order, images)
+        write_json(run.order, order.dump())
     except BaseException:
         lock.close()
         shutil.rmtree(run.path)
@@ -46,39 +58,57 @@ def commission(order: Order, progress: Progress, ask: Ask) -> Commission:
     return Commission(run, order, ev.Started(run.id, str(order.repo.root), terms), lock, engine)
 
 
-def recommission(
-    run: RunDir,
-    flags: Flags,
-    progress: Progress,
-    ask: Ask,
-    prompt: str | None = None,
-    stdin: BinaryIO | None = None,
-) -> Commission:
+def recommission(run: RunDir, revision: Revision, progress: Progress, ask: Ask) -> Commission:
     lock = run.lock()
     try:
         state = run.state()
-        order = resumed_order(run, state, flags, prompt, stdin)
+        found = resumption(run, state, revision, ask)
         ensure_engine(progress, ask)
-        if not all(map(has_image, state.terms.images.values())):
-            raise UsageError(
-                f"The images that run {run.id} began with are not on this engine, and a run keeps its own.",
-                f"Use the engine that it ran on, or check out {state.branch} and start a new run from there.",
-            )
+        if revision.refresh:
+            images, versions = _build(found.order, progress, ask), {"claude-code": _pinned_claude()}
+        else:
+            images, versions = own_images(state), state.terms.versions
         engine = DockerEngine()
-        order, terms = _freeze(engine, run, order, state.terms.images, state.terms.versions)
+        order, terms = _fit(engine, run, found.order, images, versions)
+        opening = ev.Resumed(terms, found.new_prompt)
+        if revision.refresh:
+            taken = commit_edits(order, state, found.edited)
+            order = replace(order, warnings=(*order.warnings, *taken.warnings))
+            opening = replace(opening, refreshed=found.edited, user_files=taken.user_files)
+        write_json(run.order, order.dump())
         run.drop_stale_requests()
     except BaseException:
         lock.close()
         raise
-    return Commission(run, order, ev.Resumed(terms, new_prompt=prompt is not None), lock, engine)
+    return Commission(run, order, opening, lock, engine)
 
 
-def _freeze(
+def own_images(state: State) -> dict[str, str]:
+    if not all(map(has_image, state.terms.images.values())):
+        raise UsageError(
+            f"The images that run {state.run_id} began with are not on this engine, and a run keeps its own.",
+            "Use the engine that it ran on, or build new ones with `ralph-sandbox resume --refresh`.",
+        )
+    return state.terms.images
+
+
+def _build(order: Order, progress: Progress, ask: Ask) -> dict[str, str]:
+    built = ensure_images(wiring.recipe(order.config), progress, ask)
+    return {"sandbox": built.sandbox, "gateway": built.gateway}
+
+
+def _fit(
     engine: Engine, run: RunDir, order: Order, images: dict[str, str], versions: dict[str, str]
 ) -> tuple[Order, ev.Terms]:
     order = replace(order, config=wiring.fit_to_image(order.config, engine, run.id, images["sandbox"]))
-    write_json(run.order, order.dump())
     return order, order.terms(images, {**versions, "engine": engine.describe()})
+
+
+def _with_unmet_pins(engine: Engine, run: RunDir, order: Order, images: dict[str, str]) -> Order:
+    config = order.config
+    place = order.repo.root, Path(config.folder)
+    unmet = unmet_pins(engine, run.id, images["sandbox"], *place, config.settings.image.tools)
+    return replace(order, warnings=(*order.warnings, *unmet))
 
 
 def _pinned_claude() -> str:

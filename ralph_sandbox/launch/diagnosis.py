@@ -10,12 +10,16 @@ from urllib.parse import urlsplit
 from ralph_sandbox.config import wiring
 from ralph_sandbox.config.credentials import find_credential, upstream
 from ralph_sandbox.config.load import Config, load_config
+from ralph_sandbox.config.locations import project_folder
 from ralph_sandbox.core.errors import InfrastructureError, RalphError
 from ralph_sandbox.engines.docker.engine import DockerEngine
 from ralph_sandbox.engines.images import find_images
 from ralph_sandbox.engines.protocol import ContainerSpec
 from ralph_sandbox.engines.query import query
 from ralph_sandbox.engines.recipe import Images
+from ralph_sandbox.launch.orders import NO_CREDENTIAL, build_order, with_folder_notice
+from ralph_sandbox.launch.pinned_versions import unmet_pins
+from ralph_sandbox.tasks.layouts import NoTaskError
 from ralph_sandbox.workspace import preflight
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import Rules
@@ -34,10 +38,12 @@ def diagnose(path: Path) -> Iterator[Result]:
     checks: dict[str, Callable[[], str | Result | None]] = {
         "repo": patient.check_repo,
         "settings": patient.check_settings,
+        "task": patient.check_task,
         "credential": patient.check_credential,
         "engine": patient.check_engine,
         "images": patient.check_images,
         "sandbox": patient.check_sandbox,
+        "project": patient.check_project,
     }
     for name, check in checks.items():
         try:
@@ -52,24 +58,38 @@ def diagnose(path: Path) -> Iterator[Result]:
 class _Patient:
     """Holds what each check found for the later ones."""
 
-    root: Path
+    path: Path
+    repo: Repo | None = None
     config: Config | None = None
     engine: DockerEngine | None = None
     images: Images | None = None
 
     def check_repo(self) -> str:
-        repo = Repo.open(self.root)
-        self.root, head = repo.root, repo.head()
+        repo = Repo.open(self.path)
         preflight.check(repo, Rules())
+        self.repo, head = repo, repo.head()
         return f"{repo.root}, at {head[:10]}" if head else f"{repo.root}, with no commit yet"
 
     def check_settings(self) -> str | Result:
-        config = load_config(self.root, {}, offline=True)
+        config = load_config(project_folder(self.path), {}, offline=True)
         detail = f"agent {wiring.agent(config).name}, policy {', '.join(config.settings.policy)}"
         self.config = config
         return (
             Result("settings", "note", "\n".join([detail, *config.warnings])) if config.warnings else detail
         )
+
+    def check_task(self) -> str | Result | None:
+        """Makes the very order that `run` would, so whatever that refuses or warns of shows here."""
+        if not (self.repo and self.config):
+            return None
+        try:
+            order = build_order(self.repo, self.config, None, self.path, access=(NO_CREDENTIAL, ""))
+        except NoTaskError as error:
+            build_order(self.repo, self.config, "Any task.", self.path, access=(NO_CREDENTIAL, ""))
+            return Result("task", "note", error.cause, error.next_step)
+        warnings = with_folder_notice(order, self.path).warnings
+        detail = order.brief.source + (f", {order.brief.open_tasks} open" if order.brief.open_tasks else "")
+        return Result("task", "note", "\n".join([detail, *warnings])) if warnings else detail
 
     def check_credential(self) -> str:
         if self.config and not wiring.agent(self.config).brokered:
@@ -100,7 +120,7 @@ class _Patient:
             return None
         policy = self.config.policy
         spec = ContainerSpec(
-            f"doctor-{secrets.token_hex(4)}",
+            _probe_id(),
             "probe",
             self.images.sandbox,
             ("claude", "--version"),
@@ -116,3 +136,19 @@ class _Patient:
                 "Check the policy's resources and runtime, and the project's image.",
             )
         return f"starts locked down, and runs {answer}"
+
+    def check_project(self) -> Result | None:
+        if not self.config:
+            return None
+        if not (self.config.settings.setup or self.config.settings.verify):
+            return Result("project", "note", "no set-up or check is set", "`ralph-sandbox init` finds them.")
+        unmet = []
+        if self.repo and self.engine and self.images:
+            place, tools = (self.repo.root, Path(self.config.folder)), self.config.settings.image.tools
+            unmet = unmet_pins(self.engine, _probe_id(), self.images.sandbox, *place, tools)
+        detail = "\n".join(["its set-up and checks were not tried", *unmet])
+        return Result("project", "note", detail, "`ralph-sandbox check` rehearses them, with no key.")
+
+
+def _probe_id() -> str:
+    return f"doctor-{secrets.token_hex(4)}"

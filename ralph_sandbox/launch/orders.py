@@ -1,32 +1,32 @@
 """Makes an order from what the user gave. What is wrong with it is found here, before anything slow."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from ralph_sandbox.config import wiring
+from ralph_sandbox.config import locations, own_claude
 from ralph_sandbox.config.credentials import Credential, find_credential, upstream
 from ralph_sandbox.config.load import Config, load_config
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.state import State
 from ralph_sandbox.engines.system import Ask
-from ralph_sandbox.run.order import Brief, Order
-from ralph_sandbox.store.runs import RunDir
-from ralph_sandbox.tasks import files
+from ralph_sandbox.launch import starts
+from ralph_sandbox.launch.inputs import read_inputs
+from ralph_sandbox.run.order import Brief, Order, Start
 from ralph_sandbox.tasks.assignment import load_assignment
 from ralph_sandbox.tasks.drafts import plan_assignment, spec_assignment
+from ralph_sandbox.tasks.layouts import NoTaskError
 from ralph_sandbox.tasks.model import Assignment
 from ralph_sandbox.views.notify import check_targets
 from ralph_sandbox.workspace import preflight
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.rules import Rules
+from ralph_sandbox.workspace.rules import MANIFESTS, Globs, Rules
 
 Flags = Mapping[str, object]
 Access = tuple[Credential, str]  # and the upstream that it is for
 
-_NO_CREDENTIAL = Credential("api_key", "", "")
+NO_CREDENTIAL = Credential("api_key", "", "")
+_NO_TASK = Assignment("", "", "", "")
 _IN_PLACE = (
     "--in-place is the weaker mode: the agent sees ignored files, and what it writes is on this machine at "
     "once. Run nothing in this folder until you have reviewed it."
@@ -45,66 +45,57 @@ def build_order(
     stdin: BinaryIO | None = None,
     access: Access | None = None,
 ) -> Order:
-    assignment = _assignment(repo, config, task, cwd, stdin, config.settings.tasks)
-    return _checked(repo, config, Brief.of(assignment), assignment.warnings, access)
+    assignment = read_assignment(repo, config, task, cwd, stdin, config.settings.tasks)
+    return checked(_new_order(repo, config, assignment), access)
+
+
+def rehearsal_order(
+    directory: Path, task: str | None, flags: Flags, ask: Ask, stdin: BinaryIO | None
+) -> Order:
+    """For `check` and `shell`: a run's order, but it needs neither a key nor a task."""
+    repo, config = (
+        Repo.open(directory),
+        on_a_copy(load_config(locations.project_folder(directory), flags, ask)),
+    )
+    try:
+        assignment = read_assignment(repo, config, task, Path.cwd(), stdin, config.settings.tasks)
+    except NoTaskError:
+        assignment = _NO_TASK
+    order = _new_order(repo, config, replace(assignment, warnings=()))
+    preflight.check(repo, order.rules)
+    return with_folder_notice(order, directory)
+
+
+def on_a_copy(config: Config) -> Config:
+    return replace(config, settings=config.settings.model_copy(update={"in_place": False}))
 
 
 def plan_order(directory: Path, goal: str | None, flags: Flags, ask: Ask) -> Order:
     repo = Repo.open(directory)
-    config = load_config(repo.root, flags, ask)
-    return _checked(repo, config, Brief.of(plan_assignment(repo.root, goal), "plan"))
+    config = load_config(locations.project_folder(directory), flags, ask)
+    brief = Brief.of(plan_assignment(repo.root, goal, config.folder), "plan")
+    return checked(Order(repo, config, brief, NO_CREDENTIAL, "", inputs=read_inputs(repo, config, brief)))
 
 
 def spec_order(directory: Path, idea: str, flags: Flags, ask: Ask) -> Order:
     repo = Repo.open(directory)
     # A round that only asks a question changes nothing, and is no stall.
-    config = load_config(repo.root, {"max_stalls": 0, **flags}, ask)
-    return _checked(repo, config, Brief.of(spec_assignment(idea), "spec"))
+    config = load_config(locations.project_folder(directory), {"max_stalls": 0, **flags}, ask)
+    brief = Brief.of(spec_assignment(idea, config.folder), "spec")
+    return checked(Order(repo, config, brief, NO_CREDENTIAL, "", inputs=read_inputs(repo, config, brief)))
 
 
-def resumed_order(
-    run: RunDir, state: State, flags: Flags, prompt: str | None = None, stdin: BinaryIO | None = None
-) -> Order:
-    """The frozen order, with what the user typed now. The repo's files are not read again unasked."""
-    try:
-        frozen = json.loads(run.order.read_bytes())
-    except (OSError, ValueError) as error:
-        cause = f"The settings of run {run.id} cannot be read from {run.order}."
-        raise UsageError(cause, f"Check out {state.branch} and start a new run from there.") from error
-    repo = Repo.open(Path(state.repo))
-    config, brief = Config.restore(frozen["config"], flags), Brief.restore(frozen["brief"])
-    warnings: tuple[str, ...] = ()
-    if prompt is not None:
-        revised = _assignment(repo, config, prompt, Path.cwd(), stdin, None)
-        brief = replace(
-            brief, prompt=revised.prompt, promise=revised.promise, prompt_file=revised.prompt_file
-        )
-    elif brief.prompt_file and _was_edited(Path(brief.prompt_file), brief.prompt):
-        warnings = (f"The prompt has changed since the run began. To use it: --prompt {brief.prompt_file}",)
-    return _checked(repo, config, replace(brief, promise=_promise(config, brief)), warnings)
-
-
-def _promise(config: Config, brief: Brief) -> str:
-    typed = config.settings.completion_promise if brief.mode == "build" else None
-    return typed or brief.promise
-
-
-def _was_edited(path: Path, prompt: str) -> bool:
-    try:
-        return files.prompt_text(files.read(path, path.name), path.name) != prompt
-    except UsageError:
-        return False
-
-
-def _assignment(
+def read_assignment(
     repo: Repo, config: Config, task: str | None, cwd: Path, stdin: BinaryIO | None, tasks: str | None
 ) -> Assignment:
     settings = config.settings
     promise, verified = settings.completion_promise, bool(settings.verify)
-    found = load_assignment(repo.root, cwd, task, tasks, promise, stdin, settings.prompt, verified=verified)
+    found = load_assignment(
+        repo.root, cwd, task, tasks, promise, stdin, settings.prompt, verified=verified, folder=config.folder
+    )
     if found.prompt_file and (path := Path(found.prompt_file).resolve()).is_relative_to(repo.root):
         name = path.relative_to(repo.root).as_posix()
-        if name in Rules(hidden=config.policy.hidden).hidden_paths:
+        if name in Rules(hidden=config.policy.withheld(settings.include)).hidden_paths:
             raise UsageError(
                 f"{name} is hidden by the policy, yet as the prompt it would go to the model.",
                 "Name another prompt, or give this one on standard input.",
@@ -112,16 +103,54 @@ def _assignment(
     return found
 
 
-def _checked(
-    repo: Repo, config: Config, brief: Brief, warnings: tuple[str, ...] = (), access: Access | None = None
-) -> Order:
-    agent = wiring.agent(config)
-    if not agent.brokered:
-        warnings = (_UNBROKERED.format(name=agent.name), *warnings)
-    if config.settings.in_place and brief.mode == "build":
-        warnings = (_IN_PLACE, *warnings)
-    credential, url = access or (find_credential() if agent.brokered else _NO_CREDENTIAL, upstream())
-    order = Order(repo, config, brief, credential, url, (*warnings, *preflight.ownership_warnings(repo)))
-    preflight.check(repo, order.rules)
-    check_targets(config.settings.notify)
+def checked(order: Order, access: Access | None = None) -> Order:
+    """With its credential, and the warnings that apply to every start. Raises for what would stop it."""
+    if access is None:
+        access = find_credential() if order.agent.brokered else NO_CREDENTIAL, upstream()
+    warnings = (*_warnings(order), *order.warnings, *preflight.ownership_warnings(order.repo))
+    preflight.check(order.repo, order.rules)
+    check_targets(order.config.settings.notify)
+    return replace(order, credential=access[0], upstream=access[1], warnings=warnings)
+
+
+def with_folder_notice(order: Order, directory: Path) -> Order:
+    """Warns if the user stands in what looks like a project of its own, yet the run works further up."""
+    works_in, manifests = order.repo.root / order.config.folder, Globs(MANIFESTS)
+    for folder in locations.up_to_root(directory.resolve(), works_in)[:-1]:
+        if manifest := min((path.name for path in folder.iterdir() if path.name in manifests), default=""):
+            notice = (
+                f"{locations.from_root(folder)} has a {manifest} but no ralph.toml, so this works in "
+                f"{order.config.folder or 'the top folder'}. To make it a project of its own, type "
+                "`ralph-sandbox init` in it."
+            )
+            return replace(order, warnings=(*order.warnings, notice))
     return order
+
+
+def _new_order(repo: Repo, config: Config, assignment: Assignment) -> Order:
+    start = _start(repo, config)
+    if start:
+        assignment = starts.with_list_of(repo, start, assignment)
+    brief = Brief.of(assignment)
+    inputs = read_inputs(repo, config, brief)
+    order = Order(repo, config, brief, NO_CREDENTIAL, upstream(), assignment.warnings, start, inputs)
+    return replace(order, warnings=(*order.warnings, *starts.left_behind(order))) if start else order
+
+
+def _start(repo: Repo, config: Config) -> Start | None:
+    name = config.settings.from_
+    if name and config.settings.in_place:
+        raise UsageError(
+            "--in-place works on your files as they are, so it cannot start --from somewhere else.",
+            "Leave out one of them.",
+        )
+    return starts.find_start(repo, name) if name else None
+
+
+def _warnings(order: Order) -> Iterator[str]:
+    if order.rules.in_place:
+        yield _IN_PLACE
+    if not order.agent.brokered:
+        yield _UNBROKERED.format(name=order.agent.name)
+    if order.agent.name == "claude":
+        yield from own_claude.notices(order.config.settings.claude, order.repo.root)

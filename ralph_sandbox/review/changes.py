@@ -1,10 +1,11 @@
 """Which commits hold a run's changes, or one iteration's, and whether they are still there."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ralph_sandbox.core.errors import RalphError, UsageError
 from ralph_sandbox.core.state import State
+from ralph_sandbox.workspace.merge import Leftovers, snapshot_of
 from ralph_sandbox.workspace.repo import Repo
 
 
@@ -26,6 +27,22 @@ def branch_span(state: State) -> Span:
     start, end = _commits(state, None)
     repo = _repo(state)
     return _present(state, Span(repo, start, (state.branch and repo.tip(state.branch)) or end))
+
+
+def as_merged(repo: Repo, state: State) -> State:
+    """The run as a merge would bring it in: with the work that it started from, if HEAD lacks that."""
+    seed, head = state.seed, repo.head()
+    if not (seed and seed.origin_base and seed.head) or (head and repo.contains(head, seed.head)):
+        return state
+    return replace(state, seed=replace(seed, base=seed.origin_base, head=seed.origin_head))
+
+
+def taken_in(repo: Repo, state: State) -> Leftovers:
+    """The user's files that a refresh took in, and the task list that `--from` added to its commit."""
+    seed = state.seed
+    added = snapshot_of(repo, seed.base, seed.head) if seed and seed.origin_base else {}
+    versions = {path: version.partition(" ") for path, version in state.user_files.items()}
+    return added | {path: (mode, blob) for path, (mode, _, blob) in versions.items()}
 
 
 def _repo(state: State) -> Repo:

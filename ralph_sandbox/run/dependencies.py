@@ -11,14 +11,13 @@ import re
 import shlex
 from collections.abc import Callable
 from functools import cached_property
-from pathlib import PurePosixPath
 from typing import IO
 
 from ralph_sandbox.core.units import format_size
 from ralph_sandbox.engines.protocol import MIB, Container, ContainerSpec, Engine, Exit, Mount, Output
 from ralph_sandbox.run.order import Order
 from ralph_sandbox.run.recorder import Recorder
-from ralph_sandbox.sandbox.environment import INSTALL_PATH
+from ralph_sandbox.sandbox.environment import INSTALLED
 from ralph_sandbox.sandbox.job import CACHE_DIR
 from ralph_sandbox.sandbox.sandbox import Blueprint
 from ralph_sandbox.store.dependencies import Archive, Archives
@@ -29,14 +28,10 @@ from ralph_sandbox.workspace.rules import MANIFESTS, Globs
 SILENCE_SECONDS = 600
 # Beside the manifests, these say where packages come from, or what a set-up command does.
 _SHAPING = (*MANIFESTS, ".npmrc", ".yarnrc", ".pnpmfile.cjs", "uv.toml", "tox.ini", "Makefile", "justfile")
-_INSTALLED = (
-    *(str(PurePosixPath(folder).relative_to(CACHE_DIR)) for folder in INSTALL_PATH),
-    "python", "node", "cargo/.crates*", "gems/gems", "gems/specifications", "gems/extensions", "gems/plugins",
-)  # fmt: skip
 _PACK = shlex.join(
     [
         *("tar", "--create", "--directory", CACHE_DIR, "--anchored", "--exclude-tag-all=pyvenv.cfg"),
-        *(f"--exclude=./{path}" for path in (*_INSTALLED, "npm/_logs")),
+        *(f"--exclude=./{path}" for path in (*INSTALLED, "npm/_logs")),
         ".",
     ]
 )

@@ -17,6 +17,10 @@ DEFAULT_PROMPT = "PROMPT.md"
 PLAYBOOK_PLAN = "IMPLEMENTATION_PLAN.md"
 
 
+class NoTaskError(UsageError):
+    """Nothing is broken, but the user has to say what to run."""
+
+
 @dataclass(frozen=True)
 class Layout:
     origin: str
@@ -101,7 +105,7 @@ def discover(root: Path, folder: str = "") -> Layout:
         if _exists(root, name) and all(name != layout.prompt for layout in found):
             found.append(Layout("", None, (name,)))
     if not found:
-        raise UsageError(
+        raise NoTaskError(
             f"No task was given, and {root / folder} has no {DEFAULT_PROMPT} or task list.",
             "Give a task as text or as a file, or run `ralph-sandbox init`.",
         )
@@ -122,7 +126,7 @@ def obstacle(root: Path, folder: str = "") -> str | None:
 
 def only(found: list[Layout]) -> Layout:
     if len(found) > 1:
-        raise UsageError(
+        raise NoTaskError(
             f"There are several things to run here: {'; '.join(map(str, found))}.",
             "Name one: a prompt as TASK, or a list with --tasks.",
         )

@@ -33,7 +33,7 @@ class Console:
     def show(self, event: ev.Event, state: State) -> None:
         """`state` is the run's just after `event`."""
         if isinstance(event, ev.Started | ev.Resumed):
-            self.print(opening(state, isinstance(event, ev.Resumed)))
+            self.print(opening(state, event if isinstance(event, ev.Resumed) else None))
         elif isinstance(event, ev.Ended):
             self.print_block(standing(state, summarise(state, False, event.at)), gap=True)
         else:

@@ -14,8 +14,10 @@ SUBJECT_WIDTH = 72
 MOST_SUBJECTS = 50
 
 
-def briefing(state: State, commit: str, changes: list[Change], findings: list[Finding]) -> list[Words]:
-    """`commit` is what would be merged. The first line is a title."""
+def briefing(
+    state: State, commit: str, changes: list[Change], findings: list[Finding], with_start: bool = False
+) -> list[Words]:
+    """`commit` is what would be merged, `with_start` or without. The first line is a title."""
     mark = run_mark(state, live=False)
     lines = f"+{sum(change.added for change in changes):,} -{sum(change.deleted for change in changes):,}"
     words = [
@@ -27,6 +29,9 @@ def briefing(state: State, commit: str, changes: list[Change], findings: list[Fi
         words.append(Words(f"Not verified. {verification(state, summary).detail}", "warning"))
     tasks = f"{summary.tasks.done} of {summary.tasks.total} tasks done; " if summary.tasks else ""
     words.append(Words(f"{tasks}{counted(len(changes), 'file')} changed, {lines}."))
+    if with_start:
+        start = shown_line(state.terms.start)
+        words.append(Words(f"That includes {start}, where it began: your branch lacks it.", "warning"))
     if commit != state.commit:
         words.append(Words(f"{state.branch} has moved since the last checkpoint and its checks.", "warning"))
     if state.seed and state.seed.base != state.seed.head:

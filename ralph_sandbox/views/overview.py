@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ralph_sandbox.core.events import Finding, Limits, Terms
+from ralph_sandbox.core.events import Finding, Limits, Resumed, Terms
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.core.text import one_line
@@ -20,8 +20,8 @@ _RAISE = {
 }
 
 
-def opening(state: State, resumed: bool) -> list[Words]:
-    terms = state.terms
+def opening(state: State, resumed: Resumed | None = None) -> list[Words]:
+    terms, refreshed = state.terms, resumed.refreshed if resumed else None
     rows = {
         "Task": terms.title,
         "From": one_line(_source(terms)),
@@ -33,6 +33,7 @@ def opening(state: State, resumed: bool) -> list[Words]:
         "Limits": _limits(enforced(terms)),
         "Set-up": one_line(terms.setup or ""),
         "Checks": one_line("; ".join(terms.verify)),
+        "Took in": "" if refreshed is None else one_line(", ".join(refreshed), 500) or "no edited file",
     }
     title = f"{'Resuming run' if resumed else 'Run'} {state.run_id} in {state.repo}"
     return [Words(title, "heading"), *(_row(name, text) for name, text in rows.items() if text)]

@@ -75,6 +75,10 @@ def advance(repo: Repo, run_id: str, branch: str, old: str, new: str) -> str:
         branch, old = next(others), ""
 
 
+def is_checked_out(repo: Repo, branch: str) -> bool:
+    return _inspect(repo, branch)[1]
+
+
 def _inspect(repo: Repo, branch: str) -> tuple[str, bool]:
     """The branch's commit, if any, and whether a worktree has it checked out or is rebasing it."""
     ref = f"refs/heads/{branch}"

@@ -16,6 +16,8 @@ from ralph_sandbox.workspace.local import Versions
 from ralph_sandbox.workspace.repo import SUBMODULE_MODE, Repo
 from ralph_sandbox.workspace.snapshot import named
 
+Leftovers = dict[str, local.Version | None]  # the user's uncommitted files, as a run took them in
+
 
 @dataclass(frozen=True)
 class Merged:
@@ -32,7 +34,7 @@ class Plan:
     commit: str
     tree: str
     message: str
-    leftovers: dict[str, local.Version | None]  # the run's snapshot of the user's uncommitted files
+    leftovers: Leftovers
 
     def apply(self) -> Merged:
         """Moves the files, the index and the branch. Unrelated edits stay as they are, staged or not."""
@@ -107,25 +109,43 @@ class Plan:
         return Merged(git.line(*command, stdin=message), tuple(warnings))
 
 
-def plan_merge(repo: Repo, *, base: str, head: str | None, commit: str, squash: bool, message: str) -> Plan:
-    """`base` and `head` are the run's seed. Changes nothing; raises on a conflict or on newer local edits."""
+def snapshot_of(repo: Repo, base: str, head: str | None) -> Leftovers:
+    """The uncommitted files that a run's seed took in."""
+    if base == head:
+        return {}
+    before, snapshot = local.committed(repo, head) if head else {}, local.committed(repo, base)
+    return {path: snapshot.get(path) for path, _ in before.items() ^ snapshot.items()}
+
+
+def plan_merge(
+    repo: Repo,
+    *,
+    base: str,
+    head: str | None,
+    commit: str,
+    squash: bool,
+    message: str,
+    refreshed: Leftovers | None = None,
+) -> Plan:
+    """Changes nothing; raises on a conflict or on newer local edits.
+
+    `base` and `head` are the run's seed. `refreshed` holds the user's other files that the run took in.
+    """
     git, ours = repo.git, repo.head()
     if repo.is_mid_merge():
         raise RalphError("A merge or rebase of yours is unfinished.", "Finish or abort it, then merge again.")
     into = git.optional("symbolic-ref", "-q", "--short", "HEAD") or "HEAD"
     if ours and repo.contains(ours, commit):
         return Plan("merged already", into, repo, ours, commit, "", message, {})
-    leftovers = {}
-    if base != head:
-        before, snapshot = local.committed(repo, head) if head else {}, local.committed(repo, base)
-        leftovers = {path: snapshot.get(path) for path, _ in before.items() ^ snapshot.items()}
+    leftovers = snapshot_of(repo, base, head) | (refreshed or {})
     if ours is None or repo.contains(commit, ours):
         tree = git.line("rev-parse", f"{commit}^{{tree}}")
         plan = Plan(
             "squash" if squash else "fast-forward", into, repo, ours, commit, tree, message, leftovers
         )
     else:
-        tree = _merged_tree(repo, ours, commit, base, leftovers)
+        # Once the user has merged the seed, its snapshot says nothing more about their files.
+        tree = _merged_tree(repo, ours, commit, (refreshed or {}) if repo.contains(ours, base) else leftovers)
         if tree == git.line("rev-parse", f"{ours}^{{tree}}"):
             return Plan("merged already", into, repo, ours, commit, tree, message, {})
         plan = Plan("squash" if squash else "merge", into, repo, ours, commit, tree, message, leftovers)
@@ -133,12 +153,10 @@ def plan_merge(repo: Repo, *, base: str, head: str | None, commit: str, squash: 
     return plan
 
 
-def _merged_tree(
-    repo: Repo, ours: str, theirs: str, base: str, leftovers: dict[str, local.Version | None]
-) -> str:
+def _merged_tree(repo: Repo, ours: str, theirs: str, leftovers: Leftovers) -> str:
     ancestors = (repo.git.optional("merge-base", "--all", ours, theirs) or repo.git.line("mktree")).split()
     with repo.git.with_spare_index() as git, tempfile.TemporaryDirectory(prefix="ralph-merge-") as folder:
-        if leftovers and not repo.contains(ancestors[0], base):
+        if leftovers:
             # What the user has since committed just as the run found it is common ground, not a rival change.
             mine = local.committed(repo, ours)
             git.run("read-tree", ancestors[0])

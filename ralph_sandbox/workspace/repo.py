@@ -110,6 +110,14 @@ class Repo:
         """Whether `ancestor` is `commit` or in its history."""
         return self.git.optional("merge-base", "--is-ancestor", ancestor, commit) is not None
 
+    def ignores(self, path: str) -> bool:
+        """False for a tracked file."""
+        return Git(self.root).optional("check-ignore", "-q", "--", path) is not None
+
+    def merge_base(self, a: str | None, b: str) -> str | None:
+        """The latest commit that both have, if any."""
+        return a and self.git.optional("merge-base", a, b)
+
     def read(self, commit: str, path: str, limit: int = FILE_LIMIT) -> bytes | None:
         """None unless `path` is a regular file of at most `limit` bytes. Links are not followed."""
         for row in self.git.fields("ls-tree", "-z", "-l", commit, "--", path):

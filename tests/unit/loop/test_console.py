@@ -57,7 +57,7 @@ def test_a_terminal_that_lacks_a_character_gets_a_question_mark():
     ],
 )
 def test_the_opening_names_the_files_that_the_task_came_from(source, rows):
-    words = opening(Story(source=source).state, resumed=False)
+    words = opening(Story(source=source).state)
     assert [line.text for line in words if line.text.startswith("From")] == rows
 
 

@@ -1,0 +1,58 @@
+import sys
+from pathlib import Path
+
+import click
+
+from ralph_sandbox.cli import options
+from ralph_sandbox.cli.terminal import ask, print_json, progress
+
+
+@click.command()
+@click.argument("task", required=False)
+@options.run_options
+@options.json_option
+def command(task: str | None, repo: Path, as_json: bool, **flags: object) -> int:
+    """Rehearse the set-up and the checks, in the sandbox that a run would use. It needs no key.
+
+    It works on a copy of the repo and stores no run. It takes the flags of `run`, and a TASK, since a task
+    file can name a check. A failure ends with its likely cause and cure.
+
+    \b
+    Examples:
+      ralph-sandbox check
+      ralph-sandbox check --policy npm --setup "npm ci" --verify "npm test"
+
+    \b
+    Exit codes:
+      0 all passed, 1 something failed, 2 wrong usage or nothing to check, 130 cancelled
+    """
+    from ralph_sandbox.core.errors import UsageError
+    from ralph_sandbox.launch.commission import commission
+    from ralph_sandbox.launch.conduct import stop_signals
+    from ralph_sandbox.launch.orders import rehearsal_order
+    from ralph_sandbox.launch.temporary import temporary_run, temporary_store
+    from ralph_sandbox.views import rehearsal
+    from ralph_sandbox.views.wording import Words
+
+    order = rehearsal_order(repo, task, options.given(flags), ask, sys.stdin.buffer if sys.stdin else None)
+    if not (order.verify or order.config.settings.setup):
+        raise UsageError(
+            "There is nothing to check: no set-up and no check is set.",
+            "Type `ralph-sandbox init` to find them, or give --setup and --verify.",
+        )
+    console = rehearsal.RehearsalConsole(sys.stderr if as_json else sys.stdout, "Checking a copy of")
+    commissioned = commission(order, progress, ask, temporary_store())
+    with stop_signals() as interrupted, temporary_run(commissioned, [console.show], interrupted) as run:
+        passed = run.set_up() and run.verify()
+    if not passed:
+        console.explain_failure("To look inside: ralph-sandbox shell")
+    elif order.verify:
+        console.print_block([Words("All passed. Next: ralph-sandbox run", "good")], gap=True)
+    else:
+        advice = Words(
+            "No check is set, so a run would take the agent's word. Add one as `verify`.", "warning"
+        )
+        console.print_block([Words("The set-up passed.", "good"), advice], gap=True)
+    if as_json:
+        print_json(rehearsal.as_json(run.recorder.state))
+    return 0 if passed else 1

@@ -1,0 +1,80 @@
+import sys
+from pathlib import Path
+
+import click
+
+from ralph_sandbox.cli import options
+from ralph_sandbox.cli.terminal import ask, progress
+
+_NOT_KEPT = "This is a copy: what you change here is not kept."
+
+
+class _WithCommand(click.Command):
+    """Click drops the `--`, and would then take the command's first word for a run."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:end])
+        ctx.params["words"] = args[end + 1 :]
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- COMMAND]"]
+
+
+@click.command(cls=_WithCommand)
+@options.run_argument
+@options.repo_option
+@options.setup_options
+@click.option("--no-setup", is_flag=True, help="Do not run the set-up first.")
+@options.policy_options
+@options.include_option
+@options.from_option
+def command(run_id: str | None, repo: Path, no_setup: bool, words: list[str], **typed: object) -> int:
+    """Open a terminal, or run one COMMAND, in a sandbox like the agent's. It needs no key.
+
+    The sandbox has a run's lockdown, policy and services, and a copy of the repo after the set-up. With RUN,
+    it has that run's work, settings and image. Nothing that you change in it is kept.
+
+    Standard output and the exit code are the command's own.
+
+    \b
+    Examples:
+      ralph-sandbox shell
+      ralph-sandbox shell 3fa9c1
+      ralph-sandbox shell --policy npm -- npm view react version
+    """
+    from ralph_sandbox.core.errors import UsageError
+    from ralph_sandbox.engines.images import with_current_scripts
+    from ralph_sandbox.engines.install import ensure_engine
+    from ralph_sandbox.launch import shell
+    from ralph_sandbox.launch.commission import commission, own_images
+    from ralph_sandbox.launch.conduct import stop_signals
+    from ralph_sandbox.launch.orders import rehearsal_order
+    from ralph_sandbox.launch.temporary import temporary_run, temporary_store
+    from ralph_sandbox.store.runs import Store
+    from ralph_sandbox.views.rehearsal import RehearsalConsole
+
+    flags, images = options.given(typed), None
+    if run_id is None:
+        order = rehearsal_order(repo, None, flags, ask, None)
+    elif "from_" in flags:
+        raise UsageError("RUN and --from both say where to start.", "Give one of them.")
+    else:
+        stored = Store().find(run_id, repo)
+        order = shell.order_on_work_of(stored, flags)
+        ensure_engine(progress, ask)
+        images = own_images(stored.state())
+    console = RehearsalConsole(sys.stderr, "A sandbox on a copy of")
+    commissioned = commission(order, progress, ask, temporary_store(), images)
+    with stop_signals() as interrupted, temporary_run(commissioned, [console.show], interrupted) as run:
+        if not (no_setup or run.set_up()):
+            console.explain_failure()
+        image = with_current_scripts(run.recorder.state.terms.images["sandbox"], progress)
+        progress(_NOT_KEPT if words else f"{_NOT_KEPT} Type `exit` to leave.")
+        # The terminal is the command's now, so what the gateway refuses is told afterwards.
+        with console.held_back():
+            end = shell.connect(run, image, words)
+    if end.cause:
+        progress(f"The sandbox ended: {end.cause}.")
+    return end.code

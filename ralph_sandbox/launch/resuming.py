@@ -1,0 +1,123 @@
+"""The order of a run that goes on: as it was frozen, or with the user's edited files taken in."""
+
+import io
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO
+
+from ralph_sandbox.config.credentials import upstream
+from ralph_sandbox.config.load import Config
+from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.events import REFRESH_HINT
+from ralph_sandbox.core.state import State
+from ralph_sandbox.engines.system import Ask
+from ralph_sandbox.launch import inputs
+from ralph_sandbox.launch.orders import NO_CREDENTIAL, Flags, checked, read_assignment
+from ralph_sandbox.run.order import Brief, Order, Start
+from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.workspace.repo import Repo
+from ralph_sandbox.workspace.snapshot import named
+
+
+@dataclass(frozen=True)
+class Revision:
+    """What the user asks of `resume`."""
+
+    flags: Flags
+    prompt: str | None = None
+    stdin: BinaryIO | None = None
+    refresh: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.flags) or self.prompt is not None or self.refresh
+
+
+@dataclass(frozen=True)
+class Resumption:
+    order: Order
+    new_prompt: bool
+    edited: tuple[
+        str, ...
+    ]  # the user's files that changed since they were read; absolute if outside the repo
+
+
+def frozen_order(run: RunDir, state: State, flags: Flags) -> Order:
+    """With what the user typed now, and no credential yet. The repo's files are not read again."""
+    try:
+        frozen = json.loads(run.order.read_bytes())
+    except (OSError, ValueError) as error:
+        cause = f"The settings of run {run.id} cannot be read from {run.order}."
+        raise UsageError(cause, f"Start a new run at its work: ralph-sandbox run --from {run.id}") from error
+    repo = Repo.open(Path(state.repo))
+    return Order(
+        repo,
+        Config.restore(frozen["config"], flags),
+        Brief.restore(frozen["brief"]),
+        NO_CREDENTIAL,
+        upstream(),
+        start=Start(**frozen["start"]) if frozen.get("start") else None,
+        inputs=frozen.get("inputs") or inputs.from_first_commit(repo, state),
+    )
+
+
+def resumption(run: RunDir, state: State, revision: Revision, ask: Ask) -> Resumption:
+    before = order = frozen_order(run, state, revision.flags)
+    repo = order.repo
+    edited = inputs.edited(repo, order.inputs, order.brief, state)
+    if revision.refresh:
+        order = _refreshed(order, revision.flags, ask)
+        if order.brief.tasks_path not in (None, before.brief.tasks_path):
+            edited.append(repo.root / str(order.brief.tasks_path))
+    if revision.prompt is not None:
+        new = read_assignment(repo, order.config, revision.prompt, Path.cwd(), revision.stdin, None)
+        brief = replace(order.brief, prompt=new.prompt, promise=new.promise, prompt_file=new.prompt_file)
+        order = replace(order, brief=brief)
+        edited = [path for path in edited if str(path) != before.brief.prompt_file]
+    if order.brief.mode == "build" and (promise := order.config.settings.completion_promise):
+        order = replace(order, brief=replace(order.brief, promise=promise))
+    names = _names(repo, edited)
+    if not revision.refresh:
+        order = replace(order, warnings=_warnings(names))
+    new_prompt = revision.prompt is not None or order.brief.prompt != before.brief.prompt
+    return Resumption(checked(order), new_prompt, names)
+
+
+def unused_edits(run: RunDir) -> tuple[str, ...]:
+    """The warning of `resumption`, for a `resume` that starts no controller."""
+    state = run.state()
+    try:
+        order = frozen_order(run, state, {})
+    except UsageError:  # nothing here depends on the settings, so their loss is no reason to fail
+        return ()
+    return _warnings(_names(order.repo, inputs.edited(order.repo, order.inputs, order.brief, state)))
+
+
+def _names(repo: Repo, paths: list[Path]) -> tuple[str, ...]:
+    return tuple(str(path.relative_to(repo.root) if repo.root in path.parents else path) for path in paths)
+
+
+def _warnings(edited: tuple[str, ...]) -> tuple[str, ...]:
+    return (f"The run does not use your later edits to {named(edited)}. {REFRESH_HINT}",) if edited else ()
+
+
+def _refreshed(order: Order, flags: Flags, ask: Ask) -> Order:
+    config = order.config.refreshed(order.repo.root, flags, ask)
+    brief = _read_again(order, config) if order.brief.mode == "build" else order.brief
+    return replace(order, config=config, brief=brief, inputs=inputs.read_inputs(order.repo, config, brief))
+
+
+def _read_again(order: Order, config: Config) -> Brief:
+    """The same prompt and list as before, unless the settings now name others."""
+    repo, old, settings = order.repo, order.brief, config.settings
+    same_list = old.tasks_path and str(repo.root / old.tasks_path)
+    tasks = settings.tasks if settings.tasks != order.config.settings.tasks else same_list
+    typed = old.source.partition(" with ")[0]
+    if typed in ("the command line", "standard input") and not old.prompt_file:
+        new = Brief.of(read_assignment(repo, config, "-", repo.root, io.BytesIO(old.prompt.encode()), tasks))
+        new = replace(new, source=new.source.replace("standard input", typed, 1))
+    else:
+        task = old.prompt_file if settings.prompt == order.config.settings.prompt else None
+        new = Brief.of(read_assignment(repo, config, task, repo.root, None, tasks))
+    # The default cap on iterations comes from this number, and those already used still count.
+    return replace(new, open_tasks=max(old.open_tasks, new.open_tasks))

@@ -1,0 +1,71 @@
+"""What `--from` names: a ref, or the work of another run."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.state import State
+from ralph_sandbox.core.text import one_line
+from ralph_sandbox.review.changes import branch_span
+from ralph_sandbox.run.order import Order, Start
+from ralph_sandbox.store.runs import Store
+from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list
+from ralph_sandbox.tasks.model import Assignment
+from ralph_sandbox.workspace import local
+from ralph_sandbox.workspace.repo import Repo
+from ralph_sandbox.workspace.snapshot import named, survey
+
+
+def find_start(repo: Repo, name: str) -> Start:
+    commit = repo.git.optional("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}")
+    wanted = name.removeprefix("ralph/")
+    runs = [run for run in Store().runs(repo.root) if run.id.endswith(wanted) or run.id.startswith(wanted)]
+    starts = [at_work_of(run.state()) for run in runs[:2]]
+    if commit and all(start.commit != commit for start in starts):
+        fork = repo.merge_base(repo.head(), commit)
+        origin = None if fork == commit else fork
+        starts.append(Start(commit, f"{one_line(name)} ({commit[:7]})", origin, origin))
+    if len(starts) > 1:
+        raise UsageError(
+            f"--from {name} could mean {' or '.join(s.name for s in starts)}.", "Give more of it."
+        )
+    if not starts:
+        raise UsageError(
+            f"--from {name} is neither a commit nor a run of {repo.root}.",
+            "`git branch --all` lists the branches, and `ralph-sandbox status --all` the runs.",
+        )
+    return starts[0]
+
+
+def at_work_of(state: State) -> Start:
+    """The tip of a run's branch."""
+    commit, seed = branch_span(state).end, state.seed
+    assert seed
+    origin = (seed.origin_base, seed.origin_head) if seed.origin_base else (seed.base, seed.head)
+    return Start(commit, f"the work of run {state.run_id} ({commit[:7]})", *origin)
+
+
+def with_list_of(repo: Repo, start: Start, assignment: Assignment) -> Assignment:
+    """The task list is a part of the work, so the commit's version counts, and not the one on disk."""
+    path = assignment.tasks_path
+    data = repo.read(start.commit, path, MAX_LIST_BYTES) if path else None
+    if path is None or data is None or (tasks := parse_list(path, data)) == assignment.tasks:
+        return assignment
+    done = f"Every required task in {path} is marked done in {start.name}."
+    return replace(assignment, tasks=tasks, warnings=(done,) if tasks and not tasks.open else ())
+
+
+def left_behind(order: Order) -> Iterator[str]:
+    """A warning about the user's uncommitted files that the start does not hold."""
+    repo, start = order.repo, order.start
+    assert start
+    found = survey(repo, order.rules)
+    paths = {*found.changed, *found.removed}
+    known = [local.committed(repo, commit) for commit in (start.commit, start.origin_base) if commit]
+    disk = local.on_disk(repo, paths, local.staged(repo.git))
+    prompt, list_path = order.brief.prompt_file, order.brief.tasks_path
+    used = {path for path in paths if str(repo.root / path) in (prompt, *order.inputs)}
+    if list_path in known[0]:
+        used.discard(list_path)
+    if left := [path for path in paths - used if all(disk.get(path) != files.get(path) for files in known)]:
+        yield f"This starts at {start.name}, without your own version of {named(left)}."

@@ -1,0 +1,111 @@
+"""A workspace and its sandboxes for `check` and `shell`: like a run's, with no model, branch or record."""
+
+import shutil
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from ralph_sandbox.core import events as ev
+from ralph_sandbox.core.errors import InfrastructureError, UsageError
+from ralph_sandbox.engines.protocol import Engine
+from ralph_sandbox.launch.commission import Commission
+from ralph_sandbox.run.checks import Checks
+from ralph_sandbox.run.order import Order
+from ralph_sandbox.run.recorder import Listener, Recorder
+from ralph_sandbox.run.rig import Rig
+from ralph_sandbox.run.supervise import Halt
+from ralph_sandbox.store.runs import RunDir, Store
+
+
+def temporary_store() -> Store:
+    """Its runs last only as long as their command. `clean` removes those of a command that was killed."""
+    return Store(Store().root / "temporary")
+
+
+@dataclass(frozen=True)
+class TemporaryRun:
+    rig: Rig
+    order: Order
+    recorder: Recorder
+    interrupted: threading.Event
+
+    def set_up(self) -> bool:
+        """Whether it passed. The workspace is then as the first iteration would find it."""
+        if not self.recorder.state.terms.setup:
+            return True
+        passed = self._run("setup")
+        point = self.rig.workspace.rehearse_checkpoint("Run the set-up command")
+        if point.restored:
+            self.recorder.warn(f"The set-up's changes to these were put back: {', '.join(point.restored)}")
+        for note in point.notes:
+            self.recorder.warn(note)
+        return passed
+
+    def verify(self) -> bool:
+        return not self.recorder.state.terms.verify or self._run("baseline")
+
+    def require_running(self) -> None:
+        """Raises if the user, the disk or the gateway has put an end to it."""
+        self.rig.require_gateway()
+        if self.interrupted.is_set():
+            raise KeyboardInterrupt
+        if alarm := self.rig.watchdog.alarm or self.recorder.alarm:
+            raise InfrastructureError(alarm)
+
+    def _run(self, stage: ev.Stage) -> bool:
+        verdict = Checks(self.rig, self.order, self.recorder, self._never_halt, whole_output=True).run(stage)
+        assert verdict
+        self.recorder.record(verdict)
+        return verdict.ok
+
+    def _never_halt(self) -> Halt | None:
+        """There is no work to save, so a stop is an exception."""
+        self.require_running()
+        return None
+
+
+@contextmanager
+def temporary_run(
+    commission: Commission, listeners: Sequence[Listener], interrupted: threading.Event
+) -> Iterator[TemporaryRun]:
+    run, order, engine = commission.run, commission.order, commission.engine
+    assert engine
+    with commission.lock:
+        try:
+            remove_abandoned(engine)
+            with (
+                Recorder(run, commission.opening, listeners) as recorder,
+                Rig(engine, run, order, recorder) as rig,
+            ):
+                for warning in order.all_warnings:
+                    recorder.warn(warning)
+                rig.start()
+                seed = rig.workspace.fill(order.start.commit if order.start else None)
+                recorder.record(ev.Seeded(seed.base, seed.head, seed.branch))
+                for warning in seed.warnings:
+                    recorder.warn(warning)
+                rig.watchdog.start()
+                yield TemporaryRun(rig, order, recorder, interrupted)
+        finally:
+            with suppress(InfrastructureError):  # `clean` finds it later
+                remove(run, engine)
+
+
+def remove_abandoned(engine: Engine, dry_run: bool = False) -> list[str]:
+    """Removes the temporary runs whose command was killed, and returns their ids."""
+    removed = []
+    for run in temporary_store().runs():
+        with suppress(UsageError, FileNotFoundError):  # its command, or another `clean`, has it
+            if not run.is_live():
+                with run.lock():
+                    if not dry_run:
+                        remove(run, engine)
+                removed.append(run.id)
+    return removed
+
+
+def remove(run: RunDir, engine: Engine) -> None:
+    engine.remove_containers(run.id)
+    engine.remove_volumes(run.id)
+    shutil.rmtree(run.path)

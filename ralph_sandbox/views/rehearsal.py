@@ -1,0 +1,75 @@
+"""What `check` and `shell` print about their set-up and checks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any, TextIO
+
+from ralph_sandbox.core import events as ev
+from ralph_sandbox.core.state import State
+from ralph_sandbox.core.summary import summarise
+from ralph_sandbox.core.text import one_line
+from ralph_sandbox.views.console import Console
+from ralph_sandbox.views.overview import opening
+from ralph_sandbox.views.wording import Words, describe, excerpt, likely_causes, passed
+
+_ROWS = ("Start", "Folder", "Policy", "Set-up", "Checks")
+_NAMES: dict[ev.Stage, str] = {"setup": "Set-up", "baseline": "Check"}
+_UNEXPLAINED = "No likely cause was recognised. If it passes on your machine, look for what differs here."
+
+
+class RehearsalConsole(Console):
+    def __init__(self, stream: TextIO, title: str) -> None:
+        super().__init__(stream)
+        self._title = title
+        self._failure: ev.Checked | None = None
+        self._held: list[Words] | None = None
+
+    def show(self, event: ev.Event, state: State) -> None:
+        match self.without_repeats(event):
+            case ev.Started():
+                rows = [row for row in opening(state) if row.text.startswith(_ROWS)]
+                self.print([Words(f"{self._title} {state.repo}", "heading"), *rows])
+            case ev.CheckStarted(stage=stage, command=command):
+                self.print([Words(f"{_NAMES[stage]}: {one_line(command)}", "heading")], event.at)
+            case ev.Checked(ok=True) as verdict:
+                self.print([passed(_NAMES[verdict.stage], verdict)], event.at)
+            case ev.Checked() as failure:
+                self._failure = failure
+            case _ if self._held is not None:
+                self._held += describe(event, state)
+            case _:
+                self.print(describe(event, state), event.at)
+
+    @contextmanager
+    def held_back(self) -> Iterator[None]:
+        """What happens in this block is printed after it."""
+        held = self._held = []
+        try:
+            yield
+        finally:
+            self._held = None
+            self.print(held)
+
+    def explain_failure(self, *next_steps: str) -> None:
+        """Comes last, so that the cause and its cure are still on the screen."""
+        failure = self._failure
+        assert failure
+        title = Words(f"{_NAMES[failure.stage]} failed ({failure.cause}): {one_line(failure.command)}", "bad")
+        causes = likely_causes(failure) or [Words(_UNEXPLAINED)]
+        self.print_block([title, *excerpt(failure), *causes, *map(Words, next_steps)], gap=True)
+
+
+def as_json(state: State) -> dict[str, Any]:
+    summary = summarise(state, False, state.updated_at).to_json()
+    verdicts = {"setup": state.checks.get("setup"), "verify": state.checks.get("baseline")}
+    return {
+        "ok": all(verdict.ok for verdict in verdicts.values() if verdict),
+        **{name: verdict and _without(asdict(verdict), "at", "stage") for name, verdict in verdicts.items()},
+        "denied": summary["denied"],
+        "warnings": summary["warnings"],
+    }
+
+
+def _without(values: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in names}
