@@ -1,24 +1,36 @@
 """A batch file: a night's jobs, each with its own repository, task and settings, under one budget."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from ralph_sandbox.config import locations, sources
 from ralph_sandbox.config.document import Document, Location, read_toml
 from ralph_sandbox.config.load import Config, load_config
-from ralph_sandbox.config.settings import Name, Settings
+from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.config.sources import Source
 from ralph_sandbox.config.values import Cost, Count, Table, Text
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.text import one_line
 from ralph_sandbox.engines.system import Ask
+
+MAX_NAME = 63
+
+
+def _job_name(text: str) -> str:
+    """A name is only shown and stored. It is the same name however an editor spells its accents."""
+    name = " ".join(unicodedata.normalize("NFC", text).split())
+    if not name or name != one_line(name, MAX_NAME):
+        raise ValueError(f"{text[:80]!r} is not a name of 1 to {MAX_NAME} printable characters")
+    return name
 
 
 class _JobTable(Settings):
-    name: Name
+    name: Annotated[str, AfterValidator(_job_name)]
     repo: Text = "."
     task: Text | None = None
 

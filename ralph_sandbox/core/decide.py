@@ -97,11 +97,12 @@ def decide(state: State, limits: Limits, now: float) -> Action:
 def says_done(state: State) -> bool:
     """With a task list, the list says so, whatever the agent promised. Otherwise the agent does.
 
-    Neither speaks for work that is not on the branch, or for what the user has asked since.
+    A plan that has work outside its boxes needs both. Neither speaks for work that is not on the branch, or
+    for what the user has asked since.
     """
     if state.listing.error or state.stranded or state.more_wanted:
         return False
-    if counts := state.task_counts:
+    if (counts := state.task_counts) and (counts[0] < counts[1] or not state.listing.uncounted):
         return counts[0] == counts[1]
     end = _pending_end(state)
     return end is not None and end.claim

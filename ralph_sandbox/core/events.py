@@ -72,6 +72,7 @@ class Terms:
     folder: str = ""  # where the agent and the commands run, from the repo's root
     scope: tuple[str, ...] = ()  # if set, changes to any other path are put back
     start: str = ""  # what `--from` named, in words
+    promise_source: str = ""  # where the phrase came from; empty where a list alone ends the run
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class TaskRow:
     title: str
     done: bool
     required: bool = True
+    parts_done: int = 0  # of its subtasks, or the boxes under it
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,8 @@ class Listed(Event):
     next: str | None = None
     detail: str = ""  # about the next task, for the agent
     error: str | None = None
+    uncounted: str = ""  # the sections with work that has no row. While there are any, the promise is needed
+    tag: str = ""  # the one that is read, of a Taskmaster file
 
 
 @dataclass(frozen=True)

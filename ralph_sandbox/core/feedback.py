@@ -42,6 +42,12 @@ def _about_tasks(state: State) -> Iterator[str]:
             f"{counts[0]} of {counts[1]} tasks in {path} are done. "
             f"Your task in this iteration: {task.title}\n{listing.detail}"
         ).strip()
+    if listing.uncounted and not listing.error:
+        yield (
+            f"{path} also has work that the loop does not count, under: {listing.uncounted}\n"
+            "So ticking its boxes does not end the run. With no task named above, do the most important of "
+            "that work. When all of it is done, tick the remaining boxes and give the completion promise."
+        )
     if state.streaks.parked:
         titles = "; ".join(state.task_title(key) for key in state.streaks.parked)
         yield f"These tasks are parked. Leave them open: {titles}"
@@ -57,7 +63,9 @@ def _about_iteration(state: State, last: Iteration) -> Iterator[str]:
     elif last.restored:
         yield f"These paths are protected, so your changes to them were undone: {', '.join(last.restored)}"
     if last.repairs:
-        yield "Tasks may not be removed or rewritten, so the list was restored: " + " ".join(last.repairs)
+        yield "Tasks may not be removed, rewritten or set aside, so the list was restored: " + " ".join(
+            last.repairs
+        )
     yield from last.notes
     if state.stranded:
         yield (

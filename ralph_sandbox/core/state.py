@@ -35,6 +35,7 @@ class State:
     hosts: dict[tuple[str, int], Host] = field(default_factory=dict)
     activity: deque[ev.Activity] = field(default_factory=lambda: deque(maxlen=RECENT_ACTIVITY))
     listing: ev.Listed = field(default_factory=lambda: ev.Listed(None))
+    most_parts_done: dict[str, int] = field(default_factory=dict)  # by task id
     checks: dict[ev.Stage, ev.Checked] = field(default_factory=dict)  # the latest of each stage
     setup_told: bool = False
     checked_commit: str | None = None
@@ -144,6 +145,7 @@ class State:
                 self.commit = self.user_commit = event.base
             case ev.Listed():
                 self.listing = event
+                self._note_parts_done()
                 self._note_tasks_done()
             case ev.IterationStarted():
                 self._begin(event)
@@ -264,6 +266,13 @@ class State:
             self.checked_commit = self.commit
         if self.last and event.stage in ("iteration", "clean"):
             self.last.checks[event.stage] = event
+
+    def _note_parts_done(self) -> None:
+        """A task that gets further has its tries afresh. Ticking one box off and on again does not count."""
+        for task in self.listing.tasks or ():
+            if task.parts_done > self.most_parts_done.get(task.id, 0):
+                self.most_parts_done[task.id] = task.parts_done
+                del self.streaks.tries[task.id]
 
     def _note_tasks_done(self) -> None:
         if self.last and (counts := self.task_counts):

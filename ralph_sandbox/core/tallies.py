@@ -62,7 +62,7 @@ class Streaks:
     stalls: int = 0
     refusals: int = 0
     faults: int = 0
-    tries: Counter[str] = field(default_factory=Counter)  # iterations that each task has had
+    tries: Counter[str] = field(default_factory=Counter)  # iterations since each task last got further
     parked: dict[str, str] = field(default_factory=dict)  # task id: reason
 
 

@@ -12,6 +12,7 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.run.order import Order
 from ralph_sandbox.run.recorder import Recorder
+from ralph_sandbox.tasks.layouts import current_tag
 from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list, restore
 from ralph_sandbox.tasks.model import TaskList
 from ralph_sandbox.workspace.repo import ABSENT_MODE, Entry
@@ -63,7 +64,7 @@ class Checkpoints:
         try:
             listing = self._listing(self._tasks())
         except UsageError as error:
-            listing = ev.Listed(before.tasks, error=one_line(str(error), 1000))
+            listing = replace(before, next=None, detail="", error=one_line(str(error), 1000))
         if listing == before:
             return
         self._recorder.record(listing)
@@ -82,13 +83,16 @@ class Checkpoints:
         data = self._repo.read(self._state.commit, path, MAX_LIST_BYTES)
         if data is None:
             raise UsageError(f"{path} is missing, too large, or not a regular file.")
-        return parse_list(path, data)
+        # The first reading settles the tag, so the agent cannot switch to one that is finished.
+        return parse_list(path, data, self._state.listing.tag or current_tag(self._repo.root, path))
 
     def _listing(self, tasks: TaskList | None) -> ev.Listed:
         if tasks is None:
             return ev.Listed(None)
         chosen = tasks.next(self._state.streaks.parked)
-        return ev.Listed(tasks.rows, chosen.id if chosen else None, chosen.detail if chosen else "")
+        key, detail = (chosen.id, chosen.detail) if chosen else (None, "")
+        uncounted = one_line("; ".join(tasks.uncounted), 500)
+        return ev.Listed(tasks.rows, key, detail, uncounted=uncounted, tag=tasks.tag)
 
     def _repair_list(self, commit: str, user_commit: str) -> tuple[str, ...]:
         if self._path is None or commit == self._state.commit:

@@ -3,7 +3,7 @@
 import os
 import posixpath
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,7 +12,7 @@ from ralph_sandbox.core.text import decode, one_line, split_lines
 from ralph_sandbox.tasks import files, front_matter, layouts
 from ralph_sandbox.tasks.lists import parse_list
 from ralph_sandbox.tasks.model import Assignment, TaskList
-from ralph_sandbox.tasks.promise import choose_promise, promise_warning
+from ralph_sandbox.tasks.promise import choose_promise, one_item_warning, promise_source, promise_warning
 from ralph_sandbox.tasks.prompts import build_prompt, progress_notes
 from ralph_sandbox.tasks.signals import tagged
 
@@ -49,10 +49,11 @@ def load_assignment(
     origin = ""
     if prompt_file:
         prompt_file = files.inside(root, root / folder / prompt_file) or prompt_file
+    chosen = False  # whether the user said which prompt to use
     if prompt and not listing and _is_a_list(prompt):
         prompt, listing = None, prompt
     elif prompt or prompt_file not in (None, posixpath.join(folder, layouts.DEFAULT_PROMPT)):
-        prompt = prompt or _from_repo(root, prompt_file)
+        prompt, chosen = prompt or _from_repo(root, prompt_file), True
         if prompt and prompt.in_repo and not listing:
             listing = _from_repo(root, layouts.list_for(root, prompt.name, folder))
     elif listing:
@@ -61,7 +62,15 @@ def load_assignment(
         layout = layouts.discover(root, folder)
         prompt, listing = _from_repo(root, prompt_file or layout.prompt), _from_repo(root, layout.tasks)
         origin = layout.origin
-    return _assemble(prompt, listing, origin, promise, verified, folder)
+    tag = layouts.current_tag(root, listing.name) if listing and listing.in_repo else ""
+    found = _assemble(prompt, listing, origin, promise, verified, folder, tag)
+    if chosen or listing is None:
+        return found
+    unused = tuple(
+        f"{name} is not used as the prompt. To use it: ralph-sandbox run {name} --tasks {listing.name}"
+        for name in layouts.unused_prompts(root, listing.name, prompt.name if prompt else None, folder)
+    )
+    return replace(found, warnings=(*found.warnings, *unused))
 
 
 def _given(root: Path, places: tuple[Path, ...], task: str, stdin: BinaryIO | None) -> _Document:
@@ -110,6 +119,7 @@ def _assemble(
     promise: str | None,
     verified: bool,
     folder: str,
+    tag: str,
 ) -> Assignment:
     if listing and not listing.in_repo:
         raise UsageError(
@@ -117,7 +127,7 @@ def _assemble(
             "Move it into the repository.",
         )
     path = listing.name if listing else None
-    tasks = parse_list(listing.name, listing.data) if listing else None
+    tasks = parse_list(listing.name, listing.data, tag) if listing else None
     if path and not tasks and not files.is_prose(path):
         # A list is committed even if git ignores it, so a setting must not make one of just any file.
         raise UsageError(f"{path} holds no tasks, and is not a markdown or text file.", "Name a task list.")
@@ -130,9 +140,15 @@ def _assemble(
         front_matter.read(path or "", list_text),
     )
     command = first.test_command or second.test_command
-    if promise is None:
-        promise = first.completion_promise or second.completion_promise
-    promise = choose_promise(promise, text if prompt or tasks else list_text, decides=not tasks)
+    decides = tasks is None or bool(tasks.uncounted)
+    speaker, words = (prompt, text) if prompt else (listing, list_text if decides else "")
+    promise, chosen_by, doubt = _promise(
+        promise,
+        first.completion_promise or second.completion_promise,
+        words,
+        speaker.name if speaker else "",
+        decides,
+    )
     named = f"{one_line(tasks.name, TITLE_WIDTH // 2)} ({path})" if tasks and tasks.name else path
     source = f"{prompt.name if prompt else 'the built-in prompt'}{f' with {path}' if path else ''}"
     return Assignment(
@@ -147,8 +163,22 @@ def _assemble(
         notes=(*progress_notes(folder), *((f"/{path}",) if path and not tasks else ())),
         verify=(command,) if command else (),
         max_iterations=second.max_iterations if first.max_iterations is None else first.max_iterations,
-        warnings=tuple(_warnings(text, promise, path, tasks, verified or bool(command))),
+        warnings=(*_warnings(text, promise, path, tasks, verified or bool(command)), *doubt),
+        promise_source=chosen_by if decides else "",
     )
+
+
+def _promise(
+    given: str | None, stated: str | None, text: str, name: str, decides: bool
+) -> tuple[str, str, tuple[str, ...]]:
+    """The phrase, where it came from, and a warning if it may not mean that all is done."""
+    if given is not None:
+        return choose_promise(given, text), "your settings", ()
+    if stated:
+        return choose_promise(stated, text), "the front matter", ()
+    promise = choose_promise(None, text, decides=decides)
+    warning = one_item_warning(promise, text, name) if decides else None
+    return promise, promise_source(promise, text, name), (warning,) if warning else ()
 
 
 def _first_line(text: str) -> str:
@@ -161,7 +191,13 @@ def _first_line(text: str) -> str:
 def _warnings(
     text: str, promise: str, path: str | None, tasks: TaskList | None, verified: bool
 ) -> Iterator[str]:
-    if tasks and not tasks.open:
+    yield from tasks.remarks if tasks else ()
+    if tasks and tasks.uncounted:
+        yield (
+            f"{path} has work that is not counted, so the run needs the promise as well as the ticks. "
+            f"It is under: {one_line('; '.join(tasks.uncounted), 120)}"
+        )
+    elif tasks and not tasks.open:
         yield f"Every required task in {path} is already marked done: the agent starts only if a check fails."
     elif path and not tasks:
         yield f"{path} has no required checkboxes, so nothing is counted and the run ends by the promise."

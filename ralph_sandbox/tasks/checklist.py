@@ -6,81 +6,159 @@ Read line by line, not as CommonMark. That would take a tab-indented box for cod
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import one_line, plain, split_lines
-from ralph_sandbox.tasks import front_matter
+from ralph_sandbox.tasks import front_matter, sections
 from ralph_sandbox.tasks.model import Task, TaskList
+from ralph_sandbox.tasks.sections import Section
 from ralph_sandbox.tasks.signals import normalise
+from ralph_sandbox.tasks.vocabulary import status_of
 
 MAX_DETAIL = 4000
+MAX_LEGEND = 10  # lines
 MAX_DEPTH = 10  # boxes above a line that are told of it; bounds the work for each line
 
 _MARKER = r"(?:[-*+\u2022\u2013\u2014]|\d{1,9}[.)])"
 # One character between the brackets, so not a date. Not a link or a footnote number.
 # Without a marker, only the usual marks count. Backslashes are what an editor's export leaves.
 _BOX = re.compile(
-    rf"[\s>]*+(?:(?:(?:{_MARKER}|#)\s*+)++[*_]*+|(?=\[[ xX]\]\s))"
-    r"\\?\[\s*+(?P<mark>[^\]\s\d\\]\ufe0f?|)\s*+\\?\](?![(\[])(?:[*_]+(?=\s))?(?P<title>.*)"
+    rf"[\s>]*+(?:(?:(?:{_MARKER}|#)\s*+)++(?P<emphasis>[*_]*+)|(?=\[[ xX]\]\s))"
+    r"\\?\[\s*+(?P<mark>[^\]\s\d\\]\ufe0f?|)\s*+\\?\](?![(\[])"
+    r"(?:(?P<star>\\?\*)(?=\s|\d[\d.]*\s[^*]*$)|[*_]+(?=\s))?(?P<title>.*)"
 )
 _FENCE = re.compile(rf"[\s>]*+(?:{_MARKER}\s++)?(?P<fence>`{{3,}}+(?!.*`)|~{{3,}}+(?!.*~))(?P<info>.*)")
 _HEADING = re.compile(r"\s*(?P<level>#{1,6})\s+(?P<text>.*)")
 _UNDERLINE = re.compile(r"(?P<first>={2,})|-{3,}")
 _CODE_OR_COMMENT = re.compile(r"`[^`]*`|<!--")
-_OPTIONAL = re.compile(
-    r"[\W\d_]*(?:optional|future|future enhancements?|nice[ -]to[ -]haves?)(?:[\s*_]*\([^()]*\))?[\W_]*",
-    re.IGNORECASE,
+_ITEM = re.compile(rf"\s*{_MARKER}\s+\S")
+_LEGEND = re.compile(
+    r"\W*(?:\w+ ){0,2}(?:legend|key|notation|markers|symbols|status(?:es)?)\W*", re.IGNORECASE
 )
+_TASK_ID = re.compile(r"[\s*]*T\d")
 
 
 @dataclass
 class _Box:
     title: str
-    done: bool
-    required: bool
+    mark: str
+    optional: bool
     indent: int
     line: int
+    section: Section
     below: list[str] = field(default_factory=list)
+    parts_done: int = 0
+    parts_open: int = 0
+
+    @property
+    def done(self) -> bool:
+        return self.mark in ("x", "X")
 
 
 def parse_checklist(path: str, text: str) -> TaskList | None:
     """None if no box is required: such a plan ends by the promise."""
+    boxes, outline = _read(_without_legends(list(_visible(path, text))))
+    # Where `Task N` sections have boxes, as in a ralphex plan, no other box is a task.
+    sectioned = any(box.section.task and not box.optional for box in boxes)
+    aside = [box for box in boxes if sectioned and not (box.section.task or box.optional or box.done)]
+    uncounted = [*sections.without_boxes(outline), *_titles(b for b in aside if not b.section.is_check)]
     seen: Counter[str] = Counter()
     tasks = []
-    lines = list(_visible(path, text))
-    for box in _boxes(lines):
+    for box in boxes:
         # Known by its title, so that a task is still the same one when others are added above it.
         seen[box.title] += 1
         key = box.title if seen[box.title] == 1 else f"{box.title}\t{seen[box.title]}"
-        detail = "\n".join([f"(line {box.line})", *box.below])[:MAX_DETAIL]
-        tasks.append(Task(key, box.title, box.done, box.required, detail))
-    name = next((match["text"] for _, line in lines if (match := _HEADING.match(line))), "")
-    return TaskList(tuple(tasks), one_line(name)) if any(task.required for task in tasks) else None
+        required = not box.optional and (box.section.task is not None or not sectioned)
+        last = bool(uncounted) and box.section.is_check and not sectioned
+        task = Task(key, box.title, box.done, required, _detail(box), line=box.line, comes_last=last)
+        tasks.append(replace(task, parts_done=box.parts_done))
+    if not any(task.required for task in tasks):
+        return None
+    remark = f"In {path}, only boxes in `Task N` sections are tasks. These sections have other open boxes"
+    remarks = (f"{remark}: {one_line('; '.join(_titles(aside)), 120)}",) if aside else ()
+    return TaskList(tuple(tasks), outline[1].title if outline[1:] else "", remarks, tuple(uncounted))
 
 
-def _boxes(lines: list[tuple[int, str]]) -> list[_Box]:
+def tick(text: str, lines: list[int]) -> str:
+    """Mark the boxes on these lines done, and change nothing else."""
+    parts = re.split(r"(\r\n|\r|\n)", text)
+    for index in (2 * (line - 1) for line in lines):
+        parts[index] = re.sub(r"\[[^\]\\]*(?=\\?\])", "[x", parts[index], count=1)
+    return "".join(parts)
+
+
+def _titles(boxes: Iterable[_Box]) -> list[str]:
+    return list(dict.fromkeys(box.section.title or "the top of the file" for box in boxes))
+
+
+def _detail(box: _Box) -> str:
+    ready = "; the boxes under it are done, so check it as a whole and tick it"
+    lead = f"(line {box.line}{ready if box.parts_done and not box.parts_open else ''})"
+    return "\n".join([lead, *box.below])[:MAX_DETAIL]
+
+
+def _read(lines: list[tuple[int, str]]) -> tuple[list[_Box], list[Section]]:
     boxes: list[_Box] = []
     parents: list[_Box] = []
-    optional_level, previous = None, ""
+    outline, previous = [Section()], ""
     for number, line in lines:
         if heading := _heading(line, previous):
-            level, name = heading
-            if optional_level is None or level <= optional_level:
-                optional_level = level if _OPTIONAL.fullmatch(one_line(name)) else None
-        previous = line
+            outline.append(sections.begin(one_line(heading[1]), heading[0], outline[-1]))
+        previous, section = line, outline[-1]
         if not line.strip():
             continue
         indent = len(line) - len(line.lstrip())
         parents = [parent for parent in parents if parent.indent < indent]
         for parent in parents[-MAX_DEPTH:]:
             parent.below.append(line)
-        if match := _BOX.match(line):
+        if match := _box(line):
+            # Kiro stars a box that may be left out. A star before the box is emphasis.
+            starred = bool(match["star"]) and not match["emphasis"]
+            optional = starred or section.is_optional or (bool(parents) and parents[-1].optional)
             title = one_line(normalise(match["title"])) or "(untitled)"
-            boxes.append(_Box(title, match["mark"] in ("x", "X"), optional_level is None, indent, number))
-            parents.append(boxes[-1])
-    return boxes
+            box = _Box(title, match["mark"], optional, indent, number, section)
+            for parent in parents[-MAX_DEPTH:]:
+                parent.parts_done += box.done
+                parent.parts_open += not (box.done or optional)
+            boxes.append(box)
+            parents.append(box)
+            section.has_own_boxes = True
+        section.has_items |= not match and not parents and bool(_ITEM.match(line))
+        for each in section.lineage():
+            each.has_boxes |= bool(match)
+            each.has_text |= any(map(str.isalnum, line)) and not (heading and each is section)
+    return boxes, outline
+
+
+def _box(line: str) -> re.Match[str] | None:
+    """Not a label such as spec-kit's `[P]`, and not a line that explains a mark, as `[x] = done` does."""
+    match = _BOX.match(line)
+    if match is None or _TASK_ID.match(match["title"]):
+        return match
+    is_label = match["mark"] == "P" or match["title"].lstrip().startswith("= ")
+    return None if is_label else match
+
+
+def _without_legends(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """A legend is a run of boxes under a line such as `Key:`, each with another mark, that names a state."""
+    written = [(number, line) for number, line in lines if line.strip()]
+    hidden: set[int] = set()
+    for index, (_, label) in enumerate(written):
+        if len(label) > 80 or _BOX.match(label) or not _LEGEND.fullmatch(label):
+            continue
+        below = written[index + 1 : index + 1 + MAX_LEGEND]
+        run = list(takewhile(bool, (_BOX.match(line) for _, line in below)))
+        entries: dict[str, str] = {}
+        for match in filter(None, run):
+            if match["mark"] in entries:
+                break
+            entries[match["mark"]] = re.split(r"[(/,:]| - ", match["title"].strip(" -:="))[0]
+        if sum(status_of(title) is not None for title in entries.values()) > 1:
+            hidden.update(number for number, _ in below[: len(entries)])
+    return [(number, line) for number, line in lines if number not in hidden]
 
 
 def _heading(line: str, previous: str) -> tuple[int, str] | None:

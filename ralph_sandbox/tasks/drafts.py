@@ -31,7 +31,7 @@ a command or a test can check."""
 
 def plan_assignment(root: Path, goal: str | None = None, folder: str = "") -> Assignment:
     """Planning ends by the promise, so the list that it writes is not the run's own task list."""
-    found = layouts.with_lists(root, folder)
+    found = layouts.ralph_lists(root, folder)
     if len(found) > 1:
         names = " and ".join(layout.tasks or "" for layout in found)
         raise UsageError(f"There are several task lists here: {names}.", "Keep only the one to plan in.")
@@ -67,7 +67,9 @@ def _own_plan_prompt(root: Path, name: str) -> str | None:
 
 def _plan_prompt(path: str, folder: str) -> str:
     target = for_agent(path, folder)
-    form = _STORY_FORMAT if target.endswith(".json") else "One `- [ ] task` line each, the most urgent first."
+    form = "One `- [ ] task` line each, the most urgent first."
+    if target.endswith(".json"):
+        form = f"If it exists, keep to its field names and states. Otherwise:\n{_STORY_FORMAT}"
     return f"""\
 Plan the work, and build nothing. Change only {target}: every other change is undone.
 

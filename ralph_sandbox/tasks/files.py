@@ -13,6 +13,7 @@ from ralph_sandbox.tasks.lists import MAX_LIST_BYTES
 MAX_PROMPT_BYTES = 1 << 20  # Claude Code sends this much, and refuses 3 MB
 
 _PROSE = (".md", ".markdown", ".mdx", ".txt", ".rst", ".prompt")
+_JSON_LISTS = ("prd.json", "tasks.json", "feature_list.json")
 # One word with a slash or an extension, but not a /command. ASCII only, because some scripts write
 # a whole sentence with no space.
 _PATH = re.compile(r"[!-~]+/[!-~]*|[!-~]*\.[a-z]\w{0,7}", re.IGNORECASE | re.ASCII)
@@ -87,7 +88,7 @@ def unaided(root: Path, name: str) -> Path:
     real = inside(root, root / name)
     if real is None:
         raise UsageError(f"{name} leads outside the repository.", "To use that file, give it as TASK.")
-    if not is_prose(real) and Path(real).name != "prd.json":
+    if not is_prose(real) and Path(real).name not in _JSON_LISTS:
         raise UsageError(f"{real} is not a markdown or text file.", "To use that file, give it as TASK.")
     if not (root / name).is_file():
         raise missing(name, root)

@@ -3,12 +3,15 @@
 `folder` is the project's folder, from the repo's root. Every path that is taken or returned is from the root.
 """
 
+import json
 import posixpath
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.text import decode, one_line
 from ralph_sandbox.tasks import files
 from ralph_sandbox.tasks.lists import parse_list
 from ralph_sandbox.tasks.model import TaskList
@@ -55,11 +58,29 @@ _KNOWN = (
     Layout("aymenfurter/ralph or open-ralph-wiggum", "PRD.md"),
     Layout("open-ralph-wiggum", ".ralph/ralph-tasks.md"),
 )
+# Lists that many repos hold without meaning them for a loop, so they never displace a prompt or a list above.
+_OTHERS = {
+    ".taskmaster/tasks/tasks.json": "Taskmaster",
+    "tasks/tasks.json": "Taskmaster",
+    "specs/*/tasks.md": "spec-kit",
+    ".kiro/specs/*/tasks.md": "Kiro",
+    "docs/plans/*.md": "ralphex",
+    "feature_list.json": "",
+    "tasks.json": "",
+    "tasks.md": "",
+    "plan.md": "",
+}
 LIST_PATHS = tuple(layout.tasks for layout in _KNOWN if layout.tasks)
 LIST_NAMES = {PurePosixPath(path).name for path in LIST_PATHS}
 
 
 _LONE_PROMPTS = (DEFAULT_PROMPT, "PROMPT_build.md", ".ralph/PROMPT.md")
+# A prompt in one of these places may be meant for a list that lies elsewhere.
+_STRAY_PROMPTS = (
+    "prompt.md", "PROMPT_build.md", "scripts/prompt.md", ".ralph/PROMPT.md", ".ralph/prompt.md",
+    "scripts/ralph/CLAUDE.md", "scripts/ralph/prompt.md", "scripts/ralph/PROMPT.md",
+    "ralph/CLAUDE.md", "ralph/prompt.md", "ralph/PROMPT.md",
+)  # fmt: skip
 # Where the tools keep the files of the project above.
 _TOOL_FOLDER = re.compile(
     r"(?:^|/)(?:scripts|ralph|tasks|specs(?:/[^/]+)?|docs/plans|\.(?:ralph|kiro|specify|taskmaster)(?:/.*)?)$"
@@ -83,6 +104,65 @@ def has_own_task(root: Path, folder: Path) -> bool:
 
 def with_lists(root: Path, folder: str = "") -> list[Layout]:
     """The layouts whose task list is in the repo, each with the prompts that it has there."""
+    found = ralph_lists(root, folder) or _other_lists(root, folder)
+    if _exists(root, posixpath.join(folder, DEFAULT_PROMPT)):
+        return found
+    strays = _stray_prompts(root, folder)
+    return [layout if layout.prompts else _with_stray(root, layout, strays) for layout in found]
+
+
+def unused_prompts(root: Path, tasks: str, used: str | None, folder: str = "") -> list[str]:
+    """The prompt files that may be meant for this list, other than `used` and its twins for other agents."""
+    own = [name for layout in with_lists(root, folder) if layout.tasks == tasks for name in layout.prompts]
+    return [] if used in own else list(dict.fromkeys([*own, *_stray_prompts(root, folder)]))
+
+
+def _stray_prompts(root: Path, folder: str) -> list[str]:
+    """The prompt files that belong to no list."""
+    owned = {name for layout in ralph_lists(root, folder) for name in layout.prompts}
+    names = (posixpath.join(folder, name) for name in _STRAY_PROMPTS)
+    return [name for name in names if name not in owned and _exists(root, name)]
+
+
+def _with_stray(root: Path, layout: Layout, strays: list[str]) -> Layout:
+    """The list takes the prompts that name it, if they are in one folder. A finished list takes none."""
+    with suppress(UsageError):
+        naming = tuple(name for name in strays if _is_named(root, layout, name))
+        if len({posixpath.dirname(name) for name in naming}) == 1 and _has_work(root, layout):
+            return replace(layout, prompts=naming)
+    return layout
+
+
+def _other_lists(root: Path, folder: str) -> list[Layout]:
+    """Beside a prompt, only the unfinished ones that it names. Otherwise the unfinished ones, if any is."""
+    found = [
+        Layout(origin, name)
+        for pattern, origin in _OTHERS.items()
+        for path in sorted((root / folder).glob(pattern))
+        if _exists(root, name := path.relative_to(root).as_posix())
+    ]
+    prompts = [name for lone in _LONE_PROMPTS if _exists(root, name := posixpath.join(folder, lone))]
+    if prompts:
+        text = "\n".join(_prompt_text(root, name) for name in prompts)
+        found = [
+            each for each in found if _mentions(text, posixpath.relpath(each.tasks or "", folder or "."))
+        ]
+    states = [(layout, _is_unfinished(root, layout.tasks or "")) for layout in found]
+    unfinished = [layout for layout, state in states if state]
+    return unfinished if unfinished or prompts else [layout for layout, state in states if state is False]
+
+
+def _is_unfinished(root: Path, name: str) -> bool | None:
+    """None for a file that holds no tasks. A broken list counts, so that its fault is told."""
+    try:
+        tasks = read_list(root, name)
+    except UsageError:
+        return True
+    return tasks.has_work if tasks else None
+
+
+def ralph_lists(root: Path, folder: str = "") -> list[Layout]:
+    """Those of `with_lists` that are a Ralph tool's own."""
     return [
         replace(layout, prompts=tuple(name for name in layout.prompts if _exists(root, name)))
         for layout in (known.within(folder) for known in _KNOWN)
@@ -127,7 +207,7 @@ def obstacle(root: Path, folder: str = "") -> str | None:
 def only(found: list[Layout]) -> Layout:
     if len(found) > 1:
         raise NoTaskError(
-            f"There are several things to run here: {'; '.join(map(str, found))}.",
+            f"There are several things to run here: {one_line('; '.join(map(str, found)), 600)}.",
             "Name one: a prompt as TASK, or a list with --tasks.",
         )
     return found[0]
@@ -149,17 +229,38 @@ def list_for(root: Path, prompt: str, folder: str = "") -> str | None:
 
 
 def read_list(root: Path, name: str) -> TaskList | None:
-    return parse_list(name, files.read(files.unaided(root, name), name))
+    return parse_list(name, files.read(files.unaided(root, name), name), current_tag(root, name))
+
+
+def current_tag(root: Path, name: str) -> str:
+    """The tag that Taskmaster was last told to use, if `name` is its list."""
+    state = root / posixpath.dirname(posixpath.dirname(name)) / "state.json"
+    if state.parent.name != ".taskmaster" or not state.is_file():
+        return ""
+    try:
+        return str(json.loads(files.read(state, state.name)).get("currentTag") or "")
+    except (ValueError, AttributeError, RecursionError):
+        raise UsageError(
+            f"{state} is broken, so the current tag is unknown.", "Correct or remove it."
+        ) from None
 
 
 def _has_work(root: Path, layout: Layout) -> bool:
     tasks = read_list(root, layout.tasks or "")
-    return tasks is None or bool(tasks.open)
+    return tasks is None or tasks.has_work
 
 
 def _is_named(root: Path, layout: Layout, prompt: str) -> bool:
-    data = files.read(files.unaided(root, prompt), prompt)
-    return PurePosixPath(layout.tasks or "").name in files.prompt_text(data, prompt)
+    return PurePosixPath(layout.tasks or "").name in _prompt_text(root, prompt)
+
+
+def _mentions(text: str, path: str) -> bool:
+    """By its whole path: `plan.md` is not `fix_plan.md` or `docs/plan.md`."""
+    return bool(re.search(rf"(?<![\w/-])(?:\./)?{re.escape(path)}\b", text))
+
+
+def _prompt_text(root: Path, name: str) -> str:
+    return decode(files.read(files.unaided(root, name), name), name)
 
 
 def _exists(root: Path, name: str) -> bool:

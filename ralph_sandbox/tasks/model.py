@@ -15,6 +15,9 @@ class Task:
     detail: str = ""  # what the agent is told beside the title
     priority: float = 0.0  # lowest first; equals go in reading order
     needs: tuple[str, ...] = ()
+    parts_done: int = 0  # of its subtasks, or the boxes under it
+    line: int = 0  # of a box
+    comes_last: bool = False  # a check on work that has no box, so the agent is never set to it alone
 
 
 @dataclass(frozen=True)
@@ -23,20 +26,28 @@ class TaskList:
 
     tasks: tuple[Task, ...]
     name: str = ""  # its own, such as its first heading
+    remarks: tuple[str, ...] = ()  # for the user: what the file says and the run will not follow
+    uncounted: tuple[str, ...] = ()  # sections with work that no task stands for; the promise is then needed
+    tag: str = ""  # the one that was read, of a Taskmaster file
 
     @property
     def rows(self) -> tuple[TaskRow, ...]:
-        return tuple(TaskRow(task.id, task.title, task.done, task.required) for task in self.tasks)
+        return tuple(TaskRow(t.id, t.title, t.done, t.required, t.parts_done) for t in self.tasks)
 
     @property
     def open(self) -> list[Task]:
         """The tasks that stand between the run and its completion."""
         return [task for task in self.tasks if task.required and not task.done]
 
+    @property
+    def has_work(self) -> bool:
+        return bool(self.open or self.uncounted)
+
     def next(self, parked: Collection[str] = ()) -> Task | None:
         """The most urgent open task that is not parked and waits for no other."""
-        done = {task.id for task in self.tasks if task.done}
-        ready = (task for task in self.open if task.id not in parked and done.issuperset(task.needs))
+        waiting = {task.id for task in self.open}
+        free = (task for task in self.open if task.id not in parked and not task.comes_last)
+        ready = (task for task in free if waiting.isdisjoint(task.needs))
         return min(ready, key=lambda task: task.priority, default=None)
 
 
@@ -54,3 +65,4 @@ class Assignment:
     verify: tuple[str, ...] = ()  # this and the next come from front matter, and yield to settings
     max_iterations: int | None = None
     warnings: tuple[str, ...] = ()
+    promise_source: str = ""  # where the phrase came from; empty where a list alone ends the run

@@ -19,6 +19,14 @@ _FINISH = re.compile(
     r"|\b(?:when|once)\b.{0,80}\b(?:done|finished|complete|pass(?:es)?)\b|\b(?:tests?|checks?)\b.{0,40}\bpass",
     re.IGNORECASE,
 )
+_ONE_ITEM = re.compile(
+    r"\b(?:one|single|first|next|most important|highest[ -]priority)\b"
+    r"|\b(?:each|per|this) (?:iteration|pass|loop)\b",
+    re.IGNORECASE,
+)
+_EVERYTHING = re.compile(
+    r"\b(?:every(?:thing)?|entire|whole|no more|nothing|none)\b|\ball\b(?! (?:tests|checks))", re.IGNORECASE
+)
 
 
 def choose_promise(given: str | None, prompt: str, *, decides: bool = True) -> str:
@@ -37,6 +45,26 @@ def choose_promise(given: str | None, prompt: str, *, decides: bool = True) -> s
             "Say which one means that all is done, with --completion-promise.",
         )
     return own[0] if own else _SHELL_LOOP_PHRASE if _SHELL_LOOP_PHRASE in prompt else DEFAULT_PROMISE
+
+
+def promise_source(promise: str, prompt: str, name: str) -> str:
+    """Where a phrase came from that neither a flag nor front matter gave."""
+    is_own = promise in tagged("promise", prompt) or promise != DEFAULT_PROMISE
+    return name if is_own else "the default"
+
+
+def one_item_warning(promise: str, prompt: str, name: str) -> str | None:
+    """Many loops start afresh whatever the agent says, so their prompts use the tag for one finished item."""
+    if promise not in tagged("promise", prompt):
+        return None
+    # The sentences that ask for the tag.
+    leads = (re.split(r"[.!?]\s", part.rstrip()[-300:])[-1] for part in prompt.split("<promise>")[:-1])
+    if not _ONE_ITEM.search(prompt) or any(map(_EVERYTHING.search, leads)):
+        return None
+    return (
+        f"The whole run ends at the first <promise>{promise}</promise>, a phrase taken from {name}. "
+        "If it means only that one item is done, give the end its own phrase with --completion-promise."
+    )
 
 
 def promise_warning(promise: str, prompt: str) -> str | None:

@@ -1,6 +1,7 @@
 """The words that the loop itself says to the agent."""
 
 import posixpath
+import re
 
 from ralph_sandbox.core.feedback import for_agent
 
@@ -69,8 +70,9 @@ Work through the task list in {tasks_path}, one task in each iteration.
 3. Search the code before you assume that something is missing. Then do that one task in full, with tests,
    and with no placeholders.
 4. Run the project's checks, and fix what fails. Never weaken a check to make it pass.
-5. When the task meets all its criteria, mark it done in {tasks_path}: `"passes": true` for a story, `[x]` for
-   a box and the boxes under it. In a plan without boxes, remove the item.
+5. When the task meets all its criteria, mark it done in {tasks_path}: `"passes": true` for a story, unless
+   the notes from the loop name another field; `[x]` for a box and the boxes under it. Remove an item that
+   has no box.
 6. Append to {notes} what you did, and what the next iteration should know.
 7. Commit, and end your turn. Leave the other tasks to later iterations.
 
@@ -79,6 +81,10 @@ The work is done when no required task is open and the checks pass.
 
 
 def specs_folder(tasks_path: str, folder: str = "") -> str:
+    if re.search(r"(?:^|/)specs/[^/]+/tasks\.md$", tasks_path):  # spec-kit and Kiro
+        return for_agent(posixpath.dirname(tasks_path) + "/", folder)
+    if ".taskmaster/" in tasks_path:
+        return for_agent(tasks_path.partition(".taskmaster/")[0] + ".taskmaster/docs/", folder)
     hidden = tasks_path.startswith(posixpath.join(folder, ".ralph/"))
     names = (".ralph/specs/", "specs/") if hidden else ("specs/",)
     return " or ".join(for_agent(posixpath.join(folder, name), folder) for name in names)

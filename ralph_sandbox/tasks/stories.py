@@ -1,140 +1,212 @@
-"""`prd.json`, in the dialects of snarktank/ralph and Ralph TUI, and any other list of items with `passes`."""
+"""Turns a JSON task list of any dialect into tasks. `vocabulary` has the dialects' words."""
 
 import graphlib
 import json
-import math
-import re
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import one_line, plain
-from ralph_sandbox.tasks import located_json
+from ralph_sandbox.tasks import items, outline
 from ralph_sandbox.tasks.located_json import Object
 from ralph_sandbox.tasks.model import Task, TaskList
-from ralph_sandbox.tasks.signals import normalise
+from ralph_sandbox.tasks.outline import DEFAULT_TAG, Array, Node, Outline, walk
+from ralph_sandbox.tasks.vocabulary import Role, Status, keys_for, role_of, status_of
 
-STORIES = "userStories"
-CRITERIA = ("acceptanceCriteria", "steps")
 MAX_DETAIL = 8000
-_KEYS = ("id", "title", "description", "acceptanceCriteria", "priority", "passes", "dependsOn")
-_OTHER_STATES = ("status", "done", "completed", "passed")
-_SPELLINGS = {key.lower(): key for key in _KEYS}
+MAX_DEPENDENCIES = 200_000  # a phase that needs a phase multiplies them
 
 
 @dataclass(frozen=True)
-class Document:
-    whole: object
-    stories: list[Object]  # the very list that `whole` holds
-    key: str = STORIES  # under which it holds it
-    line: int = 1
+class _Story:
+    id: str
+    node: Node
+    groups: tuple[Object, ...]  # the phases around it, whose dependencies and priority it shares
+
+    @property
+    def scopes(self) -> tuple[Object, ...]:
+        return (*self.groups, self.node.item)
 
 
-def load(path: str, text: str) -> Document:
-    document = _find_stories(located_json.load(path, text))
-    if document is None:
+def parse_stories(path: str, text: str, tag: str = "") -> TaskList:
+    """`tag` picks one of Taskmaster's plans. If the file lacks it, `master` or the only one is read."""
+    found = outline.load(path, text)
+    tag = _choose_tag(path, found.tags, tag)
+    lists = [array for array in found.lists if not tag or array.keys[0] == tag]
+    stories = list(_stories(lists, ()))
+    if not stories:
+        line, name = (lists[0].line, lists[0].name) if lists else (1, one_line(tag, 60))
+        raise UsageError(f'{path}:{line}: "{name}" is empty.', "Add a story.")
+    for node in walk(lists):
+        items.check(path, node.item)
+    _check_ids(path, stories)
+    needs, marks = _dependencies(path, stories), DoneMarks(lists)
+    tasks = [_task(path, story, tuple(needs[story.id]), marks) for story in stories]
+    # A phase's priority comes before its tasks' own.
+    ranks = [tuple(items.priority(path, scope) for scope in story.scopes) for story in stories]
+    if any(story.groups for story in stories):
+        order = {rank: float(place) for place, rank in enumerate(sorted(set(ranks)))}
+        tasks = [replace(task, priority=order[rank]) for task, rank in zip(tasks, ranks, strict=True)]
+    top = found.whole if isinstance(found.whole, Object) else Object()
+    name = items.name_of(top.get("project")) or items.name_of(top.get("name"))
+    return TaskList(tuple(tasks), name, tuple(_remarks(path, found, tag, stories, tasks)), tag=tag)
+
+
+class DoneMarks:
+    """How a list says that an item is done, in its own words."""
+
+    def __init__(self, lists: list[Array]) -> None:
+        states = [(key, node.item[key]) for node in walk(lists) for key in items.state_keys(node.item)]
+        self._usual_key = states[0][0] if states else "passes"
+        self._word = next((value for _, value in states if status_of(value) is Status.DONE), "done")
+
+    def of(self, item: Object) -> dict[str, object]:
+        keys = items.state_keys(item) or [self._usual_key]
+        return {key: True if role_of(key) is Role.DONE else self._word for key in keys}
+
+
+def _choose_tag(path: str, tags: list[str], wanted: str) -> str:
+    for tag in (wanted, DEFAULT_TAG):
+        if tag in tags:
+            return tag
+    if len(tags) > 1:
         raise UsageError(
-            f'{path}:1: it has no "{STORIES}" list, and no other list of items with "passes".',
-            f'Write {{"{STORIES}": [...]}}. To run a prompt with no list, give it on standard input.',
+            f"{path}:1: it has several tags, and none is current: {one_line(', '.join(tags))}.",
+            "Choose one with `task-master use-tag`.",
         )
-    if not all(isinstance(story, Object) for story in document.stories):
-        cause = f'{path}:{document.line}: "{document.key}" holds something that is not a story.'
-        raise UsageError(cause, "Make each an object.")
-    return document
+    return tags[0] if tags else ""
 
 
-def _find_stories(whole: object) -> Document | None:
-    if not isinstance(whole, Object):
-        return Document(whole, whole, "the list") if isinstance(whole, list) and _has_passes(whole) else None
-    if isinstance(whole.get(STORIES), list):
-        return Document(whole, whole[STORIES], STORIES, whole.line_of(STORIES))
-    # With several such lists, a run could complete on one while another is open.
-    keys = [key for key, value in whole.items() if isinstance(value, list) and _has_passes(value)]
-    if len(keys) != 1:
-        return None
-    return Document(whole, whole[keys[0]], one_line(keys[0], 60), whole.line_of(keys[0]))
+def _stories(lists: list[Array], groups: tuple[Object, ...]) -> Iterator[_Story]:
+    for array in lists:
+        for node in array.nodes:
+            if node.is_group:
+                yield from _stories(node.lists, (*groups, node.item))
+            else:
+                yield _Story(items.id_of(node.item), node, groups)
 
 
-def _has_passes(items: list[Any]) -> bool:
-    return any(isinstance(item, Object) and "passes" in item for item in items)
+def _check_ids(path: str, stories: list[_Story]) -> None:
+    seen: dict[str, Object] = {}
+    for story in stories:
+        item = story.node.item
+        if not story.id:
+            raise items.refusal(path, item, "id", "is missing, and so is the title", "Give the story both.")
+        if story.id in seen:
+            problem = f"{story.id} is also the id on line {seen[story.id].line_of('id')}"
+            raise items.refusal(path, item, "id", problem, "Give each story its own.")
+        seen[story.id] = item
 
 
-def parse_stories(path: str, text: str) -> TaskList:
-    document = load(path, text)
-    if not document.stories:
-        raise UsageError(f'{path}:{document.line}: "{document.key}" is empty.', "Add a story.")
-    tasks: dict[str, Task] = {}
-    places: dict[str, Object] = {}
-    for story in document.stories:
-        task = _task(path, story)
-        if task.id in tasks:
-            problem = f"{task.id} is also the id on line {places[task.id].line_of('id')}"
-            raise _refusal(path, story, "id", problem, "Give each story its own.")
-        tasks[task.id], places[task.id] = task, story
-    for task in tasks.values():
-        if unknown := next((need for need in task.needs if need not in tasks), None):
-            problem = f"names {unknown}, which is no story's id"
-            raise _refusal(path, places[task.id], "dependsOn", problem, "Correct or remove it.")
+def _names(stories: list[_Story]) -> dict[str, list[str]]:
+    """The tasks that each name in a dependency stands for. A task's id wins over any other meaning."""
+    names: dict[str, list[str]] = {}
+    for story in stories:
+        subtasks = [items.id_of(node.item) for node in walk(story.node.lists)]
+        aliases = {
+            items.title_of(story.node.item),
+            *map(items.id_of, story.groups),
+            *(f"{story.id}.{name}" for name in subtasks),
+            *(name for name in subtasks if not name.isdigit()),
+        }
+        for alias in aliases:
+            names.setdefault(alias, []).append(story.id)
+    return names | {story.id: [story.id] for story in stories}
+
+
+def _dependencies(path: str, stories: list[_Story]) -> dict[str, dict[str, tuple[Object, str]]]:
+    """For each task, the tasks that it waits for, with the item and the key that say so."""
+    names, count = _names(stories), 0
+    needs: dict[str, dict[str, tuple[Object, str]]] = {story.id: {} for story in stories}
+    for story in stories:
+        for item in story.scopes:
+            for key in keys_for(item, Role.NEEDS, Role.BLOCKS):
+                for other in _resolve(path, item, key, names):
+                    later, first = (story.id, other) if role_of(key) is Role.NEEDS else (other, story.id)
+                    needs[later][first] = item, key
+                    if (count := count + 1) > MAX_DEPENDENCIES:
+                        raise items.refusal(path, item, key, "makes too many dependencies", "Split the list.")
     try:
-        graphlib.TopologicalSorter({task.id: task.needs for task in tasks.values()}).prepare()
+        graphlib.TopologicalSorter(needs).prepare()
     except graphlib.CycleError as error:
         cycle = error.args[1][::-1]
         problem = f"forms a cycle: {one_line(' -> '.join(cycle))}"
-        raise _refusal(path, places[cycle[0]], "dependsOn", problem, "Remove one of these.") from None
-    top = document.whole if isinstance(document.whole, Object) else Object()
-    return TaskList(tuple(tasks.values()), _name(top.get("project")) or _name(top.get("name")))
+        raise items.refusal(path, *needs[cycle[0]][cycle[1]], problem, "Remove one of these.") from None
+    return needs
 
 
-def story_id(story: Object) -> str:
-    """Empty if it has none. A story without an id is known by its title, or else its description."""
-    return _name(story.get("id")) or _title(story)
+def _resolve(path: str, item: Object, key: str, names: dict[str, list[str]]) -> Iterator[str]:
+    for text in items.references(path, item, key):
+        for name in [text] if text in names else map(str.strip, text.split(",")):
+            if name not in names:
+                problem = f"names {name}, which is no story's id"
+                raise items.refusal(path, item, key, problem, "Correct or remove it.")
+            yield from names[name]
 
 
-def _title(story: Object) -> str:
-    return _name(story.get("title")) or _name(story.get("description"))
+def _task(path: str, story: _Story, needs: tuple[str, ...], marks: DoneMarks) -> Task:
+    item, subtasks = story.node.item, [node.item for node in walk(story.node.lists)]
+    mark = marks.of(item)
+    how = "" if mark == {"passes": True} else f"; when it is done, set {json.dumps(mark)[1:-1]}"
+    lines = [
+        f"(story {story.id}{how})",
+        *map(str, items.values(item, Role.DESCRIPTION)),
+        *(f"- {value}" for value in items.values(item, Role.CRITERIA)),
+        *(["Its subtasks, to be marked one by one:", *map(_subtask_line, subtasks)] if subtasks else []),
+        *map(str, items.values(item, Role.DETAILS)),
+    ]
+    return Task(
+        story.id,
+        items.title_of(item) or story.id,
+        items.is_done(item),
+        required=not any(map(items.is_skipped, story.scopes)),
+        detail=plain("\n".join(lines))[:MAX_DETAIL],
+        priority=items.priority(path, item),
+        needs=needs,
+        parts_done=sum(map(items.is_done, subtasks)),
+    )
 
 
-def _task(path: str, story: Object) -> Task:
-    for key in story:
-        meant = _SPELLINGS.get(re.sub(r"[\s_-]", "", key).lower(), key)
-        if meant not in story:
-            raise _refusal(path, story, key, "is not a known key", f'Write "{meant}".')
-    if not (key := story_id(story)):
-        raise _refusal(path, story, "id", "is missing, and so is the title", "Give the story both.")
-    if "passes" not in story and (other := next((name for name in _OTHER_STATES if name in story), None)):
-        raise _refusal(path, story, other, "does not count as a story's state", 'Add "passes".')
-    done = story.get("passes", False)
-    if not isinstance(done, bool):
-        raise _refusal(path, story, "passes", f"is {_shown(done)}", "Write true or false, without quotes.")
-    needs = tuple(_name(need) for need in _items(story.get("dependsOn")))
-    if not all(needs):
-        raise _refusal(path, story, "dependsOn", f"is {_shown(story['dependsOn'])}", "List story ids.")
-    criteria = (f"- {item}" for name in CRITERIA for item in _items(story.get(name)))
-    detail = "\n".join([f"(story {key})", *map(str, _items(story.get("description"))), *criteria])
-    title, priority = _title(story) or key, _priority(path, story)
-    return Task(key, title, done, detail=plain(detail)[:MAX_DETAIL], priority=priority, needs=needs)
+def _subtask_line(item: Object) -> str:
+    state = "done" if items.is_done(item) else "not required" if items.is_skipped(item) else "open"
+    order = "".join(f"; {key} {item[key]}" for key in keys_for(item, Role.NEEDS, Role.BLOCKS) if item[key])
+    return f"- {items.id_of(item)}: {items.title_of(item)} ({state}{order})"
 
 
-def _priority(path: str, story: Object) -> float:
-    value = story.get("priority")
-    if value is None:
-        return math.inf
-    if not (number := re.fullmatch(r"(?:-|[pP])?[0-9]{1,15}(\.[0-9]+)?", str(value).strip())):
-        raise _refusal(path, story, "priority", f"is {_shown(value)}", "Write a number: 1 comes first.")
-    return float(number[0].lstrip("pP"))
+def _is_open(node: Node) -> bool:
+    return not (node.is_group or items.is_done(node.item) or items.is_skipped(node.item))
 
 
-def _name(value: object) -> str:
-    return one_line(normalise(str(value))) if type(value) in (str, int) else ""
+def _remarks(path: str, found: Outline, tag: str, stories: list[_Story], tasks: list[Task]) -> Iterator[str]:
+    """What the file says, and the run will not follow."""
 
+    def unfinished(lists: list[Array]) -> list[Array]:
+        return [array for array in lists if any(map(_is_open, walk([array], subtasks=False)))]
 
-def _items(value: object) -> list[object]:
-    return value if isinstance(value, list) else [] if value in (None, "") else [value]
+    def is_torn(item: Object) -> bool:
+        return (
+            len({items.says_done(item, key) for key in items.state_keys(item) if item[key] is not None}) > 1
+        )
 
-
-def _shown(value: object) -> str:
-    return one_line(json.dumps(value, ensure_ascii=False), 60)
-
-
-def _refusal(path: str, place: Object, key: str, problem: str, next_step: str) -> UsageError:
-    return UsageError(f'{path}:{place.line_of(key)}: "{one_line(key, 60)}" {problem}.', next_step)
+    done = [story for story in stories if items.is_done(story.node.item)]
+    skipped = {task.id for task in tasks if not task.required and not task.done}
+    torn = [story for story in stories if is_torn(story.node.item)]
+    deciding = items.state_keys(torn[0].node.item)[0] if torn else ""
+    remarks = {
+        f"only the tag {tag} is run. `task-master use-tag` chooses another of those with open tasks": [
+            array.keys[0] for array in unfinished(found.lists) if tag and array.keys[0] != tag
+        ],
+        'these lists are not read as tasks, unless you move their items to "tasks"': [
+            array.name for array in unfinished(found.others)
+        ],
+        f'"{deciding}" decides where the states of a task disagree': [story.id for story in torn],
+        "these tasks are marked done, so their open subtasks are left": [
+            story.id for story in done if any(map(_is_open, walk(story.node.lists)))
+        ],
+        "these tasks do not wait for the cancelled, deferred or optional ones that they depend on": [
+            task.id for task in tasks if task.required and not task.done and skipped.intersection(task.needs)
+        ],
+    }
+    for remark, names in remarks.items():
+        if names:
+            yield f"In {path}, {remark}: {one_line(', '.join(names), 120)}"

@@ -49,6 +49,20 @@ def test_each_job_has_its_own_settings_over_the_defaults_and_its_repos(world, en
     assert docs.settings.verify == ("make test",)
 
 
+@pytest.mark.parametrize(
+    ("typed", "name"), [("night shift", "night shift"), ("cafe\u0301 ", "café"), ("夜/2", "夜/2")]
+)
+def test_a_job_may_be_named_in_any_words(world, typed, name):
+    world.repo("")
+    assert batch(world, JOBS.replace('"api"', f'"{typed}"')).jobs[0].name == name
+
+
+@pytest.mark.parametrize("typed", [" ", "\\u001b[2J", "x" * 64])
+def test_a_name_that_cannot_be_shown_is_refused(world, typed):
+    with pytest.raises(UsageError, match=r"jobs\.toml:9: job\.name: .* printable"):
+        batch(world, JOBS.replace('"api"', f'"{typed}"'))
+
+
 def test_a_batch_does_not_trust_its_repos(world):
     world.repo('allow = ["b.test"]')
     with pytest.raises(UsageError, match="ralph-sandbox trust"):

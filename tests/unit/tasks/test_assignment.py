@@ -175,3 +175,33 @@ def test_a_prompts_front_matter_applies_and_stays_in_the_prompt(load):
     text = "---\nmax_iterations: 0\n---\n\n# Port the parser\nIn full."
     found = load({"PROMPT.md": text})
     assert (found.prompt, found.max_iterations, found.title) == (text, 0, "Port the parser")
+
+
+@pytest.mark.parametrize(
+    ("prompt", "warned"),
+    [
+        ("Build the first card marked TODO. When that card works, print <promise>DONE</promise>.", True),
+        ("Fix one bug. When all tests pass, print:\n<promise>DONE</promise>", True),
+        ("Build one card. When all cards are built, print:\n<promise>DONE</promise>", False),
+    ],
+)
+def test_a_tag_that_may_mean_one_item_is_pointed_out_with_its_source_and_cure(load, prompt, warned):
+    found = load({"PROMPT_build.md": prompt})
+    assert (found.promise_source, len(found.warnings)) == ("PROMPT_build.md", warned)
+    for part in ("<promise>DONE</promise>", "PROMPT_build.md", "--completion-promise"):
+        assert all(part in warning for warning in found.warnings)
+    assert not any("one item" in warning for warning in load({}, promise="DONE").warnings)
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "source"),
+    [
+        ("Fix it", {}, "the default"),
+        ("Fix it", {"promise": "OK"}, "your settings"),
+        ("---\ncompletion_promise: OK\n---\nFix it", {}, "the front matter"),
+        ("End with ALL TASKS COMPLETE", {}, "the command line"),
+        ("Say <promise>OK</promise>", {"tasks": "todo.md"}, ""),
+    ],
+)
+def test_the_source_of_the_phrase_that_ends_the_run_is_kept(load, task, options, source):
+    assert load({"todo.md": "- [ ] a"}, task, **options).promise_source == source

@@ -173,3 +173,47 @@ def test_a_setting_cannot_pass_off_an_env_file_as_a_prompt_or_a_list(load, root,
 )
 def test_a_run_is_titled_after_its_list(load, name, text, title):
     assert load({name: text}).title == title
+
+
+@pytest.mark.parametrize(
+    ("tasks", "specs"),
+    [
+        (".taskmaster/tasks/tasks.json", ".taskmaster/docs/"),
+        ("specs/001-seeds/tasks.md", "specs/001-seeds/"),
+        (".kiro/specs/diary/tasks.md", ".kiro/specs/diary/"),
+        ("docs/plans/till.md", "specs/"),
+        ("feature_list.json", "specs/"),
+        ("tasks.md", "specs/"),
+    ],
+)
+def test_a_planning_tools_list_is_found_unless_there_is_something_else_to_run(load, tasks, specs):
+    found = load({tasks: content(tasks), "specs/000-old/tasks.md": "- [x] a", "docs/plans/idea.md": "Prose."})
+    assert (found.tasks_path, f"specifications in {specs} " in found.prompt) == (tasks, True)
+    assert load({"PROMPT.md": f"Fix the typo in old/{tasks}"}).tasks_path is None
+    assert load({"PROMPT.md": f"Follow @{tasks}"}).tasks_path == tasks
+    assert load({"prd.json": PRD}).tasks_path == "prd.json"
+
+
+def test_several_unfinished_features_are_refused_by_name(load):
+    with pytest.raises(UsageError, match=r"specs/a/tasks\.md; specs/b/tasks\.md.*--tasks"):
+        load({"specs/a/tasks.md": BOXES, "specs/b/tasks.md": BOXES})
+
+
+@pytest.mark.parametrize("prompt", ["scripts/ralph/prompt.md", "ralph/CLAUDE.md", "PROMPT_build.md"])
+def test_a_prompt_in_another_folder_goes_with_the_list_that_it_names(load, prompt):
+    found = load({"prd.json": PRD, prompt: "Do the next story in prd.json."})
+    assert (found.prompt, found.warnings) == ("Do the next story in prd.json.", ())
+    assert load({}, prompt).tasks_path == "prd.json"
+
+
+@pytest.mark.parametrize(
+    ("files", "task"),
+    [
+        ({"scripts/ralph/prompt.md": "Do a story."}, None),
+        ({"scripts/ralph/prompt.md": "See prd.json"}, "prd.json"),
+        ({"scripts/ralph/prompt.md": "See prd.json", "PROMPT.md": "Mine"}, None),
+    ],
+)
+def test_a_prompt_that_is_passed_over_is_named(load, files, task):
+    (warning,) = load({"prd.json": PRD, **files}, task).warnings
+    assert warning.endswith("run scripts/ralph/prompt.md --tasks prd.json")

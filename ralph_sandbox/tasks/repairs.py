@@ -1,0 +1,145 @@
+"""Changes a JSON task list: puts back what the agent may not take out, and carries done marks over."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.tasks import items, located_json, outline
+from ralph_sandbox.tasks.located_json import Object
+from ralph_sandbox.tasks.outline import Array, Outline
+from ralph_sandbox.tasks.stories import DoneMarks
+from ralph_sandbox.tasks.vocabulary import Role, keys_for, role_of
+
+# What a story asks for. Its state, details, notes, priority and dependencies are the agent's to change.
+_FIXED = (Role.TITLE, Role.DESCRIPTION, Role.CRITERIA)
+_STATE = (Role.DONE, Role.STATUS, Role.SKIPPED)
+
+# An item's tag, the ids of the task above a subtask, and its own id. A group's name is no part of its tasks'.
+_Address = tuple[str, ...]
+
+
+class ListGoneError(Exception):
+    """The file no longer has the array that held the tasks."""
+
+
+def put_back(path: str, original: str, current: str, previous: str) -> tuple[str, list[str]]:
+    """The current text with the original's items restored, and a sentence for each that was."""
+    wanted, whole = outline.load(path, original), located_json.load(path, current)
+    latest, present = _index(wanted), {}
+    with suppress(UsageError):
+        latest |= _index(outline.load(path, previous))
+    with suppress(UsageError):
+        present = _index(outline.of(path, whole))
+    notes = []
+
+    def mend(array: Array, holder: object, above: _Address) -> None:
+        held = _follow(holder, array.keys)
+        here = {items.id_of(item): item for item in held if isinstance(item, Object)}
+        for index, node in enumerate(array.nodes):
+            address = _address(node, above)
+            name, last = ".".join(address[1:]).lstrip(_GROUP), latest[address]
+            item: object = here.get(items.id_of(node.item)) or present.get(address)
+            if not items.id_of(node.item):  # a group with no name is known by its place
+                item = held[index] if index < len(held) else None
+            if not isinstance(item, Object):
+                held.insert(index, item := _copy(last, node.item, _FIXED))
+                notes.append(f"Story {name} was removed.")
+            elif fault := _fault(node, item):
+                # Passing a rewritten story proves nothing about the real one.
+                _copy(_copy(item, node.item, _FIXED), last, _STATE)
+                notes.append(f"Story {name} {fault}.")
+            for inner in node.lists:
+                if len(inner.keys) == 1 and not isinstance(item.get(inner.keys[0]), list):
+                    item[inner.keys[0]] = []
+                mend(inner, item, above if node.is_group else address)
+
+    for array in wanted.lists:
+        mend(array, whole, _top(wanted, array))
+    return _dump(whole, original), notes
+
+
+def carry_marks(path: str, before: str, users: str, runs: str) -> tuple[str, list[str]]:
+    """The user's text with what the run has done marked, and the titles of what it no longer lists."""
+    given, edited = _index(outline.load(path, before)), outline.load(path, users)
+    present, marks, lost, changed = _index(edited), DoneMarks(edited.lists), [], False
+    for address, item in _index(outline.load(path, runs)).items():
+        if not items.is_done(item) or (address in given and items.is_done(given[address])):
+            continue
+        if address in present:
+            present[address].update(marks.of(present[address]))
+            changed = True
+        else:
+            lost.append(items.title_of(item) or address[-1])
+    return _dump(edited.whole, users) if changed else users, lost
+
+
+_GROUP = "\t"  # keeps the id of a group apart from that of a task, since no id holds one
+
+
+def _address(node: outline.Node, above: _Address) -> _Address:
+    name = items.id_of(node.item) or f"on line {node.item.line}"
+    return (*above, _GROUP + name if node.is_group else name)
+
+
+def _top(found: Outline, array: Array) -> _Address:
+    return (array.keys[0] if found.tags else "",)
+
+
+def _index(found: Outline) -> dict[_Address, Object]:
+    def under(array: Array, above: _Address) -> Iterator[tuple[_Address, Object]]:
+        for node in array.nodes:
+            address = _address(node, above)
+            yield address, node.item
+            for inner in node.lists:
+                yield from under(inner, above if node.is_group else address)
+
+    return {address: item for array in found.lists for address, item in under(array, _top(found, array))}
+
+
+def _follow(holder: Any, keys: tuple[str, ...]) -> list[object]:
+    for key in keys:
+        holder = holder.get(key) if isinstance(holder, Object) else None
+    if not isinstance(holder, list):
+        raise ListGoneError
+    return holder
+
+
+def _fault(node: outline.Node, item: Object) -> str:
+    model = node.item
+    keys = dict.fromkeys(key for role in _FIXED for each in (model, item) for key in keys_for(each, role))
+    if changed := [key for key in keys if _wording(item.get(key)) != _wording(model.get(key))]:
+        return f"had its {' and '.join(changed)} rewritten"
+    if items.is_skipped(item) and not items.is_skipped(model):
+        return "was set aside, which only the user may do"
+    return ""
+
+
+def _wording(value: object) -> object:
+    """Criteria may be objects with a state of their own, and ticking one rewrites nothing."""
+    if not isinstance(value, list):
+        return value
+    return [
+        {key: each[key] for key in each if role_of(key) not in (Role.DONE, Role.STATUS)}
+        if isinstance(each, Object)
+        else each
+        for each in value
+    ]
+
+
+def _copy(item: Object, model: Object, roles: tuple[Role, ...]) -> Object:
+    """Give `item` the model's fields of these roles, and no others."""
+    for key in keys_for(item, *roles):
+        if key not in model:
+            del item[key]
+    item.update({key: model[key] for key in keys_for(model, *roles)})
+    return item
+
+
+def _dump(whole: object, model: str) -> str:
+    """JSON with the indent and line ends of `model`."""
+    indent = re.match(r"\s*[\[{][ \t]*[\r\n]+([ \t]*)", model)
+    text = json.dumps(whole, indent=indent[1] if indent else None, ensure_ascii=False) + "\n"
+    return text.replace("\n", "\r\n") if "\r\n" in model else text

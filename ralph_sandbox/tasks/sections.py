@@ -1,0 +1,96 @@
+"""What the headings of a markdown plan say about the boxes and the prose under them."""
+
+import re
+from dataclasses import dataclass
+
+_FLAGS = re.IGNORECASE
+_EXTRAS = r"(?:enhancements?|features?|improvements?|tasks|work|ideas|items|extras|considerations|additions)"
+_NOT_REQUIRED = (
+    rf"(?:(?:optional|future|deferred)(?: {_EXTRAS})?|nice[ -]to[ -]haves?|stretch goals?|out of scope)"
+)
+# The heading begins with it, or has it in brackets. "Optional arguments" is a topic like any other.
+_OPTIONAL = re.compile(
+    rf"(?:(?:phase|priority|p) ?\d+\W+)?(?:nice[ -]to[ -]haves?\b|future {_EXTRAS}\b"
+    rf"|{_NOT_REQUIRED}(?:\W*$| ?[(:,/]| [-\u2013\u2014&]))"
+    rf"|.*[(\[]{_NOT_REQUIRED}[)\]]",
+    _FLAGS,
+)
+_TASK = re.compile(r"(?:task|iteration) #?\d", _FLAGS)
+_WORK = re.compile(
+    r"(?:(?:task|step|phase|stage|story|milestone|feature) #?|T|US-?)\d"
+    r"|(?:still to|left to|remaining|outstanding|not started|next (?:steps|up)|up next|to[ -]?do|backlog)\b"
+    r"|(?:(?:open|pending) )?tasks\W*$|(?:high|medium|low) priority\W*$",
+    _FLAGS,
+)
+_FINISHED = re.compile(
+    r"[\u2705\u2713\u2714]|~~|^\W*(?:done|completed)\b|[-\u2013\u2014:(\[]\W*(?:done|completed?)\W*$", _FLAGS
+)
+# What stands before a heading's number, as "Fase" does in "Fase 2: Pagos".
+_SERIES = re.compile(r"[^\W\d]+(?=[ -]?\d)")
+# Boxes that say how any work is checked, and not what the work is.
+_ROUTINE = re.compile(
+    r"before (?:every|each|any|you|commit|merg)|pre-?(?:commit|merge)|definition of done|quality gates?"
+    r"|.*\bchecklist\b|verification\W*$|validation\W*$",
+    _FLAGS,
+)
+_CRITERIA = re.compile(r".*\b(?:success|acceptance|completion|exit) criteria\b|post-completion", _FLAGS)
+
+
+@dataclass(eq=False)
+class Section:
+    title: str = ""
+    level: int = 0
+    parent: "Section | None" = None
+    is_optional: bool = False
+    is_finished: bool = False
+    is_routine: bool = False
+    is_check: bool = False  # routine, or the criteria of the whole plan
+    is_work: bool = False  # its own heading says that it holds work
+    series: str = ""
+    task: "Section | None" = None  # the `Task N` section that it is, or belongs to
+    has_own_boxes: bool = False
+    has_boxes: bool = False  # here or in a section below, as is the next
+    has_text: bool = False
+    has_items: bool = False  # list items without a box, directly under its heading
+
+    def lineage(self) -> list["Section"]:
+        return [self, *(self.parent.lineage() if self.parent else ())]
+
+
+def begin(title: str, level: int, previous: Section) -> Section:
+    """The section that this heading opens."""
+    parent = next(section for section in previous.lineage() if section.level < level)
+    name = re.sub(r"^[\W\d_]+|[*_`]", "", title)
+    routine = level > 1 and bool(_ROUTINE.match(name))
+    check = routine or (level > 1 and bool(_CRITERIA.match(name)))
+    section = Section(
+        title,
+        level,
+        parent,
+        is_optional=parent.is_optional or bool(_OPTIONAL.match(name)),
+        is_finished=parent.is_finished or bool(_FINISHED.search(title)),
+        is_routine=parent.is_routine or routine,
+        is_check=parent.is_check or check,
+        is_work=bool(_WORK.match(name)),
+        series=series[0] if (series := _SERIES.match(name)) else "",
+        task=parent.task,
+    )
+    if _TASK.match(name):
+        section.task = section
+    elif previous.task and previous.task.level == level > 2 and not check:
+        section.task = previous.task  # as in ralphex, where only a higher heading ends a task
+    return section
+
+
+def without_boxes(sections: list[Section]) -> list[str]:
+    """The titles of the sections that hold unfinished work which no box stands for."""
+    live = [s for s in sections if not (s.is_optional or s.is_finished or s.is_check or s.has_boxes)]
+    boxed_series = {(s.series, s.level) for s in sections if s.series and s.has_boxes}
+    work = [s for s in live if s.is_work or (s.series, s.level) in boxed_series]
+    found = [s for s in work if s.has_text and not (s.task and s.task.has_boxes)]
+    if not found and all(s.is_routine for s in sections if s.has_own_boxes and not s.is_optional):
+        # The boxes are only a routine, so the work is whatever else the plan lists.
+        rest = (s for s in sections if not (s.is_optional or s.is_finished or s.is_check))
+        found = [s for s in rest if s.has_items or (s.level > 1 and s.has_text and not s.has_boxes)]
+    above = {s.parent for s in found}
+    return [s.title or "the top of the file" for s in found if s not in above]
