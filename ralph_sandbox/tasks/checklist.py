@@ -26,7 +26,7 @@ _MARKER = r"(?:[-*+\u2022\u2013\u2014]|\d{1,9}[.)])"
 # One character between the brackets, so not a date. Not a link or a footnote number.
 # Without a marker, only the usual marks count. Backslashes are what an editor's export leaves.
 _BOX = re.compile(
-    rf"[\s>]*+(?:(?:(?:{_MARKER}|#)\s*+)++(?P<emphasis>[*_]*+)|(?=\[[ xX]\]\s))"
+    rf"[\s>]*+(?:(?:(?:{_MARKER}|#)\s*+)++[*_]*+|(?=\[[ xX]\]\s))"
     r"\\?\[\s*+(?P<mark>[^\]\s\d\\]\ufe0f?|)\s*+\\?\](?![(\[])"
     r"(?:(?P<star>\\?\*)(?=\s|\d[\d.]*\s[^*]*$)|[*_]+(?=\s))?(?P<title>.*)"
 )
@@ -116,7 +116,7 @@ def _read(lines: list[tuple[int, str]]) -> tuple[list[_Box], list[Section]]:
             parent.below.append(line)
         if match := _box(line):
             # Kiro stars a box that may be left out. A star before the box is emphasis.
-            starred = bool(match["star"]) and not match["emphasis"]
+            starred = bool(match["star"]) and not line.partition("[")[0].endswith("*")
             optional = starred or section.is_optional or (bool(parents) and parents[-1].optional)
             title = one_line(normalise(match["title"])) or "(untitled)"
             box = _Box(title, match["mark"], optional, indent, number, section)

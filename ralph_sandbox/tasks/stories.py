@@ -56,7 +56,8 @@ class DoneMarks:
     """How a list says that an item is done, in its own words."""
 
     def __init__(self, lists: list[Array]) -> None:
-        states = [(key, node.item[key]) for node in walk(lists) for key in items.state_keys(node.item)]
+        tasks = (node.item for node in walk(lists) if not node.is_group)
+        states = [(key, item[key]) for item in tasks for key in items.state_keys(item)]
         self._usual_key = states[0][0] if states else "passes"
         self._word = next((value for _, value in states if status_of(value) is Status.DONE), "done")
 
