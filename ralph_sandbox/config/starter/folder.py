@@ -4,6 +4,7 @@ import json
 import os
 import re
 import tomllib
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,12 +14,15 @@ from typing import Any
 from ralph_sandbox.config.document import read_text
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import one_line
+from ralph_sandbox.workspace.rules import CACHE_MARKERS
 
 Table = dict[str, Any]
 
 # No part starts with a dash or is `..`, and a shell gives no character a meaning.
 _PLAIN_PATH = re.compile(r"[\w@][\w@.+-]{0,99}(/[\w@][\w@.+-]{0,99}){0,9}", re.ASCII)
-_HEAD_BYTES = 4096
+_MAX_LOCK_SIZE = 32 << 20
+_MAX_FILES = 50_000
+_INSTALLED = ("node_modules", "vendor", "site-packages", "__pycache__")
 
 
 class UnreadableError(UsageError):
@@ -43,6 +47,29 @@ class Folder:
         """The folders above this one in the repository, nearest first."""
         return tuple(Folder(self.root, path) for path in self.path.parents if path.is_relative_to(self.root))
 
+    @cached_property
+    def files(self) -> tuple[str, ...]:
+        """The files below, shallowest first, without dot folders, dependencies and other repositories."""
+        found: list[str] = []
+        queue = deque([""])
+        while queue and len(found) < _MAX_FILES:
+            prefix = queue.popleft()
+            try:
+                entries = {entry.name: entry for entry in os.scandir(self.path / prefix)}
+            except OSError:
+                continue
+            if prefix and not entries.keys().isdisjoint((".git", *CACHE_MARKERS)):
+                continue
+            for name, entry in sorted(entries.items()):
+                if not entry.is_dir(follow_symlinks=False):
+                    found.append(prefix + name)
+                elif not name.startswith(".") and name not in _INSTALLED:
+                    queue.append(f"{prefix}{name}/")
+        return tuple(found)
+
+    def way_to(self, other: "Folder") -> str:
+        return os.path.relpath(other.path, self.path)
+
     def child(self, name: str) -> "Folder":
         return Folder(self.root, self.path / name)
 
@@ -64,13 +91,13 @@ class Folder:
         """Empty if the file is not there."""
         return (read_text(self.path / name, self.shown(name)) or "") if self.has(name) else ""
 
-    def head(self, name: str) -> bytes:
-        """The start of a file that may be too large to read, such as a lock file."""
-        if not (self.path / name).is_file():
-            return b""
+    def lock_text(self, name: str) -> str:
+        """For searching a generated file, which may be too large for `text`."""
+        if not os.path.isfile(self.path / name):  # noqa: PTH113 (never raises)
+            return ""
         try:
-            with (self.path / name).open("rb") as file:
-                return file.read(_HEAD_BYTES)
+            with (self.path / name).open(encoding="utf-8", errors="replace") as file:
+                return file.read(_MAX_LOCK_SIZE)
         except OSError as error:
             raise UnreadableError(self.shown(name), error.strerror) from None
 

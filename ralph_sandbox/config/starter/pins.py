@@ -14,10 +14,11 @@ from ralph_sandbox.config.starter.versions import Wanted
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import one_line
 
+_REQUIREMENTS = ("requirements.txt", "requirements-dev.txt", "requirements_dev.txt", "requirements-test.txt")
 # The files that show that a folder uses a tool.
 MANIFESTS = {
     "node": ("package.json",),
-    "python": ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "requirements.txt", "manage.py"),
+    "python": ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "manage.py", *_REQUIREMENTS),
     "go": ("go.mod",),
     "rust": ("Cargo.toml",),
     "java": ("pom.xml", "build.gradle", "build.gradle.kts", "gradlew"),
@@ -45,12 +46,14 @@ class Pin:
 class Pins:
     found: tuple[Pin, ...]  # strongest first
     problems: tuple[str, ...]  # a sentence for each file or pin that could not be used
+    managers: dict[str, str]  # the version of each package manager that a version manager's file names
 
 
 def read_pins(folder: Folder) -> Pins:
     """The folder's pins, and those above it for the tools that it uses. It raises nothing for a bad file."""
     found: list[Pin] = []
     problems: list[str] = []
+    managers: dict[str, str] = {}
     used = {tool for tool, names in MANIFESTS.items() if folder.has(*names)}
     for place in (folder, *folder.parents):
         for name, reader in _READERS.items():
@@ -63,6 +66,8 @@ def read_pins(folder: Folder) -> Pins:
                 problems.append(f"{error.cause} Its versions are not used.")
                 continue
             for tool, written, understand in entries:
+                if tool in _PACKAGE_MANAGERS and re.fullmatch(versions.NUMBER, written):
+                    managers.setdefault(tool, written)
                 if tool in _PACKAGE_MANAGERS or (place is not folder and tool not in used):
                     continue
                 text = one_line(written, 60)
@@ -79,7 +84,7 @@ def read_pins(folder: Folder) -> Pins:
                         f"Set {tool} in `[image] tools` yourself."
                     )
     # A pin that selects a version beats any range, and a nearer one beats one further up.
-    return Pins(tuple(sorted(found, key=lambda pin: pin.wanted.version is None)), tuple(problems))
+    return Pins(tuple(sorted(found, key=lambda pin: pin.wanted.version is None)), tuple(problems), managers)
 
 
 def _named(tool: str, text: str) -> Entry:
@@ -130,7 +135,8 @@ def _rust_toolchain(folder: Folder, name: str) -> Iterator[Entry]:
 
 def _package_json(folder: Folder, name: str) -> Iterator[Entry]:
     package = folder.json(name)
-    yield from (_named("node", text) for text in strings(package, "volta", "node"))
+    for tool in ("node", "npm", "pnpm", "yarn"):
+        yield from (_named(tool, text) for text in strings(package, "volta", tool))
     runtimes = [one for one in items(package, "devEngines", "runtime") if at(one, "name") == "node"]
     ranges = [text for runtime in runtimes for text in strings(runtime, "version")]
     for text in (*ranges, *strings(package, "engines", "node")):

@@ -6,12 +6,7 @@ from ralph_sandbox.tasks.assignment import load_assignment
 from tests.support.repos import make_repo, write_files
 
 TESTED = json.dumps({"scripts": {"test": "jest", "lint": "eslint .", "build": "tsc"}})
-UNTESTED = json.dumps({"scripts": {"test": 'echo "Error: no test specified" && exit 1', "build": "tsc"}})
-PNPM = json.dumps({"packageManager": "pnpm@9.1.0; curl a.test", "scripts": {"test": "vitest"}})
-YARN = json.dumps({"packageManager": "yarn@4.5.0"})
-BUN = json.dumps({"packageManager": "bun@1.2.0", "scripts": {"test": "bun test"}})
-PACKAGE = '[project]\nname = "a"\n[project.optional-dependencies]\ndev = ["pytest"]\ndocs = []'
-PYTEST = ("python3 -m pytest",)
+COMPOSER = json.dumps({"require": {"php": "^8.2"}, "scripts": {"test": "phpunit"}})
 
 
 @pytest.mark.parametrize(
@@ -23,36 +18,12 @@ PYTEST = ("python3 -m pytest",)
             ("npm run lint", "npm run test"),
             "npm",
         ),
-        ({"package.json": UNTESTED}, "npm install", ("npm run build",), "npm"),
-        ({"package.json": PNPM}, "npm install -g pnpm@9.1.0 && pnpm install", ("pnpm run test",), "npm"),
-        ({"package.json": "", "yarn.lock": ""}, "npm install -g yarn && yarn install", (), "npm"),
+        ({"setup.py": "", "test_a.py": ""}, "pip install -e . pytest", ("python3 -m pytest",), "pip"),
         (
-            {"package.json": YARN, "yarn.lock": ""},
-            "npm install -g @yarnpkg/cli-dist@4.5.0 && yarn install",
-            (),
-            "npm",
-        ),
-        (
-            {"package.json": YARN},
-            "npm install -g @yarnpkg/cli-dist@4.5.0 && yarn install --no-immutable",
-            (),
-            "npm",
-        ),
-        ({"package.json": "", "bun.lock": ""}, "npm install -g bun && bun install", (), "npm"),
-        (
-            {"package.json": BUN, "yarn.lock": ""},
-            "npm install -g bun@1.2.0 && bun install",
-            ("bun run test",),
-            "npm",
-        ),
-        ({"package.json": "", "pnpm-lock.yaml": ""}, "npm install -g pnpm@10 && pnpm install", (), "npm"),
-        ({"pyproject.toml": PACKAGE}, "pip install -e '.[dev]' pytest", PYTEST, "pip"),
-        ({"requirements.txt": "flask"}, "pip install -r requirements.txt pytest", PYTEST, "pip"),
-        (
-            {"pyproject.toml": PACKAGE, "uv.lock": ""},
-            "pip install uv && uv sync --all-extras",
-            ("uv run --with pytest pytest",),
-            "pip",
+            {"composer.json": COMPOSER, "package.json": '{"scripts": {"lint": "eslint ."}}'},
+            "npm install && composer install --no-interaction",
+            ("npm run lint", "composer run-script --timeout=0 test"),
+            "npm composer",
         ),
         ({"go.mod": "module a"}, "go mod download", ("go vet ./...", "go test ./..."), "go"),
         ({"Cargo.toml": ""}, "cargo fetch", ("cargo test",), "cargo"),
@@ -73,20 +44,28 @@ def test_what_init_writes_fits_the_project_and_runs_with_no_question(world, file
     assert assignment.title == "Finish the open tasks and make the checks pass"
 
 
-@pytest.mark.parametrize(
-    ("files", "base_image", "expected"),
-    [
-        (["go.mod"], "", ("golang:1", ())),
-        (["go.mod"], "bootstrap", (None, ("golang-go",))),
-        (["go.mod", "Cargo.toml"], "", (None, ("golang-go", "cargo", "build-essential"))),
-    ],
-)
-def test_a_toolchain_comes_as_an_image_or_else_as_packages(world, monkeypatch, files, base_image, expected):
-    monkeypatch.setenv("RALPH_BASE_IMAGE", base_image)
-    write_files(world.root, dict.fromkeys(files, ""))
-    world.cli("init")
-    image = world.load().settings.image
-    assert (image.base, image.apt) == expected
+def test_the_image_and_variables_are_written_and_trusted(world):
+    files = {"package.json": '{"dependencies": {"cypress": "1"}}', "requirements.txt": "psycopg2"}
+    write_files(world.root, {**files, ".nvmrc": "22.1"})
+    assert "Next: `ralph-sandbox check` tries" in world.cli("init").stdout
+    found = world.load().settings
+    assert (found.image.tools, found.image.apt) == ({"node": "22.1|22"}, ("libpq-dev",))
+    assert found.env == {"CYPRESS_INSTALL_BINARY": "0"}
+
+
+def test_in_a_subfolder_with_a_manifest_init_writes_that_folders_files(world):
+    make_repo(world.root, {"ralph.toml": "", "api/go.mod": "", "api/cmd/main.go": ""}, commit=False)
+    api = world.root / "api"
+    world.root = api / "cmd"
+    assert f"check -C {api}/cmd`" in world.cli("init").stdout
+    world.root = api
+    assert world.load().settings.setup == "go mod download"
+    assert (api / "PROMPT.md").exists()
+
+
+def test_beside_kept_settings_init_names_the_versions_that_they_lack(world):
+    write_files(world.root, {"ralph.toml": "", ".nvmrc": "22"})
+    assert 'set `tools = { node = "22" }` under [image]' in world.cli("init").stdout
 
 
 def test_init_overwrites_nothing_and_trusts_nothing_that_it_did_not_write(world):

@@ -11,7 +11,7 @@ from ralph_sandbox.config.policy_files import descriptions
 from ralph_sandbox.engines.protocol import Mount, Resources
 from ralph_sandbox.gateway.names import Target
 
-PRESETS = {"strict", "npm", "pip", "apt", "github", "cargo", "go", "maven", "rubygems", "public"}
+PRESETS = {"strict", "npm", "pip", "apt", "github", "cargo", "go", "maven", "rubygems", "composer", "public"}
 EVERYTHING = """
 [network]
 allow = ["Docs.Example.test.", "git.test:8443"]
