@@ -126,8 +126,11 @@ DOTFILES = {
     # Left alone, pnpm puts its store in the workspace.
     ".config/pnpm/rc": f"store-dir={CACHE_DIR}/pnpm\n",
 }
-# apt does not make these for itself.
-FOLDERS = (f"{CACHE_DIR}/apt/lists/partial", f"{CACHE_DIR}/apt/archives/partial")
+# apt, npx and corepack do not make these for themselves.
+FOLDERS = tuple(
+    f"{CACHE_DIR}/{folder}"
+    for folder in ("apt/lists/partial", "apt/archives/partial", "node/lib", "node/bin")
+)
 
 
 def default_variables(user: str) -> dict[str, str]:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from ralph_sandbox.config.policy import Entry, Key, Policy
 from ralph_sandbox.config.registries import npm, pip
 from ralph_sandbox.config.registries.memory import recall, remember
-from ralph_sandbox.config.registries.urls import for_sandbox, learnt, opening, target_of
+from ralph_sandbox.config.registries.urls import by_alias, learnt, opening, target_of
 from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.engines.imaging.apt import find_mirror
@@ -96,5 +96,5 @@ def _apt_entries(answer: str) -> Iterator[Entry]:
         )
     for url, _, rest in (row.partition(" ") for row in dict.fromkeys(rows)):
         if target_of(url):
-            yield learnt(Key.APT_SOURCE, f"deb {for_sandbox(url)} {rest}", source)
+            yield learnt(Key.APT_SOURCE, f"deb {by_alias(url)} {rest}", source)
             yield from opening(url, source)

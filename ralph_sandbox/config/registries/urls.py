@@ -9,6 +9,7 @@ from ralph_sandbox.gateway.names import HTTP_PORT, HTTPS_PORT, Target, as_addres
 # In a sandbox, `localhost` is the sandbox. The gateway knows the host's loopback by this name.
 HOST_ALIAS = "host.ralph.internal"
 
+_FIRST_UNPRIVILEGED_PORT = 1024
 _PORTS = {"https": HTTPS_PORT, "http": HTTP_PORT}
 
 
@@ -33,7 +34,20 @@ def on_loopback(url: str) -> bool:
     return host in ("localhost", HOST_ALIAS) or bool(address and address.is_loopback)
 
 
+def can_forward(url: str) -> bool:
+    """Whether a sandbox can serve this URL of the host's loopback on its own. See forwarder.py."""
+    target = target_of(url)
+    if target is None or urlsplit(url).scheme != "http":
+        return False
+    return target.host in ("localhost", "127.0.0.1") and target.port >= _FIRST_UNPRIVILEGED_PORT
+
+
 def for_sandbox(url: str) -> str:
+    return by_alias(url)
+
+
+def by_alias(url: str) -> str:
+    """The URL as the gateway knows it."""
     parts = urlsplit(without_login(url))
     if on_loopback(url):
         parts = parts._replace(netloc=HOST_ALIAS + (f":{parts.port}" if parts.port else ""))
@@ -46,6 +60,6 @@ def learnt(key: Key, value: str, source: str) -> Entry:
 
 def opening(url: str, source: str) -> Iterator[Entry]:
     """The user chose this host, so it may be a company's mirror on a private address."""
-    if target := target_of(for_sandbox(url)):
+    if target := target_of(by_alias(url)):
         yield learnt(Key.ALLOW, str(target), source)
         yield learnt(Key.PRIVATE, target.authority(), source)
