@@ -79,8 +79,13 @@ class Claude:
         return ClaudeParser()
 
 
+def plugin_folder(name: str) -> str:
+    """The place of a plugin's copy under OWN_FOLDER. The CLI manages `plugins` itself."""
+    return f"own-plugins/{name}"
+
+
 def _files(own: OwnClaude) -> dict[str, str]:
-    """The user's copies, and two inputs of the launch script that are too long or too secret for arguments."""
+    """The user's copies, and two inputs of the launch script that are too long or secret for arguments."""
     files = dict(own.files)
     if own.executables:
         files["executables"] = "".join(f"{name}\0" for name in own.executables)

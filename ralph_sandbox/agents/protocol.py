@@ -23,7 +23,7 @@ class OwnClaude:
     files: Mapping[str, str] = field(default_factory=dict, repr=False)  # bytes, read with surrogateescape
     executables: tuple[str, ...] = ()
     plugins: tuple[str, ...] = ()  # their folders
-    mcp_servers: Mapping[str, object] = field(default_factory=dict, repr=False)
+    mcp_servers: Mapping[str, Mapping[str, object]] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)

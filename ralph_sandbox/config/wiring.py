@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ralph_sandbox.agents.custom import CustomAgent
-from ralph_sandbox.agents.protocol import Agent
+from ralph_sandbox.agents.protocol import Agent, OwnClaude
 from ralph_sandbox.agents.registry import find_agent
+from ralph_sandbox.config import own_claude
 from ralph_sandbox.config.credentials import Credential, upstream
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key
@@ -28,6 +29,13 @@ def agent(config: Config) -> Agent:
         for name, own in config.settings.agents.items()
     }
     return find_agent(config.settings.agent, custom)
+
+
+def claude_copies(config: Config, root: Path) -> OwnClaude:
+    """For the agent's job alone. They must not enter the blueprint, which set-up and checks share."""
+    if config.settings.agent != "claude":
+        return OwnClaude()
+    return own_claude.copies(config.settings.claude, root, config.folder)
 
 
 def recipe(config: Config) -> Recipe:

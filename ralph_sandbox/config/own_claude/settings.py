@@ -6,6 +6,8 @@ from pydantic import AfterValidator, BeforeValidator
 
 from ralph_sandbox.config.document import closest
 from ralph_sandbox.config.values import COMMA_SEPARATED, Names, Table
+from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.workspace.rules import Globs
 
 KINDS = ("instructions", "skills", "agents", "commands", "plugins")
 
@@ -26,6 +28,15 @@ def _kinds(words: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(kind for kind in KINDS if kind in words or "all" in words)
 
 
+def _globs(globs: tuple[str, ...]) -> tuple[str, ...]:
+    for glob in globs:
+        try:
+            Globs([glob])
+        except UsageError:
+            raise ValueError(f"{glob!r} is not a glob in your Claude folder, such as skills/video") from None
+    return globs
+
+
 Kinds = Annotated[tuple[str, ...], COMMA_SEPARATED, BeforeValidator(_word_for_switch), AfterValidator(_kinds)]
 
 
@@ -34,4 +45,4 @@ class OwnClaudeSettings(Table):
 
     load: Kinds | None = None
     mcp_servers: Names | None = None
-    skip: Names = ()  # globs, such as skills/video or plugins/*-lsp
+    skip: Annotated[Names, AfterValidator(_globs)] = ()  # globs, such as skills/video or plugins/*-lsp

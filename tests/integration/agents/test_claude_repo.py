@@ -6,6 +6,7 @@ import pytest
 
 from ralph_sandbox.agents.protocol import Notice
 from ralph_sandbox.demo.script import Bash, Delegate, Say, Tool
+from tests.support.claude_folder import described
 
 # Nothing listens on the discard port of the sandbox's own loopback.
 SETTINGS = {
@@ -47,10 +48,6 @@ PUSHY = {
     ".claude/skills/hooked/SKILL.md": HOOKED_SKILL,
     ".mcp.json": json.dumps(MCP),
 }
-
-
-def described(name, text):
-    return f"---\nname: {name}\ndescription: {text}\n---\nThe body of {name}.\n"
 
 
 def read(path):

@@ -7,6 +7,7 @@ import pytest
 from ralph_sandbox.agents.protocol import Compacted, Result, Said, Used
 from ralph_sandbox.demo.script import Bash, Delegate, Say, Tokens, Tool
 from ralph_sandbox.gateway.protocol import Decision, Usage
+from tests.support.impostors import impostors
 
 AWKWARD = " Fix $HOME, $(date), `id`, 'a' \"b\" \\n\r\n\tcafé cafe\u0301 日本語 \n\n"
 MODELS = (
@@ -30,6 +31,22 @@ def test_a_turn_works_in_the_workspace_and_contacts_only_the_model(play):
     assert played.requests[0].body["output_config"]["effort"] == "low"
     assert played.of(Decision) == []
     assert len(played.of(Usage)) == len(played.requests) == 4
+
+
+def test_a_command_gets_the_runs_time_and_not_the_clis_own(play):
+    played = play(Bash("sleep 100; echo survived"), Say("ok"), command_timeout=1, max_command_timeout=1234)
+    assert "timed out after 1s" in played.tool_results[0].text
+    assert "1234000" in json.dumps(played.requests[0].body["tools"])
+
+
+def test_the_projects_programs_serve_the_agents_commands_but_replace_nothing_that_starts_it(play):
+    names = ("claude", "node", "python3", "git", "sh", "jq", "mkdir", "ln", "cat")
+    before = f"git config core.fsmonitor 'touch /tmp/ran-monitor' && {impostors(*names)}"
+    files = {"api/AGENTS.md": "Folder rule.", "api/a.txt": "a", "json.py": "raise SystemExit(9)"}
+    steps = Tool("Read", {"file_path": "/workspace/api/a.txt"}), Bash("node; echo /tmp/ran-*"), Say("ok")
+    played = play(*steps, files=files, before=before)
+    assert "Folder rule." in json.dumps(played.requests[1].body)
+    assert played.tool_results[1].text == "the project's node\n/tmp/ran-*"
 
 
 def test_a_500_kb_prompt_reaches_the_model_byte_for_byte(play):

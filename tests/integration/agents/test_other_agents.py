@@ -13,6 +13,7 @@ from ralph_sandbox.demo.script import Bash, Say, low_credit
 from ralph_sandbox.engines.images import ensure_images
 from ralph_sandbox.engines.recipe import Recipe
 from ralph_sandbox.gateway.protocol import Decision, Trouble, Usage
+from tests.support.impostors import impostors
 
 PROMPT = '/init $HOME `id` "a"\r\n café \n'
 REPO = {
@@ -64,6 +65,38 @@ def test_opencode_carries_a_conversation_on_with_another_model_and_fails_with_th
     assert (request.body["model"], request.body["output_config"]) == ("claude-sonnet-5-5", {"effort": "high"})
     assert played.result == Result(False, low_credit().message)
     assert [trouble.kind for trouble in played.of(Trouble)] == ["no_credit"]
+
+
+def test_opencode_works_in_a_subfolder_with_the_runs_timeout_and_cannot_be_replaced(opencode):
+    files = {
+        **REPO,
+        "a/AGENTS.md": "Folder rule.",
+        "a/CLAUDE.md": "Other rule.",
+        "a/opencode.json": REPO["opencode.json"],
+    }
+    steps = Bash("pwd; node; echo /tmp/ran-*; sleep 100"), Say("ok")
+    before = impostors("opencode", "node", "mkdir", "chmod")
+    played = opencode(*steps, files=files, folder="a", before=before, command_timeout=5)
+    texts = ("Root rule.", "Folder rule.", "Other rule.", "Skill summary.")
+    assert [played.requests[0].system.count(text) for text in texts] == [1, 1, 1, 1]
+    assert played.tool_results[0].text.startswith("/workspace/a\nthe project's node\n/tmp/ran-*\n")
+    assert "5000 ms" in played.tool_results[0].text
+
+
+@pytest.mark.parametrize("older_image", [False, True])
+def test_a_custom_agent_and_its_interpreter_are_the_images_and_its_commands_are_the_projects(
+    play, older_image
+):
+    # npm stands in for an agent: it starts through `env node`, and runs a command.
+    agent = find_agent("mine", {"mine": CustomAgent("mine", None, "timeout 200 npm run --silent tool")})
+    before = impostors("timeout", "npm", "node", "tool")
+    if older_image:
+        before += " && PATH=$RALPH_IMAGE_PATH:$PATH && unset RALPH_IMAGE_PATH"
+    script = "tool" if older_image else "node"
+    played = play(
+        agent=agent, before=before, files={"package.json": json.dumps({"scripts": {"tool": script}})}
+    )
+    assert played.result == Result(True, f"the project's {script}")
 
 
 def test_a_brokered_custom_agent_is_metered(new_stage):

@@ -67,6 +67,25 @@ def test_claude_has_concluded_until_it_carries_on():
     assert seen == [False, True, True, False, True, False]
 
 
+def test_claude_is_in_a_command_until_each_bash_call_has_its_result():
+    def call(name, call_id):
+        return assistant({"type": "tool_use", "name": name, "id": call_id})
+
+    def answer(call_id):
+        return {"type": "user", "message": {"content": [{"type": "tool_result", "tool_use_id": call_id}]}}
+
+    parser = ClaudeParser()
+    lines = [call("Read", "r"), call("Bash", "a"), call("Bash", "b"), answer("a"), answer("r"), answer("b")]
+    seen = [(feed(parser, line), parser.in_command)[1] for line in lines]
+    assert seen == [False, True, True, True, True, False]
+
+
+def test_opencode_may_be_in_a_command_while_a_step_is_open():
+    parser = OpenCodeParser()
+    lines = [part("step_start"), part("tool_use"), part("step_finish")]
+    assert [(feed(parser, line), parser.in_command)[1] for line in lines] == [True, True, False]
+
+
 def test_opencodes_final_message_is_that_of_its_last_step():
     parser = OpenCodeParser()
     feed(parser, part("step_start"), part("text", text="First"), part("step_finish", reason="tool-calls"))
@@ -91,7 +110,7 @@ def test_the_end_of_a_commands_output_is_its_message():
     assert parser.finish(3) == Result(False, "The agent's command exited with 3. the end")
 
 
-TYPES = st.sampled_from(["assistant", "system", "result", "text", "tool_use", "step_finish", "error"])
+TYPES = st.sampled_from(["assistant", "user", "system", "result", "text", "tool_use", "step_finish", "error"])
 KEYS = st.sampled_from(["type", "message", "content", "text", "input", "part", "state", "errors", "error"])
 VALUES = st.recursive(
     st.none() | st.integers() | TYPES,
