@@ -6,6 +6,8 @@ import click
 from ralph_sandbox.cli import options
 from ralph_sandbox.cli.terminal import ask, print_json, progress
 
+_LOOK_INSIDE = "To look inside, type `ralph-sandbox shell`"
+
 
 @click.command()
 @click.argument("task", required=False)
@@ -34,7 +36,8 @@ def command(task: str | None, repo: Path, as_json: bool, **flags: object) -> int
     from ralph_sandbox.views import rehearsal
     from ralph_sandbox.views.wording import Words
 
-    order = rehearsal_order(repo, task, options.given(flags), ask, sys.stdin.buffer if sys.stdin else None)
+    given = options.given(flags)
+    order = rehearsal_order(repo, task, given, ask, sys.stdin.buffer if sys.stdin else None)
     if not (order.verify or order.config.settings.setup):
         raise UsageError(
             "There is nothing to check: no set-up and no check is set.",
@@ -45,7 +48,7 @@ def command(task: str | None, repo: Path, as_json: bool, **flags: object) -> int
     with stop_signals() as interrupted, temporary_run(commissioned, [console.show], interrupted) as run:
         passed = run.set_up() and run.verify()
     if not passed:
-        console.explain_failure("To look inside: ralph-sandbox shell")
+        console.explain_failure(_LOOK_INSIDE + (", with the same set-up and policy flags" if given else ""))
     elif order.verify:
         console.print_block([Words("All passed. Next: ralph-sandbox run", "good")], gap=True)
     else:

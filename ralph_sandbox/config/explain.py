@@ -1,12 +1,15 @@
 """Says what a policy holds, and which of its rules decides on a host."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
+from pathlib import Path
 
 from ralph_sandbox.config.credentials import upstream
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key, Policy
-from ralph_sandbox.config.registries.learn import unsettled
+from ralph_sandbox.config.policy_files import load_policy, named_policies
+from ralph_sandbox.config.registries.learn import Learner, unsettled
 from ralph_sandbox.config.registries.urls import target_of
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.gateway.names import Target
@@ -47,6 +50,17 @@ def check(policy: Policy, target: Target) -> Answer:
     rule, source = (f"{entry.key} = {entry.value}", entry.source) if entry else (None, None)
     said = advice(target, ruling.verdict, ruling.detail)
     return Answer(target.host, target.port, ruling.allowed, str(ruling.verdict), rule, source, said)
+
+
+def preset_that_allows(config: Config, target: Target) -> str | None:
+    """The name of a policy that lists this host. Nothing is asked over the network."""
+    for name in sorted(named_policies()):
+        with suppress(UsageError):  # a broken policy of the user's is no answer
+            policy = Policy(tuple(load_policy(name, Path.cwd(), name)))
+            policy = policy.extended(list(Learner(config.settings, offline=True).from_host(policy)))
+            if not policy.public and check(policy, target).allowed:
+                return name
+    return None
 
 
 def table(config: Config) -> list[str]:

@@ -4,10 +4,13 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from ralph_sandbox.config.explain import preset_that_allows
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.tallies import Host
 from ralph_sandbox.core.text import one_line
+from ralph_sandbox.gateway.names import Target
+from ralph_sandbox.gateway.rules import Verdict
 from ralph_sandbox.run.order import Order
 from ralph_sandbox.sandbox.job import WORKSPACE
 from ralph_sandbox.workspace.rules import DEPENDENCY_FOLDERS, Globs
@@ -67,11 +70,18 @@ def advise(
     """`clues` are the lines of output that `CLUE` matches. `denied` are the hosts refused meanwhile."""
     found = [
         *_about_limits(failure.cause),
-        *(f"The policy denied {host.host}:{host.port}. {host.fix}" for host in denied[:MAX_HOSTS]),
+        *(_about_host(order, host) for host in denied[:MAX_HOSTS]),
         *_about_output(clues),
         *_about_files(order, commit, [failure.command, *filter(_NO_FILE.search, clues)]),
     ]
     return [one_line(text, 500) for text in found]
+
+
+def _about_host(order: Order, host: Host) -> str:
+    unlisted = host.verdict == Verdict.NOT_ALLOWED
+    preset = unlisted and preset_that_allows(order.config, Target(host.host, host.port))
+    cure = f'The policy "{preset}" allows it: add it with --policy, or to `policy` in ralph.toml.'
+    return f"{host.host}:{host.port} was denied. {cure if preset else host.fix}"
 
 
 def _about_limits(cause: str) -> Iterator[str]:

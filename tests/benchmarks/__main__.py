@@ -7,7 +7,15 @@ from functools import partial
 
 import click
 
-from tests.benchmarks import big_repo, commands, endurance, gateway_speed, loop_speed, npm_install
+from tests.benchmarks import (
+    big_repo,
+    commands,
+    dependency_cache,
+    endurance,
+    gateway_speed,
+    loop_speed,
+    npm_install,
+)
 from tests.benchmarks.bench import open_bench
 from tests.benchmarks.figures import HEADER, cpu_ticks, machine
 
@@ -16,6 +24,7 @@ ROWS = {
     "start": loop_speed.start,
     "big-repo": big_repo.measure,
     "npm": npm_install.measure,
+    "cache": dependency_cache.measure,
     "tunnel": gateway_speed.tunnel,
     "token": gateway_speed.token,
     "endurance": endurance.long_run,

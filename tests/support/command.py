@@ -43,6 +43,11 @@ class Started:
                 argv, cwd=cwd, env=env, stdin=i, stdout=o, stderr=e, start_new_session=True
             )
 
+    @property
+    def stdout(self):
+        """What it has printed so far."""
+        return self._paths[1].read_text()
+
     def signal_group(self, number):
         """As a terminal does: to the command and to all that it has spawned."""
         os.killpg(self.process.pid, number)

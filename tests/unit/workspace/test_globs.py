@@ -34,8 +34,10 @@ def test_globs_match_as_in_gitignore(repo, globs):
 
 def test_a_folder_glob_covers_a_link_of_that_name_in_any_case():
     rules = Rules(protect=("./tests/",))
-    assert all(path in rules.protected_paths for path in ("tests", "Tests/a.py", "RALPH.TOML"))
-    assert not any(path in rules.protected_paths for path in ("src/tests/a.py", "src/ralph.toml"))
+    assert all(
+        path in rules.protected_paths for path in ("tests", "Tests/a.py", "RALPH.TOML", "a/ralph.toml")
+    )
+    assert not any(path in rules.protected_paths for path in ("src/tests/a.py", "src/my-ralph.toml"))
 
 
 @pytest.mark.parametrize("path", ["a b/[x]*.txt", "#x", "!x", "back\\slash", "end "])
