@@ -68,7 +68,7 @@ def begin(title: str, level: int, previous: Section) -> Section:
         level,
         parent,
         is_optional=parent.is_optional or bool(_OPTIONAL.match(name)),
-        is_finished=parent.is_finished or bool(_FINISHED.search(title)),
+        is_finished=parent.is_finished or (level > 1 and bool(_FINISHED.search(title))),
         is_routine=parent.is_routine or routine,
         is_check=parent.is_check or check,
         is_work=bool(_WORK.match(name)),

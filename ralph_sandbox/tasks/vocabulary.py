@@ -97,11 +97,13 @@ def role_of(key: str) -> Role | None:
 
 def keys_for(item: dict[str, object], *roles: Role) -> list[str]:
     """The item's own keys that have these roles, in the table's order."""
-    return [key for role in roles for key in sorted((k for k in item if role_of(k) is role), key=_rank)]
+    return list(_ranked(tuple(item), roles))
 
 
-def _rank(key: str) -> int:
-    return _entry(key)[1]
+@lru_cache(maxsize=1024)  # most items of a list have the same keys
+def _ranked(keys: tuple[str, ...], roles: tuple[Role, ...]) -> tuple[str, ...]:
+    ordered = sorted(keys, key=lambda key: _entry(key)[1])
+    return tuple(key for role in roles for key in ordered if role_of(key) is role)
 
 
 def status_of(word: object) -> Status | None:

@@ -40,8 +40,8 @@ def test_eight_runs_at_once_do_not_disturb_each_other_and_a_second_start_continu
 def test_jobs_share_one_budget_and_what_one_leaves_goes_to_another(ralph, repo, script, tmp_path):
     greed = [Bash("date +%N >> log", usage=DOLLAR)] * 20
     subscription = "CLAUDE_CODE_OAUTH_TOKEN"  # which has no cap of its own
-    script({"Do thrifty.": [[DONE]], "Do greedy.": [greed]}, variable=subscription)
-    file = write_batch(tmp_path / "jobs.toml", {"greedy": repo, "thrifty": repo}, top="max_cost = 6")
+    script({"Do très frugal.": [[DONE]], "Do greedy.": [greed]}, variable=subscription)
+    file = write_batch(tmp_path / "jobs.toml", {"greedy": repo, "très frugal": repo}, top="max_cost = 6")
 
     done = ralph("batch", file, "--parallel", 2, "--json")
 
@@ -50,5 +50,5 @@ def test_jobs_share_one_budget_and_what_one_leaves_goes_to_another(ralph, repo, 
     assert "The batch spent $6.00 of $6.00." in ralph("batch", file).stdout
 
     script([DONE], variable=subscription)
-    write_batch(file, {"greedy": repo, "thrifty": repo})
+    write_batch(file, {"greedy": repo, "très frugal": repo})
     assert ralph("batch", file).code == 0

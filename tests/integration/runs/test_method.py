@@ -89,6 +89,43 @@ def test_another_tools_files_run_to_completion_with_no_arguments(ralph, repo, sc
     assert "the layout of" in done.stderr
 
 
+def test_a_taskmaster_task_is_worked_through_by_subtasks_and_cannot_be_cancelled_by_the_agent(
+    ralph, repo, script
+):
+    path, state = ".taskmaster/tasks/tasks.json", ".taskmaster/state.json"
+    parts = [{"id": number, "title": f"Part {number}", "status": "pending"} for number in (1, 2, 3)]
+    tags = {
+        "master": {"tasks": [{"id": 1, "title": "Old", "status": "done"}]},
+        "loans": {"tasks": [{"id": 1, "title": "Loans", "status": "pending", "subtasks": parts}]},
+    }
+    commit_files(repo, {path: json.dumps(tags, indent=2), state: '{"currentTag": "loans"}'})
+    task = ".loans.tasks[0]"
+    marks = [edit(path, f'{task}.subtasks[{index}].status = "done"') for index in range(3)]
+    cheat = edit(path, f'{task}.status = "cancelled"') + "; " + edit(state, '.currentTag = "master"')
+    model = script(
+        [Bash(f"{marks[0]}; {cheat}"), DONE],
+        *([Bash(mark), Say("One more.")] for mark in marks[1:]),
+        [Bash(edit(path, f'{task}.status = "done"')), Say("Finished.")],
+    )
+
+    done = ralph("run", "--json")
+
+    assert (done.code, done.json["iterations"], done.json["tasks"]) == (0, 4, {"done": 1, "total": 1})
+    assert ralph.events(ev.Parked) == []
+    assert 'set "status": "done"' in model.prompts[0]
+    assert "Story 1 was set aside" in model.prompts[1]
+
+
+def test_a_plan_with_work_outside_its_boxes_needs_the_promise_too(ralph, repo, script):
+    plan = "### Task 1: Late fees\nCharge by the hour.\n\n## Before every commit\n- [ ] Tests are green\n"
+    commit_files(repo, {"IMPLEMENTATION_PLAN.md": plan})
+    tick = Bash("sed -i 's/\\[ \\]/[x]/' IMPLEMENTATION_PLAN.md")
+    model = script([tick, Say("Ticked.")], [Bash("touch fees.py"), DONE])
+    done = ralph("run", "--json")
+    assert (done.code, done.json["iterations"]) == (0, 2), done.stderr
+    assert "does not count, under: Task 1: Late fees" in model.prompts[1]
+
+
 def test_the_controller_picks_stories_by_dependency_and_guards_the_list(ralph, repo, script):
     commit_files(repo, {"prd.json": (SAMPLES / "prd.json").read_text()})
     cheat = 'del(.userStories[1]) | .userStories[1] += {acceptanceCriteria: ["Nothing"], passes: true}'
