@@ -9,7 +9,6 @@ The arguments are the options as JSON, then the CLI's command. Python 3.10 and i
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -40,8 +39,6 @@ def main() -> None:
         (own / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
         command.append(f"--mcp-config={own / 'mcp.json'}")
     sys.stdout.flush()
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)  # Python ignores them, which the CLI would inherit
     os.environ.pop("CLAUDE_CONFIG_DIR", None)  # it could make the repo's settings pass for the user's
     os.execv(CLAUDE, command)
 

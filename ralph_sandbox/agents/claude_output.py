@@ -98,7 +98,8 @@ def _not_loaded(init: Fields) -> list[AgentEvent]:
         Notice(f"The plugin {text_in(error, 'plugin')} did not load in full: {text_in(error, 'message')}")
         for error in _objects(init, "plugin_errors")
     ]
-    return [*servers, *plugins]
+    invalid = [Notice(text_in(error, "message")) for error in _objects(init, "mcp_server_errors")]
+    return [*servers, *invalid, *plugins]
 
 
 def _result(fields: Fields) -> Result:

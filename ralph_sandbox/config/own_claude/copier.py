@@ -28,7 +28,7 @@ _TEXT = (".md", ".markdown", ".mdx", ".txt", ".rst")
 # Code and comments come first, to be passed over: an @ in them is no import.
 _IMPORT = re.compile(
     r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]*`|<!--.*?(?:-->|\Z)"
-    r"|(?<![^\s*_\[])@(?P<path>(?:\\ |[^\s\\#*\]])+)",
+    r"|(?<![^\s\ufeff*_\[])@(?P<path>(?:\\ |[^\s\\#*\]])+)",
     re.DOTALL | re.MULTILINE,
 )
 _PRIVATE = "may hold a login, a key or history"
@@ -66,14 +66,15 @@ class Copier:
         if path.name in _LITTER or self.skips(name):
             return
         self._count(name, self._seen, 1, MAX_FILES, f"{MAX_FILES:,} files")
-        real = resolved(path)
         with self._reading(name):
+            # Below the top, the folder that holds `path` is resolved already.
+            real = resolved(path) if not above or path.is_symlink() else path
             mode = real.stat().st_mode
             inside = any(real.is_relative_to(top) and not self._folder.lies_in(top) for top in whole)
             if self._folder.is_private(real):
                 self.left_out[name] = _PRIVATE
             elif stat.S_ISDIR(mode):
-                self._copy_folder(real, name, whole, above, linked_in=path.is_symlink() and not inside)
+                self._copy_folder(real, name, whole, above, linked_in=real != path and not inside)
             elif not stat.S_ISREG(mode):
                 self.left_out[name] = "is not a regular file"
             elif inside or real.suffix.lower() == ".md":

@@ -1,6 +1,7 @@
 """What of a repository's own Claude Code files takes effect."""
 
 import json
+import re
 
 import pytest
 
@@ -82,6 +83,16 @@ def test_agents_md_reaches_the_model_once_whatever_claude_md_says(play, beside):
     assert played.requests[0].text.count("Root rule.") == 1
     assert played.requests[0].text.count("Another rule.") == bool(beside)
     assert json.dumps(played.requests[1].body).count("Folder rule.") == 1
+
+
+def test_of_200_folders_instructions_only_those_of_the_folder_that_is_read_are_sent(play):
+    folders = [*(f"packages/{number}" for number in range(199)), "packages/[odd] {a,b}"]
+    files = {f"{folder}/AGENTS.md": f"Lesson {number}." for number, folder in enumerate(folders)}
+    played = play(read(f"{folders[-1]}/a.txt"), Say("ok"), files={**files, f"{folders[-1]}/a.txt": "a"})
+    assert [re.findall(r"Lesson \d+", json.dumps(each.body)) for each in played.requests] == [
+        [],
+        ["Lesson 199"],
+    ]
 
 
 @pytest.mark.parametrize(

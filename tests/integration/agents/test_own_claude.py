@@ -58,13 +58,16 @@ def played(play, tmp_path_factory):
     servers = {
         "mine": {"command": f"{folder}/skills/both/server.py", "env": {"GREETING": "From my server."}},
         "absent": {"command": "/no/such/program"},
+        "untyped": {"url": "http://localhost:9/"},
         "unnamed": {"command": "touch", "args": ["/tmp/ran-mcp"], "env": {"KEY": SECRET}},
     }
     own.amend(folder / ".claude.json", "mcpServers", servers)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(home))
         patch.setenv("CLAUDE_CONFIG_DIR", str(folder))
-        settings = own_claude.OwnClaudeSettings(load="all", mcp_servers="mine, absent, plugin:kit:greeter")
+        settings = own_claude.OwnClaudeSettings(
+            load="all", mcp_servers="mine, absent, untyped, plugin:kit:greeter"
+        )
         copies = own_claude.copies(settings, home / "repo")
     return play(
         Tool("Read", {"file_path": "/workspace/src/a.py"}),
@@ -108,5 +111,7 @@ def test_no_login_or_history_enters_the_sandbox(played):
 
 def test_each_clash_and_each_failed_server_or_plugin_is_told(played):
     told = [notice.text for notice in played.of(Notice)]
-    for name, text in zip(("skills/both", "agents/both.md", "absent", "cracked"), told, strict=True):
+    for name, text in zip(
+        ("skills/both", "agents/both.md", "absent", "untyped", "cracked"), told, strict=True
+    ):
         assert name in text
