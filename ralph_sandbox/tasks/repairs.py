@@ -19,6 +19,7 @@ _STATE = (Role.DONE, Role.STATUS, Role.SKIPPED)
 
 # An item's tag, the ids of the task above a subtask, and its own id. A group's name is no part of its tasks'.
 _Address = tuple[str, ...]
+_GROUP = "\t"  # keeps the id of a group apart from that of a task, since no id holds one
 
 
 class ListGoneError(Exception):
@@ -38,12 +39,14 @@ def put_back(path: str, original: str, current: str, previous: str) -> tuple[str
     def mend(array: Array, holder: object, above: _Address) -> None:
         held = _follow(holder, array.keys)
         here = {items.id_of(item): item for item in held if isinstance(item, Object)}
+        names = {items.id_of(node.item) for node in array.nodes} - {""}
         for index, node in enumerate(array.nodes):
             address = _address(node, above)
             name, last = ".".join(address[1:]).lstrip(_GROUP), latest[address]
             item: object = here.get(items.id_of(node.item)) or present.get(address)
-            if not items.id_of(node.item):  # a group with no name is known by its place
-                item = held[index] if index < len(held) else None
+            if node.is_group and not (item and items.id_of(node.item)):
+                # A group that has no name, or a new one, is known by its place.
+                item = next((x for x in held[index : index + 1] if _is_stand_in(x, names)), None)
             if not isinstance(item, Object):
                 held.insert(index, item := _copy(last, node.item, _FIXED))
                 notes.append(f"Story {name} was removed.")
@@ -76,9 +79,6 @@ def carry_marks(path: str, before: str, users: str, runs: str) -> tuple[str, lis
     return _dump(edited.whole, users) if changed else users, lost
 
 
-_GROUP = "\t"  # keeps the id of a group apart from that of a task, since no id holds one
-
-
 def _address(node: outline.Node, above: _Address) -> _Address:
     name = items.id_of(node.item) or f"on line {node.item.line}"
     return (*above, _GROUP + name if node.is_group else name)
@@ -105,6 +105,10 @@ def _follow(holder: Any, keys: tuple[str, ...]) -> list[object]:
     if not isinstance(holder, list):
         raise ListGoneError
     return holder
+
+
+def _is_stand_in(item: object, taken: set[str]) -> bool:
+    return isinstance(item, Object) and items.id_of(item) not in taken
 
 
 def _fault(node: outline.Node, item: Object) -> str:

@@ -36,7 +36,8 @@ def parse_stories(path: str, text: str, tag: str = "") -> TaskList:
     stories = list(_stories(lists, ()))
     if not stories:
         line, name = (lists[0].line, lists[0].name) if lists else (1, one_line(tag, 60))
-        raise UsageError(f'{path}:{line}: "{name}" is empty.', "Add a story.")
+        other = ", or choose another tag with `task-master use-tag`" if found.tags[1:] else ""
+        raise UsageError(f'{path}:{line}: "{name}" is empty.', f"Add a story{other}.")
     for node in walk(lists):
         items.check(path, node.item)
     _check_ids(path, stories)

@@ -205,6 +205,11 @@ def test_a_story_that_moves_to_another_phase_is_not_doubled():
     )
 
 
+def test_a_renamed_phase_is_not_doubled():
+    before, after = ({"phases": [{"name": name, "tasks": [task(1)]}]} for name in ("One", "One, finished"))
+    assert json.loads(restore("list.json", data(before), data(after)).data) == before
+
+
 def test_ticking_a_criterion_rewrites_nothing():
     before, after = ([task(1, acceptanceCriteria=[{"text": "Fast", "passes": v}])] for v in (False, True))
     assert restore("list.json", data(before), data(after)) is None
