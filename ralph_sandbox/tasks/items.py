@@ -25,7 +25,9 @@ def title_of(item: Object) -> str:
 
 def id_of(item: Object) -> str:
     """Empty if it has none. An item without an id is known by its title, or else its description."""
-    return _first(item, Role.ID) or title_of(item)
+    # In this order before any other name, because stored runs hold the ids that it gave.
+    known = (name_of(item.get(key)) for key in ("title", "description"))
+    return _first(item, Role.ID) or next(filter(None, known), "") or title_of(item)
 
 
 def _first(item: Object, *roles: Role) -> str:

@@ -120,6 +120,11 @@ def test_a_task_waits_for_its_dependencies_by_any_name(key, value):
     assert read([task("a", **{key: value}), task("b"), task("c")]).next().id == "b"
 
 
+def test_an_item_without_an_id_keeps_the_one_that_stored_runs_know():
+    chosen = read([{"name": "Search", "description": "Find a room", "passes": False}]).next()
+    assert (chosen.id, chosen.title) == ("Find a room", "Search")
+
+
 def test_a_task_waits_for_one_that_blocks_it():
     assert read([task("a"), task("b", blocks=["a"])]).next().id == "b"
 
