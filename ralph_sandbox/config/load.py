@@ -87,7 +87,8 @@ class Config:
         now = sources.merge([sources.from_variables(), sources.from_user(), sources.from_host_proxy()])
         kept = {name: value for name, value in data["settings"].items() if name in Settings.model_fields}
         settings = Settings.model_validate({**kept, **now.model_dump(include=_SECRET)})
-        policy = Policy(tuple(Entry(**{**entry, "key": Key(entry["key"])}) for entry in data["policy"]))
+        entries = (Entry(**entry) for entry in data["policy"])
+        policy = Policy(tuple(replace(e, key=Key(e.key), files=tuple(e.files)) for e in entries))
         lost = tuple(
             f"The run began with `{name}` set, which is not stored. Give it again to keep it."
             for name in data["withheld"]

@@ -61,7 +61,7 @@ class Entry:
     by_policy: bool = False  # and not by `allow`, `deny` or Claude Code's settings
     learnt: bool = False  # from a package manager's configuration
     imported: bool = False  # a hidden path that came from a Read denial in Claude Code's settings
-    file: str = ""  # the path of the policy file that holds it, unless that is a preset
+    files: tuple[str, ...] = ()  # the policy file that holds it, and those that extend that; no preset
 
     @property
     def shown(self) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
@@ -150,8 +150,14 @@ def is_policy_path(reference: str) -> bool:
 def load_policy(reference: str, folder: Path, asked_at: str, repo: Path | None = None) -> list[Entry]:
     """The entries of a policy and of all that it extends. `repo` is the repository that asked, if one did."""
     name = Path(reference).name if is_policy_path(reference) else reference
-    entries = _Reader(asked_at, repo).read(reference, folder, asked_at, ())
-    return [Entry(Key.NAME, one_line(name), asked_at, by_policy=True), *entries]
+    reader = _Reader(asked_at, repo)
+    entries = list(reader.read(reference, folder, asked_at, ()))
+    files = _users_own(sorted(reader.seen))
+    return [Entry(Key.NAME, one_line(name), asked_at, by_policy=True, files=files), *entries]
+
+
+def _users_own(paths: Iterable[Path]) -> tuple[str, ...]:
+    return tuple(str(path) for path in paths if path.parent != asset_dir("policies").resolve())
 
 
 @dataclass
@@ -175,7 +181,7 @@ class _Reader:
             yield from self.read(parent, path.parent, document.where(["extends"]), (*chain, path))
         is_file = is_policy_path(reference)
         file_hash = hashlib.sha256(document.text.encode()).hexdigest() if self.repo and is_file else ""
-        own_file = "" if path.parent == asset_dir("policies").resolve() else str(path)
+        files = _users_own((*chain, path))
         for key, value in policy.rules(path.parent):
             where = document.where(key.split("."))
             if self.repo and key in (Key.MOUNTS, Key.PASS_ENV):
@@ -184,7 +190,7 @@ class _Reader:
                     "Give the policy with --policy, or in your own settings.",
                 )
             source = f"{where if is_file else document.name} (from {self.origin})"
-            yield Entry(key, value, source, file_hash, by_policy=True, file=own_file)
+            yield Entry(key, value, source, file_hash, by_policy=True, files=files)
 
     def _open(self, reference: str, folder: Path, asked_at: str) -> tuple[Path, Document]:
         if is_policy_path(reference):

@@ -12,7 +12,7 @@ from ralph_sandbox.config.credentials import Credential, upstream
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.config.prices import price_table
-from ralph_sandbox.config.registries.handover import registry_files, registry_variables
+from ralph_sandbox.config.registries.handover import registry_files, registry_services, registry_variables
 from ralph_sandbox.config.registries.urls import HOST_ALIAS
 from ralph_sandbox.core.events import Limits
 from ralph_sandbox.engines.protocol import SANDBOX_USER, ContainerSpec, Engine
@@ -64,6 +64,10 @@ def fit_to_image(config: Config, engine: Engine, run_id: str, image: str, offlin
 def blueprint(config: Config, run_id: str, image: str, user: str = SANDBOX_USER) -> Blueprint:
     policy = config.policy
     passed = {name: os.environ[name] for name in policy.values(Key.PASS_ENV) if name in os.environ}
+    services = (
+        Service(name, own.command, own.ready, own.port, own.env, own.timeout)
+        for name, own in config.settings.services.items()
+    )
     return Blueprint(
         run_id,
         image,
@@ -74,10 +78,7 @@ def blueprint(config: Config, run_id: str, image: str, user: str = SANDBOX_USER)
         env={**registry_variables(policy), **config.settings.env, **passed},
         folder=config.folder,
         files=registry_files(policy),
-        services=tuple(
-            Service(name, own.command, own.ready, own.port, own.env, own.timeout)
-            for name, own in config.settings.services.items()
-        ),
+        services=(*registry_services(policy), *services),
     )
 
 

@@ -33,12 +33,32 @@ def from_first_commit(repo: Repo, state: State) -> Inputs:
 
 
 def edited(repo: Repo, inputs: Inputs, brief: Brief, state: State) -> list[Path]:
-    found = [Path(path) for path, before in inputs.items() if _hash(_read(Path(path))) != before]
-    if brief.tasks_path and (path := repo.root / brief.tasks_path) in found and _is_the_runs_own(path, state):
-        found.remove(path)
+    known = {Path(path): {before} for path, before in inputs.items()}
+    if brief.tasks_path and state.terms.in_place:
+        known.pop(repo.root / brief.tasks_path, None)  # the run reads that very file
+    elif brief.tasks_path and repo.root / brief.tasks_path in known and repo.has(state.commit):
+        # Checking the run's branch out, or merging it, changes the list on disk but is no edit.
+        path, tip = repo.root / brief.tasks_path, latest_commit(repo, state)
+        if merged := merged_commit(repo, state):
+            known[path] = {_hash(repo.read(merged, brief.tasks_path))}
+        known[path].add(_hash(repo.read(tip, brief.tasks_path)))
+    found = [path for path, hashes in known.items() if _hash(_read(path)) not in hashes]
     if brief.prompt_file and _prompt_was_edited(Path(brief.prompt_file), brief.prompt):
         found.append(Path(brief.prompt_file))
     return found
+
+
+def latest_commit(repo: Repo, state: State) -> str:
+    return (state.branch and repo.tip(state.branch)) or state.commit
+
+
+def merged_commit(repo: Repo, state: State) -> str | None:
+    """The run's latest commit that the user has merged, if that was after it last took in their files."""
+    merged = repo.merge_base(repo.head(), latest_commit(repo, state))
+    is_later = (
+        merged and state.seed and merged != state.seed.base and repo.contains(merged, state.user_commit)
+    )
+    return merged if is_later else None
 
 
 def _paths(root: Path, config: Config, brief: Brief) -> Iterator[Path]:
@@ -46,25 +66,13 @@ def _paths(root: Path, config: Config, brief: Brief) -> Iterator[Path]:
     yield from (step / locations.REPO_FILE for step in locations.up_to_root(folder, root))
     yield from (home / name for home in (root, folder) for name in claude_rules.FILES)
     yield locations.user_file()
-    yield from (Path(entry.file) for entry in config.chosen.entries if entry.file)
+    yield from (Path(file) for entry in config.chosen.entries for file in entry.files)
     if brief.tasks_path:
         yield root / brief.tasks_path
     if name := config.settings.image.dockerfile:
         dockerfile = Path(name)
         yield dockerfile
         yield from (dockerfile.parent / copied for copied in read_dockerfile(dockerfile).files)
-
-
-def _is_the_runs_own(task_list: Path, state: State) -> bool:
-    """Whether the list on disk came from the run: it works in place, or the user has merged its branch."""
-    repo = Repo(Path(state.repo))
-    if state.terms.in_place or not state.seed:
-        return state.terms.in_place
-    tip = (state.branch and repo.tip(state.branch)) or state.commit
-    commits = (tip, repo.merge_base(repo.head(), tip)) if repo.has(tip) else ()
-    name = task_list.relative_to(repo.root).as_posix()
-    own = (commit for commit in commits if commit and repo.contains(commit, state.user_commit))
-    return _hash(_read(task_list)) in (_hash(repo.read(commit, name)) for commit in own)
 
 
 def _prompt_was_edited(path: Path, prompt: str) -> bool:

@@ -153,4 +153,4 @@ def _warnings(order: Order) -> Iterator[str]:
     if not order.agent.brokered:
         yield _UNBROKERED.format(name=order.agent.name)
     if order.agent.name == "claude":
-        yield from own_claude.notices(order.config.settings.claude, order.repo.root)
+        yield from own_claude.notices(order.config.settings.claude, order.repo.root, order.config.folder)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.state import State
+from ralph_sandbox.launch.inputs import latest_commit, merged_commit
 from ralph_sandbox.run.order import Order
 from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, carry_over
 from ralph_sandbox.workspace import branch, local
@@ -24,7 +25,7 @@ def commit_edits(order: Order, state: State, edited: Iterable[str]) -> TakenIn:
     repo, list_path = order.repo, order.brief.tasks_path
     if not (state.seed and state.branch and repo.has(state.commit)):
         return TakenIn()
-    tip = repo.tip(state.branch) or state.commit
+    tip = latest_commit(repo, state)
     theirs = local.committed(repo, tip)
     paths = [
         path
@@ -41,7 +42,7 @@ def commit_edits(order: Order, state: State, edited: Iterable[str]) -> TakenIn:
     wanted = dict(users)
     lost: tuple[str, ...] = ()
     if list_path in users and list_path in theirs:
-        before = _list_as_last_given(repo, state, tip, list_path)
+        before = _list_as_last_given(repo, state, list_path)
         runs = repo.read(tip, list_path, MAX_LIST_BYTES) or b""
         data, lost = carry_over(list_path, before, _blob(repo, users[list_path][1]), runs)
         wanted[list_path] = users[list_path][0], repo.git.line("hash-object", "-w", "--stdin", stdin=data)
@@ -50,11 +51,10 @@ def commit_edits(order: Order, state: State, edited: Iterable[str]) -> TakenIn:
     return TakenIn({path: " ".join(version) for path, version in users.items()}, lost)
 
 
-def _list_as_last_given(repo: Repo, state: State, tip: str, path: str) -> bytes:
+def _list_as_last_given(repo: Repo, state: State, path: str) -> bytes:
     """The version that the user's edits began from. A mark that they took off it stays off."""
     assert state.seed
-    merged = repo.merge_base(repo.head(), tip)
-    if merged and repo.contains(merged, state.user_commit):
+    if merged := merged_commit(repo, state):
         return repo.read(merged, path, MAX_LIST_BYTES) or b""
     if path in state.user_files:
         return _blob(repo, state.user_files[path].split()[1])

@@ -72,10 +72,11 @@ def resumption(run: RunDir, state: State, revision: Revision, ask: Ask) -> Resum
     if revision.prompt is not None:
         new = read_assignment(repo, order.config, revision.prompt, Path.cwd(), revision.stdin, None)
         brief = replace(order.brief, prompt=new.prompt, promise=new.promise, prompt_file=new.prompt_file)
-        order = replace(order, brief=brief)
+        order = replace(order, brief=_promised_by(brief, new.promise_source))
         edited = [path for path in edited if str(path) != before.brief.prompt_file]
-    if order.brief.mode == "build" and (promise := order.config.settings.completion_promise):
-        order = replace(order, brief=replace(order.brief, promise=promise))
+    promise = order.config.settings.completion_promise
+    if order.brief.mode == "build" and promise and promise != order.brief.promise:
+        order = replace(order, brief=_promised_by(replace(order.brief, promise=promise), "your settings"))
     names = _names(repo, edited)
     if not revision.refresh:
         order = replace(order, warnings=_warnings(names))
@@ -91,6 +92,11 @@ def unused_edits(run: RunDir) -> tuple[str, ...]:
     except UsageError:  # nothing here depends on the settings, so their loss is no reason to fail
         return ()
     return _warnings(_names(order.repo, inputs.edited(order.repo, order.inputs, order.brief, state)))
+
+
+def _promised_by(brief: Brief, source: str) -> Brief:
+    """A run that its list alone ends still has no phrase to name."""
+    return replace(brief, promise_source=brief.promise_source and source)
 
 
 def _names(repo: Repo, paths: list[Path]) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from ralph_sandbox.core.text import one_line
 from ralph_sandbox.review.changes import branch_span
 from ralph_sandbox.run.order import Order, Start
 from ralph_sandbox.store.runs import Store
+from ralph_sandbox.tasks.layouts import current_tag
 from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list
 from ralph_sandbox.tasks.model import Assignment
 from ralph_sandbox.workspace import local
@@ -49,7 +50,9 @@ def with_list_of(repo: Repo, start: Start, assignment: Assignment) -> Assignment
     """The task list is a part of the work, so the commit's version counts, and not the one on disk."""
     path = assignment.tasks_path
     data = repo.read(start.commit, path, MAX_LIST_BYTES) if path else None
-    if path is None or data is None or (tasks := parse_list(path, data)) == assignment.tasks:
+    if path is None or data is None:
+        return assignment
+    if (tasks := parse_list(path, data, current_tag(repo.root, path))) == assignment.tasks:
         return assignment
     done = f"Every required task in {path} is marked done in {start.name}."
     return replace(assignment, tasks=tasks, warnings=(done,) if tasks and not tasks.open else ())

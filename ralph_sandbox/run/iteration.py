@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ralph_sandbox.agents.protocol import AgentEvent, Compacted, Notice, Said, Turn, Used, make_placeholder
-from ralph_sandbox.config import wiring
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import WAITS
 from ralph_sandbox.core.text import one_line, plain, tail
@@ -72,7 +71,7 @@ class Iteration:
             folder=state.terms.folder,
             command_timeout=self._command_timeout,
             max_command_timeout=self._max_command_timeout,
-            own_claude=wiring.claude_copies(config, self._order.repo.root),
+            own_claude=self._order.own_claude,
         )
 
     def _hear(self, line: Line) -> None:

@@ -7,7 +7,7 @@ from functools import cached_property
 from importlib.metadata import version
 from typing import Any, Literal
 
-from ralph_sandbox.agents.protocol import Agent
+from ralph_sandbox.agents.protocol import Agent, OwnClaude
 from ralph_sandbox.config import wiring
 from ralph_sandbox.config.credentials import Credential
 from ralph_sandbox.config.load import Config
@@ -39,6 +39,7 @@ class Brief:
     notes: tuple[str, ...] = ()
     verify: tuple[str, ...] = ()  # this and the next are the task file's own
     max_iterations: int | None = None
+    promise_source: str = ""
 
     @classmethod
     def of(cls, assignment: Assignment, mode: Mode = "build") -> "Brief":
@@ -74,6 +75,11 @@ class Order:
     @cached_property
     def agent(self) -> Agent:
         return wiring.agent(self.config)
+
+    @cached_property
+    def own_claude(self) -> OwnClaude:
+        """Read once, so that an edit or a plugin's update cannot change or stop a run under way."""
+        return wiring.claude_copies(self.config, self.repo.root)
 
     @cached_property
     def limits(self) -> Limits:
@@ -132,6 +138,7 @@ class Order:
             policy=self.config.policy.describe(),
             folder=self.config.folder,
             scope=self.rules.scope,
+            promise_source=brief.promise_source,
             start=self.start.name if self.start else "",
             images=images,
             versions={

@@ -22,9 +22,13 @@ _RAISE = {
 
 def opening(state: State, resumed: Resumed | None = None) -> list[Words]:
     terms, refreshed = state.terms, resumed.refreshed if resumed else None
+    ending = (
+        f"<promise>{terms.promise}</promise>, from {terms.promise_source}; --completion-promise changes it"
+    )
     rows = {
         "Task": terms.title,
         "From": one_line(_source(terms)),
+        "Ends at": one_line(ending) if terms.promise_source else "",
         "Start": one_line(terms.start),
         "Folder": one_line(terms.folder),
         "Scope": one_line(", ".join(terms.scope)),
