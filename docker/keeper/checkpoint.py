@@ -26,6 +26,7 @@ class Checkpoint:
         self.notes: list[str] = []
         self.restored: list[str] = []
         self.left_out: dict[str, str] = {}  # path: why
+        self._edits: str | None = None  # in place: the commit that keeps what was put back
 
     def take(self, message: str) -> None:
         files.allow(TREE)
@@ -49,6 +50,15 @@ class Checkpoint:
         self._explain(refs, fetched)
         # Prompts that name a branch would otherwise make it again, from somewhere else, every iteration.
         agent_git.rebuild(self._rules, git.head(), refs.branch or self._rules.branch, INDEX)
+
+    def excuse(self, tip: str) -> None:
+        """Withdraws the report on edits that the user's commit `tip` brings back anyway."""
+        if self._edits:
+            differing = {
+                change.path for change in git.changes(git.run("diff-tree", *git.RAW, self._edits, tip))
+            }
+            self.restored = [path for path in self.restored if path in differing]
+            self.notes = [note for note in self.notes if self.restored or self._edits[:12] not in note]
 
     def _fetch(self, head: str, refs: agent_git.Refs) -> Fetched:
         found = dict.fromkeys((refs.current, *refs.branches.values(), *refs.stashes))
@@ -123,11 +133,9 @@ class Checkpoint:
         self.restored = [path for path in barred if not rules.is_private(path)]
         if self.restored and rules.in_place:
             # The edit may be the user's own, so it must not be lost.
-            parents[:] = [
-                git.commit(
-                    git.line("write-tree"), parents, "Keep edits to protected paths, which are put back next"
-                )
-            ]
+            subject = "Keep edits to protected paths, which are put back next"
+            self._edits = git.commit(git.line("write-tree"), parents, subject)
+            parents[:] = [self._edits]
             self.notes.append(f"The edits that were put back are kept in commit {parents[0][:12]}.")
         index.apply(barred, rules)
         return len(barred) < len(changes)

@@ -121,6 +121,7 @@ class Keeper:
         if tip == git.head() or (added and git.merge_base("HEAD", tip) == tip):
             return {"clashes": []}  # we have it already, but a crash kept that from being recorded
         self._checkpoint = self._take("Recover the files of a cut iteration")
+        self._checkpoint.excuse(tip)
         ours = git.head()
         base = git.merge_base(ours, tip) if added else known
         clashes = index.combine(

@@ -75,6 +75,9 @@ def recommission(run: RunDir, revision: Revision, progress: Progress, ask: Ask) 
             taken = commit_edits(order, state, found.edited)
             order = replace(order, warnings=(*order.warnings, *taken.warnings))
             opening = replace(opening, refreshed=found.edited, user_files=taken.user_files)
+        elif order.rules.in_place and not state.holds_work:
+            # The next checkpoint would put a protected file back, and leave nothing to refresh from.
+            commit_edits(order, state, [path for path in found.edited if path in order.rules.protected_paths])
         write_json(run.order, order.dump())
         run.drop_stale_requests()
     except BaseException:

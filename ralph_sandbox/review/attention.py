@@ -49,7 +49,8 @@ def attention(repo: Repo, state: State) -> list[Finding]:
     if state.seed and state.commit != state.seed.base:
         commands = (*state.terms.verify, *filter(None, [state.terms.setup]))
         try:
-            found += _from_changes(repo, state.seed.base, state.commit, commands, state.terms.folder)
+            own = frozenset(state.user_files.items())
+            found += _from_changes(repo, state.seed.base, state.commit, commands, state.terms.folder, own)
         except RalphError as error:
             found.append(Finding("unread", "All changes", f"they cannot be read: {error.cause}"))
     groups = grouped(dict.fromkeys(found))
@@ -95,11 +96,18 @@ def _from_journal(state: State) -> Iterator[Finding]:
 
 @lru_cache(maxsize=1)  # a live view asks again and again, and a commit never changes
 def _from_changes(
-    repo: Repo, base: str, commit: str, commands: tuple[str, ...], folder: str
+    repo: Repo,
+    base: str,
+    commit: str,
+    commands: tuple[str, ...],
+    folder: str,
+    own: frozenset[tuple[str, str]],
 ) -> tuple[Finding, ...]:
+    """`own` holds the user's versions of the files that a refresh took in, which need no review."""
     files = changed_files(repo, base, commit, first=lambda file: is_manifest(file) or is_test(file))
     reached = reach(repo, commit, commands, folder)
-    each = (finding for file in files for finding in _from_file(file, reached))
+    agents = (file for file in files if (file.path, f"{file.entry.mode} {file.entry.id}") not in own)
+    each = (finding for file in agents for finding in _from_file(file, reached))
     return (*each, *weakened_tests(files), *buried_secrets(repo, base, commit, files))
 
 

@@ -12,7 +12,7 @@ from ralph_sandbox.core.text import one_line
 from ralph_sandbox.gateway.names import Target
 from ralph_sandbox.gateway.rules import Verdict
 from ralph_sandbox.run.order import Order
-from ralph_sandbox.sandbox.job import WORKSPACE
+from ralph_sandbox.sandbox.job import PROXY_PORT, WORKSPACE
 from ralph_sandbox.workspace.rules import DEPENDENCY_FOLDERS, Globs
 from ralph_sandbox.workspace.snapshot import named
 
@@ -52,6 +52,10 @@ _SIGNS = {
     r"ENOTFOUND|EAI_AGAIN|Temporary failure in name resolution|Could not resolve host": (
         "A program tried the network without HTTPS_PROXY, the only way out. Have it use that proxy, or "
         "leave out the tests that need the internet."
+    ),
+    rf"127\.0\.0\.1:{PROXY_PORT}\b": (
+        "The command saw the sandbox's proxy. If it needs no host, start it with "
+        "`env -u HTTP_PROXY -u HTTPS_PROXY -u http_proxy -u https_proxy`."
     ),
     r"Read-only file system|EROFS|Could not open lock file|are you root\?": (
         f"A sandbox has no root, and its system is read-only. Name system packages {_APT}."

@@ -36,6 +36,7 @@ def test_resume_names_the_edited_files_and_refresh_takes_them_in_after_trust(ral
     done = ralph("resume", "--refresh", "--max-iterations", 5, "--json")
 
     assert (done.json["outcome"], done.json["iterations"], done.json["warnings"]) == ("completed", 3, [])
+    assert done.json["attention"] == []
     assert ["with care" in prompt for prompt in model.prompts] == [False, True, True]
     assert "Warning" not in ralph("resume").stderr
     git(repo, "commit", "-qm", "Mine", "PRD.md")
@@ -57,6 +58,19 @@ def test_refresh_builds_the_image_that_the_settings_now_ask_for(ralph, repo, scr
 
     assert ["Hello, world!" in result for result in model.tool_results] == [False, True]
     assert all("Work." in prompt for prompt in model.prompts)
+
+
+def test_in_place_an_edit_to_the_settings_stays_on_disk_until_a_refresh_takes_it_in(ralph, repo, script):
+    commit_files(repo, {"PRD.md": "- [ ] One\n- [ ] Two\n", "ralph.toml": 'env.ERA = "old"'})
+    script(TICK)
+    ralph("run", "--in-place", "--max-iterations", 1)
+    write_files(repo, {"ralph.toml": 'env.ERA = "new"'})
+
+    assert ev.REFRESH_HINT in ralph("resume").stdout
+    done = ralph("resume", "--refresh", "--max-iterations", 2)
+
+    assert (done.code, (repo / "eras.txt").read_text().split()) == (0, ["old", "new"])
+    assert "put back" not in done.stdout
 
 
 def test_a_run_from_anothers_work_is_reviewed_and_merged_with_that_work(ralph, repo, script):

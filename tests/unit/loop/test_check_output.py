@@ -67,6 +67,7 @@ def advice(tmp_path):
         ("ERR_PNPM_UNSUPPORTED_ENGINE Unsupported environment", "another version"),
         ("x.c:1:10: fatal error: libpq-fe.h: No such file or directory", "system library for libpq-fe.h"),
         ("Error: connect ECONNREFUSED 127.0.0.1:5432", "[services]"),
+        ("E  assert {'http://': 'http://127.0.0.1:18471'} == {}", "env -u HTTP_PROXY"),
         ("E: Could not open lock file /var/lib/dpkg/lock-frontend", "no root"),
     ],
 )
