@@ -20,7 +20,7 @@ Table = dict[str, Any]
 
 # No part starts with a dash or is `..`, and a shell gives no character a meaning.
 _PLAIN_PATH = re.compile(r"[\w@][\w@.+-]{0,99}(/[\w@][\w@.+-]{0,99}){0,9}", re.ASCII)
-_MAX_LOCK_SIZE = 32 << 20
+_MAX_RAW_SIZE = 32 << 20
 _MAX_FILES = 50_000
 _INSTALLED = ("node_modules", "vendor", "site-packages", "__pycache__")
 
@@ -91,13 +91,13 @@ class Folder:
         """Empty if the file is not there."""
         return (read_text(self.path / name, self.shown(name)) or "") if self.has(name) else ""
 
-    def lock_text(self, name: str) -> str:
-        """For searching a generated file, which may be too large for `text`."""
+    def raw_text(self, name: str) -> str:
+        """For searching a file, such as a lock file, that may be too large or too odd for `text`."""
         if not os.path.isfile(self.path / name):  # noqa: PTH113 (never raises)
             return ""
         try:
             with (self.path / name).open(encoding="utf-8", errors="replace") as file:
-                return file.read(_MAX_LOCK_SIZE)
+                return file.read(_MAX_RAW_SIZE)
         except OSError as error:
             raise UnreadableError(self.shown(name), error.strerror) from None
 

@@ -10,6 +10,7 @@ from ralph_sandbox.config.starter.folder import Folder, items, string, strings, 
 from ralph_sandbox.config.starter.node_scripts import NEEDS_BROWSER, choose_scripts
 from ralph_sandbox.config.starter.part import Part, in_folder
 from ralph_sandbox.config.starter.pins import Pin, read_pins
+from ralph_sandbox.config.starter.proxy import without_proxy
 from ralph_sandbox.config.starter.versions import NUMBER, numbers
 from ralph_sandbox.workspace.rules import Globs
 
@@ -70,7 +71,7 @@ def node(folder: Folder, ci: Ci) -> Part:
     package = top.json("package.json")
     if not (lock or _dependencies(top) or _member_globs(top) or package.get("packageManager")):
         part.tested.append("20")  # with nothing to install, the default image's will do
-    _add_downloads(part, top, top.lock_text(lock) if lock else "")
+    _add_downloads(part, top, top.raw_text(lock) if lock else "")
     return part
 
 
@@ -126,12 +127,12 @@ def _manager(top: Folder, ci: Ci) -> _Manager:
 
 def _likely_version(name: str, top: Folder, ci: Ci) -> str:
     if name == "yarn":
-        found = re.search(r"(?m)^__metadata:\s+version: ([0-9]+)", top.lock_text("yarn.lock"))
+        found = re.search(r"(?m)^__metadata:\s+version: ([0-9]+)", top.raw_text("yarn.lock"))
         modern = found or (top.has(".yarnrc.yml") and not top.has("yarn.lock"))
         return _YARN_FORMATS.get(found[1] if found else "", "4") if modern else "1"
     if name != "pnpm":
         return ""
-    found = re.search(r"lockfileVersion: ['\"]?([0-9.]+)", top.lock_text("pnpm-lock.yaml"))
+    found = re.search(r"lockfileVersion: ['\"]?([0-9.]+)", top.raw_text("pnpm-lock.yaml"))
     if found and found[1] in _PNPM_FORMATS:
         return _PNPM_FORMATS[found[1]]
     allowed = versions.npm_range(string(top.json("package.json"), "engines", "pnpm"))
@@ -169,8 +170,12 @@ def _checks(folder: Folder, manager: _Manager, ci: Ci, notes: list[str]) -> list
         notes.append(
             f"These scripts in {folder.shown('package.json')} {NEEDS_BROWSER}: {', '.join(chosen.left_out)}."
         )
-    if not chosen.tests and any("test" in choose_scripts(_scripts(one), [], False).names for one in members):
+    tests = chosen.tests
+    if not tests and any("test" in choose_scripts(_scripts(one), [], False).names for one in members):
         checks.append(_in_every_member(manager, "test"))
+        tests = True
+    if tests:
+        checks[-1] = without_proxy(folder, notes) + checks[-1]
     return checks
 
 

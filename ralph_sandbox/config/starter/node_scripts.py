@@ -1,7 +1,7 @@
 """Chooses which of a package's scripts are its checks."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from ralph_sandbox.config.starter.ci import Command
@@ -43,13 +43,21 @@ def choose_scripts(scripts: Mapping[str, str], jobs: Sequence[Sequence[Command]]
     tests_in_ci = [name for job in in_ci for name in job if re.fullmatch(r"test[\w:-]*", name, re.ASCII)]
     test = first([*_TESTS, *tests_in_ci])
     names = [*first(_TYPES), *first(_LINT), *test]
-    # A monorepo's packages use each other's built files, unless its CI shows that they need not.
-    before = [job[: job.index(name)] for job in in_ci for name in job if name in tests_in_ci]
-    if not names or (any("build" in job for job in before) if before else monorepo):
-        names = [*first(("build",)), *names]
     already = _reached(scripts, test[0]) - {test[0]} if test else set()
+    if not names or _builds_first(
+        in_ci, [test, already & set(tests_in_ci), tests_in_ci if monorepo else []], monorepo
+    ):
+        names = [*first(("build",)), *names]
     left_out = [name for name in scripts if re.fullmatch(r"(?:test|e2e)[\w:-]*", name) and blocked(name)]
     return Chosen([name for name in names if name not in already], bool(test), left_out)
+
+
+def _builds_first(jobs: list[list[str]], candidates: list[Collection[str]], monorepo: bool) -> bool:
+    """Whether CI always builds before these tests. Without CI, a monorepo's packages are taken to need it."""
+    for tests in candidates:
+        if before := [job[: job.index(name)] for job in jobs for name in job if name in tests]:
+            return all("build" in steps for steps in before)
+    return monorepo
 
 
 def _named(scripts: Mapping[str, str], command: Command) -> list[str]:

@@ -20,7 +20,7 @@ def rust(folder: Folder, _ci: Ci) -> Part:
         ["cargo test" + " --workspace" * ("workspace" in manifest)],
         ["cargo"],
     )
-    if 'source = "git+https://github.com/' in folder.lock_text("Cargo.lock"):
+    if 'source = "git+https://github.com/' in folder.raw_text("Cargo.lock"):
         part.policies.append("github")
     return part
 
@@ -43,7 +43,7 @@ def ruby(folder: Folder, _ci: Ci) -> Part:
         part.verify.append("bundle exec rspec")
     elif any(path.startswith("test/") and path.endswith(".rb") for path in folder.files):
         part.verify.append(f"bundle exec {'rails' if folder.has('bin/rails') else 'rake'} test")
-    if "remote: https://github.com/" in folder.lock_text("Gemfile.lock"):
+    if "remote: https://github.com/" in folder.raw_text("Gemfile.lock"):
         part.policies.append("github")
     return part
 

@@ -9,6 +9,7 @@ from ralph_sandbox.config.starter.ci import Ci, Words, values_after
 from ralph_sandbox.config.starter.folder import Folder, at, is_plain_path, string, strings, table
 from ralph_sandbox.config.starter.part import Part, distinct
 from ralph_sandbox.config.starter.pins import read_pins
+from ralph_sandbox.config.starter.proxy import without_proxy
 from ralph_sandbox.config.starter.python_needs import Needs, read_needs
 from ralph_sandbox.config.starter.versions import numbers
 
@@ -31,7 +32,7 @@ def python(folder: Folder, ci: Ci) -> Part:
     needs = read_needs(folder, ci)
     manager = _manager(folder)
     part = Part(f"Python ({manager})", "python", policies=["pip"])
-    locks = "".join(map(folder.lock_text, ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock")))
+    locks = "".join(map(folder.raw_text, ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock")))
     declared = "\n".join(
         map(folder.text, ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", *needs.files))
     )
@@ -47,15 +48,14 @@ def python(folder: Folder, ci: Ci) -> Part:
         part.setup = [_get(manager, folder), _install(manager, folder, needs, steps)]
     run = "" if manager == "pip" else f"{manager} run "
     if django:
-        tester = f"{run}python3 manage.py test"
+        tester = "manage.py test"
     elif manager in ("pip", "uv") or has_pytest:
-        # Not when it is locked: a second pytest would not see the project's plugins at their own versions.
-        added = "--with pytest " * (manager == "uv" and not needs.installs_pytest)
-        tester = shlex.join([*f"{run}{added}python3 -m pytest".split(), *_pytest_arguments(folder, ci, part)])
+        run += "--with pytest " * (manager == "uv" and not needs.installs_pytest)
+        tester = shlex.join(["-m", "pytest", *_pytest_arguments(folder, ci, part)])
     else:
-        tester = f"{run}python3 -m unittest"
+        tester = "-m unittest"
     if any(map(_TEST_FILE.search, folder.files)) or _pytest_settings(folder):
-        part.verify.append(tester)
+        part.verify.append(f"{run}{without_proxy(folder, part.notes)}python3 {tester}")
 
     for package, libraries in _LIBRARIES.items():
         if re.search(rf"(?im)(?:^|[\"' ]){package}(?![\w-])", declared):
@@ -128,7 +128,7 @@ def _get(manager: str, folder: Folder) -> str:
         wanted += "==" * required[0].isdigit() + required
     elif manager == "poetry" and folder.has("poetry.lock"):
         # Poetry 2 refuses projects that Poetry 1 only warns about.
-        wanted += "<2" * bool(re.search(r'(?m)^lock-version = "(1\.|2\.0)', folder.lock_text("poetry.lock")))
+        wanted += "<2" * bool(re.search(r'(?m)^lock-version = "(1\.|2\.0)', folder.raw_text("poetry.lock")))
     return f"pip install {shlex.quote(wanted)}"
 
 

@@ -95,6 +95,11 @@ def test_a_node_project_gets_its_own_package_manager(look, fields, files, setup)
         ({"test": "run-s test:*", "test:types": "tsc"}, [], "test"),
         ({"test": "jest", "build": "tsc"}, ["npm run build && npm test"], "build, test"),
         ({"test": "jest", "build": "tsc"}, ["npm test", "npm run build"], "test"),
+        (
+            {"test": "jest", "build": "tsc", "test:e2e": "a"},
+            ["npm test", "npm run build", "npm run test:e2e"],
+            "test",
+        ),
         ({"test:lib": "jest"}, ["npm run test:lib"], "test:lib"),
         (
             {"test": "npm run test:unit && npm run e2e", "test:unit": "jest", "e2e": "playwright test"},
