@@ -1,4 +1,4 @@
-"""Each folder under samples/ is a run as one format version stored it. They are never edited."""
+"""Each folder under samples/ is a run as some release stored it. They are never edited."""
 
 import json
 import resource
@@ -38,7 +38,7 @@ def holds(found, stored):
 
 @pytest.fixture
 def run():
-    return install(SAMPLES[-1])[0]
+    return install(SAMPLES[0])[0]
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
