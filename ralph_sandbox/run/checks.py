@@ -38,14 +38,17 @@ class Checks:
         setup = (terms.setup,) if terms.setup and stage in ("setup", "clean") else ()
         began, verdict = time.monotonic(), None
         with self._rig.clean_checkout() if stage == "clean" else nullcontext() as clean:
-            cached = bool(setup) and dependencies.copy_into(self._rig.cache_volume(clean), self._run_halt)
+            tree = clean or self._rig.workspace.mounts
+            cached = bool(setup) and dependencies.copy_into(
+                self._rig.cache_volume(clean), tree, self._run_halt
+            )
             for command in setup if stage == "setup" else (*setup, *terms.verify):
                 verdict = self._run_one(stage, command, clean)
                 if verdict is None or not verdict.ok:
                     break
         seconds = round(time.monotonic() - began, 2)
         if stage == "setup" and verdict and verdict.ok and not cached:
-            dependencies.fill_from(self._rig.cache_volume(None), self._run_halt)
+            dependencies.fill_from(self._rig.cache_volume(None), tree, self._run_halt)
         return verdict and replace(verdict, seconds=seconds, cached=cached)
 
     def _run_one(self, stage: ev.Stage, command: str, clean: Sequence[Mount] | None) -> ev.Checked | None:

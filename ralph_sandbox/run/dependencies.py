@@ -1,24 +1,24 @@
 """Keeps what the set-up command downloaded, so that later runs and clean checkouts need not fetch it again.
 
 Only a set-up on the user's own commit fills the cache, before any agent has run. Everything else gets a copy,
-so no agent can write to it. It holds downloads alone, never installed programs: set-up always runs in full,
-and a dependency that the project no longer declares is missing, just as it would be with no cache.
+so no agent can write to it. Set-up always runs in full, and a dependency that the project no longer
+declares is missing, just as it would be with no cache. cache_scripts.py says what an archive holds.
 """
 
 import hashlib
 import os
 import re
-import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import IO
 
 from ralph_sandbox.core.units import format_size
 from ralph_sandbox.engines.protocol import MIB, Container, ContainerSpec, Engine, Exit, Mount, Output
+from ralph_sandbox.run import cache_scripts
 from ralph_sandbox.run.order import Order
 from ralph_sandbox.run.recorder import Recorder
-from ralph_sandbox.sandbox.environment import INSTALLED
-from ralph_sandbox.sandbox.job import CACHE_DIR
+from ralph_sandbox.sandbox.job import CACHE_DIR, WORKSPACE
 from ralph_sandbox.sandbox.sandbox import Blueprint
 from ralph_sandbox.store.dependencies import Archive, Archives
 from ralph_sandbox.store.runs import Store
@@ -27,15 +27,17 @@ from ralph_sandbox.workspace.rules import MANIFESTS, Globs
 
 SILENCE_SECONDS = 600
 # Beside the manifests, these say where packages come from, or what a set-up command does.
-_SHAPING = (*MANIFESTS, ".npmrc", ".yarnrc", ".pnpmfile.cjs", "uv.toml", "tox.ini", "Makefile", "justfile")
-_PACK = shlex.join(
-    [
-        *("tar", "--create", "--directory", CACHE_DIR, "--anchored", "--exclude-tag-all=pyvenv.cfg"),
-        *(f"--exclude=./{path}" for path in (*INSTALLED, "npm/_logs")),
-        ".",
-    ]
+_SHAPING = (
+    *MANIFESTS,
+    ".npmrc",
+    ".yarnrc",
+    ".pnpmfile.cjs",
+    "uv.toml",
+    "tox.ini",
+    "Makefile",
+    "justfile",
+    "patches",
 )
-_EMPTY = f"chmod -R u+rwX {CACHE_DIR}; find {CACHE_DIR} -mindepth 1 -delete"
 
 
 class _NotSavedError(Exception):
@@ -52,14 +54,15 @@ class DependencyCache:
         self._recorder = recorder
         self._state = recorder.state
         self._archives = Archives(Store().root)
+        terms = recorder.state.terms
+        self._project = None if terms.in_place else cache_scripts.npm_project(terms.setup or "", terms.folder)
 
-    def copy_into(self, volume: str, stopping: Callable[[], object]) -> bool:
+    def copy_into(self, volume: str, workspace: Sequence[Mount], stopping: Callable[[], object]) -> bool:
         """Replaces the volume's files with the cached ones. False if there are none."""
         archive = self._find()
         if archive is None:
             return False
-        unpack = f"head -c {archive.size} | tar --extract --directory {CACHE_DIR}"
-        container = self._start(f"{_EMPTY}; {unpack} || {{ {_EMPTY}; exit 1; }}", volume, writable=True)
+        container = self._start(cache_scripts.unpack(self._project, archive.size), volume, workspace, True)
         try:
             with self._archives.open(archive) as file:
                 while piece := file.read(MIB):
@@ -76,14 +79,14 @@ class DependencyCache:
             self._recorder.warn("The cached dependencies could not be unpacked, so they were thrown away.")
         return unpacked
 
-    def fill_from(self, volume: str, stopping: Callable[[], object]) -> None:
+    def fill_from(self, volume: str, workspace: Sequence[Mount], stopping: Callable[[], object]) -> None:
         """Call it right after a set-up that passed. It does nothing if an agent may have shaped that."""
         state, settings = self._state, self._order.config.settings
         assert state.seed
         own_commit = state.commit == state.seed.base and not (self._order.start or state.terms.in_place)
         if settings.no_cache or state.iterations or not own_commit:
             return
-        container = self._start(_PACK, volume, writable=False)
+        container = self._start(cache_scripts.pack(self._project), volume, workspace, False)
         try:
             with self._archives.adding(self._key, state.seed.head or "", settings.max_cache_size) as file:
                 _receive(container, file, settings.max_cache_size, stopping)
@@ -120,14 +123,15 @@ class DependencyCache:
         )
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
-    def _start(self, script: str, volume: str, writable: bool) -> Container:
+    def _start(self, script: str, volume: str, workspace: Sequence[Mount], writable: bool) -> Container:
         plan = self._blueprint
+        tree = [replace(mount, writable=writable) for mount in workspace if mount.target == WORKSPACE]
         spec = ContainerSpec(
             plan.run_id,
             "cache",
             plan.image,
             ("/bin/sh", "-c", f"exec 2>/dev/null; {script}"),
-            (Mount(volume, CACHE_DIR, writable),),
+            (Mount(volume, CACHE_DIR, writable), *(tree if self._project else ())),
             user=plan.user,
             runtime=plan.runtime,
             sockets=False,

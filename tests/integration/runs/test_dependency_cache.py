@@ -1,5 +1,9 @@
 """The dependency cache, with a set-up that downloads one file unless it finds it in /cache."""
 
+import io
+import json
+import tarfile
+
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.demo.script import Bash, Say
 from ralph_sandbox.store.dependencies import Archives
@@ -47,6 +51,33 @@ def test_an_agents_tampering_reaches_neither_the_clean_checkout_nor_a_resume_nor
     assert downloads(ralph, "--from", first["run_id"])
     assert downloads(ralph, "--from", first["run_id"])
     assert not downloads(ralph)
+
+
+def pack(path, **manifest):
+    data = json.dumps({"name": path.stem, "version": "1.0.0", **manifest}).encode()
+    with tarfile.open(path, "w:gz") as archive:
+        member = tarfile.TarInfo("package/package.json")
+        member.size = len(data)
+        archive.addfile(member, io.BytesIO(data))
+    return f"file:{path.name}"
+
+
+def test_cached_node_modules_hold_no_dropped_package_stale_build_or_tampering(ralph, repo, script):
+    generate = {"postinstall": 'cp "$INIT_CWD/schema.txt" generated.txt'}
+    packages = {"kept": {}, "dropped": {}, "generator": {"scripts": generate}}
+    dependencies = {name: pack(repo / f"{name}.tgz", **more) for name, more in packages.items()}
+    commit_files(repo, {"package.json": json.dumps({"dependencies": dependencies}), "schema.txt": "old"})
+    work = "echo new > schema.txt; npm pkg delete dependencies.dropped; touch node_modules/kept/planted"
+    script([Bash(work), DONE])
+    verify = "ls node_modules node_modules/kept; cat node_modules/generator/generated.txt"
+
+    ralph("run", "Work.", "--setup", "npm install --no-audit", "--verify", verify)
+
+    clean = ralph.events(ev.Checked)[-1]
+    assert (clean.stage, clean.cached) == ("clean", True)
+    listed = ["node_modules:", "generator", "kept", "node_modules/kept:", "package.json", "new"]
+    assert clean.output.split() == listed
+    assert any("added 1 package, and removed 1" in event.text for event in ralph.events(ev.CheckPrinted))
 
 
 def test_it_is_used_only_for_the_same_manifests_set_up_and_history(ralph, repo):
