@@ -1,5 +1,6 @@
 # The thin top of the sandbox image. Below it, in order: the base image, then steps/tools.sh,
-# steps/claude.sh, the project's toolchains and packages, the agent's install step and steps/lockdown.sh.
+# steps/claude.sh, steps/adapt.sh, the project's toolchains and packages, the agent's install step and
+# steps/lockdown.sh.
 # It also goes on top of an earlier release's finished image, to renew its scripts.
 ARG PARENT
 FROM $PARENT

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import rattler
 from rattler.exceptions import GatewayError, SolverError
+from rattler.networking.middleware import RetryMiddleware
 
 BUILD, PREFIX, BIN = (Path(os.environ[name]) for name in ("BUILD", "PREFIX", "BIN"))
 # conda's compilers are large, and cannot see the libraries that apt installs. The system's are used instead.
@@ -20,20 +21,22 @@ COMPILERS = re.compile(
     r"(gcc|gxx|gfortran|binutils|ld|sysroot|kernel-headers|lib\w+-devel)(_impl)?_linux-.*|libsanitizer|gcc|gxx"
 )
 NEIGHBOURS = 4
+# The version that the image has from apt, where the toolchain's own script offers that one too.
+SYSTEM_VERSION = os.environ.get("SYSTEM_VERSION")
 
 
 async def main(tool: str, wanted: str, packages: list[str]) -> None:
-    client = rattler.Client.default_client()
+    # The default client would also look for cloud credentials.
+    client = rattler.Client([RetryMiddleware()])
     gateway = rattler.Gateway(BUILD / "repodata", client=client)
     channel, versions = await find_channel(gateway, packages[0])
     choice, records = await choose(gateway, channel, versions, tool, wanted, packages)
-    records = [record for record in records if not COMPILERS.fullmatch(record.name.normalized)]
-    await rattler.install(records, PREFIX, BUILD / "packages", show_progress=False, client=client)
-    names = [package.partition("[")[0] for package in packages]
-    link_programs(names)
-    version = next(record.version for record in records if record.name.normalized == names[0])
+    if records := [record for record in records if not COMPILERS.fullmatch(record.name.normalized)]:
+        await rattler.install(records, PREFIX, BUILD / "packages", show_progress=False, client=client)
+        link_programs(packages)
+    version = next((one.version for one in records if one.name.normalized == packages[0]), SYSTEM_VERSION)
     passed_over = wanted.split("|")[: wanted.split("|").index(choice)]
-    note = f", as conda-forge offers no {' or '.join(passed_over)}" if passed_over else ""
+    note = f", as there is no {' or '.join(passed_over)}" if passed_over else ""
     (BUILD / "passed-over").write_text("".join(passed_over))
     print(f"ralph-say: Installed {tool} {version}{note}.")
 
@@ -52,7 +55,7 @@ async def find_channel(
             )
         except GatewayError as error:
             where = f" at the mirror named in {mirror['source']}" if mirror["source"] else ""
-            problems.append(f"Could not read conda-forge{where}: {' '.join(str(error).split())}")
+            problems.append(f"Could not read conda-forge{where}: {reason(error)}")
         else:
             return channel, sorted({record.version for subdir in found for record in subdir})
     raise failure(
@@ -68,22 +71,27 @@ async def choose(
     wanted: str,
     packages: list[str],
 ) -> tuple[str, list[rattler.RepoDataRecord]]:
-    """The first choice that can be installed, and all that it needs."""
-    releases = [version for version in versions if re.fullmatch(r"[\d.]+", str(version))]
+    """The first choice that can be installed, and all that it needs: nothing, if the system's will do."""
+    system = [rattler.Version(SYSTEM_VERSION)] if SYSTEM_VERSION else []
+    releases = sorted(version for version in versions + system if re.fullmatch(r"[\d.]+", str(version)))
     problems = []
     for choice in wanted.split("|"):
         spec = rattler.VersionSpec(as_range(choice))
-        if not any(map(spec.matches, releases)):
+        if as_range(choice) != "*" and any(map(spec.matches, system)):
+            return choice, []
+        matching = [release for release in releases if spec.matches(release)]
+        if not matching:
             continue
+        bounds = (as_range(choice), f"<={matching[-1]}")  # the second keeps out a newer release candidate
         try:
             return choice, await rattler.solve(
                 [channel],
-                [*packages, f"{packages[0].partition('[')[0]} {as_range(choice)}"],
+                [*packages, *(f"{packages[0]} {bound}" for bound in bounds)],
                 gateway=gateway,
                 virtual_packages=rattler.VirtualPackage.detect(),
             )
         except SolverError as error:
-            problems.append(f"{tool} {choice} cannot be installed here: {' '.join(str(error).split())}")
+            problems.append(f"{tool} {choice} cannot be installed here: {reason(error)}")
     missing = f"conda-forge has no {tool} {wanted} for {rattler.Subdir.current()}."
     if releases:
         missing += f" The nearest are {', '.join(nearest(releases, wanted))}."
@@ -115,6 +123,11 @@ def link_programs(names: list[str]) -> None:
             if program.parent == PREFIX / "bin" and os.access(program, os.X_OK):
                 (BIN / program.name).unlink(missing_ok=True)
                 (BIN / program.name).symlink_to(program)
+
+
+def reason(error: Exception) -> str:
+    """On one line, and without the token that a channel's URL may hold in its path."""
+    return re.sub(r"/t/[^/]+/", "/t/***/", " ".join(str(error).split()))
 
 
 def failure(causes: list[str], next_step: str) -> SystemExit:

@@ -5,6 +5,13 @@ for certificate in "$BUILD"/*.crt; do
     [ -f "$certificate" ] || continue
     install -D -m 644 -t /usr/local/share/ca-certificates/ralph-sandbox "$certificate"
     cat "$certificate" >>/etc/ssl/certs/ca-certificates.crt
+    # Java has a store of its own.
+    for store in "${JAVA_HOME:-/nonexistent}/lib/security/cacerts" "${JAVA_HOME:-/nonexistent}/jre/lib/security/cacerts"; do
+        [ -f "$store" ] || continue
+        "$JAVA_HOME/bin/keytool" -importcert -noprompt -keystore "$store" -storepass changeit \
+            -alias "ralph-sandbox-${certificate##*/}" -file "$certificate" ||
+            echo "ralph-say: Java will not trust the added certificates: keytool could not change $store."
+    done
 done
 
 # Some base images already have a user 1000, who may belong to groups such as sudo.

@@ -9,7 +9,7 @@ BOOTSTRAP = "bootstrap"
 TOOLCHAINS = {
     "node": ("nodejs",),
     "python": ("python", "pip"),
-    "go": ("go[build=cgo*]",),
+    "go": ("go", "_go_select * cgo"),
     "rust": ("rust",),
     "java": ("openjdk", "maven"),
     "ruby": ("ruby",),

@@ -64,6 +64,7 @@ _DEFAULTS = {
     "WORKON_HOME": f"{CACHE_DIR}/python/pipenv",
     "HATCH_DATA_DIR": f"{CACHE_DIR}/python/hatch",
     "POETRY_VIRTUALENVS_PATH": f"{CACHE_DIR}/python/poetry",
+    "pnpm_config_store_dir": f"{CACHE_DIR}/pnpm",  # pnpm 11 and later do not read the dotfile below
     "PNPM_HOME": f"{CACHE_DIR}/node/pnpm",
     "COMPOSER_HOME": f"{CACHE_DIR}/composer",
     "COMPOSER_CACHE_DIR": f"{CACHE_DIR}/xdg/composer",

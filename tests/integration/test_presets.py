@@ -1,6 +1,6 @@
 """Real package managers, in real sandboxes, through the real gateway.
 
-The first tests install from the registries that this machine is set to use. The last one brings its own.
+The first tests install from the registries that this machine is set to use. The later ones bring their own.
 """
 
 import io
@@ -78,6 +78,35 @@ def test_a_host_without_npm_or_pip_takes_the_registries_of_the_image(session, mo
     assert sources == {"the image's npm", "the image's pip"}
 
 
+def test_the_projects_own_node_wins_and_the_images_npm_works_with_it(session):
+    script = f"npm install --global --silent node@24 && node -v && {NPM.format('ms')}"
+    with session("npm") as (_, run, _):
+        code, output = run(script)
+    assert (code, output[0][:4], output[-1]) == (0, "v24.", "2000"), output
+
+
+def test_yarn_1_installs_whatever_host_its_lock_file_names_and_corepack_brings_yarn_4(session):
+    script = """
+        set -e; mkdir /tmp/app; cd /tmp/app
+        npm install --global --silent yarn@1.22.22
+        echo '{"license": "MIT", "dependencies": {"ms": "2.1.3", "@types/ms": "2.1.0"}}' >package.json
+        yarn --silent install
+        sed -i "s,$RALPH_NPM_REGISTRY,https://elsewhere.test," yarn.lock && cp yarn.lock before
+        afresh() { rm -rf node_modules "$(yarn cache dir)"; yarn --silent install "$@"; }
+        afresh; cmp yarn.lock before; echo "= $(grep -c elsewhere yarn.lock) $(ls node_modules | xargs)"
+        sed -i -E 's/(tgz#).{40}/\\10000000000000000000000000000000000000000/; /integrity/d' yarn.lock
+        afresh 2>&1 | grep -qi 'integrity' && echo '= a wrong hash is refused'
+
+        rm -r yarn.lock; npm pkg set packageManager=yarn@4.9.2; corepack enable
+        yarn install; echo "= $(yarn --version) $(yarn node -p 'require("ms")("2s")')"
+    """
+    with session("npm") as (_, run, decisions):
+        _, output = run(script)
+    results = [line for line in output if line.startswith("= ")]
+    assert results == ["= 2 @types ms", "= a wrong hash is refused", "= 4.9.2 2000"], output
+    assert {decision.verdict for decision in decisions} == {"allowed"}
+
+
 @pytest.mark.parametrize("script", [NPM.format("ms"), PIP.format("six")], ids=["npm", "pip"])
 def test_under_strict_an_install_fails_and_the_user_is_told_the_flag(session, script):
     with session("strict") as (_, run, decisions):
@@ -102,10 +131,14 @@ def test_a_company_mirror_on_a_private_address_works_and_gets_no_login(session, 
         monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
         monkeypatch.setenv("PIP_INDEX_URL", f"{login}/simple")
         with session("npm", "pip") as (config, run, _):
-            script = f"{NPM.format('inhouse')} && {PIP.format('inhouse')} && env && cat ~/.npmrc"
+            installs = f"{NPM.format('inhouse')} && {PIP.format('inhouse')}"
+            script = (
+                f"{installs} && env && cat ~/.npmrc && jq -r '.. | .resolved? // empty' package-lock.json"
+            )
             code, output = run(script)
     assert code == 0, output
     assert {"in-house 2s", "inhouse"} <= set(output)
+    assert output[-1] == f"{index.url}/npm/inhouse.tgz"  # so the lock file works outside the sandbox
     assert "canary" not in "\n".join(output)
     assert "theirs.invalid" not in str(config.dump())
     assert {login for _, login in index.requests + files.requests} == {None}
@@ -122,7 +155,7 @@ def publish(index, files):
             member.size = len(text)
             tar.addfile(member, io.BytesIO(text.encode()))
     index.pages["/npm/inhouse.tgz"] = archive.getvalue()
-    version = {**manifest, "dist": {"tarball": f"http://host.ralph.internal:{index.port}/npm/inhouse.tgz"}}
+    version = {**manifest, "dist": {"tarball": "http://@HOST@/npm/inhouse.tgz"}}
     index.pages["/npm/inhouse"] = json.dumps({"name": "inhouse", "versions": {"1.0.0": version}}).encode()
 
     wheel = io.BytesIO()
@@ -136,6 +169,4 @@ def publish(index, files):
     name = "inhouse-1-py3-none-any.whl"
     files.pages[f"/{name}"] = wheel.getvalue()
     index.pages["/simple/pip/"] = f'<a href="{files.url}/pip-1.whl">pip</a>'.encode()
-    index.pages["/simple/inhouse/"] = (
-        f'<a href="http://host.ralph.internal:{files.port}/{name}">1</a>'.encode()
-    )
+    index.pages["/simple/inhouse/"] = f'<a href="{files.url}/{name}">1</a>'.encode()

@@ -2,6 +2,8 @@
 
 import io
 import json
+import ssl
+import subprocess
 import tarfile
 import threading
 import zipfile
@@ -11,11 +13,15 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+import trustme
 
+from ralph_sandbox.config.policy import Entry, Key, Policy
+from ralph_sandbox.config.registries.handover import registry_files
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.engines.docker.client import connect
 from ralph_sandbox.sandbox.gateway import Gateway
 from ralph_sandbox.sandbox.sandbox import Ended, Line, Sandbox
+from tests.support.repos import make_repo
 from tests.support.sandboxes import (
     PATIENCE,
     blueprint,
@@ -123,6 +129,37 @@ def test_tools_find_the_gateway_whoever_runs_them_and_reach_their_own_servers_di
     elsewhere = {**plan.env, "http_proxy": "http://proxy.invalid"}
     result = run_job(engine, replace(plan, user=user, env=elsewhere), script)
     assert result.stdout == ["fetched", "200", "1", "own"], result.stderr
+
+
+def test_git_reaches_an_allowed_forge_over_https_when_it_is_named_for_ssh(engine, images, run_id, tmp_path):
+    source = make_repo(tmp_path / "lib", {"package.json": '{"name": "lib", "version": "1.2.3"}'})
+    subprocess.run(["git", "clone", "-q", "--bare", source, tmp_path / "team/lib.git"], check=True)
+    subprocess.run(["git", "-C", tmp_path / "team/lib.git", "update-server-info"], check=True)
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("forge.test").configure_cert(tls)
+    script = """
+        set -e; cd /tmp; export GIT_SSL_CAINFO=~/ca.pem
+        git clone -q git@forge.test:team/lib.git && ls lib
+        npm install --silent --no-audit git+ssh://git@forge.test/team/lib.git
+        jq -r .version node_modules/lib/package.json
+        git ls-remote --get-url git@other.test:team/lib.git
+    """
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    ) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        forge = f"forge.test:{server.server_port}"
+        files = registry_files(Policy((Entry(Key.ALLOW, forge, "--allow"),)))
+        files["ca.pem"] = authority.cert_pem.bytes().decode()
+        policy = rules(allow=[forge], private=[forge])
+        gateway = Gateway(engine, run_id, images.gateway, policy, print, {"forge.test": "127.0.0.1"})
+        gateway.start()
+        gateway.open(None)
+        result = run_job(engine, blueprint(run_id, images.sandbox, files=files), script)
+        gateway.stop()
+        server.shutdown()
+    assert result.stdout == ["package.json", "1.2.3", "git@other.test:team/lib.git"], result.stderr
 
 
 def test_a_dead_gateway_means_no_network_and_a_new_one_serves_the_same_sandbox(engine, plan, gateway):

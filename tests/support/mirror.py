@@ -28,7 +28,8 @@ def serve_mirror():
         def do_HEAD(self):
             mirror.requests.append((self.path, self.headers["Authorization"]))
             page = mirror.pages.get(self.path, 404)
-            body = page if isinstance(page, bytes) else b""
+            # As real mirrors do, it builds its links from the name that it was asked by.
+            body = page.replace(b"@HOST@", self.headers["Host"].encode()) if isinstance(page, bytes) else b""
             self.send_response({bytes: 200, str: 302}.get(type(page), page))
             if isinstance(page, str):
                 self.send_header("Location", page)

@@ -1,14 +1,7 @@
-# node-gyp downloads Node's headers unless it finds them in its cache, under Node's exact version. So `node`
-# links them there. A `nodedir` setting would make npm warn, and be wrong for a Node that the project installs.
-version=$("$PREFIX/bin/node" -p process.versions.node)
-mkdir "$PREFIX/gyp"
-ln -s "$PREFIX/include" "$PREFIX/gyp/include"
-echo 99 >"$PREFIX/gyp/installVersion" # the layout's number: an older one than node-gyp's own is replaced
-rm "$BIN/node"
-cat >"$BIN/node" <<SCRIPT
-#!/bin/sh
-headers=\${XDG_CACHE_HOME:-\$HOME/.cache}/node-gyp/$version
-[ -e "\$headers" ] || { /bin/mkdir -p "\${headers%/*}" && /bin/ln -sT "$PREFIX/gyp" "\$headers"; } 2>/dev/null
-exec "$PREFIX/bin/node" "\$@"
-SCRIPT
-chmod 755 "$BIN/node"
+install_packages "$@"
+
+sh "$BUILD/node-launchers.sh" "$PREFIX/bin/node"
+# Yarn 1 runs the one on the path, and Debian's builds for Debian's Node.
+gyp=$PREFIX/lib/node_modules/npm/node_modules/node-gyp/bin/node-gyp.js
+chmod 755 "$gyp"
+ln -sf "$gyp" "$BIN/node-gyp"

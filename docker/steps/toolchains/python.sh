@@ -1,3 +1,5 @@
+install_packages "$@"
+
 # conda keeps this name for its own old releases, which took 3.10 for 3.1.
 rm -f "$BIN/python3.1"
 

@@ -1,2 +1,4 @@
-# Ruby has brought Bundler since 2.6.
-"$BIN/bundle" --version >/dev/null
+install_packages "$@"
+
+# It would have `gem` install into the read-only prefix, whatever GEM_HOME says.
+rm -f "$PREFIX/etc/gemrc"

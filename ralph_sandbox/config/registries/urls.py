@@ -43,7 +43,7 @@ def can_forward(url: str) -> bool:
 
 
 def for_sandbox(url: str) -> str:
-    return by_alias(url)
+    return without_login(url) if can_forward(url) else by_alias(url)
 
 
 def by_alias(url: str) -> str:

@@ -1,6 +1,7 @@
 """Makes layers on the engine, one process at a time for each, and only when they are missing."""
 
 import io
+import json
 import os
 import tarfile
 from collections import deque
@@ -16,6 +17,7 @@ from docker.errors import DockerException, NotFound
 from docker.types import LogConfig, Mount
 
 from ralph_sandbox.core.errors import InfrastructureError
+from ralph_sandbox.engines.imaging.conda import find_mirrors
 from ralph_sandbox.engines.imaging.layers import CA_FILE, Layer
 from ralph_sandbox.engines.imaging.mirrors import borrowed_files, dockerfile_settings, proxy_variables
 from ralph_sandbox.engines.system import SHOWN_LINES, Ask, Progress, announce, shown
@@ -83,6 +85,8 @@ class Builder:
         if self._borrowed is None:
             self._borrowed = borrowed_files(self._extra_ca)
         files = {**self._borrowed, **layer.files}
+        if "conda.py" in files:
+            files["conda.json"] = json.dumps(find_mirrors()).encode()
         name = f"{_file_name(layer.tag)}-build-{os.getuid()}"
         self._remove(name)
         try:

@@ -78,7 +78,7 @@ def python_layer(base: str) -> Layer:
 
 
 def tools_layer(parent: Layer | str) -> Layer:
-    helper = {"packages.sh": script("steps/packages.sh")}
+    helper = _helpers("packages.sh")
     return _step("tools", "git, Node and the other tools", parent, script("steps/tools.sh"), files=helper)
 
 
@@ -91,19 +91,18 @@ def packages_layer(parent: Layer, names: tuple[str, ...]) -> Layer:
     return _step("packages", ", ".join(names), parent, script("steps/packages.sh"), args=names)
 
 
-def toolchain_layer(parent: Layer, name: str, version: str) -> Layer:
-    helpers = {
-        "conda.py": script("steps/conda.py"),
-        "packages.sh": script("steps/packages.sh"),
-        "finish.sh": script(f"steps/toolchains/{name}.sh"),
-    }
+def toolchain_layer(parent: Layer | str, name: str, version: str) -> Layer:
+    helpers = _helpers("conda.py", "packages.sh", "node-launchers.sh")
+    helpers["own.sh"] = script(f"steps/toolchains/{name}.sh")
     args = (name, version, *TOOLCHAINS[name])
     step = script("steps/toolchain.sh")
     return _step("toolchain", f"{name} {version}", parent, step, args=args, files=helpers)
 
 
 def sandbox_layer(parent: Layer | str, recipe: Recipe) -> Layer:
-    layer = _step("npm", "npm's settings", claude_layer(tools_layer(parent)), script("steps/npm.sh"))
+    layer = claude_layer(tools_layer(parent))
+    helpers = _helpers("node-launchers.sh", "yarn-registry.cjs")
+    layer = _step("adapted", "the tools' settings", layer, script("steps/adapt.sh"), files=helpers)
     for name, version in sorted(recipe.tools):
         layer = toolchain_layer(layer, name, version)
     if recipe.apt:
@@ -148,6 +147,10 @@ def check_packages(names: tuple[str, ...]) -> None:
 
 def script(name: str) -> bytes:
     return (asset_dir("docker") / name).read_bytes()
+
+
+def _helpers(*names: str) -> dict[str, bytes]:
+    return {name: script(f"steps/{name}") for name in names}
 
 
 def _locked(name: str, parent: Layer, recipe: Recipe) -> Layer:

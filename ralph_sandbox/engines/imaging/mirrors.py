@@ -51,7 +51,6 @@ def borrowed_files(extra_ca: str) -> dict[str, bytes]:
         "npmrc": "".join(npmrc_line(key, value) for key, value in _npm_registry().items()),
         "apt.conf": reachability_settings(),
         "auth.conf": "",
-        "conda.json": "[]",
     }
     if mirror := find_mirror():
         files |= {f"{mirror.distribution}.list": mirror.sources("@SUITE@"), "auth.conf": mirror.logins()}

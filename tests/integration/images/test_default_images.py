@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
-from ralph_sandbox.engines.images import ensure_images, find_images, has_image
+from ralph_sandbox.engines.images import ensure_images, find_images, has_image, with_current_scripts
+from ralph_sandbox.engines.imaging import layers
+from ralph_sandbox.engines.imaging.builder import Builder
 from ralph_sandbox.engines.imaging.layers import script
 from ralph_sandbox.engines.recipe import Recipe
 from tests.support.repos import make_repo
@@ -23,7 +25,10 @@ def statuses(done):
 
 def test_the_sandbox_has_the_pinned_claude_code_and_working_tools(images, shell):
     pinned = re.search(r"version=(\S+)", script("steps/claude.sh").decode())[1]
-    tools = "for tool in git git-lfs node npm rg curl jq make pip; do $tool --version >/dev/null; done"
+    names = "git git-lfs node npm rg curl jq make pip gcc g++ pkg-config file patch wget xz zip"
+    tools = (
+        f"for tool in {names}; do $tool --version >/dev/null; done; (unzip -v; pdftoppm -v) >/dev/null 2>&1"
+    )
     printed = shell(images.sandbox, f"{tools}; python -c 'import venv, ensurepip'; claude --version")
     assert printed == f"{pinned} (Claude Code)"
 
@@ -42,6 +47,28 @@ def test_the_second_time_nothing_is_built(images, base):
     said = []
     assert ensure_images(Recipe(base), said.append) == images == find_images(Recipe(base))
     assert said == []
+
+
+def test_an_earlier_image_gets_todays_scripts_and_keeps_the_rest(images, api, shell):
+    steps = f"""\
+        FROM {images.sandbox}
+        LABEL {layers.SCRIPTS_LABEL}=earlier
+        USER 0:0
+        RUN echo 'import gone' >/opt/ralph/sandbox/entry.py && echo kept >/opt/own
+        USER 1000:1000
+    """
+    layer = layers.Layer(
+        "sandbox", "an earlier image", images.sandbox, "dockerfile", {"Dockerfile": steps.encode()}
+    )
+    earlier = Builder(api, print, lambda question: None, "").ensure(layer)
+    renewed = with_current_scripts(earlier, print)
+    entry = script("sandbox/entry.py").decode().strip()
+    assert shell(renewed, "cat /opt/own /opt/ralph/sandbox/entry.py") == f"kept\n{entry}"
+    assert api.inspect_image(renewed)["Config"]["User"] == "1000:1000"
+    assert [with_current_scripts(image, print) for image in (renewed, images.sandbox)] == [
+        renewed,
+        images.sandbox,
+    ]
 
 
 def test_finding_builds_nothing(images, base):

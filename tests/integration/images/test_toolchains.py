@@ -1,5 +1,8 @@
 """A project's own toolchain. The recipes never vary, so the engine keeps their layers between runs."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 import trustme
 
@@ -8,6 +11,7 @@ from ralph_sandbox.engines.images import ensure_images, find_images
 from ralph_sandbox.engines.imaging import layers
 from ralph_sandbox.engines.imaging.base import find_base
 from ralph_sandbox.engines.recipe import Recipe
+from tests.support.sandboxes import blueprint, run_job
 
 # As in public images: a user 1000 who may sudo, a setuid file, and an entry point and PATH of its own.
 DOCKERFILE = """\
@@ -18,6 +22,15 @@ RUN test -s "$SSL_CERT_FILE" && cd /tmp && npm pack --silent is-number@7.0.0 && 
 ENV PATH=/opt/toolchain:$PATH
 USER node
 ENTRYPOINT ["false"]
+"""
+# As the `rust` and `maven` images are laid out.
+RUSTUP_DOCKERFILE = """\
+FROM {parent}
+COPY rust_releases.sh /tmp/
+ENV RUSTUP_HOME=/usr/local/rustup RUSTUP_DIST_SERVER=file:///opt/releases MAVEN_CONFIG=/root/.m2
+RUN cd /tmp && apt-get update -qq && apt-get download rustup && dpkg -x rustup*.deb / \\
+    && sh rust_releases.sh \\
+    && CARGO_HOME=/tmp/cargo rustup toolchain install --no-self-update --profile minimal 1.80.0
 """
 LOCKDOWN = "id; command -v sudo || echo no sudo; find /opt /usr/bin -type f -perm /6000"
 LOCKED = "uid=1000(agent) gid=1000(agent) groups=1000(agent)\nno sudo"
@@ -60,6 +73,25 @@ def test_a_projects_own_base_image_gets_the_same(images, base, equipped, shell):
     built = ensure_images(Recipe(base, project_base=equipped), print)
     assert built.sandbox != images.sandbox
     assert shell(built.sandbox, f"claude --version >/dev/null; {LOCKDOWN}") == LOCKED
+
+
+def test_rustup_can_add_to_a_home_that_is_read_only_in_the_image(engine, run_id, base, equipped, tmp_path):
+    shutil.copy(Path(__file__).with_name("rust_releases.sh"), tmp_path)
+    (tmp_path / "Dockerfile").write_text(RUSTUP_DOCKERFILE.format(parent=equipped))
+    plan = blueprint(run_id, ensure_images(Recipe(base, dockerfile=tmp_path / "Dockerfile"), print).sandbox)
+    cache = engine.ensure_volume(run_id, "cache")
+    script = """
+        set -e; cd /tmp; rustc
+        printf '[toolchain]\\nchannel = "1.80.0"\\ncomponents = ["rustfmt"]' >rust-toolchain.toml; rustfmt
+        printf '[toolchain]\\nchannel = "1.81.0"' >rust-toolchain.toml; rustc
+        echo "mvnw would get: [$MAVEN_CONFIG]"
+    """
+    first = run_job(engine, plan, script, cache=cache)
+    assert first.stdout == ["rustc 1.80.0", "rustfmt 1.80.0", "rustc 1.81.0", "mvnw would get: []"], (
+        first.stderr
+    )
+    later = run_job(engine, plan, "RUSTUP_DIST_SERVER=file:///nowhere rustc +1.81.0", cache=cache)
+    assert later.stdout == ["rustc 1.81.0"], later.stderr
 
 
 def test_a_base_without_apt_is_refused_by_name(images, base, tmp_path):

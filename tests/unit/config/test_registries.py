@@ -152,3 +152,31 @@ def test_a_host_without_npm_takes_the_images_registry_or_says_what_to_set(world)
     assert config.with_image(lambda command: "https://npm.test/\n").policy.values(Key.ALLOW) == ("npm.test",)
     with pytest.raises(UsageError, match="neither this machine nor the image names one"):
         config.with_image(lambda command: "")
+
+
+@pytest.mark.parametrize(
+    ("outside", "inside", "ports"),
+    [
+        ("http://localhost:4873/", "http://localhost:4873/", [4873]),
+        ("http://localhost/", f"http://{HOST_ALIAS}/", []),
+        ("https://npm.test:4873/", "https://npm.test:4873/", []),
+    ],
+)
+def test_a_loopback_mirror_keeps_its_url_where_the_sandbox_can_serve_its_port(world, outside, inside, ports):
+    (world.home / ".npmrc").write_text(f"registry={outside}")
+    blueprint = wiring.blueprint(world.load(policy=("npm",)), "run", "image")
+    assert blueprint.files[".npmrc"] == f"registry={inside}\n"
+    assert [service.port for service in blueprint.services] == ports
+
+
+@pytest.mark.parametrize(("more", "downloads"), [((), "manual"), (("github",), None), (("public",), None)])
+def test_uv_downloads_a_python_only_where_the_policy_lets_it(world, index, more, downloads):
+    assert handed_over(world.load(policy=("pip", *more))).get("UV_PYTHON_DOWNLOADS") == downloads
+
+
+def test_git_is_sent_to_https_only_for_a_host_that_is_allowed_by_name(world):
+    allow = ("forge.test:8443", "forge.test", "ssh.test:22", "*.cdn.test")
+    sections = [
+        line for line in handed_over(world.load(allow=allow))[".gitconfig"].splitlines() if "[url" in line
+    ]
+    assert sections == ['[url "https://forge.test/"]']

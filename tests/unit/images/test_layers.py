@@ -8,7 +8,7 @@ from ralph_sandbox.engines.imaging import base, layers
 from ralph_sandbox.engines.recipe import Recipe
 
 PEM = "-----BEGIN CERTIFICATE-----\nabc\n-----END CERTIFICATE-----\n"
-EVERYTHING = {"python", "tools", "claude", "npm", "locked", "sandbox"}
+EVERYTHING = {"python", "tools", "claude", "adapted", "locked", "sandbox"}
 
 
 def tags(recipe, root="sha256:base"):
@@ -25,7 +25,8 @@ def names(found):
         ("sandbox/entry.py", {"sandbox"}),
         ("sandbox.Dockerfile", {"sandbox"}),
         ("steps/lockdown.sh", {"locked", "sandbox"}),
-        ("steps/claude.sh", {"claude", "npm", "locked", "sandbox"}),
+        ("steps/claude.sh", {"claude", "adapted", "locked", "sandbox"}),
+        ("steps/conda.py", set()),
         ("steps/with-mirrors.sh", EVERYTHING),
         ("gateway.Dockerfile", set()),
         ("sandbox/entry.pyc", set()),
@@ -44,6 +45,7 @@ def test_an_edit_rebuilds_its_layer_and_those_above(tmp_path, monkeypatch, edite
     ("recipe", "rebuilt"),
     [
         (Recipe(apt=("gcc",)), {"packages", "locked", "sandbox"}),
+        (Recipe(tools=(("node", "24"),)), {"toolchain", "locked", "sandbox"}),
         (Recipe(agent_install="true"), {"agent", "locked", "sandbox"}),
         (Recipe(extra_ca=PEM), {"locked", "sandbox"}),
     ],
@@ -60,8 +62,15 @@ def test_the_order_of_packages_does_not_matter():
     assert tags(Recipe(apt=("gcc", "zip"))) == tags(Recipe(apt=("zip", "gcc", "zip")))
 
 
+def test_each_version_of_a_toolchain_is_a_layer_whatever_the_order():
+    node, python = ("node", "24"), ("python", "3.14")
+    assert tags(Recipe(tools=(node, python))) == tags(Recipe(tools=(python, node)))
+    assert names(tags(Recipe(tools=(node,))) & tags(Recipe(tools=(node, python)))) >= {"toolchain"}
+    assert "toolchain" not in names(tags(Recipe(tools=(node,))) & tags(Recipe(tools=(("node", "22"),))))
+
+
 def test_nothing_that_a_project_chooses_reaches_the_image_that_holds_the_key():
-    chosen = Recipe(project_base="theirs", apt=("gcc",), agent_install="true")
+    chosen = Recipe(project_base="theirs", apt=("gcc",), tools=(("go", "*"),), agent_install="true")
     assert layers.gateway_layer("base", chosen).stack == layers.gateway_layer("base", Recipe()).stack
 
 
