@@ -22,10 +22,10 @@ image_home='${RUSTUP_HOME:-/nonexistent}'
 [ "\${RUSTUP_HOME:-\$image_home}" != "\$image_home" ] || export RUSTUP_HOME=/cache/rustup
 if [ ! -e "\$RUSTUP_HOME" ] && [ -d "\$image_home" ] && new=\$(mktemp -d "\$RUSTUP_HOME.XXXXXX"); then
     cp -RPs --no-preserve=mode "\$image_home/." "\$new"
-    # These are the files that rustup writes in place.
+    # Real copies of what rustup writes in place, and of the compiler, which looks for targets beside itself.
     (cd "\$image_home" && find . -type f '(' -path './update-hashes/*' -o -name settings.toml -o \\
-        -path './toolchains/*/lib/rustlib/*' ! -path '*/rustlib/*/*' ')' \\
-        -exec cp --parents --remove-destination --no-preserve=mode -t "\$new" {} +)
+        -path './toolchains/*/lib/rustlib/*' ! -path '*/rustlib/*/*' -o \\
+        -path '*/bin/rustc' -o -name 'librustc_driver*' ')' -exec cp --parents --remove-destination -t "\$new" {} +)
     mv -T "\$new" "\$RUSTUP_HOME" 2>/dev/null || rm -rf "\$new"
 fi
 exec "${rustup%/*}/\${0##*/}" "\$@"

@@ -6,7 +6,7 @@ install_packages "$@"
 [ -d "$PREFIX" ] || exit 0
 
 printf '%s\n' 'memory_limit = -1' 'include_path = ".:/usr/share/php"' >"$PREFIX/lib/php.ini"
-printf '#!/bin/sh\nexec "%s" /usr/bin/composer "$@"\n' "$PREFIX/bin/php" >"$BIN/composer"
+printf '#!/bin/sh\nexec "%s" -d display_errors=stderr /usr/bin/composer "$@"\n' "$PREFIX/bin/php" >"$BIN/composer"
 chmod 755 "$BIN/composer"
 "$BIN/composer" --version >/dev/null 2>&1 || echo "ralph-say: The distribution's Composer does not run on this PHP."
 "$BIN/php" -m | grep -qx mbstring ||
