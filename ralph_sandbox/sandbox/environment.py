@@ -124,6 +124,8 @@ DOTFILES = {
     ".gitconfig": _GITCONFIG,
     ".m2/settings.xml": _MAVEN_SETTINGS,
     ".config/apt/apt.conf": _APT_CONF,
+    # Yarn 2 and later do not read NO_PROXY.
+    ".yarnrc.yml": 'networkSettings: {localhost: {httpProxy: ""}, 127.0.0.1: {httpProxy: ""}}\n',
     # Left alone, pnpm puts its store in the workspace.
     ".config/pnpm/rc": f"store-dir={CACHE_DIR}/pnpm\n",
 }

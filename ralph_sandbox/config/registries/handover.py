@@ -4,7 +4,7 @@ from importlib.resources import files as package_files
 from urllib.parse import urlsplit
 
 from ralph_sandbox.config.policy import Key, Policy
-from ralph_sandbox.config.registries.urls import HOST_ALIAS, by_alias, can_forward
+from ralph_sandbox.config.registries.urls import HOST_ALIAS, can_forward
 from ralph_sandbox.engines.package_settings import npmrc_line
 from ralph_sandbox.gateway.names import HTTPS_PORT, Target, bracketed
 from ralph_sandbox.gateway.rules import Rule
@@ -79,12 +79,11 @@ def _node_variables(policy: Policy) -> dict[str, str]:
     registry = _npm_registry(policy)
     if not registry:
         return {}
-    # Yarn 2 and later send even `localhost` to the proxy. Their lock files name no registry.
-    proxied = urlsplit(by_alias(registry))
+    parts = urlsplit(registry)
     return {
         "COREPACK_NPM_REGISTRY": registry,
-        "YARN_NPM_REGISTRY_SERVER": proxied.geturl(),
-        "YARN_UNSAFE_HTTP_WHITELIST": (proxied.hostname or "") if proxied.scheme == "http" else "",
+        "YARN_NPM_REGISTRY_SERVER": registry,
+        "YARN_UNSAFE_HTTP_WHITELIST": (parts.hostname or "") if parts.scheme == "http" else "",
         # docker/steps/yarn-registry.cjs reads these two.
         "RALPH_NPM_REGISTRY": "" if policy.public else registry,
         "RALPH_ALLOWED_HOSTS": " ".join(policy.values(Key.ALLOW)),
