@@ -34,7 +34,6 @@ def command(task: str | None, repo: Path, as_json: bool, **flags: object) -> int
     from ralph_sandbox.launch.orders import rehearsal_order
     from ralph_sandbox.launch.temporary import temporary_run, temporary_store
     from ralph_sandbox.views import rehearsal
-    from ralph_sandbox.views.wording import Words
 
     given = options.given(flags)
     order = rehearsal_order(repo, task, given, ask, sys.stdin.buffer if sys.stdin else None)
@@ -47,15 +46,13 @@ def command(task: str | None, repo: Path, as_json: bool, **flags: object) -> int
     commissioned = commission(order, progress, ask, temporary_store())
     with stop_signals() as interrupted, temporary_run(commissioned, [console.show], interrupted) as run:
         passed = run.set_up() and run.verify()
-    if not passed:
-        console.explain_failure(_LOOK_INSIDE + (", with the same set-up and policy flags" if given else ""))
-    elif order.verify:
-        console.print_block([Words("All passed. Next: ralph-sandbox run", "good")], gap=True)
-    else:
-        advice = Words(
-            "No check is set, so a run would take the agent's word. Add one as `verify`.", "warning"
-        )
-        console.print_block([Words("The set-up passed.", "good"), advice], gap=True)
+        # Here, since removing a large workspace can take a while.
+        if passed:
+            console.announce_success(verified=bool(order.verify))
+        else:
+            console.explain_failure(
+                _LOOK_INSIDE + (", with the same set-up and policy flags" if given else "")
+            )
     if as_json:
         print_json(rehearsal.as_json(run.recorder.state))
     return 0 if passed else 1

@@ -15,6 +15,7 @@ from ralph_sandbox.views.wording import Words, describe, excerpt, likely_causes,
 
 _ROWS = ("Start", "Folder", "Policy", "Set-up", "Checks")
 _NAMES: dict[ev.Stage, str] = {"setup": "Set-up", "baseline": "Check"}
+_NO_CHECK = "No check is set, so a run would take the agent's word. Add one as `verify`."
 _UNEXPLAINED = "No likely cause was recognised. If it passes on your machine, look for what differs here."
 
 
@@ -50,6 +51,12 @@ class RehearsalConsole(Console):
         finally:
             self._held = None
             self.print(held)
+
+    def announce_success(self, verified: bool) -> None:
+        unverified = [Words("The set-up passed.", "good"), Words(_NO_CHECK, "warning")]
+        self.print_block(
+            [Words("All passed. Next: ralph-sandbox run", "good")] if verified else unverified, gap=True
+        )
 
     def explain_failure(self, *next_steps: str) -> None:
         """Comes last, so that the cause and its cure are still on the screen."""
