@@ -86,12 +86,13 @@ def test_build_names_the_images_and_needs_no_key_or_repo(images, tmp_path):
 def test_doctor_passes_a_machine_that_is_ready_and_never_shows_the_key(images, tmp_path):
     done = cli("doctor", "--json", "-C", make_repo(tmp_path, {"a": ""}), ANTHROPIC_API_KEY="canary")
     names = ("repo", "settings", "credential", "engine", "images", "sandbox")
-    assert statuses(done) == dict.fromkeys(names, "ok")
+    assert statuses(done) == dict.fromkeys(names, "ok") | {"task": "note", "project": "note"}
     assert done.returncode == 0
     assert "canary" not in done.stdout + done.stderr
 
 
 def test_doctor_reports_every_fault_at_once(tmp_path):
     done = cli("doctor", "--json", "-C", tmp_path, DOCKER_HOST=f"unix://{tmp_path}/absent.sock")
-    assert statuses(done) == {"repo": "failed", "settings": "ok", "credential": "failed", "engine": "failed"}
+    failed = dict.fromkeys(("repo", "credential", "engine"), "failed")
+    assert statuses(done) == failed | {"settings": "ok", "project": "note"}
     assert done.returncode == 1
