@@ -77,7 +77,7 @@ def values_after(words: Words, *flags: str) -> list[str]:
 
 def image_version(image: str) -> list[tuple[str, str]]:
     """The toolchain of a container image such as `python:3.12-slim`."""
-    found = re.search(rf"(?:^|/)(node|python|ruby|php):({NUMBER})", image)
+    found = re.search(rf"(?:^|/)(node|python|ruby):({NUMBER})", image)
     return [(found[1], found[2])] if found else []
 
 

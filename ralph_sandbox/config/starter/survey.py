@@ -186,7 +186,8 @@ def _tools(
     tools = {}
     for tool in distinct([*(part.tool for _, part in placed if part.tool), *(pin.tool for pin in pins)]):
         known = [version for _, part in placed if part.tool == tool for version in part.tested]
-        value = choose(tool, pins, ci.versions(tool) or _in_dockerfiles(placed, tool) or known)
+        tested = ci.versions(tool) or _in_dockerfiles(placed, tool) or known
+        value = choose(tool, pins, tested if tool != "php" else ())
         notes += _overruled(tool, value, pins)
         built_in = IN_DEFAULT_IMAGE.get(tool, "") if default_image else ""
         if not (

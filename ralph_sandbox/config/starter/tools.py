@@ -17,10 +17,12 @@ _SERIES = {
     "python": ("3.13", "3.12", "3.14", "3.11", "3.10", "3.9", "3.8", "3.7"),
     "java": ("17", "21", "25"),
     "ruby": ("3.4", "3.3", "3.2", "4.0", "3.1", "3.0", "2.7"),
-    "php": ("8.4", "8.3", "8.5", "8.2", "8.1", "8.0", "7.4"),
+    # conda-forge's older builds lack extensions that PHPUnit needs.
+    "php": ("8.4", "8.5", "8.3", "8.2", "8.1", "8.0", "7.4"),
 }
 # conda-forge lacks whole series of these, so every series that fits is offered.
 _PATCHY = ("ruby", "php")
+_UNPINNED = {"java": "21", "ruby": "latest", "php": "8.4"}
 # How many numbers name a series.
 _SERIES_LENGTH = {"node": 1, "java": 1}
 # Stands for the last release of a series.
@@ -38,8 +40,8 @@ def choose(tool: str, pins: Sequence[Pin], tested: Collection[str] = ()) -> str:
     if tool not in _SERIES:
         minimum = max((pin.wanted.minimum or "0" for pin in pins), key=numbers, default="0")
         return "latest" if minimum == "0" else f">={minimum}"
-    if not pins and tool in ("java", *_PATCHY):
-        return "21" if tool == "java" else "latest"
+    if not pins and tool in _UNPINNED:
+        return _UNPINNED[tool]
 
     def fits(version: str) -> bool:
         return all(pin.wanted.accepts(padded(version, _LAST)) for pin in pins)

@@ -61,7 +61,7 @@ def engines(text):
         ("pom.xml", "<maven.compiler.source>1.8</maven.compiler.source>", "java", "17"),
         ("pom.xml", "<java.version>21</java.version>", "java", "21"),
         ("build.gradle.kts", "languageVersion = JavaLanguageVersion.of(11)", "java", "11"),
-        ("composer.json", '{"require": {"php": "~8.3"}}', "php", "8.4|8.3|8.5"),
+        ("composer.json", '{"require": {"php": "~8.3"}}', "php", "8.4|8.5|8.3"),
         ("composer.json", '{"require": {"php": "^7.4|~8.1.0"}}', "php", "8.1|7.4"),
     ],
 )

@@ -257,6 +257,12 @@ def test_what_ci_prepares_is_prepared_but_only_inside_the_project(look):
     assert found.setup == "npm install && mkdir -p data && { test -e .env || cp .env.ci .env; }"
 
 
+def test_tests_about_proxies_run_without_the_sandboxs(look):
+    found = look({"package.json": package(), "test/a.js": "process.env.https_proxy = ''"})
+    assert found.verify[0].startswith("env -u HTTP_PROXY -u HTTPS_PROXY ")
+    assert found.notes[0].startswith("test/a.js tests the proxy variables")
+
+
 def test_dependencies_that_need_more_than_the_registry(look):
     found = look(
         {
