@@ -57,6 +57,10 @@ _SIGNS = {
         "The command saw the sandbox's proxy. If it needs no host, start it with "
         "`env -u HTTP_PROXY -u HTTPS_PROXY -u http_proxy -u https_proxy`."
     ),
+    r"YN0028|ERR_PNPM_OUTDATED_LOCKFILE|can only install|lock ?file .*needs to be updated": (
+        "The lock file is missing or out of date, and the installer will not write one, as in CI. "
+        "Install once on your machine, and keep the lock file."
+    ),
     r"Read-only file system|EROFS|Could not open lock file|are you root\?": (
         f"A sandbox has no root, and its system is read-only. Name system packages {_APT}."
     ),

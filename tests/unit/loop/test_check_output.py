@@ -68,6 +68,7 @@ def advice(tmp_path):
         ("x.c:1:10: fatal error: libpq-fe.h: No such file or directory", "system library for libpq-fe.h"),
         ("Error: connect ECONNREFUSED 127.0.0.1:5432", "[services]"),
         ("E  assert {'http://': 'http://127.0.0.1:18471'} == {}", "env -u HTTP_PROXY"),
+        ("YN0028: The lockfile would have been created by this install", "keep the lock file"),
         ("E: Could not open lock file /var/lib/dpkg/lock-frontend", "no root"),
     ],
 )
