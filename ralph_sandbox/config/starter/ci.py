@@ -8,7 +8,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 from ralph_sandbox.config.starter.folder import Folder, Table, at, items, string, strings, table
@@ -36,11 +36,18 @@ class Command:
 
 
 @dataclass(frozen=True)
+class Container:
+    image: str
+    port: str = ""  # where the job reaches it on localhost, if it does
+    env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Job:
-    file: str
     commands: tuple[Command, ...]
     versions: tuple[tuple[str, str], ...]  # a tool and one of its versions
-    services: tuple[str, ...]  # images
+    services: tuple[Container, ...]
+    env: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -64,7 +71,7 @@ def read_ci(top: Folder) -> Ci:
     for name in top.glob(".github/workflows/*.yml", ".github/workflows/*.yaml", ".gitlab-ci.yml"):
         with suppress(UsageError):
             read = _gitlab if name == ".gitlab-ci.yml" else _github
-            jobs += read(top, name, top.yaml(name))
+            jobs += read(top, top.yaml(name))
     testing = [job for job in jobs if any(command.runs_tests for command in job.commands)]
     return Ci(tuple(testing or jobs))
 
@@ -81,7 +88,7 @@ def image_version(image: str) -> list[tuple[str, str]]:
     return [(found[1], found[2])] if found else []
 
 
-def _github(top: Folder, name: str, workflow: Table) -> Iterator[Job]:
+def _github(top: Folder, workflow: Table) -> Iterator[Job]:
     for job in list(table(workflow, "jobs").values())[:_MAX_STEPS]:
         if re.match("windows|macos", string(job, "runs-on"), re.IGNORECASE):
             continue
@@ -97,8 +104,25 @@ def _github(top: Folder, name: str, workflow: Table) -> Iterator[Job]:
                 for text in _expanded(value, job, workflow):
                     if found := re.match(rf"v?({NUMBER})(?![0-9.]*t)", text):
                         versions.append((tool.removesuffix("-version"), found[1]))
-        services = tuple(string(service, "image") for service in table(job, "services").values())
-        yield Job(name, tuple(commands), tuple(versions), services)
+        services = tuple(map(_container, table(job, "services").values()))
+        if at(job, "container"):  # its services are on other hosts
+            services = tuple(Container(service.image) for service in services)
+        yield Job(tuple(commands), tuple(versions), services, _variables(workflow, job, *_steps(top, job)))
+
+
+def _container(service: object) -> Container:
+    port = re.match(r"([0-9]{4,5}):", "".join(strings(service, "ports")[:1]))
+    return Container(string(service, "image"), port[1] if port else "", _variables(service))
+
+
+def _variables(*scopes: object) -> dict[str, str]:
+    """Those with a plain value: an expression may stand for a secret."""
+    return {
+        name: value
+        for scope in scopes
+        for name, value in table(scope, "env").items()
+        if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and re.fullmatch(r"[ -#%-~]+", string(value))
+    }
 
 
 def _steps(top: Folder, job: object) -> Iterator[object]:
@@ -123,14 +147,16 @@ def _expanded(value: object, job: object, workflow: Table) -> list[str]:
     return [text for row in (matrix, *items(matrix, "include")) for text in strings(row, found[2])]
 
 
-def _gitlab(_: Folder, name: str, pipeline: Table) -> Iterator[Job]:
+def _gitlab(_: Folder, pipeline: Table) -> Iterator[Job]:
     for job in list(pipeline.values())[:_MAX_STEPS]:
         merged = {**pipeline, **table(pipeline, "default"), **table(job)}
         if script := strings(job, "script"):
             commands = _commands("\n".join([*strings(merged, "before_script"), *script][:_MAX_STEPS]), "")
             image = string(merged, "image") or string(merged, "image", "name")
-            services = tuple(string(one) or string(one, "name") for one in items(merged, "services"))
-            yield Job(name, tuple(commands), tuple(image_version(image)), services)
+            services = tuple(
+                Container(string(one) or string(one, "name")) for one in items(merged, "services")
+            )
+            yield Job(tuple(commands), tuple(image_version(image)), services)
 
 
 def _commands(script: str, folder: str, conditional: bool = False) -> Iterator[Command]:

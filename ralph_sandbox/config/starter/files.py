@@ -77,6 +77,8 @@ def _describe(home: Folder, found: Survey) -> Iterator[str]:
     if found.setup:
         yield f"Set-up: {found.setup}"
     yield from (f"Check: {check}" for check in found.verify)
+    for service in found.services:
+        yield f"Service: Debian's {service.package}, for CI's {one_line(service.image)}"
     if not found.verify:
         yield f"Found no checks. Set `verify` in {REPO_FILE}, or completion is the agent's word only."
     if found.notes:
@@ -127,6 +129,10 @@ def _settings(found: Survey) -> str:
         ]
     if found.apt:
         lines.append(f"apt = {json.dumps(found.apt)}")
+    for service in found.services:
+        env = ", ".join(f"{name} = {json.dumps(value)}" for name, value in service.env.items())
+        lines += ["", f"[services.{service.name}]", f'command = """\n{service.command}\n"""']
+        lines += [f"ready = {json.dumps(service.ready)}", f"env = {{ {env} }}"]
     return "\n".join(lines) + "\n"
 
 

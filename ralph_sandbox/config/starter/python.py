@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable
 from fnmatch import fnmatch
+from statistics import median
 
 from ralph_sandbox.config.starter.ci import Ci, Words, values_after
 from ralph_sandbox.config.starter.folder import Folder, at, is_plain_path, string, strings, table
@@ -12,6 +13,8 @@ from ralph_sandbox.config.starter.pins import read_pins
 from ralph_sandbox.config.starter.proxy import without_proxy
 from ralph_sandbox.config.starter.python_needs import Needs, read_needs
 from ralph_sandbox.config.starter.versions import numbers
+from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.workspace.repo import Repo
 
 # Packages that have no wheel, or load a system library, and the Debian package that has it.
 _LIBRARIES = {
@@ -23,6 +26,7 @@ _LIBRARIES = {
     "weasyprint": "libpangoft2-1.0-0",
     "opencv-python": "libgl1 libglib2.0-0",
 }
+_YEAR = 365.25 * 24 * 3600
 _ONLINE = re.compile(r"(?:(?:requires?|needs?|uses?)_)?(?:network|internet|online)")
 _TEST_FILE = re.compile(r"(?:^|/)(?:test[^/]*|[^/]*_tests?|conftest)\.py$|(?:^|/)tests?/.*\.py$")
 
@@ -66,7 +70,25 @@ def python(folder: Folder, ci: Ci) -> Part:
         part.policies.append("github")
     listed = "\n".join([*strings(project, "project", "classifiers"), declared])
     part.tested = re.findall(r"Programming Language :: Python :: (3\.[0-9]{1,2})\b", listed)
+    part.tested = part.tested or _of_its_time(folder)
     return part
+
+
+def _of_its_time(folder: Folder) -> list[str]:
+    """The Python that was a year old when most requirements were pinned. They lack wheels for later ones."""
+    if "==" not in folder.text("requirements.txt"):
+        return []
+    try:
+        git = Repo.open(folder.root).git
+    except UsageError:
+        return []
+    blame = git.attempt(
+        "blame", "--line-porcelain", "--no-textconv", "HEAD", "--", folder.shown("requirements.txt")
+    )
+    times = [int(time) for time in re.findall(rb"(?m)^committer-time ([0-9]{1,11})$", blame.stdout)]
+    # Python 3.N came out in October of the year 2011 + N.
+    minor = int(1970 + median(times) / _YEAR - 1.75) - 2011 if times else 13
+    return [f"3.{max(minor, 9)}"] if minor < 13 else []
 
 
 def uv_workspace_root(folder: Folder) -> Folder | None:

@@ -15,6 +15,7 @@ from ralph_sandbox.config.starter.node import node, workspace_root
 from ralph_sandbox.config.starter.part import Part, distinct, in_folder
 from ralph_sandbox.config.starter.pins import MANIFESTS, Pin, read_pins
 from ralph_sandbox.config.starter.python import python, uv_workspace_root
+from ralph_sandbox.config.starter.services import Service, services_in
 from ralph_sandbox.config.starter.tools import IN_DEFAULT_IMAGE, choose, first_choice, series
 from ralph_sandbox.config.starter.uncovered import listed
 from ralph_sandbox.core.errors import UsageError
@@ -49,6 +50,7 @@ class Survey:
     tools: dict[str, str]
     apt: list[str]
     env: dict[str, str]
+    services: list[Service]
     notes: list[str]
 
 
@@ -71,19 +73,23 @@ def survey(home: Folder, default_image: bool) -> Survey:
             ]
         )
     ]
+    jobs = [job for folder, _ in placed for job in ci.commands(folder)]
+    services = services_in(ci) if any(command.runs_tests for job in jobs for command in job) else []
+    started = [service.name for service in services]
     tools = _tools(home, placed, ci, default_image, notes)
     notes += [note for part in parts for note in part.notes]
     for folder in (home, *(one for one in below if not _ASIDE.search(home.way_to(one)))):
-        notes += uncovered.in_folder(folder)
+        notes += uncovered.in_folder(folder, started)
     return Survey(
         [part.name + f" in {home.way_to(folder)}" * (folder != home) for folder, part in placed],
         " && ".join(setup),
         [in_folder(home.way_to(folder), check) for folder, part in placed for check in part.verify],
         distinct(policy for part in parts for policy in part.policies),
         tools,
-        distinct(package for part in parts for package in part.apt),
+        distinct([*(name for part in parts for name in part.apt), *(one.package for one in services)]),
         {name: value for part in parts for name, value in part.env.items()},
-        distinct([*notes, *uncovered.in_ci(ci)]),
+        services,
+        distinct([*notes, *uncovered.in_ci(ci, started)]),
     )
 
 

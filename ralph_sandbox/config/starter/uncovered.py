@@ -1,11 +1,11 @@
 """Names what a project has and `init` does not set up."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from fnmatch import filter as matching
 
 from ralph_sandbox.config.starter.ci import Ci
-from ralph_sandbox.config.starter.folder import Folder, string, table
+from ralph_sandbox.config.starter.folder import Folder, at, string, table
 from ralph_sandbox.config.starter.part import distinct
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import one_line
@@ -29,7 +29,12 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(shown[:_MAX_NAMED]) + more
 
 
-def in_folder(folder: Folder) -> Iterator[str]:
+def _others(images: Iterable[str], started: Collection[str]) -> list[str]:
+    return [image for image in images if image and image.partition(":")[0] not in started]
+
+
+def in_folder(folder: Folder, started: Collection[str]) -> Iterator[str]:
+    """`started` names the services that `init` does start."""
     names = sorted(folder.names)
     for pattern, toolchain in TOOLCHAINS.items():
         for name in matching(names, pattern)[:1]:
@@ -44,9 +49,7 @@ def in_folder(folder: Folder) -> Iterator[str]:
             yield f"{error.cause} Its services are not known."
             continue
         # One that is built here is the project itself.
-        if images := [
-            string(one, "image") for one in services if string(one, "image") and "build" not in one
-        ]:
+        if images := _others((string(one, "image") for one in services if at(one, "build") is None), started):
             yield f"{one_line(folder.shown(name))} starts {listed(images)}. {_SERVICES}"
     if folder.has(".env"):
         yield f"Unless git tracks it, {folder.shown('.env')} stays out. Put what the checks need under [env]."
@@ -55,8 +58,8 @@ def in_folder(folder: Folder) -> Iterator[str]:
             yield f"{folder.shown(name)} names a registry. If it is not yours, add its host to `allow`."
 
 
-def in_ci(ci: Ci) -> Iterator[str]:
-    if images := [image for job in ci.jobs for image in job.services if image]:
+def in_ci(ci: Ci, started: Collection[str]) -> Iterator[str]:
+    if images := _others((service.image for job in ci.jobs for service in job.services), started):
         yield f"CI starts {listed(images)}. {_SERVICES}"
     commands = [command.words for job in ci.jobs for command in job.commands]
     installs = [words for words in commands if {"apt", "apt-get"} & set(words) and "install" in words]

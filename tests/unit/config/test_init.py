@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ralph_sandbox.tasks.assignment import load_assignment
-from tests.support.repos import make_repo, write_files
+from tests.support.repos import ENV, make_repo, write_files
 
 TESTED = json.dumps({"scripts": {"test": "jest", "lint": "eslint .", "build": "tsc"}})
 COMPOSER = json.dumps({"require": {"php": "^8.2"}, "scripts": {"test": "phpunit"}})
@@ -51,6 +51,27 @@ def test_the_image_and_variables_are_written_and_trusted(world):
     found = world.load().settings
     assert (found.image.tools, found.image.apt) == ({"node": "22.1|22"}, ("libpq-dev",))
     assert found.env == {"CYPRESS_INSTALL_BINARY": "0"}
+
+
+def test_old_pinned_requirements_get_the_python_of_their_time(world, monkeypatch):
+    monkeypatch.setitem(ENV, "GIT_COMMITTER_DATE", "2023-11-20T12:00:00")
+    make_repo(world.root, {"requirements.txt": "greenlet==3.0.1"})
+    world.cli("init")
+    assert world.load().settings.image.tools == {"python": "3.11"}
+
+
+def test_the_database_that_ci_starts_becomes_a_service(world):
+    database = {"image": "postgres:16", "ports": ["5433:5432"], "env": {"POSTGRES_USER": "shop"}}
+    env = {"DATABASE_URL": "postgres://shop@localhost:5433", "DB_KEY": "${{ secrets.A }}", "COLOR": "1"}
+    job = {"services": {"a": database, "b": {"image": "mongo"}}, "steps": [{"run": "npm test", "env": env}]}
+    workflow = json.dumps({"jobs": {"test": job}})
+    write_files(world.root, {"package.json": TESTED, ".github/workflows/a.yml": workflow})
+    assert "CI starts mongo. " in world.cli("init").stdout
+    found = world.load().settings
+    service = found.services["postgres"]
+    assert (found.image.apt, service.ready) == (("postgresql",), "pg_isready -h localhost -p 5433")
+    assert 'CREATE DATABASE "shop"' in service.command
+    assert service.env == {"PGHOST": "localhost", "DATABASE_URL": env["DATABASE_URL"]}
 
 
 def test_in_a_subfolder_with_a_manifest_init_writes_that_folders_files(world):
