@@ -26,7 +26,7 @@ Stage = Literal["setup", "baseline", "iteration", "clean"]
 Request = Literal["pause", "continue", "cancel", "cancel_now", "steer"]
 # The note of a `cancel` that only makes way for the next controller.
 HANDOVER = "It then goes on with new settings."
-# Ends the warning about files that were edited after the run began. A refresh withdraws that warning.
+# Ends the warning about files that were edited after the run began. The next resume withdraws it.
 REFRESH_HINT = "To take them in: ralph-sandbox resume --refresh"
 
 

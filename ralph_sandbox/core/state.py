@@ -197,9 +197,9 @@ class State:
             self.streaks, self.reopened = Streaks(), True
         self.more_wanted = self.more_wanted or event.new_prompt or (self.reopened and bool(self.notes))
         self.checks.pop("setup", None)  # what it installed went with the run's volumes
-        if event.refreshed is not None:
-            self.user_files |= event.user_files
-            self.warnings = [text for text in self.warnings if not text.endswith(ev.REFRESH_HINT)]
+        self.user_files |= event.user_files
+        # This controller warns again if any edit is still unused.
+        self.warnings = [text for text in self.warnings if not text.endswith(ev.REFRESH_HINT)]
         rules = (terms.verify, terms.setup, terms.policy)
         if event.refreshed is not None or rules != (self.terms.verify, self.terms.setup, self.terms.policy):
             self.checked_commit = None

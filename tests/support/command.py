@@ -40,7 +40,13 @@ class Started:
         self._paths[0].write_bytes(stdin)
         with self._paths[0].open("rb") as i, self._paths[1].open("wb") as o, self._paths[2].open("wb") as e:
             self.process = subprocess.Popen(
-                argv, cwd=cwd, env=env, stdin=i, stdout=o, stderr=e, start_new_session=True
+                ["env", "--default-signal=INT", *argv],  # a suite that runs as a background job ignores it
+                cwd=cwd,
+                env=env,
+                stdin=i,
+                stdout=o,
+                stderr=e,
+                start_new_session=True,
             )
 
     @property

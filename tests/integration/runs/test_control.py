@@ -71,7 +71,7 @@ def test_resume_takes_a_revised_prompt_a_wider_policy_and_the_users_commits(ralp
     model = script(BUSY, BUSY, [Bash("cat hint.txt log.txt"), DONE])
     branch = ralph("run", "--max-iterations", 1, "--json").json["branch"]
     write_files(repo, {"PROMPT.md": "The second prompt.\n"})
-    assert "--prompt" in ralph("resume", "--max-iterations", 2).stdout
+    assert f"edits to PROMPT.md. {ev.REFRESH_HINT}" in ralph("resume", "--max-iterations", 2).stdout
     git(repo, "worktree", "add", "-q", str(tmp_path / "side"), branch)
     mine = commit_files(tmp_path / "side", {"hint.txt": "a hint\n"})
     git(repo, "worktree", "remove", str(tmp_path / "side"))

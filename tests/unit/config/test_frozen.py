@@ -51,7 +51,8 @@ def test_resume_takes_raised_limits_and_a_wider_policy_and_keeps_the_denials(wor
     )
     config = Config.restore(data, {"max_cost": "9", "allow": ("b.test",)})
     assert (config.limits().max_cost, config.limits().max_time) == (9, 3600)
-    assert config.policy.values(Key.ALLOW) == ("proxy.golang.org", "sum.golang.org", "a.test", "b.test")
+    go = ("proxy.golang.org", "sum.golang.org", "storage.googleapis.com")
+    assert config.policy.values(Key.ALLOW) == (*go, "a.test", "b.test")
     assert config.amend({"policy": ("strict",)}).policy.headline == (
         "strict: the model, a.test, b.test; 1 deny rule"
     )
