@@ -27,17 +27,7 @@ from ralph_sandbox.workspace.rules import MANIFESTS, Globs
 
 SILENCE_SECONDS = 600
 # Beside the manifests, these say where packages come from, or what a set-up command does.
-_SHAPING = (
-    *MANIFESTS,
-    ".npmrc",
-    ".yarnrc",
-    ".pnpmfile.cjs",
-    "uv.toml",
-    "tox.ini",
-    "Makefile",
-    "justfile",
-    "patches",
-)
+_SHAPING = (*MANIFESTS, ".npmrc", ".yarnrc", ".pnpmfile.cjs", "uv.toml", "tox.ini", "Makefile", "justfile")
 
 
 class _NotSavedError(Exception):

@@ -4,6 +4,8 @@ import io
 import json
 import tarfile
 
+import pytest
+
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.demo.script import Bash, Say
 from ralph_sandbox.store.dependencies import Archives
@@ -78,6 +80,21 @@ def test_cached_node_modules_hold_no_dropped_package_stale_build_or_tampering(ra
     listed = ["node_modules:", "generator", "kept", "node_modules/kept:", "package.json", "new"]
     assert clean.output.split() == listed
     assert any("added 1 package, and removed 1" in event.text for event in ralph.events(ev.CheckPrinted))
+
+
+@pytest.mark.parametrize(
+    ("setup", "scripts"),
+    [("npm install", {"postinstall": "sh patch.sh"}), ("npm install && sh patch.sh", {})],
+)
+def test_a_patch_to_node_modules_that_the_project_has_dropped_is_gone(ralph, repo, setup, scripts):
+    manifest = {"dependencies": {"kept": pack(repo / "kept.tgz")}, "scripts": scripts}
+    patch = "touch node_modules/kept/patched"
+    commit_files(repo, {"package.json": json.dumps(manifest), "patch.sh": "sh inner.sh", "inner.sh": patch})
+    flags = ("--setup", setup, "--verify", "test -e node_modules/kept/patched", "--json")
+    assert ralph("check", *flags).code == 0
+    commit_files(repo, {"inner.sh": ""})
+    done = ralph("check", *flags)
+    assert (done.code, done.json["setup"]["cached"]) == (1, True)
 
 
 def test_it_is_used_only_for_the_same_manifests_set_up_and_history(ralph, repo):
