@@ -1,16 +1,19 @@
 """Commits the files that `resume --refresh` takes in to the run's branch, where the agent will find them."""
 
+import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.state import State
 from ralph_sandbox.launch.inputs import latest_commit, merged_commit
 from ralph_sandbox.run.order import Order
-from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, carry_over
+from ralph_sandbox.tasks.files import is_prose
+from ralph_sandbox.tasks.lists import carry_over, parse_list
 from ralph_sandbox.workspace import branch, local
 from ralph_sandbox.workspace.git import IDENTITY
-from ralph_sandbox.workspace.repo import Repo
+from ralph_sandbox.workspace.repo import FILE_LIMIT, Repo
 from ralph_sandbox.workspace.snapshot import named
 
 
@@ -21,7 +24,7 @@ class TakenIn:
 
 
 def commit_edits(order: Order, state: State, edited: Iterable[str]) -> TakenIn:
-    """Ignored and hidden files stay out, as at the start. The task list keeps the run's done marks."""
+    """Ignored and hidden files stay out, as at the start. The agent's changes to the others are kept."""
     repo, list_path = order.repo, order.brief.tasks_path
     if not (state.seed and state.branch and repo.has(state.commit)):
         return TakenIn()
@@ -39,30 +42,73 @@ def commit_edits(order: Order, state: State, edited: Iterable[str]) -> TakenIn:
         )
     ]
     users = local.on_disk(repo, paths, theirs)
-    wanted = dict(users)
-    lost: tuple[str, ...] = ()
-    if list_path in users and list_path in theirs:
-        before = _list_as_last_given(repo, state, list_path)
-        runs = repo.read(tip, list_path, MAX_LIST_BYTES) or b""
-        data, lost = carry_over(list_path, before, _blob(repo, users[list_path][1]), runs)
-        wanted[list_path] = users[list_path][0], repo.git.line("hash-object", "-w", "--stdin", stdin=data)
+    wanted, warnings = dict(users), []
+    # In place, the files on disk hold the agent's changes already.
+    for path in () if state.terms.in_place else paths:
+        if path not in theirs or theirs[path] == users.get(path):
+            continue
+        before, runs = _as_last_given(repo, state, path), _blob(repo, theirs[path][1])
+        mine = _blob(repo, users[path][1]) if path in users else None
+        data, notes = _combined(repo, path, before, mine, runs, is_list=path == list_path)
+        warnings += [f"{note} The run's version: git show {tip[:12]}:{path}" for note in notes]
+        if data is not None and data != mine:
+            wanted[path] = users[path][0], repo.git.line("hash-object", "-w", "--stdin", stdin=data)
     if changed := [path for path in paths if wanted.get(path) != theirs.get(path)]:
         _commit(repo, state, tip, changed, wanted)
-    return TakenIn({path: " ".join(version) for path, version in users.items()}, lost)
+    return TakenIn({path: " ".join(version) for path, version in users.items()}, tuple(warnings))
 
 
-def _list_as_last_given(repo: Repo, state: State, path: str) -> bytes:
-    """The version that the user's edits began from. A mark that they took off it stays off."""
+def _combined(
+    repo: Repo, path: str, before: bytes, users: bytes | None, runs: bytes, is_list: bool
+) -> tuple[bytes | None, tuple[str, ...]]:
+    """The user's edits and the run's together, and a sentence for each that could not simply be kept."""
+    notes: tuple[str, ...] = ()
+    if is_list and users is not None:
+        # With the run's marks on both other versions, a mark beside an edit is no conflict.
+        users, notes = carry_over(path, before, users, runs)
+        before, runs = carry_over(path, before, before, runs)[0], carry_over(path, before, runs, runs)[0]
+    if runs == before:
+        return users, notes
+    if users is not None:
+        merged = _merge_lines(repo, users, before, runs)
+        if merged is not None and (not is_list or _parses(path, merged)):
+            return merged, notes
+        both = _merge_lines(repo, users, before, runs, "--union") if is_list and is_prose(path) else None
+        if both is not None and _parses(path, both):
+            return both, (*notes, f"You and the agent changed one part of {path}; it has the lines of both.")
+    return users, (*notes, f"Your edit to {path} clashes with the agent's changes, and replaces them.")
+
+
+def _merge_lines(repo: Repo, users: bytes, before: bytes, runs: bytes, *options: str) -> bytes | None:
+    """None on a conflict, or for a binary file."""
+    with tempfile.TemporaryDirectory(prefix="ralph-refresh-") as folder:
+        files = {Path(folder, str(number)): data for number, data in enumerate((users, before, runs))}
+        for file, data in files.items():
+            file.write_bytes(data)
+        done = repo.git.attempt("merge-file", "--stdout", *options, *map(str, files))
+    return None if done.returncode else done.stdout
+
+
+def _parses(path: str, data: bytes) -> bool:
+    try:
+        parse_list(path, data)
+    except UsageError:
+        return False
+    return True
+
+
+def _as_last_given(repo: Repo, state: State, path: str) -> bytes:
+    """The version that the user's edits began from."""
     assert state.seed
     if merged := merged_commit(repo, state):
-        return repo.read(merged, path, MAX_LIST_BYTES) or b""
+        return repo.read(merged, path) or b""
     if path in state.user_files:
         return _blob(repo, state.user_files[path].split()[1])
-    return repo.read(state.seed.origin_base or state.seed.base, path, MAX_LIST_BYTES) or b""
+    return repo.read(state.seed.origin_base or state.seed.base, path) or b""
 
 
 def _blob(repo: Repo, name: str) -> bytes:
-    return repo.blobs([name], MAX_LIST_BYTES, MAX_LIST_BYTES).get(name, b"")
+    return repo.blobs([name], FILE_LIMIT, FILE_LIMIT).get(name, b"")
 
 
 def _commit(repo: Repo, state: State, tip: str, paths: list[str], versions: local.Versions) -> None:

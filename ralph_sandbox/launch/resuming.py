@@ -80,6 +80,8 @@ def resumption(run: RunDir, state: State, revision: Revision, ask: Ask) -> Resum
     names = _names(repo, edited)
     if not revision.refresh:
         order = replace(order, warnings=_warnings(names))
+    elif gone := _names(repo, [path for path in edited if not path.exists()]):
+        order = replace(order, warnings=(f"{named(gone)} is gone, so the run goes on without it.",))
     new_prompt = revision.prompt is not None or order.brief.prompt != before.brief.prompt
     return Resumption(checked(order), new_prompt, names)
 
@@ -124,6 +126,8 @@ def _read_again(order: Order, config: Config) -> Brief:
         new = replace(new, source=new.source.replace("standard input", typed, 1))
     else:
         task = old.prompt_file if settings.prompt == order.config.settings.prompt else None
+        if task and not Path(task).exists():
+            raise UsageError(f"The run's prompt, {task}, is gone.", "Put it back, or leave out --refresh.")
         new = Brief.of(read_assignment(repo, config, task, repo.root, None, tasks))
     # The default cap on iterations comes from this number, and those already used still count.
     return replace(new, open_tasks=max(old.open_tasks, new.open_tasks))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, Literal
 
 from ralph_sandbox.agents.protocol import Agent, OwnClaude
@@ -104,16 +105,32 @@ class Order:
 
     @property
     def rules(self) -> Rules:
-        settings, brief = self.config.settings, self.brief
+        settings, brief, root = self.config.settings, self.brief, self.repo.root
+        files = {Path(file) for entry in self.config.chosen.entries for file in entry.files}
         return Rules(
             hidden=self.config.policy.withheld(settings.include),
             include=settings.include,
             always=tuple(path for path in (brief.tasks_path, brief.drafts) if path),
             protect=settings.protect,
             only=self.results,
-            scope=settings.scope if brief.mode == "build" else (),
+            scope=self._scope if brief.mode == "build" else (),
+            policy_files=tuple(
+                sorted(path.relative_to(root).as_posix() for path in files if root in path.parents)
+            ),
             notes=brief.notes,
             in_place=settings.in_place and brief.mode == "build",
+        )
+
+    @property
+    def _scope(self) -> tuple[str, ...]:
+        """A typed glob starts at the project's folder, unless it begins with / or with the way to that."""
+        scope, folder = self.config.settings.scope, self.config.folder
+        from_top = ("", folder.partition("/")[0])
+        if "scope" not in self.config.typed:
+            return scope
+        return tuple(
+            glob if glob.removeprefix("!").partition("/")[0] in from_top else glob_from(folder, glob)
+            for glob in scope
         )
 
     def terms(self, images: dict[str, str], versions: dict[str, str]) -> Terms:

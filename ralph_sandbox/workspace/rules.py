@@ -75,6 +75,7 @@ class Rules:
     in_place: bool = False
     scope: tuple[str, ...] = ()  # like `only`, but ignored files in it stay ignored
     notes: tuple[str, ...] = ()  # progress notes, which may change whatever the scope
+    policy_files: tuple[str, ...] = ()  # paths; protected, since a later run or a refresh reads them again
 
     # Restrictions ignore letter case, because the user's file system may.
     @cached_property
@@ -84,7 +85,9 @@ class Rules:
     @cached_property
     def protected_paths(self) -> Globs:
         outside = ("*", *(f"!{glob}" for glob in (*self.scope, *self.notes))) if self.scope else ()
-        return Globs((*outside, *self.protect, SETTINGS_FILE), any_case=True)
+        return Globs(
+            (*outside, *self.protect, SETTINGS_FILE, *map(literal_glob, self.policy_files)), any_case=True
+        )
 
     @cached_property
     def secret_paths(self) -> Globs:

@@ -75,6 +75,11 @@ class StoppedRun:
             recorder.record(ev.Checkpointed(tip, self.branch, "2", "resume", user_commit=tip))
         return taken
 
+    def agent_writes(self, files):
+        git(self.root, "switch", "-q", self.branch)
+        commit_files(self.root, files)
+        git(self.root, "switch", "-q", "main")
+
     def show(self, path):
         return git(self.root, "show", f"{self.branch}:{path}")
 
@@ -133,6 +138,62 @@ def test_done_marks_survive_every_refresh_and_ignored_files_stay_off_the_branch(
     assert stopped.show("PRD.md") == "- [ ] Zero\n- [x] One\n- [ ] Three"
     assert git(root, "diff", "--name-only", "main", stopped.branch) == "PRD.md"
     assert stopped.resume().edited == ()
+
+
+def test_a_refresh_keeps_what_the_agent_added_and_names_what_it_cannot_keep(root):
+    stopped = StoppedRun.begin(root)
+    stopped.agent_writes(
+        {
+            "PROMPT.md": "Work on PRD.md.\nA lesson.\n",
+            "PRD.md": "- [x] One\n- [ ] Two\n- [ ] Found by the agent\n",
+            "ci/tools.txt": "yq\n",
+        }
+    )
+    edits = {
+        "PROMPT.md": "# Title\nWork on PRD.md.\n",
+        "PRD.md": "- [ ] Zero\n- [ ] One\n- [ ] Two\n- [ ] Mine\n",
+    }
+    write_files(root, {**edits, "ci/tools.txt": "fd\n"})
+    tip = git(root, "rev-parse", stopped.branch)[:12]
+
+    warnings = stopped.refresh().warnings
+
+    assert stopped.show("PROMPT.md") == "# Title\nWork on PRD.md.\nA lesson."
+    assert stopped.show("PRD.md") == "- [ ] Zero\n- [x] One\n- [ ] Two\n- [ ] Mine\n- [ ] Found by the agent"
+    assert stopped.show("ci/tools.txt") == "fd"
+    assert [warning.rpartition(" ")[2] for warning in warnings] == [f"{tip}:PRD.md", f"{tip}:ci/tools.txt"]
+
+
+def test_a_json_list_keeps_the_runs_marks_and_notes_beside_a_new_story(root):
+    def stories(*items):
+        return {"prd.json": json.dumps({"userStories": list(items)}, indent=2) + "\n"}
+
+    one, two, three = ({"id": name, "title": name, "notes": "", "passes": False} for name in "123")
+    commit_files(root, stories(one, two))
+    stopped = StoppedRun.begin(root, "prd.json")
+    finished = {**one, "notes": "Learnt.", "passes": True}
+    stopped.agent_writes(stories(finished, two))
+    write_files(root, stories(one, two, three))
+    assert stopped.refresh().warnings == ()
+    assert json.loads(stopped.show("prd.json"))["userStories"] == [finished, two, three]
+
+
+def test_the_agent_cannot_edit_the_policy_files_that_a_refresh_would_read(root):
+    write_files(root, {"team.toml": ""})
+    protected = order_of(root, policy=str(root / "team.toml")).rules.protected_paths
+    assert [path in protected for path in ("team.toml", "base.toml", "PROMPT.md")] == [True, True, False]
+
+
+def test_a_deleted_file_is_named_as_deleted(root):
+    stopped = StoppedRun.begin(root)
+    (root / "PROMPT.md").unlink()
+    with pytest.raises(UsageError, match=r"The run's prompt, .*PROMPT\.md, is gone"):
+        stopped.resume(refresh=True)
+    git(root, "checkout", "PROMPT.md")
+    (root / "ralph.toml").unlink()
+    assert stopped.resume(refresh=True).order.warnings == (
+        "ralph.toml is gone, so the run goes on without it.",
+    )
 
 
 def test_a_merged_list_is_no_edit_and_a_mark_taken_off_it_stays_off(root):
