@@ -6,6 +6,7 @@ import click
 from ralph_sandbox.cli import options
 from ralph_sandbox.cli.terminal import ask, print_json, progress
 
+_SHAPING = {"setup", "policy", "allow", "deny", "include", "from_"}
 _LOOK_INSIDE = "To look inside, type `ralph-sandbox shell`"
 
 
@@ -51,7 +52,7 @@ def command(task: str | None, repo: Path, as_json: bool, **flags: object) -> int
             console.announce_success(verified=bool(order.verify))
         else:
             console.explain_failure(
-                _LOOK_INSIDE + (", with the same set-up and policy flags" if given else "")
+                _LOOK_INSIDE + (", with the same set-up and policy flags" if given.keys() & _SHAPING else "")
             )
     if as_json:
         print_json(rehearsal.as_json(run.recorder.state))

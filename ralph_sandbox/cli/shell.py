@@ -6,6 +6,7 @@ import click
 from ralph_sandbox.cli import options
 from ralph_sandbox.cli.terminal import ask, progress
 
+_COMMAND_HINT = "A command goes after --, as in `ralph-sandbox shell -- npm test`."
 _NOT_KEPT = "This is a copy: what you change here is not kept."
 
 
@@ -14,7 +15,10 @@ class _WithCommand(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)
-        rest = super().parse_args(ctx, args[:end])
+        try:
+            rest = super().parse_args(ctx, args[:end])
+        except click.UsageError as error:
+            raise click.UsageError(f"{error.format_message()}\n{_COMMAND_HINT}", ctx) from None
         ctx.params["words"] = args[end + 1 :]
         return rest
 
@@ -61,7 +65,10 @@ def command(run_id: str | None, repo: Path, no_setup: bool, words: list[str], **
     elif "from_" in flags:
         raise UsageError("RUN and --from both say where to start.", "Give one of them.")
     else:
-        stored = Store().find(run_id, repo)
+        try:
+            stored = Store().find(run_id, repo)
+        except UsageError as error:
+            raise UsageError(error.cause, f"{error.next_step} {_COMMAND_HINT}") from None
         order = shell.order_on_work_of(stored, flags)
         ensure_engine(progress, ask)
         images = own_images(stored.state())

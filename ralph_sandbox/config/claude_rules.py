@@ -49,9 +49,9 @@ class ClaudeRules:
 
 
 def read_claude_rules(folder: Path) -> ClaudeRules:
-    """Those at the top of the repository, and those of the project's `folder` in it."""
+    """Those of the project's `folder`, and of each folder above it in the repository."""
     found, root = ClaudeRules(), locations.enclosing_root(folder)
-    for home in dict.fromkeys((root, folder)):
+    for home in reversed(locations.up_to_root(folder, root)):
         for name in ((home / file).relative_to(root).as_posix() for file in FILES):
             text = read_text(root / name, name)
             if text and text.strip():

@@ -1,17 +1,18 @@
 """Reads every source once, and sets apart what the repository asks for."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ralph_sandbox.config import sources
+from ralph_sandbox.config import locations, sources
 from ralph_sandbox.config.claude_rules import read_claude_rules
 from ralph_sandbox.config.grants import Grant, entry_grants, setting_grants
 from ralph_sandbox.config.policy import RESTRICTIONS, Entry, Key, Policy
 from ralph_sandbox.config.policy_files import load_policy
 from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.config.sources import Source
+from ralph_sandbox.workspace.rules import glob_from
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ def gather(folder: Path, flags: Mapping[str, object], job: tuple[Source, ...] = 
     policy = Policy()
     for entries in (of_user, of_repo, *of_typed):
         policy = policy.overlaid(entries)
+    policy = policy.extended(list(_hidden_in_subfolders(policy, folder)))
 
     # Always a part of `all_grants`, so that `trust` settles every run, whatever its flags.
     grants = (
@@ -65,6 +67,14 @@ def all_grants(folder: Path, claude_settings: bool = True) -> list[Grant]:
 
 def entries_of(source: Source) -> list[Entry]:
     return [*_policies(source), *_hosts(source)]
+
+
+def _hidden_in_subfolders(policy: Policy, folder: Path) -> Iterator[Entry]:
+    """A policy's paths may be meant from the top or from the project's folder, so both are hidden."""
+    for step in locations.up_to_root(folder, locations.enclosing_root(folder))[:-1]:
+        for entry in policy.entries:
+            if entry.key is Key.HIDDEN and entry.by_policy and "/" in entry.value.rstrip("/"):
+                yield replace(entry, value=glob_from(locations.from_root(step), entry.value))
 
 
 def _policies(source: Source) -> Iterator[Entry]:

@@ -64,6 +64,8 @@ def _proxy_url(text: str) -> str:
 
 
 def _plain_variable(name: str) -> str:
+    if name in Settings.model_fields and name not in PROXY_VARIABLES:
+        raise ValueError("it is a setting, and not a variable; move the line above the first [table]")
     if name in (*CREDENTIAL_VARIABLES, "ANTHROPIC_BASE_URL"):
         raise ValueError("the model's key and address stay outside the sandbox; export it in your own shell")
     if name in PROXY_VARIABLES:

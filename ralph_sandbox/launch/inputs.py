@@ -62,9 +62,8 @@ def merged_commit(repo: Repo, state: State) -> str | None:
 
 
 def _paths(root: Path, config: Config, brief: Brief) -> Iterator[Path]:
-    folder = root / config.folder
-    yield from (step / locations.REPO_FILE for step in locations.up_to_root(folder, root))
-    yield from (home / name for home in (root, folder) for name in claude_rules.FILES)
+    for step in locations.up_to_root(root / config.folder, root):
+        yield from (step / name for name in (locations.REPO_FILE, *claude_rules.FILES))
     yield locations.user_file()
     yield from (Path(file) for entry in config.chosen.entries for file in entry.files)
     if brief.tasks_path:

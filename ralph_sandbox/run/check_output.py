@@ -24,7 +24,7 @@ _ERROR = re.compile(
     r"|[A-Z]\w*(?:Error|Exception))(?![\w/-]|\.\w)|^E {2,}|^not ok |: (?:command )?not found|No such file"
 )
 _NO_ERROR = re.compile(
-    r"(?i)\bwarn|\bdeprecat|\b0 (?:failed|error)|^\W*(?:ok\b|pass|✓|✔)|\.\.\. ok$|\bPASSED\b"
+    r"(?i)\bwarn|\bdeprecat|\b[0-9]+ failed\b|\b0 error|^\W*(?:ok\b|pass|✓|✔)|\.\.\. ok$|\bPASSED\b"
 )
 
 

@@ -48,6 +48,27 @@ def test_a_folder_with_only_a_manifest_is_told_that_the_run_works_further_up(roo
     assert order.warnings[0].startswith("api has a package.json but no ralph.toml, so this works in the top")
 
 
+def test_what_any_folder_on_the_way_hides_is_hidden(root):
+    files = {
+        "api/ralph.toml": 'policy = "own.toml"',
+        "api/own.toml": 'sandbox.hidden = ["keys/a"]',
+        "api/.claude/settings.json": json.dumps({"permissions": {"deny": ["Read(./b)"]}}),
+        "api/src/PROMPT.md": "Work.",
+    }
+    write_files(root, files)
+    hidden = order_in(root / "api/src").rules.hidden_paths
+    assert [path in hidden for path in ("api/keys/a", "keys/a", "api/b", "b")] == [True, True, True, False]
+
+
+@pytest.mark.parametrize("glob", [".", "src/", "src/**", "api/src/", "/api/src"])
+def test_a_typed_scope_never_covers_a_neighbour_by_accident(root, glob):
+    write_files(root, {"api/ralph.toml": ""})
+    protected = rehearsal_order(
+        root / "api", None, {"scope": glob}, lambda question: True, None
+    ).rules.protected_paths
+    assert [path in protected for path in ("api/src/a", "web/src/a", "src/a")] == [False, True, True]
+
+
 def test_trust_in_one_folder_is_no_trust_in_another(root):
     write_files(root, {f"{name}/ralph.toml": 'allow = "docs.test"' for name in ("api", "web")})
     order_in(root / "api")
@@ -90,7 +111,9 @@ def test_variables_keep_their_case_and_merge_by_name(world, monkeypatch):
     assert env == {"MixedCase": "a", "PORT": "9", "DEBUG": "true"}
 
 
-@pytest.mark.parametrize("line", ["PATH = '/x'", "ANTHROPIC_BASE_URL = 'x'", "https_proxy = 'x'", "V = 3.10"])
+@pytest.mark.parametrize(
+    "line", ["PATH = '/x'", "ANTHROPIC_BASE_URL = 'x'", "https_proxy = 'x'", "V = 3.10", "max_cost = 1"]
+)
 def test_a_variable_that_cannot_be_honoured_is_refused_by_name(world, line):
     world.repo(f"[env]\n{line}\n")
     assert f"ralph.toml:2: env.{line.split()[0]}" in world.refusal()

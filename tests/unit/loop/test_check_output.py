@@ -27,6 +27,7 @@ def test_the_first_error_outlasts_a_long_stack_trace_and_is_no_warning_or_name()
         "Collecting exceptiongroup",
         "tests/test_error.py ...",
         "0 failed",
+        "note.test.ts (9 tests | 4 failed)",
     ]
     output, _ = followed(
         [*harmless, "TypeError: x is not a function", *["    at frame (file.js:1:1)"] * 5000]
