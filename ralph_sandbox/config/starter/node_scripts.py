@@ -42,7 +42,8 @@ def choose_scripts(scripts: Mapping[str, str], jobs: Sequence[Sequence[Command]]
     in_ci = [[name for command in job for name in _named(scripts, command)] for job in jobs]
     tests_in_ci = [name for job in in_ci for name in job if re.fullmatch(r"test[\w:-]*", name, re.ASCII)]
     test = first([*_TESTS, *tests_in_ci])
-    names = [*first(_TYPES), *first(_LINT), *test]
+    types = [*_TYPES, *["types"] * ("--noEmit" in scripts.get("types", ""))]  # else it may write them
+    names = [*first(types), *first(_LINT), *test]
     already = _reached(scripts, test[0]) - {test[0]} if test else set()
     if not names or _builds_first(
         in_ci, [test, already & set(tests_in_ci), tests_in_ci if monorepo else []], monorepo

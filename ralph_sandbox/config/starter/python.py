@@ -27,6 +27,7 @@ _LIBRARIES = {
     "opencv-python": "libgl1 libglib2.0-0",
 }
 _YEAR = 365.25 * 24 * 3600
+_BENCHMARK = re.compile(r"(bench|benchmarks?)/(?:.*/)?test_[^/]*\.py$")
 _ONLINE = re.compile(r"(?:(?:requires?|needs?|uses?)_)?(?:network|internet|online)")
 _TEST_FILE = re.compile(r"(?:^|/)(?:test[^/]*|[^/]*_tests?|conftest)\.py$|(?:^|/)tests?/.*\.py$")
 
@@ -216,6 +217,10 @@ def _pytest_arguments(folder: Folder, ci: Ci, part: Part) -> list[str]:
     if not arguments and folder.has("tests.py") and "python_files" not in settings:
         named = any(re.search(r"(?:^|/)test_[^/]*\.py$", path) for path in folder.files)
         arguments = [] if named else ["tests.py"]
+    if not arguments and "testpaths" not in settings:
+        for name in distinct(found[1] for found in map(_BENCHMARK.match, folder.files) if found):
+            arguments.append(f"--ignore={name}")
+            part.notes.append(f"The benchmarks in {folder.shown(name)} are not among the checks.")
     arguments += [
         f"--ignore={path}" for path in values_after(call, "--ignore") if is_plain_path(path.rstrip("/"))
     ]

@@ -174,10 +174,13 @@ def _prepared(folder: Folder, ci: Ci) -> Iterator[str]:
                 continue
             if any(path.startswith(("/", "..")) for path in paths):
                 continue
+            flags = [word for word in command.words if word.startswith("-")]
+            if not all(re.fullmatch(r"-[aRrfpv]+|--parents|--recursive", flag) for flag in flags):
+                continue  # it may take a value, or change what the paths mean
             if program == "mkdir":
                 yield shlex.join(["mkdir", "-p", *paths])
             elif program == "cp" and len(paths) == 2 and folder.has(paths[0].removeprefix("./")):
-                yield f"{{ test -e {paths[1]} || cp {paths[0]} {paths[1]}; }}"
+                yield f"{{ test -e {paths[1]} || {shlex.join([program, *flags, *paths])}; }}"
         if first is not None:
             return
 

@@ -100,6 +100,7 @@ def test_a_node_project_gets_its_own_package_manager(look, fields, files, setup)
             ["npm test", "npm run build", "npm run test:e2e"],
             "test",
         ),
+        ({"test": "jest", "types": "tsc --noEmit"}, [], "types, test"),
         ({"test:lib": "jest"}, ["npm run test:lib"], "test:lib"),
         (
             {"test": "npm run test:unit && npm run e2e", "test:unit": "jest", "e2e": "playwright test"},
@@ -197,6 +198,10 @@ def test_pytest_is_pointed_at_a_lone_tests_file_and_is_no_check_without_tests(lo
     assert look({"tests.py": ""}).verify == ["python3 -m pytest tests.py"]
 
 
+def test_benchmarks_are_not_run_as_tests(look):
+    assert look({"setup.py": "", "bench/test_a.py": ""}).verify == ["python3 -m pytest --ignore=bench"]
+
+
 def setup_node(version):
     return {"uses": "actions/setup-node@v4", "with": {"node-version": version}}
 
@@ -246,15 +251,15 @@ def test_another_base_image_is_not_assumed_to_have_our_versions(look):
 
 def test_what_ci_prepares_is_prepared_but_only_inside_the_project(look):
     steps = [
-        "mkdir data /srv/a",
+        "mkdir data /srv/a; mkdir -m 700 keys",
         "mkdir data",
-        "cp .env.ci .env",
+        "cp -r .env.ci .env",
         {"run": "mkdir b", "if": "x"},
         "npm test",
         "mkdir c",
     ]
     found = look({"package.json": package(), ".env.ci": "", CI: workflow(*steps)})
-    assert found.setup == "npm install && mkdir -p data && { test -e .env || cp .env.ci .env; }"
+    assert found.setup == "npm install && mkdir -p data && { test -e .env || cp -r .env.ci .env; }"
 
 
 def test_tests_about_proxies_run_without_the_sandboxs(look):
