@@ -64,8 +64,10 @@ def _combined(
     """The user's edits and the run's together, and a sentence for each that could not simply be kept."""
     notes: tuple[str, ...] = ()
     if is_list and users is not None:
-        # With the run's marks on both other versions, a mark beside an edit is no conflict.
         users, notes = carry_over(path, before, users, runs)
+        if not (_parses(path, before) and _parses(path, runs)):
+            return users, notes
+        # With the run's marks on all three versions, a mark beside an edit is no conflict.
         before, runs = carry_over(path, before, before, runs)[0], carry_over(path, before, runs, runs)[0]
     if runs == before:
         return users, notes

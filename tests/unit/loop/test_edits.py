@@ -178,6 +178,16 @@ def test_a_json_list_keeps_the_runs_marks_and_notes_beside_a_new_story(root):
     assert json.loads(stopped.show("prd.json"))["userStories"] == [finished, two, three]
 
 
+def test_your_list_replaces_one_that_the_agent_broke(root):
+    story = '{"userStories": [{"id": "1", "title": "%s", "passes": false}]}'
+    commit_files(root, {"prd.json": story % "Old"})
+    stopped = StoppedRun.begin(root, "prd.json")
+    stopped.agent_writes({"prd.json": "{broken"})
+    write_files(root, {"prd.json": story % "New"})
+    (warning,) = stopped.refresh().warnings
+    assert ("broken" in warning, stopped.show("prd.json")) == (True, story % "New")
+
+
 def test_the_agent_cannot_edit_the_policy_files_that_a_refresh_would_read(root):
     write_files(root, {"team.toml": ""})
     protected = order_of(root, policy=str(root / "team.toml")).rules.protected_paths
