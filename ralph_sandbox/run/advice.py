@@ -31,6 +31,10 @@ _NO_FILE = re.compile(
     r"(?i)no such file|ENOENT|not found|does not exist|cannot (?:find|open)|could not (?:find|open)"
 )
 _APT = "in ralph.toml, under [image], as apt = [...]"
+_SAW_PROXY = (
+    "The command saw the sandbox's proxy. If it needs no host, start it with "
+    "`env -u HTTP_PROXY -u HTTPS_PROXY -u http_proxy -u https_proxy`."
+)
 # What tools print, and what to do about it. `{}` stands for the first group that matched.
 _SIGNS = {
     r"(?i:unsupported.engine|requires (?:at least )?(?:a different )?(?:node|python|go |rustc|php))"
@@ -49,13 +53,14 @@ _SIGNS = {
     r"ECONNREFUSED|Connection refused|could not connect to server|connection to server on socket": (
         "It needs a server that is not running, such as a database. Start one under [services] in ralph.toml."
     ),
-    r"ENOTFOUND|EAI_AGAIN|Temporary failure in name resolution|Could not resolve host": (
+    r"ENOTFOUND|EAI_AGAIN|Temporary failure in name resolution|Could not resolve host"
+    r"|ENETUNREACH|Network is unreachable": (
         "A program tried the network without HTTPS_PROXY, the only way out. Have it use that proxy, or "
         "leave out the tests that need the internet."
     ),
-    rf"127\.0\.0\.1:{PROXY_PORT}\b": (
-        "The command saw the sandbox's proxy. If it needs no host, start it with "
-        "`env -u HTTP_PROXY -u HTTPS_PROXY -u http_proxy -u https_proxy`."
+    rf"127\.0\.0\.1:{PROXY_PORT}\b": _SAW_PROXY,
+    r"ERR_PNPM_FETCH_40[14]|code E40[14]|No matching distribution found": (
+        "Your registry lacks a package or a version of it, or wants a login, which a sandbox is not given."
     ),
     r"YN0028|ERR_PNPM_OUTDATED_LOCKFILE|can only install|lock ?file .*needs to be updated": (
         "The lock file is missing or out of date, and the installer will not write one, as in CI. "
@@ -82,7 +87,8 @@ def advise(
         *_about_output(clues),
         *_about_files(order, commit, [failure.command, *filter(_NO_FILE.search, clues)]),
     ]
-    return [one_line(text, 500) for text in found]
+    already_tried = _SAW_PROXY if "-u HTTP_PROXY" in failure.command else None
+    return [one_line(text, 500) for text in found if text != already_tried]
 
 
 def _about_host(order: Order, host: Host) -> str:

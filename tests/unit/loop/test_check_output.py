@@ -27,6 +27,8 @@ def test_the_first_error_outlasts_a_long_stack_trace_and_is_no_warning_or_name()
         "Collecting exceptiongroup",
         "tests/test_error.py ...",
         "0 failed",
+        "        except KeyError:",
+        "E                       [ 14%]",
         "note.test.ts (9 tests | 4 failed)",
     ]
     output, _ = followed(
@@ -70,6 +72,8 @@ def advice(tmp_path):
         ("Error: connect ECONNREFUSED 127.0.0.1:5432", "[services]"),
         ("E  assert {'http://': 'http://127.0.0.1:18471'} == {}", "env -u HTTP_PROXY"),
         ("YN0028: The lockfile would have been created by this install", "keep the lock file"),
+        ("OSError: [Errno 101] Network is unreachable", "leave out the tests that need the internet"),
+        ("[ERR_PNPM_FETCH_404] Not Found - 404", "Your registry lacks"),
         ("E: Could not open lock file /var/lib/dpkg/lock-frontend", "no root"),
     ],
 )
