@@ -21,7 +21,8 @@ SECONDS_A_LINE = 2.0
 # Not inside a longer name: packages and test files are often called error-something.
 _ERROR = re.compile(
     r"(?<![\w/@.-])(?:(?i:error|fatal|exception|panic|panicked|failed|failure)|FAIL|ERR!|ERR_\w+"
-    r"|[A-Z]\w*(?:Error|Exception))(?![\w/-]|\.\w)|^E {3,}[^\s\[]|^not ok |: (?:command )?not found|No such file"
+    r"|[A-Z]\w*(?:Error|Exception))(?![\w/-]|\.\w)|^E {3,}[^\s\[]|^not ok "
+    r"|: (?:command )?not found|No such file"
 )
 _NO_ERROR = re.compile(
     r"(?i)\bwarn|\bdeprecat|\b[0-9]+ failed\b|\b0 error|^\W*(?:ok\b|pass|✓|✔)|\.\.\. ok$|\bPASSED\b"

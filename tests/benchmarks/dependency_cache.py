@@ -23,7 +23,7 @@ INSTALL, CI = "npm install --no-audit --no-fund", "npm ci --no-audit --no-fund"
 def measure(bench):
     packages = bench.size(300, 10)
     with registry(bench, packages) as local:
-        rounds = [one_round(bench, local, packages) for _ in range(bench.size(5, 1))]
+        rounds = [one_round(bench, local, packages) for _ in range(bench.size(3, 1))]
     for name in rounds[0]:
         samples = ((*cached, *first) for cached, first in (found[name] for found in rounds))
         size, seconds, first_size, first_seconds = map(statistics.median, zip(*samples, strict=True))
