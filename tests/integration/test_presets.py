@@ -78,11 +78,11 @@ def test_a_host_without_npm_or_pip_takes_the_registries_of_the_image(session, mo
     assert sources == {"the image's npm", "the image's pip"}
 
 
-def test_the_projects_own_node_wins_and_the_images_npm_works_with_it(session):
-    script = f"npm install --global --silent node@24 && node -v && {NPM.format('ms')}"
+def test_the_projects_own_node_and_npm_win_over_the_images(session):
+    script = f"npm install --global --silent node@24 npm@11; hash -r; node -v; npm -v; {NPM.format('ms')}"
     with session("npm") as (_, run, _):
         code, output = run(script)
-    assert (code, output[0][:4], output[-1]) == (0, "v24.", "2000"), output
+    assert (code, output[0][:4], output[1][:3], output[-1]) == (0, "v24.", "11.", "2000"), output
 
 
 def test_yarn_1_installs_whatever_host_its_lock_file_names_and_corepack_brings_yarn_4(session):
