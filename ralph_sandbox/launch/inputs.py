@@ -10,6 +10,7 @@ from ralph_sandbox.config.load import Config
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.state import State
 from ralph_sandbox.engines.imaging.dockerfile import read_dockerfile
+from ralph_sandbox.review.changes import latest_commit
 from ralph_sandbox.run.order import Brief
 from ralph_sandbox.tasks import files
 from ralph_sandbox.workspace.repo import FILE_LIMIT, Repo
@@ -46,10 +47,6 @@ def edited(repo: Repo, inputs: Inputs, brief: Brief, state: State) -> list[Path]
     if brief.prompt_file and _prompt_was_edited(Path(brief.prompt_file), brief.prompt):
         found.append(Path(brief.prompt_file))
     return found
-
-
-def latest_commit(repo: Repo, state: State) -> str:
-    return (state.branch and repo.tip(state.branch)) or state.commit
 
 
 def merged_commit(repo: Repo, state: State) -> str | None:

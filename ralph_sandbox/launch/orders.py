@@ -53,10 +53,8 @@ def rehearsal_order(
     directory: Path, task: str | None, flags: Flags, ask: Ask, stdin: BinaryIO | None
 ) -> Order:
     """For `check` and `shell`: a run's order, but it needs neither a key nor a task."""
-    repo, config = (
-        Repo.open(directory),
-        on_a_copy(load_config(locations.project_folder(directory), flags, ask)),
-    )
+    repo = Repo.open(directory)
+    config = on_a_copy(load_config(locations.project_folder(directory), flags, ask))
     try:
         assignment = read_assignment(repo, config, task, Path.cwd(), stdin, config.settings.tasks)
     except NoTaskError:

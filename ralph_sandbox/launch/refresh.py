@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.state import State
-from ralph_sandbox.launch.inputs import latest_commit, merged_commit
+from ralph_sandbox.launch.inputs import merged_commit
+from ralph_sandbox.review.changes import latest_commit
 from ralph_sandbox.run.order import Order
 from ralph_sandbox.tasks.files import is_prose
 from ralph_sandbox.tasks.lists import carry_over, parse_list
@@ -25,7 +26,7 @@ class TakenIn:
 
 def commit_edits(order: Order, state: State, edited: Iterable[str]) -> TakenIn:
     """Ignored and hidden files stay out, as at the start. The agent's changes to the others are kept."""
-    repo, list_path = order.repo, order.brief.tasks_path
+    repo, rules, list_path = order.repo, order.rules, order.brief.tasks_path
     if not (state.seed and state.branch and repo.has(state.commit)):
         return TakenIn()
     tip = latest_commit(repo, state)
@@ -34,12 +35,8 @@ def commit_edits(order: Order, state: State, edited: Iterable[str]) -> TakenIn:
         path
         for path in edited
         if not path.startswith("/")
-        and path not in order.rules.hidden_paths
-        and (
-            path == list_path
-            or path in theirs
-            or not (repo.ignores(path) or path in order.rules.secret_paths)
-        )
+        and path not in rules.hidden_paths
+        and (path == list_path or path in theirs or not (repo.ignores(path) or path in rules.secret_paths))
     ]
     users = local.on_disk(repo, paths, theirs)
     wanted, warnings = dict(users), []

@@ -37,9 +37,7 @@ class Revision:
 class Resumption:
     order: Order
     new_prompt: bool
-    edited: tuple[
-        str, ...
-    ]  # the user's files that changed since they were read; absolute if outside the repo
+    edited: tuple[str, ...]  # the user's files that have changed; absolute if outside the repo
 
 
 def frozen_order(run: RunDir, state: State, flags: Flags) -> Order:

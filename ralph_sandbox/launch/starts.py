@@ -19,8 +19,7 @@ from ralph_sandbox.workspace.snapshot import named, survey
 
 def find_start(repo: Repo, name: str) -> Start:
     commit = repo.git.optional("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}")
-    wanted = name.removeprefix("ralph/")
-    runs = [run for run in Store().runs(repo.root) if run.id.endswith(wanted) or run.id.startswith(wanted)]
+    runs = [run for run in Store().runs(repo.root) if run.answers_to(name)]
     starts = [at_work_of(run.state()) for run in runs[:2]]
     if commit and all(start.commit != commit for start in starts):
         fork = repo.merge_base(repo.head(), commit)

@@ -24,9 +24,14 @@ def span(state: State, number: int | None = None) -> Span:
 
 def branch_span(state: State) -> Span:
     """The whole run, with whatever was committed to its branch since. A deleted branch is no obstacle."""
-    start, end = _commits(state, None)
+    start, _ = _commits(state, None)
     repo = _repo(state)
-    return _present(state, Span(repo, start, (state.branch and repo.tip(state.branch)) or end))
+    return _present(state, Span(repo, start, latest_commit(repo, state)))
+
+
+def latest_commit(repo: Repo, state: State) -> str:
+    """The tip of the run's branch, or its last checkpoint if the branch is gone."""
+    return (state.branch and repo.tip(state.branch)) or state.commit
 
 
 def as_merged(repo: Repo, state: State) -> State:

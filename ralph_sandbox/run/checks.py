@@ -54,10 +54,8 @@ class Checks:
     def _run_one(self, stage: ev.Stage, command: str, clean: Sequence[Mount] | None) -> ev.Checked | None:
         state = self._recorder.state
         self._recorder.record(ev.CheckStarted(stage, command))
-        timeout, output = (
-            state.terms.limits.verify_timeout,
-            CheckOutput(self._recorder.record, self._whole_output),
-        )
+        timeout = state.terms.limits.verify_timeout
+        output = CheckOutput(self._recorder.record, self._whole_output)
         began = time.monotonic()
         denials = {(host.host, host.port): host.denied for host in state.denied}
 

@@ -46,6 +46,11 @@ class RunDir:
     def report(self) -> Path:
         return self.path / "report.html"
 
+    def answers_to(self, name: str) -> bool:
+        """Whether `name` is the run's branch, its id, or either end of that."""
+        wanted = name.removeprefix("ralph/")
+        return bool(wanted) and (self.id.startswith(wanted) or self.id.endswith(wanted))
+
     def state(self) -> State:
         try:
             return fold(Reader(self.journal).read())
@@ -162,12 +167,7 @@ class Store:
             if runs := self.runs(repo):
                 return runs[-1]
             raise UsageError(f"There is no run for {repo.resolve()}.", f"Give a run's id: {listing}")
-        wanted = run_id.removeprefix("ralph/")
-        matches = [
-            run
-            for run in self._directories()
-            if wanted and (run.id.startswith(wanted) or run.id.endswith(wanted)) and run.journal.exists()
-        ]
+        matches = [run for run in self._directories() if run.answers_to(run_id) and run.journal.exists()]
         if len(matches) == 1:
             return matches[0]
         cause = f"{len(matches)} runs match {run_id!r}." if matches else f"There is no run {run_id!r}."
