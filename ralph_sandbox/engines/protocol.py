@@ -64,10 +64,14 @@ class Exit:
 class Container(Protocol):
     """A started container. Its standard input ends when the controller dies, however it dies."""
 
-    def send(self, data: bytes) -> None: ...
+    def send(self, data: bytes) -> None:
+        """Any thread may send. What one call sends is never mixed with another's."""
 
     def read(self, timeout: float) -> Output | Exit | None:
-        """The next piece of output (not a line), then the `Exit` for ever after; None on a timeout."""
+        """The next piece of output (not a line), then the `Exit` for ever after; None on a timeout.
+
+        Time during which this process was suspended does not count: the output may be there already.
+        """
 
     def kill(self) -> None:
         """Returns once no process of the container runs."""

@@ -2,14 +2,33 @@
 
 import asyncio
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
 
 from .dialer import Network
-from .protocol import SOCKET_DIR, Close, Closed, Configure, Open, Opened, Ready, Report, decode, encode
+from .protocol import (
+    COMMANDS,
+    SILENT,
+    SOCKET_DIR,
+    Alive,
+    Close,
+    Closed,
+    Configure,
+    Heartbeat,
+    Open,
+    Opened,
+    Ready,
+    Recorded,
+    Report,
+    decode,
+    encode,
+)
 from .server import Server
+
+LAST_REPORTS_SECONDS = 5  # after the heartbeat's deadline, for the reports of the calls that were cut
 
 
 def emit(report: Report) -> None:
@@ -44,9 +63,19 @@ async def main(folder: Path) -> None:
         raise ValueError("the first command must be Configure")
     server = Server(configure, emit, Network())
     await server.listen(folder)
-    emit(Ready())
+    emit(Ready(COMMANDS))
+    timeout: float | None = None
     while True:
-        match decode(await lines.get()):
+        try:
+            line = await asyncio.wait_for(lines.get(), timeout)
+        except TimeoutError:
+            await server.close()
+            os._exit(SILENT)
+        match decode(line):
+            case Heartbeat(timeout):
+                emit(Alive())
+            case Recorded(calls):
+                server.receipts.acknowledge(calls)
             case Open() as command:
                 await server.open(command)
                 emit(Opened())
@@ -55,6 +84,9 @@ async def main(folder: Path) -> None:
                 emit(Closed())
             case other:
                 raise ValueError(f"{type(other).__name__} is not a command for a running gateway")
+        if timeout:
+            # Reports that nobody reads can block this loop, and then only the kernel can end the process.
+            signal.setitimer(signal.ITIMER_REAL, timeout + LAST_REPORTS_SECONDS)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import h11
 from .budget import Budget
 from .call import Call, StoppedError
 from .protocol import Configure, Paced, Trouble
+from .receipts import Receipts
 from .reports import Reporter
 from .upstream import Upstream
 from .vetting import ForbiddenError, vet
@@ -44,12 +45,14 @@ class Broker:
         upstream: Upstream,
         budget: Budget,
         reporter: Reporter,
+        receipts: Receipts,
         placeholder: str | None,
     ) -> None:
         self._policy = policy
         self._upstream = upstream
         self._budget = budget
         self._reporter = reporter
+        self._receipts = receipts
         self._placeholder = placeholder
         self._slots = asyncio.Semaphore(MAX_IN_FLIGHT)
         self._queue = asyncio.Lock()
@@ -105,7 +108,10 @@ class Broker:
 
     async def _admit(self, client: Client) -> None:
         async with self._queue:
-            while not (refusal := self._budget.refusal(time.time())):
+            while True:
+                await self._receipts.all_recorded()
+                if refusal := self._budget.refusal(time.time()):
+                    raise StoppedError(refusal)
                 if client.gone:
                     raise ConnectionResetError("nobody is left to read the answer")
                 if not (delay := self._budget.delay(time.time())):
@@ -113,7 +119,6 @@ class Broker:
                     return
                 self._reporter.emit(Paced(delay))
                 await asyncio.sleep(delay + 0.01)  # a timer can fire a hair early
-        raise StoppedError(refusal)
 
 
 def _refused(status: int, message: str) -> StoppedError:

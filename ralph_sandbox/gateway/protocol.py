@@ -3,6 +3,10 @@
 Commands arrive on the gateway's standard input and reports leave on its standard output, so the
 credential is in no argument, variable or image. End of input means that the controller is gone, and the
 gateway exits at once.
+
+A resumed run keeps its gateway's image, which refuses what it does not know. So the fields of a command never
+change: something new is a new command, sent only to a gateway that lists it in `Ready`. Reports may gain
+fields and types, since the controller is never the older of the two.
 """
 
 import json
@@ -12,6 +16,9 @@ from typing import Literal, get_args
 SOCKET_DIR = "/run/ralph"
 MODEL_SOCKET = "model.sock"
 PROXY_SOCKET = "proxy.sock"
+
+# The exit code of a gateway or a sandbox whose heartbeat stopped. It is that of a death by SIGALRM.
+SILENT = 142
 
 CredentialKind = Literal["api_key", "auth_token", "oauth"]
 
@@ -57,8 +64,29 @@ class Close:
 
 
 @dataclass(frozen=True)
-class Ready:
+class Heartbeat:
+    """After `timeout` seconds with no command, the gateway ends the turn and exits. Answered by `Alive`."""
+
+    timeout: float
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """How many `Usage` reports are in the journal. Once this is sent, no call is admitted until all are."""
+
+    calls: int
+
+
+@dataclass(frozen=True)
+class Alive:
     pass
+
+
+@dataclass(frozen=True)
+class Ready:
+    """`commands` names those that this gateway knows. The first release's does not say."""
+
+    commands: list[str] = field(default_factory=lambda: ["Configure", "Open", "Close"])
 
 
 @dataclass(frozen=True)
@@ -131,10 +159,11 @@ class Paced:
     seconds: float
 
 
-Command = Configure | Open | Close
-Report = Ready | Opened | Closed | Decision | Traffic | Usage | Trouble | Paced
+Command = Configure | Open | Close | Heartbeat | Recorded
+Report = Alive | Ready | Opened | Closed | Decision | Traffic | Usage | Trouble | Paced
 Message = Command | Report
 
+COMMANDS = [kind.__name__ for kind in get_args(Command)]
 _TYPES = {kind.__name__: kind for kind in get_args(Message)}
 
 

@@ -12,6 +12,7 @@ from .budget import Budget
 from .dialer import Dialer, Network
 from .protocol import MODEL_SOCKET, PROXY_SOCKET, Configure, Open, Trouble
 from .proxy import ProxySession, refuse
+from .receipts import Receipts
 from .reports import NO_TARGET, Emit, Reporter
 from .rules import RefusedError, Rules, Verdict
 from .upstream import Upstream
@@ -34,7 +35,7 @@ class _Turn:
 class Server:
     def __init__(self, configure: Configure, emit: Emit, network: Network) -> None:
         self._configure = configure
-        self._emit = emit
+        self.receipts = Receipts(emit)
         self._dialer = Dialer(network, configure.proxy, configure.no_proxy, configure.extra_ca)
         self._upstream = Upstream(configure, self._dialer)
         self._rules = Rules(
@@ -59,9 +60,11 @@ class Server:
 
     async def open(self, command: Open) -> None:
         await self.close()
-        reporter = Reporter(self._emit)
+        reporter = Reporter(self.receipts.emit)
         self._budget.begin_turn(command.max_context)
-        broker = Broker(self._configure, self._upstream, self._budget, reporter, command.placeholder)
+        broker = Broker(
+            self._configure, self._upstream, self._budget, reporter, self.receipts, command.placeholder
+        )
         self._turn = _Turn(reporter, broker)
 
     async def close(self) -> None:

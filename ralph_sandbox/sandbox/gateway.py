@@ -1,7 +1,7 @@
 """The run's gateway container, driven over its standard input and output.
 
 It shares the host's network, for dialling out, and listens only on unix sockets in a volume of the run's
-own. Sandboxes mount that volume, so they can start before the gateway and outlive a restart of it.
+own. Sandboxes mount that volume, so they can start before the gateway does.
 """
 
 import queue
@@ -12,20 +12,27 @@ from types import MappingProxyType
 
 from ralph_sandbox.core.errors import RESUME, InfrastructureError
 from ralph_sandbox.core.text import one_line
+from ralph_sandbox.core.units import format_duration
 from ralph_sandbox.engines.protocol import MIB, Container, ContainerSpec, Engine, Exit, Mount, Resources
 from ralph_sandbox.gateway.protocol import (
+    SILENT,
     SOCKET_DIR,
+    Alive,
     Close,
     Closed,
     Command,
     Configure,
+    Heartbeat,
     Open,
     Opened,
     Ready,
+    Recorded,
     Report,
+    Usage,
     decode,
     encode,
 )
+from ralph_sandbox.sandbox import heartbeat
 from ralph_sandbox.sandbox.lines import LineBuffer
 
 # A core dump would hold the key. Set here, since a ulimit given to Podman replaces all of its own.
@@ -52,6 +59,7 @@ class Gateway:
         configure: Configure,
         on_report: Callable[[Report], None],
         hosts: Mapping[str, str] = MappingProxyType({}),
+        heartbeat_timeout: float = heartbeat.DEFAULT_TIMEOUT,
     ) -> None:
         self._engine = engine
         self._run_id = run_id
@@ -59,11 +67,17 @@ class Gateway:
         self._configure = configure
         self._on_report = on_report
         self._hosts = hosts
+        self._heartbeat_timeout = heartbeat_timeout
         self._link: _Link | None = None
 
     @property
     def alive(self) -> bool:
         return self._link is not None and self._link.failure is None
+
+    @property
+    def follows_controller(self) -> bool:
+        """Whether it waits for its usage to be recorded, and ends on silence. An older image does neither."""
+        return self._running().heartbeat is not None
 
     def start(self) -> None:
         """Returns once its sockets are served. Replaces the container of an earlier start."""
@@ -78,8 +92,9 @@ class Gateway:
             network="host",
             hosts=self._hosts,
         )
-        self._link = _Link(self._engine.start(spec), self._on_report)
+        self._link = _Link(self._engine.start(spec), self._on_report, self._heartbeat_timeout)
         self._ask(self._configure)
+        self._link.start_heartbeat()
 
     def open(self, placeholder: str | None, max_context: int | None = None) -> None:
         self._ask(Open(placeholder, max_context))
@@ -88,6 +103,10 @@ class Gateway:
         """Returns, or raises, only after every report of the turn was delivered."""
         self._ask(Close())
 
+    def tell(self, command: Command) -> bool:
+        """Sends a command that has no answer. False if the gateway's image is too old to know it."""
+        return self._running().tell(command)
+
     def stop(self) -> None:
         """Safe to repeat."""
         link, self._link = self._link, None
@@ -95,20 +114,27 @@ class Gateway:
             link.cut()
 
     def _ask(self, command: Command) -> None:
+        self._running().ask(command)
+
+    def _running(self) -> "_Link":
         if self._link is None:
             raise InfrastructureError("The gateway is not running.", RESUME)
-        self._link.ask(command)
+        return self._link
 
 
 class _Link:
     """The conversation with one container."""
 
-    def __init__(self, container: Container, on_report: Callable[[Report], None]) -> None:
-        self.failure: str | None = None
+    def __init__(self, container: Container, on_report: Callable[[Report], None], timeout: float) -> None:
+        self.failure: InfrastructureError | None = None
+        self.heartbeat: heartbeat.Heartbeat | None = None
+        self._timeout = timeout
+        self._recorded = 0
         self._container = container
         self._on_report = on_report
         self._answers: queue.SimpleQueue[Report | None] = queue.SimpleQueue()
         self._asking = threading.Lock()
+        self._known_commands: list[str] = []
         self._reader = threading.Thread(target=self._listen, name="gateway-reports", daemon=True)
         self._reader.start()
 
@@ -124,10 +150,22 @@ class _Link:
                         return
             except queue.Empty:
                 self.cut()
-                self.failure = f"it gave no answer in {ANSWER_TIMEOUT} s"
-        raise InfrastructureError(f"The gateway stopped: {self.failure}.", RESUME)
+                self.failure = _stopped(f"it gave no answer in {ANSWER_TIMEOUT} s")
+        raise self.failure
+
+    def tell(self, command: Command) -> bool:
+        if known := type(command).__name__ in self._known_commands:
+            self._container.send(encode(command))
+        return known
+
+    def start_heartbeat(self) -> None:
+        beat = Heartbeat(self._timeout)
+        if self.tell(Recorded(0)) and self.tell(beat):
+            self.heartbeat = heartbeat.Heartbeat(lambda: self.tell(beat), self._timeout)
 
     def cut(self) -> None:
+        if self.heartbeat:
+            self.heartbeat.stop()
         try:
             self._container.kill()
             self._reader.join(ANSWER_TIMEOUT)
@@ -136,32 +174,44 @@ class _Link:
 
     def _listen(self) -> None:
         try:
-            failure = self._deliver()
+            self.failure = self._deliver()
         except Exception as error:
-            failure = one_line(getattr(error, "cause", None) or f"{type(error).__name__}: {error}")
-            with suppress(InfrastructureError):
-                self._container.kill()
-        self.failure = failure.rstrip(".")
+            self.failure = _stopped(getattr(error, "cause", None) or f"{type(error).__name__}: {error}")
         self._answers.put(None)
+        with suppress(InfrastructureError):
+            self._container.kill()
 
-    def _deliver(self) -> str:
-        """Passes reports on until the container exits, and says how it did."""
+    def _deliver(self) -> InfrastructureError:
+        """Passes reports on until the container exits or stops answering, and says which it was."""
         lines = LineBuffer(MAX_REPORT_BYTES)
         stderr = b""
-        while not isinstance(piece := self._container.read(ANSWER_TIMEOUT), Exit):
+        while not isinstance(piece := self._container.read(self._timeout), Exit):
+            if piece is None and self.heartbeat:
+                return _stopped(f"it gave no sign of life for {format_duration(self._timeout)}")
             if piece and piece.stream == "stderr":
                 stderr = (stderr + piece.data)[-KEPT_STDERR_BYTES:]
             elif piece:
                 for line in lines.feed(piece.data):
                     self._route(line)
+        if piece.code == SILENT:
+            return heartbeat.SilenceError(self._timeout)
         if piece.out_of_memory:
-            return "it ran out of memory"
+            return _stopped("it ran out of memory")
         last_line = one_line(stderr.decode(errors="replace").strip().rpartition("\n")[2])
-        return f"exit code {piece.code}" + (f" ({last_line})" if last_line else "")
+        return _stopped(f"exit code {piece.code}" + (f" ({last_line})" if last_line else ""))
 
     def _route(self, line: bytes) -> None:
         message = decode(line)
+        if isinstance(message, Ready):
+            self._known_commands = message.commands
         if isinstance(message, Ready | Opened | Closed):
             self._answers.put(message)
-        elif not isinstance(message, Command):
+        elif not isinstance(message, Command | Alive):
             self._on_report(message)
+        if isinstance(message, Usage):
+            self._recorded += 1
+            self.tell(Recorded(self._recorded))
+
+
+def _stopped(cause: str) -> InfrastructureError:
+    return InfrastructureError(f"The gateway stopped: {one_line(cause).rstrip('.')}.", RESUME)

@@ -18,6 +18,8 @@ from ralph_sandbox.engines.protocol import Exit, Output
 QUEUED_CHUNKS = 128
 # How long the engine may take to notice the exit of a container whose output has ended.
 EXIT_TIMEOUT = 30
+# A long wait is made of short ones, so that a suspension of this process uses up only one of them.
+WAIT_STEP = 1.0
 
 
 class DockerContainer:
@@ -28,6 +30,7 @@ class DockerContainer:
         self._role = role
         params = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
         self._attachment = Attachment(api.attach_socket(container_id, params))
+        self._sending = threading.Lock()
         self._changed = threading.Condition()
         self._queue: deque[Output] = deque()
         self._end: Exit | InfrastructureError | None = None
@@ -41,7 +44,8 @@ class DockerContainer:
     def send(self, data: bytes) -> None:
         """Input for a container that has exited is dropped: `read` tells how it ended."""
         try:
-            self._attachment.send(data, CALL_TIMEOUT)
+            with self._sending:
+                self._attachment.send(data, CALL_TIMEOUT)
         except TimeoutError as error:
             raise InfrastructureError(
                 f"The {self._role} container took no input for {CALL_TIMEOUT} s.", CHECK_ENGINE
@@ -51,7 +55,9 @@ class DockerContainer:
 
     def read(self, timeout: float) -> Output | Exit | None:
         with self._changed:
-            self._changed.wait_for(lambda: self._queue or self._end, timeout)
+            while timeout > 0 and not (self._queue or self._end):
+                self._changed.wait_for(lambda: self._queue or self._end, min(timeout, WAIT_STEP))
+                timeout -= WAIT_STEP
             if self._queue:
                 self._changed.notify_all()
                 return self._queue.popleft()

@@ -8,7 +8,16 @@ from pathlib import Path
 
 import pytest
 
-from ralph_sandbox.gateway.protocol import MODEL_SOCKET, Configure, Open, Opened, Ready, decode, encode
+from ralph_sandbox.gateway.protocol import (
+    COMMANDS,
+    MODEL_SOCKET,
+    Configure,
+    Open,
+    Opened,
+    Ready,
+    decode,
+    encode,
+)
 from tests.support.gateway_rig import DEADLINE, KEY, PRICES, STREAM_HEAD, STREAM_START, Host, Wire, chunk
 
 CONFIGURE = Configure("http://127.0.0.1:1", "api_key", KEY, prices=PRICES)
@@ -37,7 +46,7 @@ def test_the_end_of_input_stops_the_gateway_in_the_middle_of_a_call(process, fol
         stale.bind(str(folder / MODEL_SOCKET))
     process.stdin.write(encode(replace(CONFIGURE, upstream=f"http://localhost:{upstream.port}")))
     process.stdin.write(encode(Open("p")))
-    assert [decode(process.stdout.readline()) for _ in range(2)] == [Ready(), Opened()]
+    assert [decode(process.stdout.readline()) for _ in range(2)] == [Ready(COMMANDS), Opened()]
     assert {stat.S_IMODE(path.stat().st_mode) for path in folder.iterdir()} == {0o666}
     client.sock.connect(str(folder / MODEL_SOCKET))
     client.send(
