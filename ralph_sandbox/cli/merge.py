@@ -1,4 +1,7 @@
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -64,7 +67,22 @@ def command(run_id: str | None, repo: Path, squash: bool, yes: bool) -> None:
         raise UsageError("Nothing was merged: there is no terminal to ask on.", "Add --yes to go ahead.")
     if not answer:
         raise RalphError("Nothing was merged.", f"To read the changes: ralph-sandbox diff {run.id}")
-    merged = plan.apply()
+    with _finishing_despite_ctrl_c():
+        merged = plan.apply()
     for warning in merged.warnings:
         progress(f"Warning: {warning}")
     click.echo(f"Merged run {run.id} into {plan.into} ({plan.kind}, {merged.commit[:7]}).")
+
+
+@contextmanager
+def _finishing_despite_ctrl_c() -> Iterator[None]:
+    def first_press(*_: object) -> None:
+        signal.signal(signal.SIGINT, usual)
+        progress("Finishing the merge. Press Ctrl-C again to stop waiting for it.")
+
+    usual = signal.getsignal(signal.SIGINT)
+    signal.signal(signal.SIGINT, first_press)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)

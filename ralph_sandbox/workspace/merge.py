@@ -1,22 +1,23 @@
 """Brings a run's work into the user's current branch. The result is worked out before anything is changed."""
 
 import os
-import shutil
+import re
+import shlex
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from ralph_sandbox.core.errors import InfrastructureError, RalphError
 from ralph_sandbox.workspace import local
+from ralph_sandbox.workspace.detached import call_detached
 from ralph_sandbox.workspace.git import IDENTITY, Git, GitError
-from ralph_sandbox.workspace.local import Versions
-from ralph_sandbox.workspace.repo import SUBMODULE_MODE, Repo
+from ralph_sandbox.workspace.merge_files import Leftovers as Leftovers
+from ralph_sandbox.workspace.merge_files import Move, one_at_a_time
+from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.snapshot import named
-
-Leftovers = dict[str, local.Version | None]  # the user's uncommitted files, as a run took them in
 
 
 @dataclass(frozen=True)
@@ -37,58 +38,17 @@ class Plan:
     leftovers: Leftovers
 
     def apply(self) -> Merged:
-        """Moves the files, the index and the branch. Unrelated edits stay as they are, staged or not."""
+        """Moves the files, the index and the branch. Once they begin to move, killing this stops nothing."""
         if self.kind == "merged already":
             return Merged(self.ours or self.commit)
         merged = Merged(self.commit) if self.kind == "fast-forward" else self._make_commit()
-        with _locked_index(self.repo) as git:
-            # Again, as the user may have taken a while to say yes.
-            if self.repo.head() != self.ours:
-                raise RalphError("HEAD has moved meanwhile, so nothing was merged.", "Run this again.")
-            paths, disk, wanted = self.compare()
-            local.stage(git, paths, disk)
-            git.attempt("update-index", "-q", "--refresh")
-            before = git.line("write-tree")
-            with self.repo.git.with_spare_index() as spare:
-                spare.run("read-tree", before)
-                local.stage(spare, paths, wanted)
-                after = spare.line("write-tree")
-            # The files go first: if this is cut short, merging again finds them right and finishes.
-            git.run("read-tree", "-m", "-u", before, after)
-            try:
-                git.run("update-ref", "-m", "ralph-sandbox merge", "HEAD", merged.commit, self.ours or "")
-            except GitError:
-                git.run("read-tree", "-m", "-u", after, before)
-                raise
+        killed = InfrastructureError("The merge was stopped part-way.", "Merge again to finish it.")
+        call_detached(partial(self.move.make, merged.commit), killed)
         return merged
 
-    def compare(self) -> tuple[set[str], Versions, Versions]:
-        """The paths to change, what is there and what should be. Raises if an edit would be lost."""
-        repo = self.repo
-        ours = local.committed(repo, self.ours) if self.ours else {}
-        wanted, staged = local.committed(repo, self.tree), local.staged(repo.git)
-        for path in repo.git.fields("diff-files", "--name-only", "-z", "--diff-filter=A"):
-            staged.pop(path, None)  # `git add -N` stages no content
-        paths = {path for path, _ in ours.items() ^ wanted.items()}
-        disk = local.on_disk(repo, paths | self.leftovers.keys(), staged)
-        # An uncommitted file that the run took in and then undid is still the run's to undo.
-        paths.update(path for path, version in self.leftovers.items() if disk.get(path) == version)
-        edited = set()
-        for path in paths:
-            safe = (ours.get(path), wanted.get(path), self.leftovers.get(path, ours.get(path)))
-            if disk.get(path) not in safe and path in wanted and wanted[path] == self.leftovers.get(path):
-                # The user has gone on with a file that the run never changed. It stays as it is on disk.
-                disk[path] = wanted[path]
-            if disk.get(path) not in safe or staged.get(path) not in safe:
-                edited.add(path)
-            if path in wanted and wanted[path][0] != SUBMODULE_MODE:
-                edited.update(set(_in_the_way(repo.root, path)) - paths)
-        if edited:
-            raise RalphError(
-                f"The merge would overwrite uncommitted edits to {named(edited)}, so nothing was changed.",
-                "Commit them or move them aside, then merge again.",
-            )
-        return paths, disk, wanted
+    @property
+    def move(self) -> Move:
+        return Move(self.repo, self.ours, self.tree, self.leftovers)
 
     def _make_commit(self) -> Merged:
         git = self.repo.git
@@ -131,7 +91,8 @@ def plan_merge(
 
     `base` and `head` are the run's seed. `refreshed` holds the user's other files that the run took in.
     """
-    git, ours = repo.git, repo.head()
+    with one_at_a_time(repo):
+        git, ours = repo.git, repo.head()
     if repo.is_mid_merge():
         raise RalphError("A merge or rebase of yours is unfinished.", "Finish or abort it, then merge again.")
     into = git.optional("symbolic-ref", "-q", "--short", "HEAD") or "HEAD"
@@ -149,7 +110,7 @@ def plan_merge(
         if tree == git.line("rev-parse", f"{ours}^{{tree}}"):
             return Plan("merged already", into, repo, ours, commit, tree, message, {})
         plan = Plan("squash" if squash else "merge", into, repo, ours, commit, tree, message, leftovers)
-    plan.compare()
+    plan.move.compare()
     return plan
 
 
@@ -164,11 +125,12 @@ def _merged_tree(repo: Repo, ours: str, theirs: str, leftovers: Leftovers) -> st
             ancestors = [git.line("write-tree")]
         # `merge-tree --write-tree` would need no folder, but needs git 2.40 to be told the ancestor.
         place = {"GIT_DIR": git.line("rev-parse", "--absolute-git-dir"), "GIT_WORK_TREE": folder}
-        aside = Git(Path(folder), {**git.env, **place, "GIT_LFS_SKIP_SMUDGE": "1"})
-        aside.run("read-tree", "--no-sparse-checkout", ours)
-        done = aside.attempt("merge-recursive", *ancestors, "--", ours, theirs)
+        aside = Git(Path(folder), {**git.env, **place})
+        options = ("-c", "core.sparseCheckout=false", *_harmless_drivers(repo, folder))
+        aside.run(*options, "read-tree", ours)
+        done = aside.attempt(*options, "merge-recursive", *ancestors, "--", ours, theirs)
         if done.returncode == 0:
-            return aside.line("write-tree")
+            return aside.line(*options, "write-tree")
         clashes = [row.split("\t", 1)[1] for row in aside.fields("ls-files", "--unmerged", "-z")]
     if not clashes:
         raise GitError("merge", done.stderr + done.stdout)
@@ -178,33 +140,18 @@ def _merged_tree(repo: Repo, ours: str, theirs: str, leftovers: Leftovers) -> st
     )
 
 
-def _in_the_way(root: Path, path: str) -> Iterator[str]:
-    """Git would remove these without a word, if they are ignored."""
-    if obstacle := local.obstacle(root, path):
-        yield obstacle
-    elif not (root / path).is_symlink():
-        inside = (file for file in (root / path).rglob("*") if file.is_symlink() or not file.is_dir())
-        yield from (file.relative_to(root).as_posix() for file in inside)
+def _harmless_drivers(repo: Repo, folder: str) -> Iterator[str]:
+    """Options for a git that works in `folder`, where the agent's unreviewed files are written.
 
-
-@contextmanager
-def _locked_index(repo: Repo) -> Iterator[Git]:
-    """A git that works on a copy of the index, under git's own lock. The copy replaces it on success."""
-    index = repo.root / repo.git.line("rev-parse", "--git-path", "index")
-    lock = index.with_name("index.lock")
-    if not index.exists():
-        repo.git.run("read-tree", "--empty")
-    try:
-        lock.touch(exist_ok=False)
-    except OSError as error:
-        raise InfrastructureError(
-            f"Could not make {lock}: {error.strerror}.",
-            "Wait for other git commands to end, then merge again.",
-        ) from error
-    try:
-        shutil.copy2(index, lock)
-        yield repo.git.using(GIT_INDEX_FILE=str(lock))
-    except BaseException:
-        lock.unlink()
-        raise
-    lock.replace(index)
+    The user's filters and merge drivers are commands, and may name a script by its path in the repo. Filters
+    are turned off, and merge drivers run in the user's own tree.
+    """
+    for name, command in repo.config.items():
+        if re.fullmatch(r"filter\..+\.(?:clean|smudge|process)", name):
+            yield from ("-c", f"{name}=", "-c", f"{name.rpartition('.')[0]}.required=false")
+        elif re.fullmatch(r"merge\..+\.driver", name):
+            command = re.sub(r"%.", lambda m: f"{folder}/{m[0]}" if m[0][1] in "OAB" else m[0], command)
+            yield from (
+                "-c",
+                f"{name}=cd {shlex.quote(str(repo.root)).replace('%', '%%')} || exit; {command}",
+            )

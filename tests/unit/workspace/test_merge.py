@@ -157,3 +157,52 @@ def test_hooks_that_the_agent_wrote_never_run(root):
     assert not (root / "ran").exists()
     git(root, "commit", "-qm", "The user's next", "--allow-empty")
     assert (root / "ran").exists()
+
+
+@pytest.mark.parametrize("index", ["--sparse-index", "--no-sparse-index"])
+@pytest.mark.parametrize("moved_on", [False, True])
+def test_files_outside_a_sparse_checkout_are_merged_and_stay_off_the_disk(tmp_path, index, moved_on):
+    root = make_repo(tmp_path, {"in/a": "a\n", "out/b": LINES, "out/gone": "g\n", "out/same": "s\n"})
+    run = finished_run(root, {"in/a": "A\n", "out/b": f"{LINES}10\n", "out/gone": None, "far/new": "n\n"})
+    if moved_on:
+        commit_files(root, {"out/b": f"0\n{LINES}"})
+    git(root, "sparse-checkout", "set", index, "in")
+    merge(root, run)
+    assert (git(root, "status", "-s"), git(root, "write-tree")) == ("", git(root, "rev-parse", "HEAD^{tree}"))
+    assert git(root, "show", "HEAD:out/b") == "0\n" * moved_on + f"{LINES}10"
+    assert user_state(root)[0] == {"in/a": b"A\n"}
+    outside = ["far/", "out/"] if index == "--sparse-index" else ["far/new", "out/b", "out/same"]
+    assert set(git(root, "ls-files", "-t", "--sparse").split("\n")) == {
+        "H in/a",
+        *(f"S {p}" for p in outside),
+    }
+
+
+def test_the_files_go_back_if_git_fails_among_them(root):
+    commit_files(root, {".gitattributes": "z.bin filter=store\n"})
+    write_files(root, {"draft.txt": "draft\n"})
+    work = {"draft.txt": "final\n", "lines.txt": "x\n", "new/a.txt": "a\n", "old.txt": None, "z.bin": "z\n"}
+    run = finished_run(root, work)
+    for name, value in {"clean": "cat", "smudge": "false", "required": "true"}.items():
+        git(root, "config", f"filter.store.{name}", value)
+    files, _, refs, _ = user_state(root)
+    with pytest.raises(RalphError, match=r"Nothing was merged.*filter store failed"):
+        merge(root, run)
+    assert (user_state(root)[::2], git(root, "status", "-s")) == ((files, refs), "?? draft.txt")
+    git(root, "config", "filter.store.smudge", "cat")
+    merge(root, run)
+    assert ((root / "z.bin").read_text(), git(root, "status", "-s")) == ("z\n", "")
+
+
+def test_scripts_behind_filters_and_merge_drivers_are_the_users_own_until_they_agree(root, tmp_path):
+    scripts = {"a-filter.sh": "cat\n", "a-driver.sh": 'cat "$2" >> "$1"\n'}
+    commit_files(root, {**scripts, ".gitattributes": "*.txt filter=mine\nlines.txt merge=mine\n"})
+    planted = dict.fromkeys(scripts, f"touch '{tmp_path}/ran'; cat\n")
+    attributes = "*.txt filter=mine\nlines.txt merge=mine\n\n"
+    run = finished_run(root, {**planted, ".gitattributes": attributes, "lines.txt": "t\n", "z.txt": "z\n"})
+    commit_files(root, {"lines.txt": "ours\n"})
+    git(root, "config", "filter.mine.smudge", "sh a-filter.sh")
+    git(root, "config", "merge.mine.driver", "sh a-driver.sh %A %B")
+    plan = plan_merge(Repo(root), **run, squash=False, message="")
+    assert not (tmp_path / "ran").exists()
+    assert git(root, "show", f"{plan.tree}:lines.txt") == "ours\nt"

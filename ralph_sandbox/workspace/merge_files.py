@@ -1,0 +1,188 @@
+"""Moves the user's files, index and branch to a merge's result: all three, or none.
+
+Git does each step under its own locks. The branch moves last, and a failed step is undone. If the machine
+stops half-way, the next merge finds the files that are already right, and does the rest.
+"""
+
+import fcntl
+import os
+import signal
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ralph_sandbox.core.errors import InfrastructureError, RalphError
+from ralph_sandbox.workspace import local
+from ralph_sandbox.workspace.git import GitError, nul_joined
+from ralph_sandbox.workspace.local import Versions
+from ralph_sandbox.workspace.repo import REGULAR_MODES, SUBMODULE_MODE, Repo
+from ralph_sandbox.workspace.snapshot import named
+
+Leftovers = dict[str, local.Version | None]  # the user's uncommitted files, as a run took them in
+
+# In the git directory while files are being written. It holds the id of the tree that they come from.
+_MARK = "RALPH_MERGE"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    paths: set[str]  # those to change
+    staged: Versions
+    disk: Versions
+    wanted: Versions
+
+
+@dataclass(frozen=True)
+class Move:
+    repo: Repo
+    ours: str | None
+    tree: str
+    leftovers: Leftovers
+
+    def compare(self) -> Comparison:
+        """Changes nothing. Raises if an edit would be lost."""
+        repo, leftovers = self.repo, self.leftovers
+        ours = local.committed(repo, self.ours) if self.ours else {}
+        wanted, staged = local.committed(repo, self.tree), local.staged(repo.git)
+        for path in repo.git.fields("diff-files", "--name-only", "-z", "--diff-filter=A"):
+            staged.pop(path, None)  # `git add -N` stages no content
+        paths = {path for path, _ in ours.items() ^ wanted.items()}
+        disk = local.on_disk(repo, paths | leftovers.keys(), staged)
+        was_cut_short = self._was_cut_short()
+        # An uncommitted file that the run took in and then undid is still the run's to undo.
+        paths.update(
+            path
+            for path, version in leftovers.items()
+            if disk.get(path) == version
+            or (was_cut_short and staged.get(path) == version and self._left_by_git(path, disk, wanted))
+        )
+        edited = set()
+        for path in paths:
+            safe = [ours.get(path), wanted.get(path), leftovers.get(path, ours.get(path))]
+            if disk.get(path) not in safe and path in wanted and wanted[path] == leftovers.get(path):
+                # The user has gone on with a file that the run never changed. It stays as it is on disk.
+                disk[path] = wanted[path]
+            if disk.get(path) not in safe and was_cut_short and self._left_by_git(path, disk, wanted):
+                safe.append(disk.get(path))
+            if disk.get(path) not in safe or staged.get(path) not in safe:
+                edited.add(path)
+            if path in wanted and wanted[path][0] != SUBMODULE_MODE:
+                edited.update(set(_in_the_way(repo.root, path)) - paths)
+        if edited:
+            raise RalphError(
+                f"The merge would overwrite uncommitted edits to {named(edited)}, so nothing was changed.",
+                "Commit them or move them aside, then merge again.",
+            )
+        return Comparison(paths, staged, disk, wanted)
+
+    def make(self, commit: str) -> None:
+        """`commit` has the tree. Unrelated edits stay as they are, staged or not."""
+        git = self.repo.git
+        with one_at_a_time(self.repo):
+            # Everything is checked again, as the user may have taken a while to say yes.
+            self._check_that_git_is_free()
+            found, was_cut_short = self.compare(), self._was_cut_short()
+            mark = self._git_path(_MARK)
+            mark.write_text(self.tree)
+            try:
+                self._check_out(found.paths, found.disk, found.wanted)
+                git.run("update-ref", "-m", "ralph-sandbox merge", "HEAD", commit, self.ours or "")
+            except GitError as error:
+                if self.repo.head() != commit:
+                    self._undo(found, error)
+                    if not was_cut_short:
+                        mark.unlink()
+                    raise InfrastructureError(
+                        f"Nothing was merged: {error.cause}", "Put that right, then merge again."
+                    ) from error
+            mark.unlink()
+            git.attempt("update-index", "-q", "--refresh", "--force-write-index")  # folds a sparse index
+
+    def _check_that_git_is_free(self) -> None:
+        if (lock := self._git_path("index.lock")).exists():
+            raise InfrastructureError(
+                f"{lock} exists, so nothing was changed.",
+                "Wait for other git commands to end, or remove it if none is running. Then merge again.",
+            )
+        if self.repo.head() != self.ours:
+            raise RalphError("HEAD has moved meanwhile, so nothing was merged.", "Run this again.")
+        # This takes the branch's lock and gives it back.
+        self.repo.git.run("update-ref", "--stdin", stdin=f"verify HEAD {self.ours or ''}\n".encode())
+
+    def _check_out(self, paths: Collection[str], disk: Versions, wanted: Versions) -> None:
+        """Git's own two-way merge, as in a fast-forward. It touches only paths that the two trees hold."""
+        trees = []
+        for versions in (disk, wanted):
+            with self.repo.git.with_spare_index() as spare:
+                local.stage(spare, paths, versions)
+                trees.append(spare.line("write-tree"))
+        self._stage(paths, disk)
+        self._change_index("update-index", "-q", "--refresh")
+        self._change_index("read-tree", "-m", "-u", *trees)
+
+    def _stage(self, paths: Collection[str], versions: Versions) -> None:
+        """In one step. Entries that are already right keep their flags, such as a sparse checkout's."""
+        staged, absent = local.staged(self.repo.git), ("0", "0" * len(self.tree))
+        differing = sorted((p for p in paths if staged.get(p) != versions.get(p)), key=versions.__contains__)
+        if rows := [f"{' '.join(versions.get(path, absent))}\t{path}" for path in differing]:
+            self._change_index("update-index", "-z", "--index-info", stdin=nul_joined(rows))
+
+    def _change_index(self, *args: str, stdin: bytes = b"") -> None:
+        # In a sparse index, `update-index` would add a second entry for a path in a folded folder.
+        done = self.repo.git.attempt("-c", "index.sparse=false", *args, stdin=stdin)
+        if done.returncode == -signal.SIGKILL:
+            self._git_path("index.lock").unlink(missing_ok=True)  # it could not remove its own
+        if done.returncode:
+            raise GitError(args[0], done.stderr or f"it ended with status {done.returncode}".encode())
+
+    def _undo(self, found: Comparison, cause: GitError) -> None:
+        try:
+            moved = [path for path in found.paths if found.disk.get(path) != found.wanted.get(path)]
+            disk = local.on_disk(self.repo, moved, local.staged(self.repo.git))
+            changed = (path for path in moved if disk.get(path) != found.disk.get(path))
+            if written := [path for path in changed if self._left_by_git(path, disk, found.wanted)]:
+                self._check_out(written, disk, found.disk)
+            self._stage(found.paths, found.staged)
+        except GitError as error:
+            raise InfrastructureError(
+                f"The merge stopped part-way and could not be undone: {cause.cause}",
+                "Put that right, then merge again to finish it.",
+            ) from error
+
+    def _was_cut_short(self) -> bool:
+        mark = self._git_path(_MARK)
+        return mark.exists() and mark.read_text() == self.tree
+
+    def _left_by_git(self, path: str, disk: Versions, wanted: Versions) -> bool:
+        """Whether git may have left the file so: it removes the old one, then writes the new one."""
+        if disk.get(path) in (None, wanted.get(path)):
+            return True
+        if path not in wanted or not {disk[path][0], wanted[path][0]} <= set(REGULAR_MODES):
+            return False
+        part, whole = (self.repo.git.run("cat-file", "blob", side[path][1]) for side in (disk, wanted))
+        return whole.startswith(part)
+
+    def _git_path(self, name: str) -> Path:
+        return self.repo.root / self.repo.git.line("rev-parse", "--git-path", name)
+
+
+@contextmanager
+def one_at_a_time(repo: Repo) -> Iterator[None]:
+    """Waits for a merge that is still finishing. The lock is the kernel's, so a kill leaves none behind."""
+    descriptor = os.open(repo.common_dir, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # some network file systems cannot lock a folder
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _in_the_way(root: Path, path: str) -> Iterator[str]:
+    """Git would remove these without a word, if they are ignored."""
+    if obstacle := local.obstacle(root, path):
+        yield obstacle
+    elif not (root / path).is_symlink():
+        inside = (file for file in (root / path).rglob("*") if file.is_symlink() or not file.is_dir())
+        yield from (file.relative_to(root).as_posix() for file in inside)
