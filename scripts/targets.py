@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from ralph_sandbox.config.credentials import find_credential
+from ralph_sandbox.config.credentials import CREDENTIAL_VARIABLES, find_credential
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.engines.system import without_credentials
 from scripts.prepare import PYTHON, ROOT, ensure_test_packages, ensure_venv, venv_has
@@ -66,6 +66,11 @@ def _as_typed(task: str) -> str:
 
 
 def _require_key(env: dict[str, str]) -> None:
+    with suppress(OSError):  # what Claude Code's own file gives is for the command to judge
+        folder = os.path.expanduser(env.get("CLAUDE_CONFIG_DIR") or "~/.claude")  # noqa: PTH111
+        text = Path(folder, "settings.json").read_text(errors="replace")
+        if any(name in text for name in (*CREDENTIAL_VARIABLES, "apiKeyHelper")):
+            return
     try:
         find_credential(env)
     except UsageError as error:
@@ -87,6 +92,7 @@ def _develop(target: str, args: list[str], env: dict[str, str]) -> NoReturn:
     os.chdir(ROOT)
     env = {name: value for name, value in env.items() if not name.startswith("RALPH_")}
     env["RALPH_BASE_IMAGE"] = os.environ.get("RALPH_BASE_IMAGE") or "bootstrap"
+    env["CLAUDE_CONFIG_DIR"] = f"{os.devnull}/claude"  # the user's own settings may hold a key
     # Built here, in sight, rather than inside whichever test comes first.
     if code := subprocess.call([*CLI, "build"], env=env):
         raise SystemExit(code)

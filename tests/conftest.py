@@ -4,10 +4,12 @@ import os
 
 import pytest
 
+from ralph_sandbox.config.inherited.names import IN_SHELL, among
+
 _KEPT = ("RALPH_BASE_IMAGE",)
 
 for _name in list(os.environ):
-    if _name.startswith(("ANTHROPIC_", "CLAUDE_", "RALPH_")) and _name not in _KEPT:
+    if among(_name, (*IN_SHELL, "CLAUDECODE", "RALPH_*")) and _name not in _KEPT:
         del os.environ[_name]
 os.environ.setdefault("RALPH_BASE_IMAGE", "bootstrap")
 os.environ["TESTCONTAINERS_RYUK_DISABLED"] = "true"

@@ -23,7 +23,7 @@ _CREDENTIAL_VARIABLES = {
 # The gateway may hold a call back for an hour. The controller's own limits end a real hang.
 _PATIENCE_MS = str(2 * 3600 * 1000)
 
-_ENV = {
+FIXED_VARIABLES = {
     "ANTHROPIC_UNIX_SOCKET": MODEL_SOCKET_PATH,
     "ANTHROPIC_BASE_URL": "http://localhost",
     "API_TIMEOUT_MS": _PATIENCE_MS,
@@ -52,7 +52,8 @@ class Claude:
     install: str | None = None  # every sandbox image has it
 
     def job(self, turn: Turn) -> Job:
-        env = {**_ENV, _CREDENTIAL_VARIABLES[turn.credential_kind]: turn.placeholder}
+        env = {**turn.own_claude.variables, **FIXED_VARIABLES}
+        env[_CREDENTIAL_VARIABLES[turn.credential_kind]] = turn.placeholder
         env |= in_milliseconds(
             {"BASH_DEFAULT_TIMEOUT_MS": turn.command_timeout, "BASH_MAX_TIMEOUT_MS": turn.max_command_timeout}
         )

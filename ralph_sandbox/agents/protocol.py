@@ -24,6 +24,7 @@ class OwnClaude:
     executables: tuple[str, ...] = ()
     plugins: tuple[str, ...] = ()  # their folders
     mcp_servers: Mapping[str, Mapping[str, object]] = field(default_factory=dict, repr=False)
+    variables: Mapping[str, str] = field(default_factory=dict)  # such as ANTHROPIC_MODEL
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
-"""Finds the model's credential and upstream. They come from the user's environment, never from a file.
+"""Reads the model's credential, upstream and extra headers from Claude Code's variables.
 
 The Makefile calls this before anything is installed, so it imports no third-party package.
 """
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
@@ -13,12 +14,22 @@ from ralph_sandbox.gateway.protocol import CredentialKind
 
 DEFAULT_UPSTREAM = "https://api.anthropic.com"
 
-# In order of preference.
+# In Claude Code's order of preference.
 CREDENTIAL_VARIABLES: Mapping[str, CredentialKind] = {
-    "ANTHROPIC_API_KEY": "api_key",
     "ANTHROPIC_AUTH_TOKEN": "auth_token",
+    "ANTHROPIC_API_KEY": "api_key",
     "CLAUDE_CODE_OAUTH_TOKEN": "oauth",
 }
+BASE_URL, CUSTOM_HEADERS = "ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS"
+# Only the gateway is given these.
+CONNECTION_VARIABLES = (*CREDENTIAL_VARIABLES, BASE_URL, CUSTOM_HEADERS)
+
+_HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+)[ \t]*:[ \t]*([\t -~]*)", re.ASCII)
+# The gateway frames and reads each call with these, and Claude Code keeps the last two for itself.
+_RESERVED_HEADERS = (
+    "host", "connection", "upgrade", "expect", "te", "transfer-encoding", "content-length", "content-type",
+    "content-encoding", "accept", "accept-encoding", "anthropic-beta", "user-agent",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,7 @@ class Credential:
     kind: CredentialKind
     value: str = field(repr=False)
     variable: str
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)  # as secret as the key
 
     @property
     def subscription(self) -> bool:
@@ -42,7 +54,7 @@ def find_credential(env: Mapping[str, str] = os.environ) -> Credential:
                 f"{variable} holds a space, a line break or a character outside ASCII.",
                 "Copy the key again and export it on one line.",
             )
-        return Credential(kind, value, variable)
+        return Credential(kind, value, variable, custom_headers(env, kind)[0])
     raise UsageError(
         "No model credential: ANTHROPIC_API_KEY is not set.",
         "Export it (or ANTHROPIC_AUTH_TOKEN, or CLAUDE_CODE_OAUTH_TOKEN). "
@@ -50,8 +62,22 @@ def find_credential(env: Mapping[str, str] = os.environ) -> Credential:
     )
 
 
+def custom_headers(env: Mapping[str, str], kind: CredentialKind) -> tuple[dict[str, str], list[str]]:
+    """The headers to add to every call, and the lines that are left out, by name or number."""
+    reserved = (*_RESERVED_HEADERS, *(() if kind == "api_key" else ("authorization",)))
+    headers, left_out = {}, []
+    for number, line in enumerate(map(str.strip, env.get(CUSTOM_HEADERS, "").split("\n")), 1):
+        if not (header := _HEADER.fullmatch(line)):
+            left_out += [f"line {number}, which is not `Name: value` in ASCII"] if line else []
+        elif (name := header[1].lower()) in reserved:
+            left_out.append(f"{name}, which cannot be replaced")
+        else:
+            headers[name] = header[2]
+    return headers, left_out
+
+
 def upstream(env: Mapping[str, str] = os.environ) -> str:
-    url = env.get("ANTHROPIC_BASE_URL", "").strip() or DEFAULT_UPSTREAM
+    url = env.get(BASE_URL, "").strip() or DEFAULT_UPSTREAM
     if not _is_plain_web_url(url):
         # The value is not repeated: it may hold a password.
         raise UsageError(

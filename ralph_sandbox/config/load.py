@@ -1,8 +1,8 @@
 """A run's configuration: loaded once, frozen, and kept without its secrets."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,16 @@ _PUBLIC = "The policy lets the agent reach any public host, so it can send this 
 
 
 @dataclass(frozen=True)
+class Inherited:
+    """What a run took over from Claude Code's own settings. It is stored, so it holds no secret."""
+
+    variables: Mapping[str, str] = field(default_factory=dict)
+    sources: Mapping[str, str] = field(default_factory=dict)  # where each variable was set
+    host: str = ""  # the model's, at the last start
+    headers: Sequence[str] = ()  # the names of the custom headers then
+
+
+@dataclass(frozen=True)
 class Config:
     settings: Settings
     chosen: Policy  # before the machine's denials and ceilings, which are read again on every start
@@ -35,6 +45,7 @@ class Config:
     warnings: tuple[str, ...] = ()
     folder: str = ""  # the project's, from the repository's root
     given: tuple[dict[str, Any], ...] = ()  # the sources of `typed`, strongest first, for `refreshed`
+    inherited: Inherited | None = None  # None until `config.inherited.inherit` has read it
 
     @cached_property
     def policy(self) -> Policy:
@@ -78,6 +89,7 @@ class Config:
             "typed": sorted(self.typed),
             "folder": self.folder,
             "given": self.given,
+            "inherited": self.inherited and asdict(self.inherited),
             "withheld": sorted(name for name in _SECRET if getattr(self.settings, name)),
         }
 
@@ -98,9 +110,9 @@ class Config:
         # The first release stored only the merged settings, and which of them were typed.
         merged = {"folder": str(Path.cwd()), "values": {name: kept[name] for name in typed & kept.keys()}}
         given = tuple(data.get("given", [merged]))
-        return cls(settings, policy, read_machine(), typed, lost, data.get("folder", ""), given).amend(
-            flags or {}
-        )
+        took = data.get("inherited", {})  # the first release took nothing
+        folder, inherited = data.get("folder", ""), None if took is None else Inherited(**took)
+        return cls(settings, policy, read_machine(), typed, lost, folder, given, inherited).amend(flags or {})
 
     def refreshed(self, root: Path, flags: Mapping[str, object], ask: Ask) -> "Config":
         """With every file read again, after trust. The flags that the run was given still beat them."""

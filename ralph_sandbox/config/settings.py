@@ -37,6 +37,7 @@ from ralph_sandbox.sandbox.environment import PROXY_VARIABLES
 GIB = 1 << 30
 DEFAULT_MAX_ITERATIONS = 10
 DEFAULT_MAX_COST = 25.0
+MODEL_NAME = r"\w[\w.:/@\[\]-]*"
 
 # These reach outside the sandbox, or say what spending costs: not even a trusted repository sets them.
 # `in_place` is a mount, and the gateway, which holds the key, is built on `base_image`.
@@ -137,7 +138,7 @@ class Settings(Table):
     deny: DeniedHosts = ()
 
     agent: Name = "claude"
-    model: Annotated[str, matching(r"\w[\w.:/@\[\]-]*", "the name of a model")] | None = None
+    model: Annotated[str, matching(MODEL_NAME, "the name of a model")] | None = None
     effort: Name | None = None
     in_place: bool = False
     keep_context: bool = False

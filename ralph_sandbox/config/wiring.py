@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from ralph_sandbox.agents.custom import CustomAgent
 from ralph_sandbox.agents.protocol import Agent, OwnClaude
 from ralph_sandbox.agents.registry import find_agent
 from ralph_sandbox.config import own_claude
-from ralph_sandbox.config.credentials import Credential, upstream
+from ralph_sandbox.config.credentials import CUSTOM_HEADERS, Credential, upstream
+from ralph_sandbox.config.inherited import agent_variables
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.config.prices import price_table
@@ -35,7 +37,8 @@ def claude_copies(config: Config, root: Path) -> OwnClaude:
     """For the agent's job alone. They must not enter the blueprint, which set-up and checks share."""
     if config.settings.agent != "claude":
         return OwnClaude()
-    return own_claude.copies(config.settings.claude, root, config.folder)
+    copies = own_claude.copies(config.settings.claude, root, config.folder)
+    return replace(copies, variables=agent_variables(config))
 
 
 def recipe(config: Config) -> Recipe:
@@ -64,6 +67,8 @@ def fit_to_image(config: Config, engine: Engine, run_id: str, image: str, offlin
 def blueprint(config: Config, run_id: str, image: str, user: str = SANDBOX_USER) -> Blueprint:
     policy = config.policy
     passed = {name: os.environ[name] for name in policy.values(Key.PASS_ENV) if name in os.environ}
+    if agent(config).brokered:
+        passed.pop(CUSTOM_HEADERS, None)  # the gateway adds them
     services = (
         Service(name, own.command, own.ready, own.port, own.env, own.timeout)
         for name, own in config.settings.services.items()

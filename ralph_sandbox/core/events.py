@@ -73,6 +73,7 @@ class Terms:
     scope: tuple[str, ...] = ()  # if set, changes to any other path are put back
     start: str = ""  # what `--from` named, in words
     promise_source: str = ""  # where the phrase came from; empty where a list alone ends the run
+    model_source: str = ""  # in words; empty where the `model` setting names it
 
 
 @dataclass(frozen=True)

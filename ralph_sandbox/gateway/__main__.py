@@ -17,6 +17,7 @@ from .protocol import (
     Close,
     Closed,
     Configure,
+    CustomHeaders,
     Heartbeat,
     Open,
     Opened,
@@ -76,6 +77,8 @@ async def main(folder: Path) -> None:
                 emit(Alive())
             case Recorded(calls):
                 server.receipts.acknowledge(calls)
+            case CustomHeaders(headers):
+                server.upstream.add_headers(headers)
             case Open() as command:
                 await server.open(command)
                 emit(Opened())

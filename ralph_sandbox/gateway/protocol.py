@@ -78,6 +78,13 @@ class Recorded:
 
 
 @dataclass(frozen=True)
+class CustomHeaders:
+    """Added to every model call from now on. The values are as secret as the credential."""
+
+    headers: dict[str, str] = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Alive:
     pass
 
@@ -159,7 +166,7 @@ class Paced:
     seconds: float
 
 
-Command = Configure | Open | Close | Heartbeat | Recorded
+Command = Configure | Open | Close | Heartbeat | Recorded | CustomHeaders
 Report = Alive | Ready | Opened | Closed | Decision | Traffic | Usage | Trouble | Paced
 Message = Command | Report
 

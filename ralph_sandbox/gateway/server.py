@@ -37,13 +37,13 @@ class Server:
         self._configure = configure
         self.receipts = Receipts(emit)
         self._dialer = Dialer(network, configure.proxy, configure.no_proxy, configure.extra_ca)
-        self._upstream = Upstream(configure, self._dialer)
+        self.upstream = Upstream(configure, self._dialer)
         self._rules = Rules(
             configure.allow,
             configure.deny,
             configure.private,
             configure.allow_public,
-            self._upstream.endpoint.target,
+            self.upstream.endpoint.target,
         )
         self._budget = Budget(configure, time.time())
         self._turn: _Turn | None = None
@@ -63,7 +63,7 @@ class Server:
         reporter = Reporter(self.receipts.emit)
         self._budget.begin_turn(command.max_context)
         broker = Broker(
-            self._configure, self._upstream, self._budget, reporter, self.receipts, command.placeholder
+            self._configure, self.upstream, self._budget, reporter, self.receipts, command.placeholder
         )
         self._turn = _Turn(reporter, broker)
 

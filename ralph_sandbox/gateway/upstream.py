@@ -1,7 +1,9 @@
 """The model's service, and the only code that handles the real credential."""
 
 import json
+import re
 import time
+from collections.abc import Mapping
 
 import h11
 
@@ -13,6 +15,11 @@ from .wire import Header, Remote
 MAX_IDLE = 30  # seconds that a connection is kept for the next call; servers drop theirs after about 60
 # Local model servers take any word as a key, and that word must survive in the model's answers.
 MIN_SECRET = 16
+# A custom header's value may be an everyday word, such as a team's name. So it is taken out of errors only,
+# unless the header's name marks it as a secret, and a very short one is left alone.
+MIN_HEADER_VALUE = 6
+_SECRET_HEADER = re.compile("key|token|secret|auth|cookie|password|signature")
+_ERROR_EVENT = re.compile(rb'"type": ?"error"')
 
 # Nothing else crosses, in either direction: no cookie, no second credential, no redirect.
 _TO_UPSTREAM = (
@@ -30,9 +37,9 @@ class Upstream:
         self.endpoint = Endpoint.parse(configure.upstream)
         self._dialer = dialer
         self._idle: list[tuple[float, Remote]] = []
-        self._key = key = configure.credential.encode()
-        escaped = json.dumps(configure.credential)[1:-1].encode()
-        self._spellings = {key, escaped, escaped.replace(b"/", b"\\/")} - {b""}
+        key = configure.credential.encode()
+        self._secrets: dict[bytes, bool] = {}  # each spelling, and whether good replies lose it too
+        self._hide(configure.credential, always=len(key) >= MIN_SECRET)
         is_key = configure.credential_kind == "api_key"
         self._own_headers = [
             (
@@ -44,6 +51,20 @@ class Upstream:
             (b"accept", b"application/json"),
             (b"accept-encoding", b"identity"),  # the meter has to read the reply
         ]
+
+    def add_headers(self, headers: Mapping[str, str]) -> None:
+        """Each replaces any header of its name, be that the gateway's or the sandbox's."""
+        added = {name.lower().encode(): value.encode() for name, value in headers.items()}
+        self._own_headers = list((dict(self._own_headers) | added).items())
+        for name, value in headers.items():
+            for part in (value, value.rpartition(" ")[2]):  # also without a scheme such as Bearer
+                if len(part) >= MIN_HEADER_VALUE:
+                    self._hide(part, len(part) >= MIN_SECRET and bool(_SECRET_HEADER.search(name.lower())))
+
+    def _hide(self, secret: str, always: bool) -> None:
+        escaped = json.dumps(secret)[1:-1].encode()
+        for spelling in {secret.encode(), escaped, escaped.replace(b"/", b"\\/")} - {b""}:
+            self._secrets[spelling] = always or self._secrets.get(spelling, False)
 
     async def connect(self) -> Remote:
         while self._idle:
@@ -61,7 +82,9 @@ class Upstream:
 
     async def send(self, remote: Remote, request: h11.Request, body: bytes) -> None:
         passed = [(name, value) for name, value in request.headers if name.startswith(_TO_UPSTREAM)]
-        headers = [*self._own_headers, *passed, (b"content-length", b"%d" % len(body))]
+        own = dict(self._own_headers)
+        headers = [*own.items(), *(each for each in passed if each[0] not in own)]
+        headers.append((b"content-length", b"%d" % len(body)))
         head = remote.head(b"POST", self.endpoint.path.encode() + request.target, headers)
         await remote.send(head, h11.Data(body), h11.EndOfMessage())
 
@@ -69,8 +92,9 @@ class Upstream:
         return [(name, self.scrub(value)) for name, value in reply.headers if name.startswith(_TO_SANDBOX)]
 
     def scrub(self, data: bytes, *, error: bool = False) -> bytes:
-        """Takes the credential out of whole lines of a reply: some servers quote a key that they reject."""
-        if error or len(self._key) >= MIN_SECRET:
-            for spelling in self._spellings:
+        """Takes the secrets out of whole lines of a reply: some servers quote a key that they reject."""
+        error = error or bool(_ERROR_EVENT.search(data))
+        for spelling in sorted(self._secrets, key=len, reverse=True):  # one may hold another
+            if error or self._secrets[spelling]:
                 data = data.replace(spelling, b"[redacted]")
         return data

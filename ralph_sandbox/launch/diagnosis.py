@@ -8,9 +8,12 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from ralph_sandbox.config import wiring
-from ralph_sandbox.config.credentials import find_credential, upstream
+from ralph_sandbox.config.inherited import inherit
 from ralph_sandbox.config.load import Config, load_config
 from ralph_sandbox.config.locations import project_folder
+from ralph_sandbox.config.machine import Machine
+from ralph_sandbox.config.policy import Policy
+from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.core.errors import InfrastructureError, RalphError
 from ralph_sandbox.engines.docker.engine import DockerEngine
 from ralph_sandbox.engines.images import find_images
@@ -91,10 +94,15 @@ class _Patient:
         detail = order.brief.source + (f", {order.brief.open_tasks} open" if order.brief.open_tasks else "")
         return Result("task", "note", "\n".join([detail, *warnings])) if warnings else detail
 
-    def check_credential(self) -> str:
+    def check_credential(self) -> str | Result:
         if self.config and not wiring.agent(self.config).brokered:
             return "none needed: the agent brings its own"
-        return f"{find_credential().variable} is set, for {urlsplit(upstream()).netloc} (not tried)"
+        config = self.config or Config(Settings(), Policy(), Machine())
+        found = inherit(config, project_folder(self.path))
+        detail = f"{found.credential.variable} is set, for {urlsplit(found.upstream).netloc} (not tried)"
+        return (
+            Result("credential", "note", "\n".join([detail, *found.warnings])) if found.warnings else detail
+        )
 
     def check_engine(self) -> str:
         try:

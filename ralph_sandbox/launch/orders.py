@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ralph_sandbox.config import locations, own_claude
-from ralph_sandbox.config.credentials import Credential, find_credential, upstream
+from ralph_sandbox.config.credentials import Credential, upstream
+from ralph_sandbox.config.inherited import inherit
 from ralph_sandbox.config.load import Config, load_config
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.engines.system import Ask
@@ -103,8 +104,11 @@ def read_assignment(
 
 def checked(order: Order, access: Access | None = None) -> Order:
     """With its credential, and the warnings that apply to every start. Raises for what would stop it."""
-    if access is None:
-        access = find_credential() if order.agent.brokered else NO_CREDENTIAL, upstream()
+    if access is None and order.agent.brokered:
+        found = inherit(order.config, order.repo.root / order.config.folder)
+        order = replace(order, config=found.config, warnings=(*found.warnings, *order.warnings))
+        access = found.credential, found.upstream
+    access = access or (NO_CREDENTIAL, upstream())
     warnings = (*_warnings(order), *order.warnings, *preflight.ownership_warnings(order.repo))
     preflight.check(order.repo, order.rules)
     check_targets(order.config.settings.notify)

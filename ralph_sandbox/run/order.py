@@ -11,6 +11,7 @@ from typing import Any, Literal
 from ralph_sandbox.agents.protocol import Agent, OwnClaude
 from ralph_sandbox.config import wiring
 from ralph_sandbox.config.credentials import Credential
+from ralph_sandbox.config.inherited import chosen_model
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.core.events import Limits, Terms
 from ralph_sandbox.core.text import one_line
@@ -135,6 +136,7 @@ class Order:
 
     def terms(self, images: dict[str, str], versions: dict[str, str]) -> Terms:
         settings, brief = self.config.settings, self.brief
+        model, model_source = chosen_model(self.config, self.credential.subscription)
         return Terms(
             title=brief.title,
             source=brief.source,
@@ -146,7 +148,8 @@ class Order:
             protect=self.rules.protect,
             tasks_path=brief.tasks_path,
             agent=self.agent.name,
-            model=settings.model,
+            model=model,
+            model_source=model_source,
             in_place=self.rules.in_place,
             keep_context=settings.keep_context,
             subscription=self.credential.subscription,

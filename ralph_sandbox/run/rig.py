@@ -14,6 +14,7 @@ from typing import Self
 from ralph_sandbox.config import wiring
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.engines.protocol import SANDBOX_USER, Engine, Mount
+from ralph_sandbox.gateway.protocol import CustomHeaders
 from ralph_sandbox.run.dependencies import DependencyCache
 from ralph_sandbox.run.meter import Meter
 from ralph_sandbox.run.order import Order
@@ -167,6 +168,11 @@ class Rig:
         image, hosts = state.terms.images["gateway"], wiring.hosts(order.config)
         self._gateway = Gateway(self._engine, self._run.id, image, configure, self.meter.on_report, hosts)
         self._gateway.start()
+        if order.credential.headers and not self._gateway.tell(CustomHeaders(dict(order.credential.headers))):
+            self._recorder.warn(
+                "ANTHROPIC_CUSTOM_HEADERS is ignored, since this run's gateway is too old to send them. "
+                "`ralph-sandbox resume --refresh` gives it a new one."
+            )
 
     def _stop_gateway(self, starting: Future[None]) -> None:
         starting.result()

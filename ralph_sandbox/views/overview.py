@@ -32,7 +32,7 @@ def opening(state: State, resumed: Resumed | None = None) -> list[Words]:
         "Start": one_line(terms.start),
         "Folder": one_line(terms.folder),
         "Scope": one_line(", ".join(terms.scope)),
-        "Agent": terms.agent + (f", {terms.model}" if terms.model else ""),
+        "Agent": one_line(_agent(terms)),
         "Policy": terms.policy_headline,
         "Limits": _limits(enforced(terms)),
         "Set-up": one_line(terms.setup or ""),
@@ -41,6 +41,11 @@ def opening(state: State, resumed: Resumed | None = None) -> list[Words]:
     }
     title = f"{'Resuming run' if resumed else 'Run'} {state.run_id} in {state.repo}"
     return [Words(title, "heading"), *(_row(name, text) for name, text in rows.items() if text)]
+
+
+def _agent(terms: Terms) -> str:
+    source = f" ({terms.model_source})" if terms.model_source else ""
+    return f"{terms.agent}, {terms.model}{source}" if terms.model else terms.agent
 
 
 def standing(state: State, summary: Summary) -> list[Words]:

@@ -158,6 +158,9 @@ class Rig(ExitStack):
     def begin_turn(self, placeholder=PLACEHOLDER, max_context=None):
         self._run(self._server.open(Open(placeholder, max_context)))
 
+    def add_headers(self, headers):
+        self._server.upstream.add_headers(headers)
+
     def end_turn(self):
         self._run(self._server.close())
 

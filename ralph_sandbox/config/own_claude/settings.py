@@ -46,3 +46,4 @@ class OwnClaudeSettings(Table):
     load: Kinds | None = None
     mcp_servers: Names | None = None
     skip: Annotated[Names, AfterValidator(_globs)] = ()  # globs, such as skills/video or plugins/*-lsp
+    ignore: Names = ()  # globs of Claude Code's variables and settings, which are then neither used nor named

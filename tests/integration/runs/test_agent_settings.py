@@ -42,3 +42,24 @@ def test_a_command_that_outlasts_the_idle_timeout_is_not_idleness(ralph, script)
         if model.requests:
             break
     assert model.tool_results == [str(30 * 60 * 1000)]
+
+
+def test_a_company_gateway_gets_what_claude_code_would_send_and_nothing_keeps_its_secrets(ralph, script):
+    model = script([Bash("env; cat /proc/1/environ; date > work.txt"), DONE], variable="ANTHROPIC_AUTH_TOKEN")
+    env = {
+        "ANTHROPIC_API_KEY": "canary-personal",
+        "ANTHROPIC_MODEL": "acme/large",
+        "ANTHROPIC_CUSTOM_HEADERS": "X-Team: canary-team\nX-App: canary-app",
+        "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS": "1",
+    }
+    done = ralph("run", "Work.", "--max-iterations", 1, env=env)
+    assert done.code == 0, done.stderr
+    assert "claude, acme/large (from ANTHROPIC_MODEL)" in done.stdout + done.stderr
+    for request in model.requests:
+        sent = [request.headers.get(name) for name in ("authorization", "x-api-key", "x-team", "x-app")]
+        assert sent == [f"Bearer {model.key}", None, "canary-team", "canary-app"]
+        assert request.body["model"] == "acme/large"
+        assert "context-management" not in request.headers["anthropic-beta"]
+    kept = [path.read_text(errors="replace") for path in ralph.run.path.rglob("*") if path.is_file()]
+    assert "ANTHROPIC_MODEL=acme/large" in model.tool_results[0]
+    assert "canary" not in str([*kept, *model.tool_results, done.stdout, done.stderr])
