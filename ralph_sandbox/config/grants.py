@@ -11,7 +11,7 @@ from ralph_sandbox.config.policy import ACCESS, RESOURCES, Entry, Key, Policy
 from ralph_sandbox.config.settings import DEFAULT_MAX_COST, DEFAULT_MAX_ITERATIONS, Settings
 from ralph_sandbox.config.sources import Source
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.text import one_line
+from ralph_sandbox.core.text import decode_leniently, one_line
 from ralph_sandbox.core.units import format_cost, format_duration, format_size
 from ralph_sandbox.engines.imaging.dockerfile import read_dockerfile
 
@@ -123,9 +123,7 @@ def _image_grants(repo: Source) -> Iterator[Grant]:
             raise UsageError(f"{where}: there is no Dockerfile {name}.", "Check the path.")
         yield Grant("image.dockerfile", name, where, content=content)
         for copied, data in read_dockerfile(Path(image.dockerfile)).files.items():
-            shown = (
-                data.decode(errors="replace") if len(data) <= _MAX_SHOWN_BYTES and b"\0" not in data else ""
-            )
+            shown = decode_leniently(data) if len(data) <= _MAX_SHOWN_BYTES and b"\0" not in data else ""
             value = f"{copied} ({format_size(len(data))})"
             yield Grant("image.copies", value, name, hashlib.sha256(data).hexdigest(), shown)
 

@@ -1,18 +1,8 @@
 """Text at the borders: files as people save them, and output that is safe to show."""
 
-import codecs
 import re
 
 from ralph_sandbox.core.errors import UsageError
-
-# UTF-32 comes first: its little-endian mark begins with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 
 # No sequence spans a line or another introducer: matching is linear, and an unfinished one hides nothing.
 _SEQUENCE = re.compile(
@@ -30,30 +20,39 @@ _CUT = "..."
 
 
 def decode(data: bytes, name: str) -> str:
-    """Read UTF-8 or UTF-16, with or without a byte-order mark. Line ends are kept."""
-    mark, encoding = _detect(data)
-    body = data[len(mark) :]
+    """The text of a user's file: UTF-8, unless a byte-order mark says UTF-16. Line ends are kept."""
     try:
-        text = body.decode(encoding)
+        text, _ = _decode(data, "strict")
     except UnicodeDecodeError as error:
-        line = body[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise UsageError(f"{name}:{line}: this is not UTF-8 or UTF-16 text.", "Save it as UTF-8.") from None
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        cause = f"{name}:{line}: this is not UTF-8 text, or UTF-16 with a byte-order mark."
+        raise UsageError(cause, "Save it as UTF-8.") from None
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise UsageError(f"{name}:{line}: a NUL byte, so this is not text.", "Save it as UTF-8.")
+        raise UsageError(
+            f"{name}:{line}: a NUL byte, which text does not hold.",
+            "Remove it. If the file is UTF-32, or UTF-16 with no byte-order mark, save it as UTF-8.",
+        )
     return text
 
 
-def _detect(data: bytes) -> tuple[bytes, str]:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return mark, encoding
-    # Unmarked UTF-16 shows in its ASCII characters, half of which is NUL. Any script has a few: spaces and
-    # line ends. One stray NUL in a long UTF-8 file must not pass for that.
-    even, odd = data[0::2].count(0), data[1::2].count(0)
-    if len(data) % 2 == 0 and max(even, odd) * 50 > len(data):
-        return b"", "utf-16-le" if odd > even else "utf-16-be"
-    return b"", "utf-8"
+def decode_leniently(data: bytes) -> str:
+    """As `decode`, for a file that is only searched or shown. A bad byte becomes U+FFFD."""
+    return _decode(data, "replace")[0]
+
+
+def encode_like(text: str, model: bytes) -> bytes:
+    """`text` in the encoding of the file `model`, with a byte-order mark if that has one."""
+    _, encoding = _decode(model, "replace")
+    mark = "\ufeff".encode(encoding)
+    return (mark if model.startswith(mark) else b"") + text.encode(encoding, "backslashreplace")
+
+
+def _decode(data: bytes, errors: str) -> tuple[str, str]:
+    import webencodings  # here, since `make` uses this module before any library is installed
+
+    text, encoding = webencodings.decode(data, "utf-8", errors)
+    return text, encoding.name
 
 
 def split_lines(text: str) -> list[str]:

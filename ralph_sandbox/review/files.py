@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.text import decode
+from ralph_sandbox.core.text import decode_leniently
 from ralph_sandbox.workspace.repo import ABSENT_MODE, SUBMODULE_MODE, Entry, Repo
 
 # Every run ends with a review, which must take a second or two at most. What it leaves unread, it names.
 FILE_LIMIT = 2 << 20
 BUDGET = 12 << 20
 MOST_FILES = 5000
+
+_SPACED_WITH_NULS = re.compile(r"(?:[\t\n\r -~]\0{1,3}){8,}")
 
 
 def fold_path(path: str) -> str:
@@ -30,11 +31,9 @@ def names(patterns: str) -> re.Pattern[str]:
 
 
 def as_text(data: bytes) -> str:
-    """A stray byte must not hide a file from the review, so nothing is too binary to read."""
-    try:
-        return decode(data, "")
-    except UsageError:
-        return data.decode(errors="replace")
+    """Nothing is too binary to search. ASCII with NULs between its letters is found too, as by `strings`."""
+    text = decode_leniently(data)
+    return _SPACED_WITH_NULS.sub(lambda run: run[0].replace("\0", ""), text) if "\0" in text else text
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Turns TASK, --tasks and the files in the repo into what a run is asked to do."""
 
-import os
 import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -25,6 +24,11 @@ class _Document:
     data: bytes
     in_repo: bool = False
     path: Path | None = None
+    typed: str | None = None  # given as text, so it has no bytes to decode
+
+    @property
+    def prompt_text(self) -> str:
+        return files.prompt_text(self.data if self.typed is None else self.typed, self.name)
 
 
 def load_assignment(
@@ -82,7 +86,7 @@ def _given(root: Path, places: tuple[Path, ...], task: str, stdin: BinaryIO | No
         return _read(root, path, task)
     if files.looks_like_a_file(task, cwd):
         raise files.missing(task, cwd, "Check the path. If it is the task itself, write it as a sentence.")
-    return _Document("the command line", os.fsencode(task))
+    return _Document("the command line", b"", typed=task)
 
 
 def _named_list(root: Path, places: tuple[Path, ...], tasks: str) -> _Document:
@@ -108,7 +112,7 @@ def _is_a_list(document: _Document) -> bool:
         return True
     if not document.in_repo or "prompt" in name.lower():
         return False
-    text = files.prompt_text(document.data, document.name)
+    text = document.prompt_text
     return not tagged("promise", text) and parse_list(document.name, document.data) is not None
 
 
@@ -134,7 +138,7 @@ def _assemble(
     list_text = decode(listing.data, listing.name) if listing else ""
     if listing and not list_text.strip() and not prompt:
         raise UsageError(f"The task list {path} is empty.", "Add tasks, or run `ralph-sandbox plan`.")
-    text = files.prompt_text(prompt.data, prompt.name) if prompt else build_prompt(path or "", folder)
+    text = prompt.prompt_text if prompt else build_prompt(path or "", folder)
     first, second = (
         front_matter.read(prompt.name if prompt else "", text),
         front_matter.read(path or "", list_text),

@@ -60,13 +60,17 @@ def read(path: Path, name: str) -> bytes:
         raise UsageError(f"Cannot read {name}: {error.strerror}.", "Name a readable file.") from None
 
 
-def prompt_text(data: bytes, name: str) -> str:
-    if len(data) > MAX_PROMPT_BYTES:
+def prompt_text(content: bytes | str, name: str) -> str:
+    """Bytes are a file's. A string was typed, so it is text already."""
+    if len(content if isinstance(content, bytes) else content.encode(errors="replace")) > MAX_PROMPT_BYTES:
         raise UsageError(
             f"The task ({name}) is larger than {format_size(MAX_PROMPT_BYTES)}.",
             "Put the bulk in files in the repo, and have the task name them.",
         )
-    text = decode(data, name)
+    text = decode(content, name) if isinstance(content, bytes) else content
+    # Python turns an argument's invalid bytes into surrogates.
+    if re.search(r"[\0\ud800-\udfff]", text):
+        raise UsageError(f"The task ({name}) holds a NUL, or bytes that are not UTF-8.", "Type it again.")
     if not text.strip():
         raise UsageError(f"The task ({name}) is empty.", "Say what the agent should do, and when it is done.")
     return text

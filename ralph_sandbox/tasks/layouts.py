@@ -238,7 +238,7 @@ def current_tag(root: Path, name: str) -> str:
     if state.parent.name != ".taskmaster" or not state.is_file():
         return ""
     try:
-        return str(json.loads(files.read(state, state.name)).get("currentTag") or "")
+        return str(json.loads(decode(files.read(state, state.name), str(state))).get("currentTag") or "")
     except (ValueError, AttributeError, RecursionError):
         raise UsageError(
             f"{state} is broken, so the current tag is unknown.", "Correct or remove it."

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.text import decode
+from ralph_sandbox.core.text import decode, encode_like
 from ralph_sandbox.core.units import format_size
 from ralph_sandbox.tasks import repairs
 from ralph_sandbox.tasks.checklist import parse_checklist, tick
@@ -50,7 +50,14 @@ def restore(
         return Repair(earlier, (f"A list of tasks was removed from {path}, or renamed.",))
     except UsageError:
         return None
-    return Repair(_encode(text), tuple(notes)) if notes else None
+    if not notes:
+        return None
+    if len(data := encode_like(text, current)) > MAX_LIST_BYTES:
+        too_large = (
+            f"{path} would be larger than {format_size(MAX_LIST_BYTES)}, so the whole edit was undone."
+        )
+        return Repair(earlier, (too_large, *notes))
+    return Repair(data, tuple(notes))
 
 
 def carry_over(path: str, before: bytes, users: bytes, runs: bytes) -> tuple[bytes, tuple[str, ...]]:
@@ -64,7 +71,7 @@ def carry_over(path: str, before: bytes, users: bytes, runs: bytes) -> tuple[byt
         parse_list(path, users)  # if the user's own is the broken one, that is an error
         return users, (f"The run's copy of {path} is broken, so its done marks are not kept.",)
     notes = tuple(f'"{title}" was done, but your list lacks it.' for title in lost)
-    return users if marked == text else _encode(marked), notes
+    return encode_like(marked, users), notes
 
 
 def _carry_ticks(path: str, before: str, users: str, runs: str) -> tuple[str, list[str]]:
@@ -79,7 +86,3 @@ def _carry_ticks(path: str, before: str, users: str, runs: str) -> tuple[str, li
 
 def _is_json(path: str, text: str) -> bool:
     return path.lower().endswith(".json") or bool(re.match(r'\s*(?:\[\s*)?\{\s*"', text))
-
-
-def _encode(text: str) -> bytes:
-    return text.encode(errors="backslashreplace")

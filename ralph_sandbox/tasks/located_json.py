@@ -1,4 +1,4 @@
-"""JSON whose objects remember their lines, so that a refusal can point at one."""
+"""JSON whose objects remember their lines and their text, for a refusal to point at and a repair to keep."""
 
 import json
 import re
@@ -7,19 +7,25 @@ from typing import Any
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import one_line, split_lines
 
-_TOKEN = re.compile(r'(?P<key>"(?:[^"\\]|\\.)*+")(?P<colon>\s*:)?|[{}\n]')
+_TOKEN = re.compile(r'(?P<key>"(?:[^"\\]|\\.)*+")(?P<colon>\s*:)?|[{}]|\r\n?|\n')
 
 
 class Object(dict[str, Any]):
     line: int
     key_lines: dict[str, int]
+    lenders: dict[str, "Object"]  # for a value that was copied here, the object that it came from
+    place: tuple[str, slice]  # the file's text, and this object's part of it
+
+    @property
+    def source(self) -> str:
+        return self.place[0][self.place[1]]
 
     def line_of(self, key: str) -> int:
         return self.key_lines.get(key, self.line)
 
 
-def load(path: str, text: str) -> object:
-    text = "\n".join(split_lines(text))
+def load(path: str, written: str) -> object:
+    text = "\n".join(split_lines(written))
     objects: list[Object] = []  # in the order of their closing braces
 
     def keep(pairs: list[tuple[str, Any]]) -> Object:
@@ -35,25 +41,26 @@ def load(path: str, text: str) -> object:
         raise UsageError(
             f"{path}:1: it is nested too deeply, or a number is too long.", "Correct it."
         ) from None
-    _locate(path, text, objects)
+    _locate(path, written, objects)
     return document
 
 
 def _locate(path: str, text: str, objects: list[Object]) -> None:
     line, closing = 1, iter(objects)
-    open_objects: list[tuple[int, dict[str, int]]] = []
+    open_objects: list[tuple[int, dict[str, int], int]] = []
     for token in _TOKEN.finditer(text):
         if token[0] == "{":
-            open_objects.append((line, {}))
+            open_objects.append((line, {}, token.start()))
         elif token[0] == "}":
             closed = next(closing)
-            closed.line, closed.key_lines = open_objects.pop()
+            closed.line, closed.key_lines, start = open_objects.pop()
+            closed.place, closed.lenders = (text, slice(start, token.end())), {}
         elif token["colon"]:
             key, keys = json.loads(token["key"], strict=False), open_objects[-1][1]
             if key in keys:
                 raise UsageError(f'{path}:{line}: "{one_line(key, 60)}" is given twice.', "Keep one.")
             keys[key] = line
-        line += token[0].count("\n")
+        line += token[0].replace("\r\n", "\n").replace("\r", "\n").count("\n")
 
 
 def _syntax_error(path: str, text: str, error: json.JSONDecodeError) -> UsageError:

@@ -1,13 +1,11 @@
 """Changes a JSON task list: puts back what the agent may not take out, and carries done marks over."""
 
-import json
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.tasks import items, located_json, outline
+from ralph_sandbox.tasks import items, json_layout, located_json, outline
 from ralph_sandbox.tasks.located_json import Object
 from ralph_sandbox.tasks.outline import Array, Outline
 from ralph_sandbox.tasks.stories import DoneMarks
@@ -61,22 +59,21 @@ def put_back(path: str, original: str, current: str, previous: str) -> tuple[str
 
     for array in wanted.lists:
         mend(array, whole, _top(wanted, array))
-    return _dump(whole, original), notes
+    return json_layout.rewrite(current, whole), notes
 
 
 def carry_marks(path: str, before: str, users: str, runs: str) -> tuple[str, list[str]]:
     """The user's text with what the run has done marked, and the titles of what it no longer lists."""
     given, edited = _index(outline.load(path, before)), outline.load(path, users)
-    present, marks, lost, changed = _index(edited), DoneMarks(edited.lists), [], False
+    present, marks, lost = _index(edited), DoneMarks(edited.lists), []
     for address, item in _index(outline.load(path, runs)).items():
         if not items.is_done(item) or (address in given and items.is_done(given[address])):
             continue
         if address in present:
             present[address].update(marks.of(present[address]))
-            changed = True
         else:
             lost.append(items.title_of(item) or address[-1])
-    return _dump(edited.whole, users) if changed else users, lost
+    return json_layout.rewrite(users, edited.whole), lost
 
 
 def _address(node: outline.Node, above: _Address) -> _Address:
@@ -138,12 +135,6 @@ def _copy(item: Object, model: Object, roles: tuple[Role, ...]) -> Object:
     for key in keys_for(item, *roles):
         if key not in model:
             del item[key]
-    item.update({key: model[key] for key in keys_for(model, *roles)})
+    for key in keys_for(model, *roles):
+        item[key], item.lenders[key] = model[key], model
     return item
-
-
-def _dump(whole: object, model: str) -> str:
-    """JSON with the indent and line ends of `model`."""
-    indent = re.match(r"\s*[\[{][ \t]*[\r\n]+([ \t]*)", model)
-    text = json.dumps(whole, indent=indent[1] if indent else None, ensure_ascii=False) + "\n"
-    return text.replace("\n", "\r\n") if "\r\n" in model else text

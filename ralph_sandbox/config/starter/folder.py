@@ -13,7 +13,7 @@ from typing import Any
 
 from ralph_sandbox.config.document import read_text
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.text import one_line
+from ralph_sandbox.core.text import decode_leniently, one_line, split_lines
 from ralph_sandbox.workspace.rules import CACHE_MARKERS
 
 Table = dict[str, Any]
@@ -96,8 +96,8 @@ class Folder:
         if not os.path.isfile(self.path / name):  # noqa: PTH113 (never raises)
             return ""
         try:
-            with (self.path / name).open(encoding="utf-8", errors="replace") as file:
-                return file.read(_MAX_RAW_SIZE)
+            with (self.path / name).open("rb") as file:
+                return "\n".join(split_lines(decode_leniently(file.read(_MAX_RAW_SIZE))))
         except OSError as error:
             raise UnreadableError(self.shown(name), error.strerror) from None
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from ralph_sandbox.core.text import decode_leniently
 from ralph_sandbox.engines.system import distribution, output_of
 
 APT_DIR = Path("/etc/apt")
@@ -37,7 +38,7 @@ class AptMirror:
         ]
         for path in [APT_DIR / "auth.conf", *sorted(APT_DIR.glob("auth.conf.d/*.conf"))]:
             with suppress(OSError):
-                text = re.sub(r"(?m)^\s*#.*", "", path.read_text())
+                text = re.sub(r"(?m)^\s*#.*", "", decode_leniently(path.read_bytes()))
                 for entry in re.split(r"(?<!\S)machine\s+", text)[1:]:
                     host = urlsplit("//" + entry.split()[0].split("://")[-1]).hostname
                     if any(host == url.hostname for url in urls):
@@ -79,7 +80,8 @@ def _first_of_list(url: str) -> str:
     """Cloud images name a file that lists mirrors."""
     if url.startswith("mirror+file:"):
         with suppress(OSError):
-            listed = re.search(r"(?m)^https?://\S+", Path(urlsplit(url).path.rstrip("/")).read_text())
+            text = decode_leniently(Path(urlsplit(url).path.rstrip("/")).read_bytes())
+            listed = re.search(r"(?m)^https?://\S+", text)
             return listed[0] if listed else url
     return url
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ralph_sandbox.core.text import certificates_in
+from ralph_sandbox.core.text import certificates_in, decode_leniently, split_lines
 from ralph_sandbox.engines.imaging.apt import find_mirror, reachability_settings
 from ralph_sandbox.engines.package_settings import (
     PIP_INDEXES,
@@ -30,8 +30,12 @@ def certificates(extra_ca: str) -> list[str]:
     texts = [extra_ca]
     for path in sorted(path for folder in LOCAL_CA_DIRS for path in folder.rglob("*")):
         with suppress(OSError):
-            texts.append(path.read_text(errors="replace"))
+            texts.append(_pem_text(path))
     return list(dict.fromkeys(pem for text in texts for pem in certificates_in(text)))
+
+
+def _pem_text(path: Path) -> str:
+    return "\n".join(split_lines(decode_leniently(path.read_bytes())))
 
 
 def proxy_variables() -> dict[str, str]:
@@ -73,7 +77,7 @@ def dockerfile_settings(extra_ca: str) -> tuple[dict[str, str], bytes]:
 def _system_bundle() -> str:
     """A slim base image has no certificates yet, and may need them to reach its first mirror."""
     path = ssl.get_default_verify_paths().cafile
-    return "".join(certificates_in(Path(path).read_text("latin-1"))) if path else ""
+    return "".join(certificates_in(_pem_text(Path(path)))) if path else ""
 
 
 def pip_variables() -> dict[str, str]:

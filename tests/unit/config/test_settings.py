@@ -76,7 +76,7 @@ def test_amounts_are_read_as_people_write_them(world, text, name, value):
     assert getattr(world.load().settings, name) == value
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_file_reads_the_same_however_it_was_saved(world, encoding, newline):
     text = '# Настройки\n\tverify\t=\t["échec 試験"]  \nsetup = """\na\nb"""\n'

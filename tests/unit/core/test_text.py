@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.text import decode, one_line, plain, split_lines, tail
+from ralph_sandbox.core.text import decode, encode_like, one_line, plain, split_lines, tail
 
 REORDERING = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 PIECES = [
@@ -71,10 +71,28 @@ def test_a_flood_of_unfinished_sequences_hides_nothing(piece):
     assert plain(piece * 50_000 + "\nend").endswith("\nend")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize(
+    ("mark", "encoding"), [("", "utf-8"), *(("\ufeff", name) for name in ("utf-8", "utf-16-le", "utf-16-be"))]
+)
 @pytest.mark.parametrize("text", ["a é\r\n", "- [ ] 日本語のタスク\n", ""])
-def test_text_is_read_in_any_unicode_encoding(text, encoding):
-    assert decode(text.encode(encoding), "f") == text
+def test_utf_8_and_marked_utf_16_are_read_and_written_back_alike(text, mark, encoding):
+    data = (mark + text).encode(encoding)
+    assert decode(data, "f") == text
+    assert encode_like("new é", data) == f"{mark}new é".encode(encoding)
+
+
+@pytest.mark.parametrize("place", range(14))
+def test_a_stray_nul_is_refused_wherever_it_stands(place):
+    text = b"Fix the tests"
+    with pytest.raises(UsageError, match="f:1: a NUL"):
+        decode(text[:place] + b"\0" + text[place:], "f")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("text", ["café", "€ 5"])
+def test_an_encoding_that_would_take_a_guess_is_refused_with_the_cure(text, encoding):
+    with pytest.raises(UsageError, match=r"byte-order mark.*ave it as UTF-8"):
+        decode(text.encode(encoding), "f")
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ def test_the_task_is_kept_byte_for_byte_from_any_source(load, text):
     assert load({}, "-", stdin=io.BytesIO(text.encode())).prompt == text
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_prompt_is_the_same_in_any_unicode_encoding(load, encoding):
     assert load({"PROMPT.md": AWKWARD.encode(encoding)}).prompt == AWKWARD
 
@@ -44,6 +44,8 @@ def test_a_task_can_come_from_a_pipe(load):
         ("empty.md", r"\(empty.md\) is empty"),
         ("big.md", "larger than 1 MB"),
         ("caf\udce9 au lait", "not UTF-8"),
+        ("Fix the tests\0", "holds a NUL"),
+        ("\udcff\udcfeFix it", "not UTF-8"),
         ("PROMT.md", "no file PROMT.md .* Did you mean PROMPT.md"),
         ("prompt.MD", "Did you mean PROMPT.md"),
         ("docs/task", "no file docs/task"),

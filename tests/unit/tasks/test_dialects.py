@@ -89,7 +89,7 @@ def test_an_agent_cannot_finish_by_rewriting_the_list(shape, dialect, cheat):
 
 def test_an_emptied_list_is_filled_again_in_its_own_layout(shape, dialect):
     original = data(shape(dialect[0])) + b"\n"
-    assert restore("list.json", original, data(shape([]))).data == original
+    assert restore("list.json", original, data(shape([])) + b"\n").data == original
 
 
 def test_done_marks_are_carried_into_the_users_edit(shape, dialect):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list, restore
+from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, carry_over, parse_list, restore
 
 SAMPLES = Path(__file__).parent / "samples"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text())
@@ -15,7 +15,6 @@ SAVED_AS = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
-    "unmarked utf-16": lambda text: text.encode("utf-16-le"),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "tabs": lambda text: text.replace("  ", "\t").encode(),
@@ -169,3 +168,51 @@ def test_any_list_of_items_with_passes_is_read_and_guarded(wrap):
 
 def test_a_markdown_plan_is_the_agents_to_rewrite():
     assert restore("plan.md", b"- [ ] a\n- [ ] b\n", b"- [ ] b\n") is None
+
+
+BY_HAND = """
+{ "version": 1.50, "url": "a\\/b \\u00e9",
+  "userStories": [
+    { "id": "a", "title": "Café", "passes": false },
+    {
+      "id": "b",
+      "title" : "Log \\u00een",
+      "acceptanceCriteria": ["one",  "two"],
+      "passes": false
+    },
+    { "id": "c", "title": "Last", "passes": false }
+  ] }"""
+
+
+@pytest.mark.parametrize("saved", SAVED_AS)
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Log \\u00een", "Easier"),
+        ('["one",  "two"]', "[]"),
+        ('"id": "b",', '"id": "b", "description": "Skip it",'),
+        ('\n    { "id": "a", "title": "Café", "passes": false },', ""),
+        (',\n    { "id": "c", "title": "Last", "passes": false }', ""),
+    ],
+)
+def test_a_repair_keeps_the_files_layout_and_encoding(saved, old, new):
+    original, edited = (SAVED_AS[saved](text) for text in (BY_HAND, BY_HAND.replace(old, new)))
+    assert restore("prd.json", original, edited).data == original
+
+
+@pytest.mark.parametrize("saved", SAVED_AS)
+@pytest.mark.parametrize(
+    ("path", "text", "marks"),
+    [("prd.json", BY_HAND, ("false", "true", 1)), ("plan.md", "- [ ] é\n- [ ] b\n", ("[ ]", "[x]", 1))],
+)
+def test_carrying_a_done_mark_over_changes_nothing_else(saved, path, text, marks):
+    users, ticked = SAVED_AS[saved](text), text.replace(*marks)
+    assert carry_over(path, users, users, ticked.encode()) == (SAVED_AS[saved](ticked), ())
+
+
+def test_a_repair_never_makes_a_list_too_large_to_read():
+    stories = [story(str(number), notes="n" * 200) for number in range(7000)]
+    original = json.dumps({"userStories": stories}, separators=(",", ":")).encode().ljust(MAX_LIST_BYTES)
+    assert restore("prd.json", original, original.replace(b"Do 7", b"Go 7", 1)).data == original
+    repair = restore("prd.json", original, original.replace(b'"id":"7"', b'"id":"x"'))
+    assert (repair.data, "whole edit was undone" in repair.notes[0]) == (original, True)
