@@ -24,6 +24,8 @@ from usage import Meter
 
 FILLED = PRIVATE / "filled"
 LISTED = 100  # paths or notes in one answer
+# What this keeper can do that the first release's could not. A resumed run may still have that one.
+ABILITIES: tuple[str, ...] = ()
 
 Answer = dict[str, Any] | None
 
@@ -42,9 +44,11 @@ class Keeper:
         # What `discard` must spare. None while the workspace may hold work that no checkpoint has.
         self._spared: set[str] | None = None
 
-    def configure(self, **rules: Any) -> None:
+    def configure(self, **rules: Any) -> Answer:
+        """Its fields never change: an older keeper would die of a new one. A new rule is a new action."""
         self.rules = Rules(**rules)
         self._keep_files = self.rules.in_place
+        return {"abilities": ABILITIES}
 
     def erase(self, sha256: bool, shallow: list[str]) -> None:
         self._lock()

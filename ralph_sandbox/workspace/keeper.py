@@ -51,6 +51,11 @@ class Keeper:
         self._received = bytearray()
         self._stderr = b""
         self.alive = True
+        self.abilities: frozenset[str] = frozenset()
+
+    def configure(self, **rules: Any) -> None:
+        """The first request. The first release's keeper names no abilities in its answer."""
+        self.abilities = frozenset(self.ask("configure", **rules).get("abilities", ()))
 
     def ask(
         self,

@@ -310,7 +310,7 @@ class Workspace:
         own = (Mount(self._volumes[name], f"/{name}", writable=True) for name in ("history", "keeper"))
         keeper = Keeper(self._engine, self._run_id, self._image, self.user, self._runtime, (*tree, *own))
         withheld = self._withheld()
-        keeper.ask("configure", branch=self._branch, **orders(self._repo, self._rules, withheld, self._limit))
+        keeper.configure(branch=self._branch, **orders(self._repo, self._rules, withheld, self._limit))
         return keeper
 
 
