@@ -11,7 +11,7 @@ from docker import DockerClient
 from docker.errors import APIError, NotFound
 
 from ralph_sandbox.core.errors import InfrastructureError, UsageError
-from ralph_sandbox.engines.docker import lockdown
+from ralph_sandbox.engines.docker import fitness, lockdown
 from ralph_sandbox.engines.docker.client import CALL_TIMEOUT, connect, engine_errors, retried
 from ralph_sandbox.engines.docker.container import DockerContainer, create_container, remove_container
 from ralph_sandbox.engines.docker.volumes import hand_over
@@ -24,7 +24,9 @@ class DockerEngine:
         self._handed_over: set[str] = set()
 
     def describe(self) -> str:
-        rootless = " (rootless)" if self._has_option("rootless") else ""
+        """Raises for an engine on which no run can work. Every start asks, and so learns that early."""
+        fitness.require_fit(self._info)
+        rootless = " (rootless)" if fitness.has_option(self._info, "rootless") else ""
         return f"{'Podman' if self._traits.podman else 'Docker'} {self._info['ServerVersion']}{rootless}"
 
     def start(self, spec: ContainerSpec) -> Container:
@@ -32,13 +34,18 @@ class DockerEngine:
         name = f"ralph-{spec.run_id}-{spec.role}-{secrets.token_hex(4)}"
         container = None
         try:
-            with engine_errors(f"start the {spec.role} container"):
+            with (
+                fitness.naming_missing_controllers(self._info),
+                engine_errors(f"start the {spec.role} container"),
+            ):
                 self._create(spec, name)
                 created = retried(lambda: self._inspect(name))
                 if missing := lockdown.ignored(spec, self._traits, created):
                     raise InfrastructureError(
                         f"The engine ignored {', '.join(missing)}, so the {spec.role} was not started.",
-                        "`docker info` shows what it lacks; a rootless engine needs cgroup v2 for limits.",
+                        fitness.cure_for_limits(self._info)
+                        if any(part.endswith("limit") for part in missing)
+                        else "`docker info` shows what it lacks.",
                     )
                 container = DockerContainer(self._api, created["Id"], spec.role)
                 container.start()
@@ -89,13 +96,8 @@ class DockerEngine:
         return {thing["Labels"][RUN_LABEL] for thing in owned}
 
     def user_owning(self, path: Path) -> str:
-        if self._has_option("rootless"):
+        if fitness.has_option(self._info, "rootless"):
             return "0:0"  # root inside is the engine's own user outside
-        if self._has_option("userns"):
-            raise UsageError(
-                f"This engine remaps user ids, so no container can write files as the owner of {path}.",
-                "Leave out --in-place.",
-            )
         status = path.stat()
         return f"{status.st_uid}:{status.st_gid}"
 
@@ -106,7 +108,7 @@ class DockerEngine:
 
     @property
     def _traits(self) -> lockdown.Traits:
-        return lockdown.Traits(self._info["NCPU"], podman="BuildahVersion" in self._info)
+        return lockdown.Traits(self._info["NCPU"], podman=fitness.is_podman(self._info))
 
     def _create(self, spec: ContainerSpec, name: str) -> None:
         try:
@@ -129,9 +131,6 @@ class DockerEngine:
             reply.raise_for_status()
             found["BoundingCaps"] = reply.json()["BoundingCaps"]
         return found
-
-    def _has_option(self, name: str) -> bool:
-        return f"name={name}" in (self._info.get("SecurityOptions") or ())
 
     def _require_runtime(self, runtime: str | None) -> None:
         known = self._info.get("Runtimes") or {}

@@ -17,6 +17,7 @@ from docker.errors import DockerException, NotFound
 from docker.types import LogConfig, Mount
 
 from ralph_sandbox.core.errors import InfrastructureError
+from ralph_sandbox.engines.docker.fitness import require_fit
 from ralph_sandbox.engines.imaging.conda import find_mirrors
 from ralph_sandbox.engines.imaging.layers import CA_FILE, Layer
 from ralph_sandbox.engines.imaging.mirrors import borrowed_files, dockerfile_settings, proxy_variables
@@ -50,6 +51,7 @@ class Builder:
         """Calls `make`, which must tag an image `tag`, unless another process gets there first."""
         with self._lock(tag, title):
             if not image_id(self.api, tag):
+                require_fit(self.api.info())
                 with announce(self.progress, f"Building {title}"):
                     make()
                 self.built = True
