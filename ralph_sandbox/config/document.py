@@ -3,7 +3,6 @@
 import os
 import re
 import stat
-import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import decode, one_line
+from ralph_sandbox.core.toml import load_toml
 
 MAX_FILE_BYTES = 1 << 20  # a thousand times a real one
 ODD_SPACES = frozenset("\u00a0\u200b\u202f\u3000\ufeff")
@@ -112,7 +112,7 @@ def read_toml(path: Path, name: str) -> Document | None:
     if text is None:
         return None
     try:
-        return Document(name, tomllib.loads(text), text)
+        return Document(name, load_toml(text), text)
     except RecursionError:
         raise UsageError(f"{name} is nested too deeply.", "Check that it is TOML.") from None
     except ValueError as error:

@@ -6,6 +6,7 @@ run is called stalled.
 
 from dataclasses import dataclass
 
+from ralph_sandbox.core.blockage import common_blockage
 from ralph_sandbox.core.events import IterationEnded, Limits, Outcome, Stage
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.units import format_cost, format_count, format_duration
@@ -20,6 +21,14 @@ UNSTATED_RESET = 900.0
 FATAL = {
     "rejected_key": "The model service rejected the key. Set a valid one, then resume.",
     "no_credit": "The account has no credit left. Add some, then resume.",
+    "forbidden": (
+        "The model service does not let this key make the agent's calls. "
+        "Check the key's permissions or choose another --model, then resume."
+    ),
+    "bad_address": (
+        "No model call has got through. "
+        "Check ANTHROPIC_BASE_URL and the proxy and extra_ca settings, then resume."
+    ),
 }
 WAITS = {
     "usage_limit": "the plan's usage limit is reached",
@@ -165,10 +174,15 @@ def _dead_end(state: State, limits: Limits) -> Stop | None:
     parked, end = state.streaks.parked, _pending_end(state)
     still_open = [(task, why) for key, why in parked.items() if (task := state.task(key)) and not task.done]
     if still_open and state.listing.next is None and not state.listing.error and not says_done(state):
-        reasons = "; ".join(f'"{task.title}": {why}' for task, why in still_open)
+        titles: dict[str, list[str]] = {}
+        for task, why in still_open:
+            titles.setdefault(why, []).append(f'"{task.title}"')
+        reasons = "; ".join(f"{', '.join(names)}: {why}" for why, names in titles.items())
         return Stop("blocked", f"Every open task is parked, or depends on one that is. {reasons}")
     if end and end.blocked and state.pending and state.pending.task not in parked:
         return Stop("blocked", f"The agent says that it is blocked: {end.blocked}")
+    if state.listing.next and (cause := common_blockage(state, limits.max_stalls)):
+        return Stop("blocked", f"{cause} (To try every task: resume --max-stalls 0)")
     if limits.max_stalls and state.streaks.stalls >= limits.max_stalls:
         return Stop("stalled", f"{state.streaks.stalls} iterations in a row changed nothing new.")
     return None

@@ -1,7 +1,6 @@
 """Brings the work back to the run's branch, and reads the task list from there."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -12,9 +11,10 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.run.order import Order
 from ralph_sandbox.run.recorder import Recorder
+from ralph_sandbox.tasks.departures import departures
 from ralph_sandbox.tasks.layouts import current_tag
 from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list, restore
-from ralph_sandbox.tasks.model import TaskList
+from ralph_sandbox.tasks.model import Task, TaskList
 from ralph_sandbox.workspace.repo import ABSENT_MODE, Entry
 from ralph_sandbox.workspace.workspace import Workspace
 
@@ -30,6 +30,7 @@ class Checkpoints:
         self._notes = GitIgnoreSpec.from_lines(order.brief.notes)
         self._recorder = recorder
         self._state = recorder.state
+        self._last_read: tuple[Task, ...] = ()
 
     def save(
         self, cause: Literal["iteration", "setup", "resume"], message: str, user_commit: str | None = None
@@ -56,21 +57,31 @@ class Checkpoints:
             )
         )
         if self._draft or any(entry.path == self._path for entry in changed):
-            self.read_list()
+            work = (e for e in changed if e.path != self._path and not self._notes.match_file(e.path))
+            self.read_list(worked=cause == "iteration" and any(work))
 
-    def read_list(self) -> None:
-        """Records the task list and its next task, if either is news."""
+    def read_list(self, worked: bool = False) -> None:
+        """Records the task list and its next task, if either is news. `worked`: other files changed too."""
         before = replace(self._state.listing, at=0.0)
+        # The journal's rows lack headings and nesting, so they serve only until the list has been read.
+        earlier = self._last_read or [Task(t.id, t.title, t.done, t.required) for t in before.tasks or ()]
         try:
-            listing = self._listing(self._tasks())
+            tasks = self._tasks()
+            listing, self._last_read = self._listing(tasks), tasks.tasks if tasks else ()
         except UsageError as error:
             listing = replace(before, next=None, detail="", error=one_line(str(error), 1000))
         if listing == before:
             return
         self._recorder.record(listing)
-        if gone := dropped(before.tasks or (), listing.tasks or ()):
+        if listing.error:
+            return
+        gone = departures(earlier, self._last_read, before.next if worked else None)
+        if gone.finished:
+            text = f"Removed from {self._path} as finished: {'; '.join(gone.finished)}"
+            self._recorder.record(ev.Activity("notice", one_line(text, 500)))
+        if gone.dropped:
             lead = f"Open tasks left {self._path} unticked, or were made optional"
-            self._recorder.warn(one_line(f"{lead}: {'; '.join(gone)}", 500))
+            self._recorder.warn(one_line(f"{lead}: {'; '.join(gone.dropped)}", 500))
 
     def _tasks(self) -> TaskList | None:
         """A drafted list is not the run's own, but a claim to have written it needs one that parses."""
@@ -117,13 +128,6 @@ class Checkpoints:
                 value ^= _digest(entry.path, entry.old_mode, entry.old_id)
                 value ^= _digest(entry.path, entry.mode, entry.id)
         return f"{value:032x}" if value else ""
-
-
-def dropped(before: Sequence[ev.TaskRow], after: Sequence[ev.TaskRow]) -> list[str]:
-    """The titles of open tasks that are no longer required. Ticking a box and adding to its text is fine."""
-    kept = {task.id for task in after if task.required or task.done}
-    missing = (task.title for task in before if task.required and not task.done and task.id not in kept)
-    return [title for title in missing if not any(task.done and title in task.title for task in after)]
 
 
 def _digest(path: str, mode: str, blob: str) -> int:

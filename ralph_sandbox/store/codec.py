@@ -31,19 +31,26 @@ def encode(event: ev.Event) -> bytes:
     return json.dumps(to_json(event), separators=(",", ":")).encode() + b"\n"
 
 
-def decode(line: bytes) -> ev.Event:
-    """Raises ValueError for a line that is no event."""
+def decode(line: bytes) -> ev.Event | None:
+    """Leaves out what a later release added: a field, or with None a whole type of event.
+
+    Raises ValueError for a line that is no event.
+    """
     try:
         fields = json.loads(line)
-        if fields.pop("v") > VERSION:
+        if fields["v"] > VERSION:
             raise NewerFormatError("a later release wrote it")
-        return _build(_TYPES[fields.pop("type")], fields)  # type: ignore[no-any-return]
+        if not isinstance(fields["type"], str):
+            raise TypeError("its type is not a name")
+        kind = _TYPES.get(fields["type"])
+        return _build(kind, fields) if kind else None
     except (KeyError, TypeError, AttributeError) as error:
-        raise ValueError(f"it is not a known event ({error})") from error
+        raise ValueError(f"it is not a whole event ({error})") from error
 
 
-def _build(kind: type, fields: dict[str, Any]) -> Any:
-    return kind(**{name: _revive(name, value) for name, value in fields.items()})
+def _build(kind: Any, fields: dict[str, Any]) -> Any:
+    known = kind.__dataclass_fields__
+    return kind(**{name: _revive(name, value) for name, value in fields.items() if name in known})
 
 
 def _revive(name: str, value: Any) -> Any:

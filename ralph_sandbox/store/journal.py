@@ -31,18 +31,20 @@ class Reader:
                     event = self._decode(line)
                     self._offset += len(line)
                     self._line += 1
-                    yield event
+                    if event:
+                        yield event
         except OSError as error:
             raise RalphError(f"The journal {self._path} cannot be read: {error.strerror}.") from error
 
-    def _decode(self, line: bytes) -> ev.Event:
+    def _decode(self, line: bytes) -> ev.Event | None:
         where = f"Line {self._line + 1} of {self._path} cannot be read"
         try:
             return codec.decode(line)
         except codec.NewerFormatError as error:
             raise RalphError(f"{where}: {error}.", "Upgrade ralph-sandbox.") from error
         except ValueError as error:
-            raise RalphError(f"{where}: {error}.", "Remove that line. The run's branch is intact.") from error
+            advice = "Correct that line. If you remove it, any spend that it records is forgotten."
+            raise RalphError(f"{where}: {error}.", f"{advice} The run's branch is intact.") from error
 
 
 class Writer:

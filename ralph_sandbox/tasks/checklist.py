@@ -7,7 +7,7 @@ Read line by line, not as CommonMark. That would take a tab-indented box for cod
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import takewhile
 
 from ralph_sandbox.core.errors import UsageError
@@ -19,6 +19,7 @@ from ralph_sandbox.tasks.signals import normalise
 from ralph_sandbox.tasks.vocabulary import status_of
 
 MAX_DETAIL = 4000
+ITEM_LEVEL = 3  # of a heading. Those above it group many items
 MAX_LEGEND = 10  # lines
 MAX_DEPTH = 10  # boxes above a line that are told of it; bounds the work for each line
 
@@ -49,6 +50,7 @@ class _Box:
     indent: int
     line: int
     section: Section
+    parent: int
     below: list[str] = field(default_factory=list)
     parts_done: int = 0
     parts_open: int = 0
@@ -73,8 +75,20 @@ def parse_checklist(path: str, text: str) -> TaskList | None:
         key = box.title if seen[box.title] == 1 else f"{box.title}\t{seen[box.title]}"
         required = not box.optional and (box.section.task is not None or not sectioned)
         last = bool(uncounted) and box.section.is_check and not sectioned
-        task = Task(key, box.title, box.done, required, _detail(box), line=box.line, comes_last=last)
-        tasks.append(replace(task, parts_done=box.parts_done))
+        task = Task(
+            key,
+            box.title,
+            box.done,
+            required,
+            _detail(box),
+            parts_done=box.parts_done,
+            line=box.line,
+            parent=box.parent,
+            section=tuple(section.title for section in box.section.lineage()),
+            section_is_item=box.section.level >= ITEM_LEVEL or box.section.task is box.section,
+            comes_last=last,
+        )
+        tasks.append(task)
     if not any(task.required for task in tasks):
         return None
     remark = f"In {path}, only boxes in `Task N` sections are tasks. These sections have other open boxes"
@@ -119,7 +133,9 @@ def _read(lines: list[tuple[int, str]]) -> tuple[list[_Box], list[Section]]:
             starred = bool(match["star"]) and not line.partition("[")[0].endswith("*")
             optional = starred or section.is_optional or (bool(parents) and parents[-1].optional)
             title = one_line(normalise(match["title"])) or "(untitled)"
-            box = _Box(title, match["mark"], optional, indent, number, section)
+            box = _Box(
+                title, match["mark"], optional, indent, number, section, parents[-1].line if parents else 0
+            )
             for parent in parents[-MAX_DEPTH:]:
                 parent.parts_done += box.done
                 parent.parts_open += not (box.done or optional)

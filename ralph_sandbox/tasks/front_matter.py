@@ -8,6 +8,8 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import split_lines
 from ralph_sandbox.core.units import parse_count
 
+MAX_VALUE = 10_000  # characters; the YAML parser is slow
+
 _ENTRY = re.compile(r"([\w-]+)\s*:(.*)")
 _KEYS = ("task", "test_command", "max_iterations", "completion_promise")
 
@@ -77,6 +79,8 @@ def _refuse_unclosed(path: str, lines: list[str]) -> None:
 def _scalar(source: str) -> str | None:
     if source in ("null", "~"):
         return None
+    if len(source) > MAX_VALUE:
+        raise ValueError(f"this is longer than {MAX_VALUE:,} characters")
     import yaml  # here, since few files have front matter and every run reads one
 
     try:

@@ -17,6 +17,9 @@ class Task:
     needs: tuple[str, ...] = ()
     parts_done: int = 0  # of its subtasks, or the boxes under it
     line: int = 0  # of a box
+    parent: int = 0  # the line of the box that it stands under
+    section: tuple[str, ...] = ()  # the headings above a box
+    section_is_item: bool = False  # its heading names one piece of work, as `### Task 2` does
     comes_last: bool = False  # a check on work that has no box, so the agent is never set to it alone
 
 

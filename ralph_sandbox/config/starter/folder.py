@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tomllib
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from typing import Any
 from ralph_sandbox.config.document import read_text
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import decode_leniently, one_line, split_lines
+from ralph_sandbox.core.toml import load_toml
 from ralph_sandbox.workspace.rules import CACHE_MARKERS
 
 Table = dict[str, Any]
@@ -105,7 +105,7 @@ class Folder:
         return self._parsed(name, json.loads)
 
     def toml(self, name: str) -> Table:
-        return self._parsed(name, tomllib.loads)
+        return self._parsed(name, load_toml)
 
     def yaml(self, name: str) -> Table:
         """Every scalar is text, so that Python 3.10 does not become 3.1."""

@@ -112,6 +112,15 @@ def test_a_file_reads_the_same_however_it_was_saved(world, encoding, newline):
         ('protect = ["!tests"]', "ralph.toml:1: protect: '!tests' makes an exception"),
         ('[image]\napt = ["-o=x"]', "ralph.toml:2: image.apt: '-o=x' is not the name of an apt package"),
         ("\nmax_time = 1h", "ralph.toml:2: this is not valid TOML"),
+        *(
+            pytest.param(
+                f"\n{form.format(key * 20_000 + 'a')}",
+                "toml:2: this is not valid TOML (a dotted key has more than 32 parts)",
+                id=form + key,
+            )
+            for form in ("{} = 1", "[{}]", "env = {{ {} = 1 }}")
+            for key in ("a.", '"\\"" . ')
+        ),
         ("setup = \u201cmake\u201d", "Replace the curly quotes"),
         ('verify = ["npm\u00a0test"]', "ralph.toml:1: verify: it holds an invisible or non-breaking space"),
         ("```toml\nmax_cost = 1\n```", "Remove the Markdown fence"),

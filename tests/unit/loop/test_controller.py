@@ -8,7 +8,6 @@ import pytest
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import InfrastructureError, UsageError
-from ralph_sandbox.run.checkpoints import dropped
 from ralph_sandbox.run.controller import Controller
 from ralph_sandbox.run.controls import Controls
 from ralph_sandbox.run.recorder import Recorder
@@ -84,13 +83,3 @@ def test_only_a_note_outlasts_its_controller_or_counts_as_more_work(run, recorde
     Controls(run, recorder, threading.Event()).poll()
     assert (recorder.state.request, recorder.state.notes) == (None, ["Mind the parser."])
     assert run.has_notes()
-
-
-def test_an_open_task_that_is_removed_or_made_optional_is_noticed_but_a_ticked_one_is_not():
-    before = [ev.TaskRow(title, title, False) for title in ("Removed", "Demoted", "Ticked", "Open")]
-    after = [
-        ev.TaskRow("Demoted", "Demoted", False, required=False),
-        ev.TaskRow("Ticked (done)", "Ticked (done)", True),
-        before[-1],
-    ]
-    assert dropped(before, after) == ["Removed", "Demoted"]

@@ -75,7 +75,13 @@ def test_a_run_cut_at_any_line_opens_and_a_torn_line_never_happened(run):
 
 
 @pytest.mark.parametrize(
-    ("line", "advice"), [(b"garbage\n", "Remove that line"), (b'{"type":"x","v":99}\n', "Upgrade")]
+    ("line", "advice"),
+    [
+        (b"garbage\n", "Correct that line"),
+        (b'{"type":"model_called","v":1,"cost_usd":1}\n', "any spend"),
+        (b'{"type":null,"v":1}\n', "Correct that line"),
+        (b'{"type":"x","v":99}\n', "Upgrade"),
+    ],
 )
 def test_a_line_that_cannot_be_read_is_named_and_never_skipped(run, line, advice):
     first, rest = run.journal.read_bytes().split(b"\n", 1)
@@ -84,6 +90,24 @@ def test_a_line_that_cannot_be_read_is_named_and_never_skipped(run, line, advice
         run.state()
     listed = CliRunner().invoke(cli, ["status", "--all"])
     assert (listed.exit_code, "Line 2" in listed.stderr) == (0, True)
+
+
+def test_types_and_fields_of_a_later_release_are_skipped_and_no_spend_is_lost(run):
+    def with_more(fields):
+        return (
+            fields | {"added": {"tasks": [1]}}
+            if {"type", "title", "max_cost", "kind"} & set(fields)
+            else fields
+        )
+
+    events, spent = list(Reader(run.journal).read()), run.state().spend.cost_usd
+    lines = [json.loads(line, object_hook=with_more) for line in run.journal.read_text().splitlines()]
+    unknown = json.dumps({"type": "reviewed", "v": 1, "at": 1.0})
+    run.journal.write_text("".join(f"{json.dumps(line)}\n{unknown}\n" for line in lines))
+    reader = Reader(run.journal)
+    assert (list(reader.read()), list(reader.read())) == (events, [])
+    assert run.summary().cost_usd == pytest.approx(spent)
+    assert spent > 0
 
 
 def test_a_journal_that_has_gone_is_an_error_that_names_it(run):

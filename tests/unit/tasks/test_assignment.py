@@ -155,6 +155,7 @@ def test_front_matter_gives_the_check_and_the_limit(load, entry, command, end):
         ("test_command: [ -f done ]", ":3: test_command: .* single quotes"),
         ('test_command: "a" && "b"', ":3: test_command"),
         ("test_command:\n- a\n- b", ":3: test_command"),
+        pytest.param("test_command: " + "a " * 400_000, ":3: test_command: .*than 10,000", id="long"),
         ("max_iterations: -1", ":3: max_iterations: '-1' is not a whole number"),
         ("max_iterations: 1\nmax_iterations: 2", ":4: max_iterations is given twice"),
     ],

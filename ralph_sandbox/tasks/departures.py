@@ -1,0 +1,107 @@
+"""Finds the open tasks that an edit took out of a list, and tells finished ones from dropped ones."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from ralph_sandbox.tasks.model import Task
+
+# A reworded task is looked for under this many of its rarest words, and among this many tasks for each.
+# That keeps the work linear.
+RARE_WORDS, CANDIDATES = 4, 10
+
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")  # Chinese and Japanese have no spaces
+
+
+@dataclass(frozen=True)
+class Departures:
+    """Titles."""
+
+    finished: list[str]
+    dropped: list[str]
+
+
+def departures(before: Sequence[Task], after: Sequence[Task], worked_on: str | None = None) -> Departures:
+    """`worked_on` is the id of the task that the agent was given, if it also changed other files.
+
+    Some prompts have the agent remove what it has finished, where others have it tick a box.
+    """
+    old = [task for task in before if task.required or task.done]
+    new = [task for task in after if task.required or task.done]
+    # Each task stands for one other at most, so one tick does not answer for all the boxes with that title.
+    for key in (
+        lambda task: (task.section, _name(task), task.done),
+        lambda task: (task.section, _name(task)),
+        lambda task: (_name(task), task.done),
+        _name,
+    ):
+        old, new = _unpaired(old, new, key)
+    gone = _not_reworded([task for task in old if not task.done], new)
+    optional = {_name(task) for task in after if not task.required}
+    finished = _item(worked_on, before, [task for task in gone if _name(task) not in optional])
+    return Departures(
+        [task.title for task in gone if task.id in finished],
+        [task.title for task in gone if task.id not in finished],
+    )
+
+
+def _name(task: Task) -> str:
+    """A story's id, or a box's title. The id of a box also counts the boxes above it with that title."""
+    return task.id.partition("\t")[0]
+
+
+def _unpaired(
+    old: list[Task], new: list[Task], key: Callable[[Task], Hashable]
+) -> tuple[list[Task], list[Task]]:
+    waiting: dict[Hashable, list[Task]] = defaultdict(list)
+    for task in new:
+        waiting[key(task)].append(task)
+    # From the end: of equal boxes, the agent is given the first, so that is the likeliest to have gone.
+    left = [task for task in reversed(old) if not (waiting[key(task)] and waiting[key(task)].pop())]
+    return left[::-1], [task for tasks in waiting.values() for task in tasks]
+
+
+def _not_reworded(old: list[Task], new: list[Task]) -> list[Task]:
+    """Of two titles for one task, the shorter has most of its words in the other."""
+    unclaimed = dict(enumerate(_words(task) for task in new))
+    holders: dict[str, deque[int]] = defaultdict(deque)
+    for index, words in unclaimed.items():
+        for word in words:
+            holders[word].append(index)
+    left = []
+    for task in old:
+        words, shares = _words(task), {}
+        for word in sorted(words & holders.keys(), key=lambda word: (len(holders[word]), word))[:RARE_WORDS]:
+            while holders[word] and holders[word][0] not in unclaimed:
+                holders[word].popleft()
+            for index in filter(unclaimed.__contains__, islice(holders[word], CANDIDATES)):
+                shares[index] = len(words & unclaimed[index]) / min(len(words), len(unclaimed[index]))
+        if max(shares.values(), default=0) > 0.5:
+            del unclaimed[max(shares, key=shares.__getitem__)]
+        else:
+            left.append(task)
+    return left
+
+
+def _words(task: Task) -> set[str]:
+    return set(_WORD.findall(task.title.casefold()))
+
+
+def _item(given: str | None, before: Sequence[Task], gone: list[Task]) -> set[str]:
+    """The ids of the given task and the boxes under it, or of its whole section if that is one item."""
+    task = next((task for task in gone if task.id == given), None)
+    if task is None:
+        return set()
+    lines, ids = {task.line}, {task.id}
+    for other in before:
+        if other.parent and other.parent in lines:
+            lines.add(other.line)
+            ids.add(other.id)
+    still_open = {other.id for other in before if other.required and not other.done}
+    section = {other.id for other in before if other.section == task.section} & still_open
+    # Removing a section is not taken on trust where it would end the run.
+    if task.section_is_item and section < still_open and section <= {other.id for other in gone}:
+        ids |= section
+    return ids & {other.id for other in gone}
