@@ -31,13 +31,10 @@ def departures(before: Sequence[Task], after: Sequence[Task], worked_on: str | N
     old = [task for task in before if task.required or task.done]
     new = [task for task in after if task.required or task.done]
     # Each task stands for one other at most, so one tick does not answer for all the boxes with that title.
-    for key in (
-        lambda task: (task.section, _name(task), task.done),
-        lambda task: (task.section, _name(task)),
-        lambda task: (_name(task), task.done),
-        _name,
-    ):
-        old, new = _unpaired(old, new, key)
+    for key in (lambda task: (task.section, _name(task)), _name):
+        # Of equal boxes the agent is given the first, so the last are the likeliest to be as they were.
+        old, new = _unpaired(old[::-1], new[::-1], key, same_state=True)
+        old, new = _unpaired(old[::-1], new[::-1], key, same_state=False)
     gone = _not_reworded([task for task in old if not task.done], new)
     optional = {_name(task) for task in after if not task.required}
     finished = _item(worked_on, before, [task for task in gone if _name(task) not in optional])
@@ -53,14 +50,18 @@ def _name(task: Task) -> str:
 
 
 def _unpaired(
-    old: list[Task], new: list[Task], key: Callable[[Task], Hashable]
+    old: list[Task], new: list[Task], key: Callable[[Task], Hashable], same_state: bool
 ) -> tuple[list[Task], list[Task]]:
-    waiting: dict[Hashable, list[Task]] = defaultdict(list)
+    waiting: dict[Hashable, deque[Task]] = defaultdict(deque)
     for task in new:
-        waiting[key(task)].append(task)
-    # From the end: of equal boxes, the agent is given the first, so that is the likeliest to have gone.
-    left = [task for task in reversed(old) if not (waiting[key(task)] and waiting[key(task)].pop())]
-    return left[::-1], [task for tasks in waiting.values() for task in tasks]
+        waiting[key(task), same_state and task.done].append(task)
+    left = []
+    for task in old:
+        if partners := waiting[key(task), same_state and task.done]:
+            partners.popleft()
+        else:
+            left.append(task)
+    return left, [task for tasks in waiting.values() for task in tasks]
 
 
 def _not_reworded(old: list[Task], new: list[Task]) -> list[Task]:
