@@ -24,7 +24,8 @@ def check_out(rules: Rules, commit: str, index_file: Path, prefix: str = "") -> 
     git.run("read-tree", "--reset", "-u", commit, **env)
     if rules.hidden is None:
         return
-    hidden = [path for path in git.fields(git.run("ls-files", "-z", **env)) if rules.is_hidden(prefix + path)]
+    is_hidden = rules.is_hidden if prefix else rules.is_hidden_file  # all of a submodule is the user's
+    hidden = [path for path in git.fields(git.run("ls-files", "-z", **env)) if is_hidden(prefix + path)]
     index.overlook(hidden, **env)
     for path in hidden:
         files.delete(TREE / prefix / path)
@@ -56,6 +57,17 @@ def update_submodules(rules: Rules, wanted: Submodules) -> None:
     due = {path: commit for path, commit in wanted.items() if path not in edited}
     check_out_submodules(rules, dict(item for item in due.items() if item not in recorded.items()), PRIVATE)
     git.replace(SUBMODULES, json.dumps(dict(sorted((recorded | due).items()))))
+
+
+def reset_submodule(rules: Rules, path: str) -> None:
+    """Undoes its edits. Ignored files stay."""
+    if (commit := recorded_submodules()[path]) is None:
+        files.empty(TREE / path)
+        return
+    check_out_submodules(rules, {path: commit}, PRIVATE)
+    env = _using(_index_of(path, PRIVATE), path)
+    for name in git.fields(git.run("ls-files", "-z", "--others", "--exclude-standard", **env)):
+        files.delete(TREE / path / name, folder_too=True)
 
 
 def edited_submodules() -> list[str]:

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable
 from itertools import chain
 
+import account
 import agent_git
+import caches
 import checkout
 import commits
 import files
@@ -16,35 +18,48 @@ from rules import Rules
 
 TIPS_LIMIT = 32
 NAMED = 5
+ROUNDS = 3
 
 Fetched = dict[str, list[Change]]  # the agent's commits: each tip, and what was changed on the way to it
 
 
 class Checkpoint:
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, after_setup: bool = False) -> None:
         self._rules = rules
+        self._after_setup = after_setup
         self.notes: list[str] = []
         self.restored: list[str] = []
         self.left_out: dict[str, str] = {}  # path: why
+        self._held: dict[str, tuple[str, bool]] = {}  # as `Passed.hold` gives them
         self._edits: str | None = None  # in place: the commit that keeps what was put back
 
     def take(self, message: str) -> None:
         files.allow(TREE)
-        head, refs = git.head(), agent_git.read_refs()
+        head, refs, status = git.head(), agent_git.read_refs(), self._status()
         fetched = self._fetch(head, refs)
         current = refs.current if refs.current in fetched else head
         parents, summary = self._parents(head, current, fetched)
-        self._stage(head, current)
+        committed = self._allowed(head, current) if current != head else []
+        self._stage(status, committed)
+        rewritten = []
         for name, tip in refs.branches.items():
             if tip != current and tip in (head, *fetched):
-                self._bring_in(name, tip, current)
-        changes = self._enforce(parents)
+                rewritten += self._bring_in(name, tip, current)
+        changes, restored = self._enforce(parents)
+        for _ in range(ROUNDS):
+            if not any(path.endswith(".gitignore") for path in (*rewritten, *restored)):
+                break
+            # The ignore rules are no longer those by which the files were staged.
+            status, rewritten = self._status(), []
+            self._stage(status, [])
+            changes, restored = self._enforce(parents)
+        self._account(status)
         if len(parents) > 1 or parents[0] != head or changes:
             tree = git.line("write-tree")
-            committed = parents != [head] and tree == git.line("rev-parse", f"{parents[0]}^{{tree}}")
+            is_committed = parents != [head] and tree == git.line("rev-parse", f"{parents[0]}^{{tree}}")
             git.set_head(
                 parents[0]
-                if committed and len(parents) == 1
+                if is_committed and len(parents) == 1
                 else git.commit(tree, parents, message + summary)
             )
         self._explain(refs, fetched)
@@ -59,6 +74,16 @@ class Checkpoint:
             }
             self.restored = [path for path in self.restored if path in differing]
             self.notes = [note for note in self.notes if self.restored or self._edits[:12] not in note]
+
+    def _status(self) -> index.Status:
+        rules, status = self._rules, index.status(self._rules)
+        lifted = [c.folder for c in rules.caches.values() if not rules.in_place and caches.lift_blanket(c)]
+        for folder in lifted:
+            self.notes.append(
+                f"A virtualenv put `*` in {folder[:100]}.gitignore, which hid other files too, so that was"
+                " undone. The virtualenv itself stays out of commits."
+            )
+        return self._status() if lifted else status
 
     def _fetch(self, head: str, refs: agent_git.Refs) -> Fetched:
         found = dict.fromkeys((refs.current, *refs.branches.values(), *refs.stashes))
@@ -78,35 +103,53 @@ class Checkpoint:
         """With them comes, for commits that cannot be kept, a list of their subjects."""
         if not tips:
             return [head], ""
-        if objection := commits.objection([*chain(*tips.values())], self._rules):
+        passed = self._rules.passed
+        objection = commits.objection([*chain(*tips.values())], self._rules)
+        if not objection and (name := passed.found_in_commits(tips)):
+            objection = f"they hold the value of {name}"
+        if objection:
             self.notes.append(f"The agent's commits were folded into one, because {objection}.")
-            subjects = git.line(
-                "log", "--no-mailmap", "--reverse", "-100", "--format=* %<(100,trunc)%s", *tips, "^HEAD", "--"
-            )
-            return [head], "\n\n" + re.sub(r" +$", "", subjects, flags=re.M)
+            log = git.line("log", "--no-mailmap", "--reverse", "-100", "--format=* %s", *tips, "^HEAD", "--")
+            return [head], "\n\n" + "\n".join(line[:100] for line in passed.mask(log).split("\n"))
         parents = git.line("merge-base", "--independent", head, *tips).split()
         return sorted(parents, key=lambda parent: (parent != head, parent != current)), ""
 
-    def _stage(self, head: str, current: str) -> None:
-        rules, status = self._rules, index.status(self._rules)
-        committed = self._allowed(head, current) if current != head else []
+    def _stage(self, status: index.Status, committed: list[Change]) -> None:
+        rules = self._rules
         # What the agent committed counts even if it is ignored, and so does what it untracked.
         forced = [path for path, old, _ in committed if old is None]
         if rules.only is not None:
             wanted = (path for path in ignored.inside() if re.match(rules.only, path))
             forced += [path for path in wanted if not rules.is_dependency(path)]
         if rules.guard_ignored:
-            forced += ignored.smuggled(rules)
-        paths = {*status.changed, *status.new, *(path for path in forced if not rules.is_private(path))}
+            forced += ignored.smuggled(status.ignored, rules)
+        forced = [path for path in forced if not (rules.is_private(path) or files.is_too_deep(path))]
+        paths = {*status.changed, *status.new, *forced}
         paths.update(path for path in rules.always if files.is_regular(TREE / path))
         # Half of the limit is for the agent's commits.
-        self.left_out = index.stage(paths, rules.limit // 2)
+        self.left_out |= index.stage(paths, rules.limit // 2)
         untracked = [path for path, _, new in committed if new is None and files.is_regular(TREE / path)]
         index.unstage(ignored.among(untracked) - set(rules.always))
-        self.left_out |= dict.fromkeys(status.nested, "repositories of their own")
+
+    def _account(self, status: index.Status) -> None:
+        """Names whatever is on the disk and, for whatever reason, not in the index."""
+        found = account.take(self._rules, status)
+        self.left_out = found.strays | self.left_out
         self.left_out |= dict.fromkeys(checkout.edited_submodules(), "edits inside submodules")
-        if not status.complete:
-            self.left_out["some folders"] = "unreadable"
+        for path, (name, _) in self._held.items():
+            self.left_out[path] = f"they hold the value of {name}, which the run was given as a secret"
+        # Every set-up writes these anew, so nothing is lost with them.
+        if from_setup := {path: name for path, (name, by_setup) in self._held.items() if by_setup}:
+            self.left_out = {path: why for path, why in self.left_out.items() if path not in from_setup}
+            self.notes.append(
+                f"Not committed, as the set-up wrote the value of {_named(set(from_setup.values()))} there:"
+                f" {_named(from_setup)}."
+            )
+        if found.refused:
+            self.notes.append(
+                "Not committed, as the user has a hidden or included file at the same path:"
+                f" {_named(found.refused)}. Work that is to be kept needs another name."
+            )
 
     def _allowed(self, old: str, new: str) -> list[Change]:
         rules = self._rules
@@ -114,31 +157,38 @@ class Checkpoint:
             change
             for change in git.changes(git.run("diff-tree", *git.RAW, old, new))
             if not rules.is_private(change.path)
-            and not (change.old is None and rules.is_dependency(change.path))
+            and not (
+                change.old is None and (rules.is_dependency(change.path) or files.is_too_deep(change.path))
+            )
             and not (change.new and change.new.mode == SUBMODULE)
         ]
 
-    def _bring_in(self, name: str, tip: str, current: str) -> None:
-        """Work on a branch that the agent has left is not in the workspace's files."""
+    def _bring_in(self, name: str, tip: str, current: str) -> list[str]:
+        """Work on a branch that the agent has left is not in the workspace's files. Returns its paths."""
         changes = [c for c in self._allowed(git.merge_base(current, tip), tip) if c.path not in self.left_out]
         if changes:
             clashes = index.combine(changes, self._rules, overrule=False)
             kept = f", except where the workspace's own files differ: {_named(clashes)}" if clashes else ""
             self.notes.append(f"The work on the branch {name[:100]} was merged in{kept}.")
+        return [change.path for change in changes]
 
-    def _enforce(self, parents: list[str]) -> bool:
-        """Puts back what may not change. Returns whether any change is left."""
+    def _enforce(self, parents: list[str]) -> tuple[bool, list[str]]:
+        """Puts back what may not change. Returns whether any change is left, and what it put back."""
         rules, changes = self._rules, index.staged()
         barred = {path: old for path, old, _ in changes if rules.is_private(path) or rules.is_protected(path)}
-        self.restored = [path for path in barred if not rules.is_private(path)]
-        if self.restored and rules.in_place:
+        restored = [path for path in barred if not rules.is_private(path)]
+        self.restored += restored
+        written = {path: old for path, old, new in changes if new and (rules.in_place or path not in barred)}
+        self._held = rules.passed.hold(list(written), self._after_setup)
+        index.record({path: written[path] for path in self._held})
+        if restored and rules.in_place:
             # The edit may be the user's own, so it must not be lost.
             subject = "Keep edits to protected paths, which are put back next"
             self._edits = git.commit(git.line("write-tree"), parents, subject)
             parents[:] = [self._edits]
             self.notes.append(f"The edits that were put back are kept in commit {parents[0][:12]}.")
         index.apply(barred, rules)
-        return len(barred) < len(changes)
+        return len(barred.keys() | self._held.keys()) < len(changes), restored
 
     def _explain(self, refs: agent_git.Refs, fetched: Fetched) -> None:
         if refs.unfinished:
@@ -155,4 +205,5 @@ class Checkpoint:
 
 def _named(paths: Iterable[str]) -> str:
     names = sorted(paths)
-    return ", ".join(name[:100] for name in names[:NAMED]) + (" and more" if len(names) > NAMED else "")
+    more = f" and {len(names) - NAMED} more" if len(names) > NAMED else ""
+    return ", ".join(name[:100] for name in names[:NAMED]) + more

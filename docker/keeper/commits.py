@@ -67,10 +67,12 @@ def _sha256(path: Path) -> str:
 
 def objection(changes: list[Change], rules: Rules) -> str | None:
     """Why the commits that made these changes cannot be kept as they are, if they cannot."""
-    rules.mark_caches([change.path for change in changes if change.old is None])
+    rules.mark_caches([change.path for change in changes if change.old is None], committed=True)
     for path, old, new in changes:
         if rules.is_private(path) or (old is None and rules.is_dependency(path)):
             return f"they touch {path}, which stays out of commits"
+        if old is None and files.is_too_deep(path):
+            return "they hold a path that is too deep"
         if new and new.mode == SUBMODULE:
             return f"they point to a commit inside {path}"
     blobs = "".join({f"{new.id}\n" for _, _, new in changes if new}).encode()

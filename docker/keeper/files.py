@@ -3,8 +3,9 @@
 import os
 import shutil
 import stat
+import subprocess
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -12,6 +13,42 @@ from pathlib import Path
 from git import TREE
 
 FIRST_PATIENCE, LAST_PATIENCE = 1.0, 16.0  # seconds
+# Tools slow down or fail on deeper folders, and the system takes no path over 4,096 bytes.
+MAX_DEPTH, MAX_FOLDER_BYTES = 100, 3000
+
+
+def is_too_deep(path: str) -> bool:
+    """For a path from the workspace's top. A folder's ends in a slash."""
+    if path.count("/") > MAX_DEPTH:
+        return True
+    return len(path) > MAX_FOLDER_BYTES // 4 and os.fsencode(path).rfind(b"/") > MAX_FOLDER_BYTES
+
+
+def walk(
+    top: str, skip: Callable[[str], bool], enter_deep: Callable[[str], bool] = lambda _: False
+) -> Iterator[str]:
+    """Yields the files and links under `top`, and the folders that it does not enter.
+
+    Those are a .git, and any that is unreadable or too deep. Paths are as for `is_too_deep`.
+    """
+    folders = [top]
+    while folders:
+        folder = folders.pop()
+        try:
+            with os.scandir(f"{TREE}/{folder}") as listing:
+                entries = list(listing)
+        except OSError:
+            yield folder
+            continue
+        for entry in entries:
+            is_dir = entry.is_dir(follow_symlinks=False)
+            path = folder + entry.name + "/" * is_dir
+            if skip(path):
+                continue
+            if is_dir and entry.name != ".git" and (not is_too_deep(path) or enter_deep(path)):
+                folders.append(path)
+            elif is_dir or entry.is_symlink() or entry.is_file():  # a FIFO or a socket holds nothing
+                yield path
 
 
 def look(path: Path) -> os.stat_result | None:
@@ -51,6 +88,8 @@ def allow(path: Path, bits: int = stat.S_IRWXU) -> None:
 def open_folders(top: Path, bits: int) -> None:
     allow(top, bits)
     for parent, folders, _ in os.walk(top):
+        if parent.count("/") > MAX_DEPTH + 1:
+            folders.clear()
         for name in folders:
             allow(Path(parent, name), bits)
 
@@ -59,9 +98,11 @@ def remove(path: Path) -> None:
     if is_folder(path):
         try:
             shutil.rmtree(path)
-        except PermissionError:
-            open_folders(path, stat.S_IRWXU)
-            shutil.rmtree(path)
+        except (OSError, RecursionError):
+            # These two go to any depth, and follow no link.
+            subprocess.run(["chmod", "-R", "u+rwx", path], capture_output=True)
+            if subprocess.run(["rm", "-rf", path], capture_output=True).returncode:
+                raise
     elif look(path):
         path.unlink()
 
@@ -91,11 +132,11 @@ def make_room(path: Path) -> None:
     remove(path)
 
 
-def delete(path: Path) -> None:
+def delete(path: Path, folder_too: bool = False) -> None:
     """Removes a file, and the folders that this leaves empty."""
     open_parents(path)
-    if look(path) and not is_folder(path):
-        path.unlink()
+    if look(path) and (folder_too or not is_folder(path)):
+        remove(path)
         with suppress(OSError):
             for folder in path.parents[:-2]:
                 folder.rmdir()

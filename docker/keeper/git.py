@@ -1,6 +1,7 @@
 """Runs git on the workspace's files with the keeper's own git directory, never with the agent's."""
 
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -102,6 +103,11 @@ def fields(output: bytes) -> list[str]:
 
 def joined(rows: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{row}\0" for row in rows))
+
+
+def literal(path: str) -> str:
+    """The ignore rule for this path alone."""
+    return "/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", path).replace("\n", "?")
 
 
 def changes(output: bytes) -> list[Change]:

@@ -17,11 +17,11 @@ def inside(*paths: str) -> list[str]:
     return git.fields(git.run("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *paths))
 
 
-def smuggled(rules: Rules) -> list[str]:
-    """New protected files that only a rule of the agent's own keeps out of sight."""
-    # This names an ignored folder, not its files: `tests/` does not protect those of a library in vendor/.
-    command = ("status", "--porcelain=v2", "-z", "--no-renames", "-uall", "--ignore-submodules=all")
-    found = (row[2:] for row in git.fields(git.run(*command, "--ignored=matching")) if row[0] == "!")
+def smuggled(found: list[str], rules: Rules) -> list[str]:
+    """New protected files that only a rule of the agent's own keeps out of sight.
+
+    `found` names an ignored folder, not its files: `tests/` does not protect those of a library in vendor/.
+    """
     rows = _check([path for path in found if _is_guarded(path, rules)], "--verbose")
     users = {source: _users_rules(source) for source in set(rows[::4]) if source.endswith(".gitignore")}
     hidden = [

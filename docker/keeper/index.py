@@ -17,28 +17,31 @@ class Status:
     changed: list[str] = field(default_factory=list)  # tracked
     new: list[str] = field(default_factory=list)
     nested: list[str] = field(default_factory=list)  # untracked repositories
-    complete: bool = True
+    ignored: list[str] = field(default_factory=list)  # an ignored folder stands for all that it holds
 
 
 def status(rules: Rules) -> Status:
     # Neither this nor `update-index` starts a git inside a submodule, as `git add` would.
     command = ("status", "--porcelain=v2", "-z", "--no-renames", "-uall", "--ignore-submodules=dirty")
     rules.set_worktrees(_worktrees(rules.worktrees))
-    done = git.attempt(*command)
+    rules.review_caches()
+    done = git.attempt(*command, "--ignored=matching")
     if b"Permission denied" in done.stderr:
         files.open_folders(TREE, stat.S_IRUSR | stat.S_IXUSR)
-        done = git.attempt(*command)
-    found = Status(complete=b"could not open directory" not in done.stderr)
-    untracked = []
+        done = git.attempt(*command, "--ignored=matching")
+    found, untracked = Status(), []
     for row in git.fields(git.checked(done)):
-        *details, path = row.split(" ", 1 if row[0] == "?" else 8)
-        if rules.is_private(path):
+        *details, path = row.split(" ", 1 if row[0] in "?!" else 8)
+        if row[0] == "!":
+            found.ignored.append(path)
+        elif rules.is_private(path):
             continue
-        if row[0] == "?":
-            untracked.append(path)
+        elif row[0] == "?":
+            untracked += [] if files.is_too_deep(path) else [path]
         elif details[3] != SUBMODULE or details[5] != SUBMODULE:
             found.changed.append(path)
-    rules.mark_caches(untracked)
+    # A new virtualenv ignores itself.
+    rules.mark_caches([*untracked, *(path for path in found.ignored if not files.is_too_deep(path))])
     untracked = [path for path in untracked if not rules.is_dependency(path)]
     folders = {path[: end + 1] for path in untracked for end, sign in enumerate(path) if sign == "/"}
     rules.set_worktrees(rules.worktrees | _worktrees(folders))
@@ -94,17 +97,21 @@ def staged() -> list[Change]:
     return git.changes(git.run("diff-index", "--cached", *git.RAW, "HEAD", "--"))
 
 
+def record(versions: dict[str, Version | None]) -> None:
+    """Puts these versions in the index alone."""
+    unstage({path for path, version in versions.items() if version is None})
+    if rows := [f"{version.mode} {version.id}\t{path}" for path, version in versions.items() if version]:
+        git.run("update-index", "-z", "--index-info", stdin=git.joined(rows))
+
+
 def apply(versions: dict[str, Version | None], rules: Rules) -> None:
     """Puts these versions in the index and, private paths aside, in the workspace."""
-    gone = {path for path, version in versions.items() if version is None}
     present = {path: version for path, version in versions.items() if version}
-    unstage(gone)
-    for path in gone:
+    record(versions)
+    for path in versions.keys() - present:
         if not rules.is_private(path):
             files.delete(TREE / path)
     if present:
-        rows = (f"{mode} {name}\t{path}" for path, (mode, name) in present.items())
-        git.run("update-index", "-z", "--index-info", stdin=git.joined(rows))
         visible = [path for path in present if not rules.is_private(path)]
         overlook(sorted(present.keys() - visible))
         for path in visible:

@@ -16,16 +16,18 @@ import files
 import git
 import ignored
 import index
+import litter
 import wire
 from checkpoint import Checkpoint
 from git import GIT_DIR, HISTORY, INDEX, PRIVATE, TREE, GitError
+from passed import Passed
 from rules import INCLUDED, Rules
 from usage import Meter
 
 FILLED = PRIVATE / "filled"
 LISTED = 100  # paths or notes in one answer
 # What this keeper can do that the first release's could not. A resumed run may still have that one.
-ABILITIES: tuple[str, ...] = ()
+ABILITIES = ("account",)  # withhold, restore, begin_check and end_setup
 
 Answer = dict[str, Any] | None
 
@@ -41,14 +43,18 @@ class Keeper:
         self._held: int | None = None
         self._keep_files = False  # whether the workspace's files are there already, and may be ahead
         self._checkpoint: Checkpoint | None = None  # one whose notes the controller has not had yet
-        # What `discard` must spare. None while the workspace may hold work that no checkpoint has.
-        self._spared: set[str] | None = None
+        self._after_setup = False
 
     def configure(self, **rules: Any) -> Answer:
         """Its fields never change: an older keeper would die of a new one. A new rule is a new action."""
         self.rules = Rules(**rules)
         self._keep_files = self.rules.in_place
         return {"abilities": ABILITIES}
+
+    def withhold(self, hidden: list[str], values: dict[str, str]) -> None:
+        """The user's files that `hidden` matches, and each spelling of a secret value with its variable."""
+        self.rules.hide(hidden)
+        self.rules.passed = Passed(values)
 
     def erase(self, sha256: bool, shallow: list[str]) -> None:
         self._lock()
@@ -91,10 +97,11 @@ class Keeper:
             checkout.copy_included()
         self._load()
         checkout.update_submodules(self.rules, submodules)
-        # This also has the index learn which files are unchanged, before the agent gets its copy.
-        ahead = self._keep_files and index.status(self.rules) != index.Status()
+        if self._keep_files:
+            index.status(
+                self.rules
+            )  # the index learns which files are unchanged, before the agent gets its copy
         agent_git.rebuild(self.rules, commit, self.rules.branch, INDEX)
-        self._spared = None if ahead else set()
         FILLED.touch()
 
     def recover(self) -> Answer:
@@ -106,7 +113,10 @@ class Keeper:
         try:
             self.rules.install()
             self._reset(git.head())
-        except (GitError, OSError) as error:
+            if self.rules.in_place:
+                litter.SPARED.unlink(missing_ok=True)  # since that check, the user may have edited anything
+            self.discard()
+        except (GitError, OSError, ValueError) as error:
             if git.is_disk_full(error):
                 raise
             # A power cut can leave our own files empty. The workspace's are still worth having.
@@ -164,30 +174,29 @@ class Keeper:
                 wire.send_data(file)
 
     def write(self, path: str) -> None:
-        self._spared = None
         files.make_room(TREE / path)
         (TREE / path).write_bytes(self.body.readall())
 
-    def discard(self) -> None:
-        if self._spared is None:
-            return
-        files.allow(TREE)
+    def restore(self, commit: str, paths: list[str]) -> None:
+        """Brings deleted files back as `commit` has them."""
+        wanted, changes = set(paths), git.changes(git.run("diff-tree", *git.RAW, "HEAD", commit))
+        index.apply({path: new for path, _, new in changes if path in wanted}, self.rules)
+
+    def end_setup(self) -> None:
+        """What the next checkpoint finds is the set-up's doing."""
+        self._after_setup = True
+
+    def begin_check(self) -> None:
+        """Whatever changes from now until `discard` is not the agent's work."""
         with files.fifos_released():
-            status = index.status(self.rules)
-            paths = set(status.changed) - self._spared
-            if self.rules.in_place:
-                # Any edit may be the user's own. Only a protected file is put back, and its edit is kept.
-                paths = {path for path in paths if self.rules.is_protected(path)}
-                for path in paths:
-                    files.move_aside(TREE / path)
-            else:
-                for path in set(status.new) - self._spared:
-                    files.delete(TREE / path)
-            for path in paths:
-                files.open_parents(TREE / path)
-            if paths:
-                git.run("checkout-index", "-f", "-u", "-z", "--stdin", stdin=git.joined(paths))
-        self._renew_agent_git()
+            litter.note_differences(self.rules)
+
+    def discard(self) -> None:
+        if litter.SPARED.exists():
+            files.allow(TREE)
+            with files.fifos_released():
+                litter.discard(self.rules)
+            self._renew_agent_git()
 
     def copy(self, commit: str) -> None:
         """For a second keeper, whose workspace is an empty volume. It changes nothing of the first one's."""
@@ -201,12 +210,11 @@ class Keeper:
         return self._meter.read()
 
     def _take(self, message: str) -> Checkpoint:
-        self._spared = None
-        taken = Checkpoint(self.rules)
+        litter.SPARED.unlink(missing_ok=True)
+        taken, self._after_setup = Checkpoint(self.rules, self._after_setup), False
         try:
             with files.fifos_released():
                 taken.take(message)
-            self._spared = set(taken.left_out)
         except (GitError, OSError, RecursionError) as error:
             if git.is_disk_full(error):
                 raise
@@ -217,7 +225,6 @@ class Keeper:
         return taken
 
     def _reset(self, commit: str) -> None:
-        self._spared = None
         files.allow(TREE)
         git.set_head(commit)
         git.run("read-tree", "--reset", commit)

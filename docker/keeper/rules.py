@@ -5,8 +5,11 @@ import os
 import re
 from dataclasses import dataclass, field
 
+import caches
 import git
+from caches import Cache
 from git import GIT_DIR, HISTORY, PRIVATE
+from passed import Passed
 
 INCLUDED = PRIVATE / "included"
 LFS_SETTINGS = {
@@ -42,7 +45,7 @@ class Rules:
     always: list[str]
     withheld: list[str]
     dependencies: list[str]
-    markers: list[str]
+    markers: list[str]  # only the first release's keeper reads these
     ignore: list[str]
     settings: dict[str, str]
     lfs: bool
@@ -51,12 +54,20 @@ class Rules:
     worktrees: set[str] = field(default_factory=set)  # the folders that `git worktree add` made
     _private: set[str] = field(default_factory=set)
     _vendored: set[str] = field(default_factory=set)
-    _marked: set[str] = field(default_factory=set)
+    caches: dict[str, Cache] = field(default_factory=dict)  # by folder
+    passed: Passed = field(default_factory=lambda: Passed({}))
+    _hidden_files: set[str] = field(default_factory=set)  # in lower case
+    _hidden_parents: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self._hidden = re.compile(self.hidden).match if self.hidden else None
         names = "|".join(map(re.escape, self.dependencies)).replace(r"\*", "[^/]*")
         self._dependency = re.compile(f"(?s)(?:.*?/)??(?:{names})(?=/|$)").match
+
+    def hide(self, paths: list[str]) -> None:
+        """Learns which files of the user's `hidden` matches. Any other that it matches is the agent's own."""
+        self._hidden_files = {path.lower() for path in paths}
+        self._hidden_parents = {parent for path in paths for parent in _parents(path)}
 
     def load(self, tracked: list[str]) -> None:
         """Learns which files came by --include, and which dependency folders the project commits."""
@@ -73,28 +84,44 @@ class Rules:
     def is_hidden(self, path: str) -> bool:
         return bool(self._hidden and self._hidden(path))
 
+    def is_hidden_file(self, path: str) -> bool:
+        """Whether the user has a hidden file there, or one that a file there would displace."""
+        if path in self._hidden_parents:
+            return True
+        return self.is_hidden(path) and not self._hidden_files.isdisjoint(_parents(f"{path.lower()}/"))
+
     def is_private(self, path: str) -> bool:
         """No commit may add, change or delete it."""
-        return path in self._private or self.is_hidden(path)
+        return path in self._private or self.is_hidden_file(path)
 
     def is_dependency(self, path: str) -> bool:
         """No commit may add it."""
         if path in self.always:
             return False
         found = self._dependency(path)
-        return bool(found and found[0] not in self._vendored) or path.startswith(tuple(self._marked))
+        if found and found[0] not in self._vendored:
+            return True
+        return any(cache.holds(path) for cache in self.caches.values())
 
     def is_protected(self, path: str) -> bool:
         if self.only is not None and not re.match(self.only, path):
             return True
         return path not in self.always and re.match(self.protect, path) is not None
 
-    def mark_caches(self, new_paths: list[str]) -> None:
-        parts = (path.rpartition("/") for path in new_paths)
-        found = {folder for folder, _, name in parts if folder and name in self.markers}
-        fresh = {f"{folder}/" for folder in found if not git.run("ls-tree", "HEAD", "--", folder)}
-        if fresh - self._marked:
-            self._marked |= fresh
+    def mark_caches(self, new_paths: list[str], committed: bool = False) -> None:
+        """Learns the virtualenvs and caches among these paths."""
+        for folder in sorted(caches.folders_of(new_paths) - self.caches.keys()):
+            if self.is_dependency(folder):
+                continue
+            if found := caches.in_commits(folder, new_paths) if committed else caches.on_disk(folder):
+                self.caches[folder] = found
+                self.install()
+
+    def review_caches(self) -> None:
+        """Since the last look, one may have been removed, or have had source files put into it."""
+        now = {folder: found for folder in self.caches if (found := caches.on_disk(folder))}
+        if now != self.caches:
+            self.caches = now
             self.install()
 
     def set_worktrees(self, folders: set[str]) -> None:
@@ -105,8 +132,9 @@ class Rules:
     def excludes(self) -> str:
         lines = [
             *self.dependencies,
-            *(f"!{_literal(folder)}" for folder in self._vendored),
-            *map(_literal, self._marked | self.worktrees),
+            *(f"!{git.literal(folder)}" for folder in self._vendored),
+            *(line for cache in self.caches.values() for line in cache.excludes()),
+            *map(git.literal, self.worktrees),
             *self.ignore,
         ]
         return "".join(f"{line}\n" for line in lines)
@@ -128,5 +156,5 @@ class Rules:
         git.replace(GIT_DIR / "info" / "exclude", self.excludes())
 
 
-def _literal(path: str) -> str:
-    return "/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", path).replace("\n", "?")
+def _parents(path: str) -> list[str]:
+    return [path[: slash.start()] for slash in re.finditer("/", path)]

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal
 
 from pathspec import GitIgnoreSpec
@@ -9,6 +10,7 @@ from pathspec import GitIgnoreSpec
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import one_line
+from ralph_sandbox.run.given import given_files
 from ralph_sandbox.run.order import Order
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.tasks.departures import departures
@@ -16,6 +18,7 @@ from ralph_sandbox.tasks.layouts import current_tag
 from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list, restore
 from ralph_sandbox.tasks.model import Task, TaskList
 from ralph_sandbox.workspace.repo import ABSENT_MODE, Entry
+from ralph_sandbox.workspace.snapshot import named
 from ralph_sandbox.workspace.workspace import Workspace
 
 NAMED_PATHS = 20
@@ -24,6 +27,7 @@ NAMED_PATHS = 20
 class Checkpoints:
     def __init__(self, workspace: Workspace, order: Order, recorder: Recorder) -> None:
         self._workspace = workspace
+        self._order = order
         self._repo = order.repo
         self._path = order.brief.tasks_path
         self._draft = order.brief.drafts
@@ -38,10 +42,14 @@ class Checkpoints:
         state = self._state
         point = self._workspace.checkpoint(message)
         restored, notes = point.restored, point.notes
+        changed = self._changes(point.commit)
+        given = self._restore_given(changed, point.commit, user_commit or state.user_commit)
         repairs = self._repair_list(point.commit, user_commit or state.user_commit)
-        if repairs:
-            point = self._workspace.checkpoint(f"Restore {self._path}")
-        changed = self._repo.entries(state.commit, point.commit) if point.commit != state.commit else []
+        if given:
+            notes += (f"The run works from these files, so they were put back: {named(given)}.",)
+        if repairs or given:
+            point = self._workspace.checkpoint(f"Restore {self._path if repairs else named(given)}")
+            changed = self._changes(point.commit)
         self._recorder.record(
             ev.Checkpointed(
                 commit=point.commit,
@@ -59,6 +67,11 @@ class Checkpoints:
         if self._draft or any(entry.path == self._path for entry in changed):
             work = (e for e in changed if e.path != self._path and not self._notes.match_file(e.path))
             self.read_list(worked=cause == "iteration" and any(work))
+
+    def keep_branch(self) -> None:
+        """Puts the run's branch back if it is gone, while the volumes still have its commits."""
+        if self._repo.tip(self._state.branch or "") is None:
+            self.save("resume", "Work found on putting the branch back")
 
     def read_list(self, worked: bool = False) -> None:
         """Records the task list and its next task, if either is news. `worked`: other files changed too."""
@@ -104,6 +117,24 @@ class Checkpoints:
         key, detail = (chosen.id, chosen.detail) if chosen else (None, "")
         uncounted = one_line("; ".join(tasks.uncounted), 500)
         return ev.Listed(tasks.rows, key, detail, uncounted=uncounted, tag=tasks.tag)
+
+    def _changes(self, commit: str) -> list[Entry]:
+        return self._repo.entries(self._state.commit, commit) if commit != self._state.commit else []
+
+    def _restore_given(self, changed: list[Entry], commit: str, user_commit: str) -> list[str]:
+        """Brings back a deleted prompt and its specs. The list has a repair of its own."""
+        brief, root = self._order.brief, self._repo.root
+        deleted = {entry.path for entry in changed if entry.mode == ABSENT_MODE}
+        if not deleted or brief.mode != "build":
+            return []
+        prompt = Path(brief.prompt_file or "")
+        own = [self._path] if self._path else []
+        own += [prompt.relative_to(root).as_posix()] if root in prompt.parents else []
+        deleted &= set(self._repo.files(user_commit))
+        found = given_files(deleted, self._repo.files(commit), own, brief.prompt, self._order.config.folder)
+        if paths := [path for path in found if path != self._path]:
+            self._workspace.restore(self._state.commit, paths)
+        return paths
 
     def _repair_list(self, commit: str, user_commit: str) -> tuple[str, ...]:
         if self._path is None or commit == self._state.commit:

@@ -7,6 +7,8 @@ from typing import IO
 
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.workspace.git import GitError
+from ralph_sandbox.workspace.passed import Passed
+from ralph_sandbox.workspace.quarantine import quarantine
 from ralph_sandbox.workspace.repo import Repo
 
 PREFIX = "ralph"
@@ -39,20 +41,40 @@ class Moves:
         return None if tip == recorded else tip
 
 
-def import_pack(repo: Repo, pack: IO[bytes], commit: str, parent: str) -> None:
-    """Stores the objects of `commit` if git finds them sound and complete, and it descends from `parent`."""
+def import_pack(
+    repo: Repo, pack: IO[bytes], commit: str, parent: str, passed: Passed | None = None, run_id: str = ""
+) -> None:
+    """Stores the objects of `commit` if git finds them sound and complete, and it descends from `parent`.
+
+    Otherwise nothing of them stays.
+    """
     pack.seek(8)
     objects = int.from_bytes(pack.read(4), "big")
     pack.seek(0)
     command = ("unpack-objects", "-q") if objects < UNPACK_LIMIT else ("index-pack", "--stdin")
-    try:
-        repo.git.run(*command, "--strict", stdin=pack)
-    except GitError as error:
-        if _FSCK_COMPLAINT.search(error.detail):
-            raise RefusedError(error.detail) from None
-        raise
-    if not re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", commit) or not repo.contains(commit, parent):
-        raise RefusedError("it does not build on the checkpoint before it")
+    with quarantine(repo, run_id) as git:
+        try:
+            git.run(*command, "--strict", stdin=pack)
+        except GitError as error:
+            if _FSCK_COMPLAINT.search(error.detail):
+                raise RefusedError(error.detail) from None
+            raise
+        is_id = re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", commit)
+        if not is_id or git.optional("merge-base", "--is-ancestor", parent, commit) is None:
+            raise RefusedError("it does not build on the checkpoint before it")
+        if passed and passed.secrets:
+            ids = git.run("rev-list", "--objects", "--no-object-names", commit, f"^{parent}")
+            with git.stream("cat-file", "--batch", stdin=ids) as contents:
+                if name := passed.found_in(contents):
+                    raise RefusedError(f"it holds the value of {name}, which the run was given as a secret")
+
+
+def newest_whole(repo: Repo, *commits: str | None) -> str:
+    """The first of these that the repository has with all its history, or else the empty tree."""
+    for commit in filter(None, commits):
+        if repo.git.optional("rev-list", "--quiet", "--objects", commit, "--not", "--all") is not None:
+            return commit
+    return repo.git.line("hash-object", "-t", "tree", "--stdin")
 
 
 def advance(repo: Repo, run_id: str, branch: str, old: str, new: str) -> str:
@@ -73,6 +95,11 @@ def advance(repo: Repo, run_id: str, branch: str, old: str, new: str) -> str:
                 if _inspect(repo, branch)[0] == tip:
                     raise InfrastructureError(error.cause, "Put that right, then resume the run.") from None
         branch, old = next(others), ""
+
+
+def is_lost(root: str, commit: str) -> bool:
+    """Whether the repository lacks a run's last checkpoint, so that only its volumes may have it."""
+    return bool(commit) and not (Path(root, ".git").exists() and Repo(Path(root)).has(commit))
 
 
 def is_checked_out(repo: Repo, branch: str) -> bool:

@@ -11,10 +11,13 @@ from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import Rules
 
 
-def covered_paths(repo: Repo, rules: Rules, secrets: Iterable[str]) -> list[str]:
-    """The files and folders to cover. For a link, that is what it leads to inside the tree."""
+def covered_paths(repo: Repo, rules: Rules, secrets: Iterable[str], agents: set[str]) -> list[str]:
+    """The files and folders to cover. For a link, that is what it leads to inside the tree.
+
+    `agents` are the agent's own files, which stay open whatever rule they match.
+    """
     root = repo.root.resolve()
-    targets = {Path(os.path.realpath(root / path)) for path in (*_hidden(root, rules), *secrets)}
+    targets = {Path(os.path.realpath(root / path)) for path in (*_hidden(root, rules, agents), *secrets)}
     return sorted(
         path.relative_to(root).as_posix()
         for path in targets
@@ -51,11 +54,13 @@ def local_only_files(repo: Repo) -> list[str]:
     return [row[2:] for row in rows if row[0] == "S" or row[0].islower()] + filtered
 
 
-def _hidden(root: Path, rules: Rules) -> Iterator[str]:
+def _hidden(root: Path, rules: Rules, agents: set[str]) -> Iterator[str]:
     if not rules.hidden:
         return
+    own = agents | {str(folder) for path in agents for folder in PurePosixPath(path).parents}
     for parent, folders, files in os.walk(root):
         prefix = "" if Path(parent) == root else f"{Path(parent).relative_to(root).as_posix()}/"
         hidden = {name for name in (*folders, *files) if prefix + name in rules.hidden_paths} - {".git"}
+        hidden = {name for name in hidden if prefix + name not in own}
         folders[:] = [name for name in folders if name not in hidden and name != ".git"]
         yield from (prefix + name for name in hidden)

@@ -30,7 +30,7 @@ def orders(repo: Repo, rules: Rules, withheld: list[str], limit: int) -> dict[st
         "withheld": withheld,
         "dependencies": DEPENDENCY_FOLDERS,
         "markers": CACHE_MARKERS,
-        "ignore": [*rules.hidden_paths.lines, *_personal_ignores(repo), *map(literal_glob, withheld)],
+        "ignore": [*_personal_ignores(repo), *map(literal_glob, withheld)],
         "settings": {
             name: repo.config[name] for name in _DISK_SETTINGS if rules.in_place and name in repo.config
         },

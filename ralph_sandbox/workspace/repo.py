@@ -91,6 +91,13 @@ class Repo:
         rows = (row.partition("\n") for row in self.git.fields("config", "-z", "--list"))
         return {name: value for name, _, value in rows}
 
+    def require_present(self, run_id: str) -> None:
+        if not (self.root / ".git").exists():
+            raise UsageError(
+                f"The repository is no longer at {self.root}.",
+                f"If it has moved: ralph-sandbox resume {run_id} --repo NEW-PLACE",
+            )
+
     def head(self) -> str | None:
         """None before the first commit."""
         return self.git.optional("rev-parse", "-q", "--verify", "HEAD^{commit}")

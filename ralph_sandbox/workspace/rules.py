@@ -67,7 +67,7 @@ class Globs:
 class Rules:
     """`always` holds paths from the repository's root; the others hold globs, as in .gitignore."""
 
-    hidden: tuple[str, ...] = ()  # kept out of the workspace, and never changed by a checkpoint
+    hidden: tuple[str, ...] = ()  # the user's files that these match stay out, and are never changed
     include: tuple[str, ...] = ()  # ignored files to bring in, which never come back
     always: tuple[str, ...] = ()  # committed even if ignored or protected: the task list
     protect: tuple[str, ...] = ()  # changes are put back
@@ -76,6 +76,7 @@ class Rules:
     scope: tuple[str, ...] = ()  # like `only`, but ignored files in it stay ignored
     notes: tuple[str, ...] = ()  # progress notes, which may change whatever the scope
     policy_files: tuple[str, ...] = ()  # paths; protected, since a later run or a refresh reads them again
+    pass_env: tuple[str, ...] = ()  # variables, whose secret values no commit may hold
 
     # Restrictions ignore letter case, because the user's file system may.
     @cached_property

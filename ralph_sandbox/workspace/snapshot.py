@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.workspace.git import IDENTITY, nul_joined
+from ralph_sandbox.workspace.quarantine import quarantine
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import CACHE_MARKERS, DEPENDENCY_FOLDERS, Globs, Rules, literal_glob
 
@@ -18,7 +19,7 @@ UNTRACKED_LIMIT = 100 << 20
 
 @dataclass
 class Survey:
-    """How the user's working tree differs from HEAD, hidden paths aside."""
+    """How the user's working tree differs from HEAD."""
 
     changed: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
@@ -27,20 +28,24 @@ class Survey:
     unreadable: list[str] = field(default_factory=list)  # untracked, such as what a container left behind
     nested: list[str] = field(default_factory=list)  # untracked repositories
     edited_submodules: list[str] = field(default_factory=list)
+    hidden: list[str] = field(default_factory=list)  # on disk and not as HEAD has them, ignored ones included
+    holding: list[str] = field(default_factory=list)  # they would be `changed`, but hold a passed secret
 
 
 def survey(repo: Repo, rules: Rules) -> Survey:
     found = Survey()
     status = ("status", "--porcelain=v2", "-z", "--no-renames", "-uall", "--ignore-submodules=untracked")
-    rows = repo.git.fields(*status)
+    rows = repo.git.fields(*status, *(("--ignored=matching",) if rules.hidden else ()))
     dependencies = Globs((*DEPENDENCY_FOLDERS, *_caches(repo, rows)))
     for row in rows:
         if row.startswith("#"):
             continue
-        *details, path = row.split(" ", {"1": 8, "u": 10, "?": 1}[row[0]])
+        *details, path = row.split(" ", {"1": 8, "u": 10, "?": 1, "!": 1}[row[0]])
         if path in rules.hidden_paths:
+            found.hidden.append(path.rstrip("/"))
+        elif row[0] == "!":
             continue
-        if row[0] != "?":
+        elif row[0] != "?":
             gone = row[0] == "1" and (details[1] == "D." or details[1][1] == "D")
             (found.removed if gone else found.changed).append(path)
             if details[2][0] == "S" and details[2][2] == "M":
@@ -85,17 +90,17 @@ def _caches(repo: Repo, rows: list[str]) -> list[str]:
 def snapshot(repo: Repo, head: str | None, found: Survey) -> str:
     if head and not found.changed and not found.removed:
         return head
-    with repo.git.with_spare_index() as git:
+    with quarantine(repo) as aside, aside.with_spare_index() as git:
         git.run("read-tree", head or "--empty")
         if found.removed:
             git.run("update-index", "--force-remove", "-z", "--stdin", stdin=nul_joined(found.removed))
         update = ("-c", "core.safecrlf=false", "update-index", "--add", "--remove", "--replace")
         git.run(*update, "-z", "--stdin", stdin=nul_joined(found.changed))
         tree = git.line("write-tree")
-    if head and tree == repo.git.line("rev-parse", f"{head}^{{tree}}"):
-        return head
-    parents = ("-p", head) if head else ()
-    return repo.git.using(**IDENTITY).line("commit-tree", "--no-gpg-sign", *parents, "-m", SUBJECT, tree)
+        if head and tree == git.line("rev-parse", f"{head}^{{tree}}"):
+            return head
+        parents = ("-p", head) if head else ()
+        return git.using(**IDENTITY).line("commit-tree", "--no-gpg-sign", *parents, "-m", SUBJECT, tree)
 
 
 def included_files(repo: Repo, rules: Rules, found: Survey) -> list[str]:

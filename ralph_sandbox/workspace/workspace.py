@@ -19,32 +19,30 @@ from types import MappingProxyType
 from typing import Any
 
 from ralph_sandbox.core.errors import RESUME, InfrastructureError, UsageError
-from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import format_size
 from ralph_sandbox.engines.protocol import MIB, SANDBOX_USER, Engine, Mount
 from ralph_sandbox.sandbox.job import WORKSPACE
 from ralph_sandbox.workspace import in_place, lfs
-from ralph_sandbox.workspace.branch import PREFIX, Moves, RefusedError, advance, import_pack
+from ralph_sandbox.workspace.branch import PREFIX, Moves, RefusedError, advance, import_pack, newest_whole
 from ralph_sandbox.workspace.cautions import cautions
 from ralph_sandbox.workspace.keeper import Keeper, TooLargeError
 from ralph_sandbox.workspace.orders import orders
 from ralph_sandbox.workspace.repo import Repo
+from ralph_sandbox.workspace.reports import OLDER_KEEPER, Checkpoint, refused, reported
 from ralph_sandbox.workspace.rules import Rules
 from ralph_sandbox.workspace.snapshot import (
     SUBJECT,
-    Survey,
     included_files,
     lacking_from,
     named,
     snapshot,
-    survey,
 )
 from ralph_sandbox.workspace.supply import Supply
+from ralph_sandbox.workspace.withheld import Withheld
 
 # Of one checkpoint's new content: several times the largest file that a git host accepts.
 CHECKPOINT_LIMIT = 512 * MIB
 VOLUMES = ("workspace", "history", "keeper")
-NOTE_WIDTH = 600
 
 
 @dataclass(frozen=True)
@@ -54,15 +52,6 @@ class Seed:
     branch: str
     warnings: tuple[str, ...] = ()
     user_commit: str | None = None  # on reopening: the branch as the user left it, if they changed it
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    commit: str
-    branch: str
-    restored: tuple[str, ...] = ()  # the first of the paths that were put back
-    notes: tuple[str, ...] = ()  # for the user and the agent alike
-    stranded: bool = False  # some work is on the volume only
 
 
 @dataclass(frozen=True)
@@ -90,9 +79,10 @@ class Workspace:
         self._lock = threading.RLock()
         self._keeper: Keeper | None = None
         self._volumes: dict[str, str] = {}
-        self._covered: list[str] = []
+        self._withheld = Withheld(repo, rules, scratch)
         self._branch = f"{PREFIX}/{run_id}"
-        self._commit = ""  # the latest that the user's repository has
+        self._commit = ""  # the latest that the user's repository was given
+        self._start_points: tuple[str | None, ...] = ()  # older ones, in case it has lost that
         self._moves = Moves(repo, scratch / "moves")
         self._used = 0
         self.mounts: tuple[Mount, ...] = ()
@@ -114,9 +104,8 @@ class Workspace:
         self._volumes = engine.ensure_volumes(run_id, {**dict.fromkeys(VOLUMES, self.user), **others})
         tree: tuple[Mount, ...] = (Mount(self._volumes["workspace"], WORKSPACE, writable=True),)
         if self._rules.in_place:
-            secrets = [path for path in self._survey.secrets if path not in self._rules.included_paths]
-            self._covered = in_place.covered_paths(self._repo, self._rules, self._users_own(secrets))
-            tree = in_place.mounts(self._repo, self._volumes["workspace"], self._covered, self._scratch)
+            covered = self._withheld.cover(self._branch)
+            tree = in_place.mounts(self._repo, self._volumes["workspace"], covered, self._scratch)
         self.mounts = (*tree, Mount(self._volumes["history"], "/history"))
         return self._volumes
 
@@ -132,39 +121,51 @@ class Workspace:
         """Fills the workspace from the commit `start`, or else from HEAD and the uncommitted files."""
         repo = self._repo
         with self._lock, ThreadPoolExecutor() as pool:
-            starting = pool.submit(self._start)
             head = start or repo.head()
-            found = lacking_from(repo, self._rules, start) if start else self._survey
+            self._scratch.mkdir(parents=True, exist_ok=True)
+            self._withheld.hidden.begin(head)
+            starting = pool.submit(self._start)
+            found = lacking_from(repo, self._rules, start) if start else self._withheld.survey
             base = snapshot(repo, head, found)
             included = included_files(repo, self._rules, found)
             warnings = pool.submit(list, cautions(repo, self._rules, base, found, included))
             supply = Supply(repo, starting.result())
             supply.fill(base, included)
-            self._commit = base
-            return Seed(base, head, self._branch, (*warnings.result(), *supply.warnings))
+            self._commit, self._start_points = base, (base, head)
+            return Seed(base, head, self._branch, (*warnings.result(), *supply.warnings, *self._shortfalls()))
 
     def reopen(self, seed: Seed, branch: str, commit: str) -> Seed:
-        """Goes on from `commit`, the last recorded checkpoint. The next recovers a cut iteration's files."""
+        """Goes on from `commit`, the last recorded checkpoint.
+
+        The next recovers a cut iteration's files, and any commits that the user's repository has lost.
+        """
         repo = self._repo
-        if not repo.has(commit):
-            raise UsageError(
-                f"The run's last checkpoint, {commit[:12]}, is gone from {repo.root}.", "Start a new run."
-            )
+        repo.require_present(self._run_id)
         with self._lock:
-            self._branch = branch
+            self._branch, self._start_points = branch, (seed.base, seed.head)
+            tip = repo.tip(branch) or commit
+            user_commit = self._moves.user_commit(tip, commit)
+            self._withheld.hidden.resume(commit, user_commit)
             keeper = self._start()
             supply = Supply(repo, keeper)
-            if not keeper.ask("recover")["filled"]:
-                supply.fill(commit, included_files(repo, self._rules, self._survey))
-            tip = repo.tip(branch) or commit
+            filled, lost = keeper.ask("recover")["filled"], not repo.has(commit)
+            if lost and (not filled or tip != commit):
+                raise UsageError(
+                    f"The run's last checkpoint, {commit[:12]}, is gone from {repo.root}.",
+                    f"Rename {branch} and resume, to get it back." if filled else "Start a new run.",
+                )
+            if not filled:
+                supply.fill(commit, included_files(repo, self._rules, self._withheld.survey))
             if tip != commit and (clashes := supply.take_in(tip, commit)):
                 supply.warnings.append(
                     f"Your commits and the cut iteration both changed {named(clashes)}."
                     " Your version was kept; the other is in the branch's history."
                 )
-            self._commit, self._branch = tip, advance(repo, self._run_id, branch, tip, tip)
-            warnings = tuple(dict.fromkeys(supply.warnings))
-            return Seed(seed.base, seed.head, self._branch, warnings, self._moves.user_commit(tip, commit))
+            self._commit = tip
+            if not lost:
+                self._branch = advance(repo, self._run_id, branch, tip, tip)
+            warnings = tuple(dict.fromkeys([*supply.warnings, *self._shortfalls()]))
+            return Seed(seed.base, seed.head, self._branch, warnings, user_commit)
 
     def checkpoint(self, message: str) -> Checkpoint:
         """Commits the workspace to the run's branch. With nothing new, the commit is the last one's."""
@@ -178,8 +179,7 @@ class Workspace:
             except OSError as error:
                 raise InfrastructureError(f"Could not store the checkpoint: {error}.", RESUME) from error
             self._running().ask("rewind", commit=self._commit)
-            note = one_line(f"The latest work is not on the branch, which refused it: {cause}", NOTE_WIDTH)
-            return Checkpoint(self._commit, self._branch, notes=(note,), stranded=True)
+            return refused(self._commit, self._branch, cause)
 
     def rehearse_checkpoint(self, message: str) -> Checkpoint:
         """Leaves the workspace as `checkpoint` would, but brings nothing back to the user's repository."""
@@ -188,16 +188,35 @@ class Workspace:
             answer = keeper.ask(
                 "checkpoint", sink=nowhere, cap=self._limit, message=message, known=self._commit
             )
-            return _reported(answer, self._branch)
+            return reported(answer, self._branch, self._withheld.passed.secrets)
 
     def write(self, path: str, data: bytes) -> None:
         """Puts a regular file at `path`, whatever is there."""
         with self._lock:
             self._running().ask("write", lambda upload: upload.write(data), path=path)
 
+    def restore(self, commit: str, paths: list[str]) -> None:
+        """Brings deleted files back as `commit` has them."""
+        with self._lock:
+            if not self._tell("restore", commit=commit, paths=paths):
+                for path in paths:
+                    if (data := self._repo.read(commit, path)) is not None:
+                        self.write(path, data)
+
+    def end_setup(self) -> None:
+        """What the next checkpoint finds is the set-up's doing."""
+        self._tell("end_setup")
+
+    def begin_check(self) -> None:
+        """Call it before any check that `discard` is to undo. No agent may work until then."""
+        self._tell("begin_check")
+
     def discard(self) -> None:
         """Undoes what a check did to the last checkpoint. Ignored files stay; in place, nothing is lost."""
         with self._lock:
+            if self._keeper and not self._keeper.alive and "account" not in self._keeper.abilities:
+                # Another of its kind would not know what the check wrote. The fault makes the workspace anew.
+                raise InfrastructureError("The workspace's keeper stopped during a check.", RESUME)
             self._running().ask("discard")
 
     @contextmanager
@@ -244,45 +263,47 @@ class Workspace:
             return f"git -C {shlex.quote(str(self._repo.root))} status"
         return (
             f"docker run --rm --network none -v {self._volumes['workspace']}:{WORKSPACE}:ro {self._image}"
-            f" tar -c -C {WORKSPACE} --exclude=.git . > rescued-{self._run_id}.tar"
+            f" tar -c -C {WORKSPACE} --exclude=./.git . > rescued-{self._run_id}.tar"
         )
 
     def _checkpoint(self, message: str) -> Checkpoint:
-        keeper, old = self._running(), self._commit
+        repo, old = self._repo, self._commit
+        repo.require_present(self._run_id)
+        keeper, tip = self._running(), repo.tip(self._branch)
+        # Without its branch, `git gc` may have taken the run's commits. The keeper has them all.
+        known = old if tip == old else newest_whole(repo, old, *self._start_points)
+        cap = self._limit if known == old else shutil.disk_usage(repo.common_dir).free // 2
         with tempfile.TemporaryFile(dir=self._scratch, buffering=0) as pack:
-            answer = keeper.ask("checkpoint", sink=pack, cap=self._limit, message=message, known=old)
+            answer = keeper.ask("checkpoint", sink=pack, cap=cap, message=message, known=known)
             commit, notes = answer["commit"], answer["notes"]
-            if commit != old:
-                import_pack(self._repo, pack, commit, old)
+            if commit != known:
+                import_pack(repo, pack, commit, old, self._withheld.passed, self._run_id)
         if commit != old:
-            if missing := lfs.bring_back(self._repo, keeper, old, commit, self._limit):
+            if missing := lfs.bring_back(repo, keeper, old, commit, self._limit):
                 notes.append(f"The content of {len(missing)} LFS pointer(s) is nowhere in the workspace.")
             self._moves.record(old, commit)
-            branch = advance(self._repo, self._run_id, self._branch, old, commit)
+        if commit != old or tip is None:
+            branch = advance(repo, self._run_id, self._branch, old, commit)
             if branch != self._branch:
                 notes.append(
                     f"{self._branch} was checked out or changed on the host; the run goes on in {branch}."
                 )
+            elif tip is None:
+                notes.append(f"{branch} was deleted on the host, and has been put back.")
             self._commit, self._branch = commit, branch
-        return _reported(answer, self._branch)
+        return reported(answer, self._branch, self._withheld.passed.secrets)
 
-    @cached_property
-    def _survey(self) -> Survey:
-        return survey(self._repo, self._rules)
+    def _tell(self, action: str, **details: Any) -> bool:
+        """Returns False, having done nothing, if the keeper is too old for this action."""
+        with self._lock:
+            keeper = self._running()
+            if able := "account" in keeper.abilities:
+                keeper.ask(action, **details)
+            return able
 
-    def _users_own(self, untracked: list[str]) -> list[str]:
-        """In place, the agent's files are untracked too, but the branch holds them."""
-        tip = untracked and self._repo.tip(self._branch)
-        return sorted(set(untracked) - set(self._repo.files(tip) if tip else ()))
-
-    def _withheld(self) -> list[str]:
-        """The user's files that are in the workspace and not ignored, yet belong in no commit."""
-        if not (self._rules.in_place or self._rules.include):
-            return []
-        kept_out = self._users_own(self._survey.secrets + self._survey.large + self._survey.unreadable)
-        if self._rules.in_place:
-            return [*kept_out, *self._covered, *in_place.local_only_files(self._repo)]
-        return [path for path in kept_out if path in self._rules.included_paths]
+    def _shortfalls(self) -> list[str]:
+        older = [] if "account" in self._running().abilities else [OLDER_KEEPER]
+        return [*older, *self._withheld.passed.warnings()]
 
     def _abandoned_seed(self, base: str) -> str:
         """The branch's tip, if all that it holds is a seed that a crash kept from being recorded."""
@@ -309,12 +330,10 @@ class Workspace:
     def _launch(self, tree: tuple[Mount, ...]) -> Keeper:
         own = (Mount(self._volumes[name], f"/{name}", writable=True) for name in ("history", "keeper"))
         keeper = Keeper(self._engine, self._run_id, self._image, self.user, self._runtime, (*tree, *own))
-        withheld = self._withheld()
-        keeper.configure(branch=self._branch, **orders(self._repo, self._rules, withheld, self._limit))
+        withheld, branch = self._withheld, self._branch
+        keeper.configure(
+            branch=branch, **orders(self._repo, self._rules, withheld.present(branch), self._limit)
+        )
+        if "account" in keeper.abilities:
+            keeper.ask("withhold", hidden=withheld.hidden_files(branch), values=withheld.passed.secrets)
         return keeper
-
-
-def _reported(answer: dict[str, Any], branch: str) -> Checkpoint:
-    restored = tuple(one_line(path) for path in answer["restored"])
-    notes = tuple(one_line(note, NOTE_WIDTH) for note in answer["notes"])
-    return Checkpoint(answer["commit"], branch, restored, notes, answer["stranded"])

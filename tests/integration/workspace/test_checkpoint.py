@@ -179,9 +179,9 @@ def test_fifos_and_unreadable_files_do_not_stop_a_checkpoint(run):
 
 def test_dependency_folders_stay_out_even_if_the_agent_commits_them(run):
     point = run.iterate(
-        "mkdir -p node_modules/x web/.venv src/__pycache__ env/lib\n"
-        "touch node_modules/x/i.js web/.venv/p src/__pycache__/m.pyc env/pyvenv.cfg env/lib/m.py src/m.py\n"
-        "touch vendor/node_modules/new.js; git add -f node_modules; git commit -qm 'Add everything'"
+        "mkdir -p node_modules/x web/.venv src/__pycache__; python3 -m venv --without-pip env\n"
+        "rm -f env/.gitignore; touch node_modules/x/i.js web/.venv/p src/__pycache__/m.pyc src/m.py\n"
+        "touch vendor/node_modules/new.js; git add -f node_modules env; git commit -qm 'Add everything'"
     )
     touched = {
         path for path in run.ever_touched() if path.startswith(("node_", "web", "src", "env", "vendor"))
@@ -200,6 +200,7 @@ def test_what_the_agent_tracks_or_untracks_on_purpose_stays_so(run):
 
 def test_discard_undoes_a_check_but_keeps_what_is_ignored(run):
     before = run.iterate("echo kept > checked.txt").commit
+    run.workspace.begin_check()
     run.agent(
         "echo x > checked.txt; rm .gitignore; git checkout -q .gitignore; rm a.txt;"
         " touch coverage.xml check.log"

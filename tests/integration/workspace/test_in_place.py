@@ -79,6 +79,7 @@ def test_no_edit_made_during_a_check_is_lost(run):
     run.iterate()
     run.agent("echo note > users-note.txt")
     for edit in ("first", "second"):
+        run.workspace.begin_check()
         write_files(run.root, {"a.txt": edit, "tests/t.py": edit})
         run.workspace.discard()
     wanted = {"a.txt": "second", "users-note.txt": "note\n", "tests/t.py": "t\n"}

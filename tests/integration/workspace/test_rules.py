@@ -55,10 +55,33 @@ def test_a_hidden_file_is_never_committed_as_deleted_or_changed(run):
     run.iterate("echo 1 > one.txt; git add -A; git commit -qm Honest")
     assert "Honest" in run.subjects()
     run.iterate("git rm -q --sparse secrets/key; git commit -qm Delete")
-    run.iterate("mkdir secrets; echo mine | tee secrets/key > secrets/other")
-    run.iterate("rm -r secrets; echo file > secrets")
+    point = run.iterate("mkdir secrets; echo mine | tee secrets/key secrets/NEW")
+    assert ("path: secrets/NEW, secrets/key." in point.notes[0], point.stranded) == (True, False)
+    assert "path: secrets." in run.iterate("rm -r secrets; echo file > secrets").notes[0]
+    run.iterate("rm secrets")
     assert not any(path.startswith("secrets") for path in run.ever_touched())
     assert run.text("secrets/key") == "tracked"
+
+
+def test_a_new_file_that_a_hiding_rule_matches_is_kept_and_stays_the_agents(run):
+    point = run.iterate("mkdir secrets; echo 1 > secrets/mine.py; git add -A; git commit -qm Mine")
+    assert (point.notes, run.subjects()[0]) == ((), "Mine")
+    git(run.root, "worktree", "add", "-q", str(side := run.root.with_name("side")), run.branch)
+    commit_files(side, {"secrets/later": "the user's\n"})
+    git(run.root, "worktree", "remove", str(side))
+    for lose_volumes in (False, True):
+        run.crash()
+        if lose_volumes:
+            run.engine.remove_volumes(run.run_id)
+        run.resume()
+        run.iterate("echo 2 >> secrets/mine.py")
+        assert run.agent("ls secrets") == "mine.py"
+    assert run.text("secrets/mine.py") == "1\n2\n2"
+    with run.workspace.clean_checkout() as mounts:
+        check = run.shell(mounts)
+        assert check("ls secrets") == "mine.py"
+        check.container.remove()
+    run.iterate("rm -r secrets")
 
 
 def test_included_files_are_there_but_never_come_back(run):
@@ -127,13 +150,14 @@ def test_an_oversized_file_or_nested_repository_is_stranded_and_can_be_rescued(r
         f"head -c {LIMIT + 1} /dev/zero > big; echo s > small.txt; git add -A; git commit -qm Big\n"
         "git init -q nested; echo n > nested/n.txt"
     )
+    run.workspace.begin_check()
     run.workspace.discard()
     assert point.stranded
     assert [note.partition(")")[2] for note in point.notes[1:]] == [": big.", ": nested/."]
     assert run.ever_touched() & {"big", "small.txt", "nested"} == {"small.txt"}
     subprocess.run(run.workspace.rescue_hint(), shell=True, cwd=tmp_path, check=True)
     with tarfile.open(fileobj=io.BytesIO(next(tmp_path.glob("*.tar")).read_bytes())) as archive:
-        assert {"./big", "./nested/n.txt"} <= set(archive.getnames())
+        assert {"./big", "./nested/n.txt", "./nested/.git/HEAD"} <= set(archive.getnames())
     assert not run.iterate("rm -rf big nested/.git").stranded
     assert run.text("nested/n.txt") == "n"
 
@@ -158,11 +182,13 @@ def test_objects_that_fail_gits_checks_are_refused_until_the_agent_mends_them(ru
         r"printf '[submodule \"x\"]\npath = x\nurl = --upload-pack=x\n' | tr -d '\\' > .gitmodules;"
         r" touch ok.txt"
     )
+    run.workspace.begin_check()
+    run.agent("touch by-a-check.txt")
     run.workspace.discard()
     assert (point.commit, point.stranded) == (before, True)
     assert "gitmodulesUrl" in point.notes[0]
     point = run.iterate("rm .gitmodules; mkdir .GIT; touch .GIT/config")
-    assert run.files() & {"ok.txt", ".GIT/config"} == {"ok.txt"}
+    assert run.files() & {"ok.txt", ".GIT/config", "by-a-check.txt"} == {"ok.txt"}
     assert point.notes == ("Not in the checkpoint (refused by git): .GIT/config.",)
     run.iterate("rm -r .GIT")
 

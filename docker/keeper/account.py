@@ -1,0 +1,62 @@
+"""Looks at the disk itself for what is not in the index, so that nothing depends on git having listed it."""
+
+import filecmp
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import checkout
+import files
+import git
+import ignored
+from git import TREE
+from index import Status
+from rules import INCLUDED, Rules
+
+NESTED = "repositories of their own"
+TOO_DEEP = f"over {files.MAX_DEPTH} folders or {files.MAX_FOLDER_BYTES} bytes deep"
+
+
+@dataclass
+class Account:
+    """Every file that is neither tracked, ignored nor a dependency. A folder ends in a slash."""
+
+    strays: dict[str, str] = field(default_factory=dict)  # path: why, if staging has left it so
+    refused: list[str] = field(default_factory=list)  # written at the path of a file that is withheld
+
+
+def take(rules: Rules, status: Status) -> Account:
+    # A tag of S marks a withheld file, which should not be on the disk.
+    tracked = {row[2:] for row in git.fields(git.run("ls-files", "-z", "-t")) if row[0] != "S"}
+    deep = [path for path in tracked if files.is_too_deep(path)]
+    passed = {".git", ".git/", *status.ignored, *status.nested}
+    passed |= {f"{path}/" for path in checkout.recorded_submodules()}
+    passed -= set(rules.withheld)  # only our own rule ignores these
+
+    def is_settled(path: str) -> bool:
+        return path in tracked or path in passed or rules.is_dependency(path)
+
+    found = Account()
+    for path in files.walk("", is_settled, lambda folder: any(path.startswith(folder) for path in deep)):
+        if rules.is_private(path.rstrip("/")):
+            if not (rules.in_place or _is_as_given(path)):
+                found.refused.append(path)
+        elif path.rstrip("/").rpartition("/")[2] == ".git":
+            found.strays[path] = NESTED
+        elif files.is_too_deep(path):
+            found.strays[path] = TOO_DEEP
+        else:
+            found.strays[path] = "unreadable" if path.endswith("/") else "refused by git"
+    # The agent may have untracked an ignored file since `status` was read.
+    for path in ignored.among(list(found.strays)):
+        found.strays.pop(path, None)
+    found.strays |= dict.fromkeys(status.nested, NESTED)
+    return found
+
+
+def _is_as_given(path: str) -> bool:
+    given, now = INCLUDED / path, TREE / path
+    with suppress(OSError):
+        if given.is_symlink() or now.is_symlink():
+            return given.readlink() == now.readlink()
+        return filecmp.cmp(given, now)
+    return False

@@ -1,0 +1,101 @@
+"""Recognises virtualenvs and caches by what they hold, whatever their names.
+
+After `python -m venv .`, a virtualenv shares its folder with source files. Then only its own parts count.
+"""
+
+import csv
+import posixpath
+import re
+from dataclasses import dataclass
+
+import files
+import git
+from git import TREE
+
+VENV, TAG = "pyvenv.cfg", "CACHEDIR.TAG"
+_SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55"  # from the Cache Directory Tagging Specification
+# What venv, virtualenv and uv make. Each package's RECORD names whatever else it installed.
+_PARTS = (
+    VENV, TAG, ".lock", "lib64", "lib/python[0-9]*", "lib/pypy[0-9]*", "include/python[0-9]*", "include/site",
+    "bin/python", "bin/python[0-9]*", "bin/pypy*", "bin/𝜋thon", "bin/pip", "bin/pip[-0-9]*", "bin/pydoc.bat",
+    "bin/[Aa]ctivate", "bin/[Aa]ctivate.*", "bin/activate_this.py", "bin/deactivate.*",
+)  # fmt: skip
+_PART = re.compile(
+    "(?:{})(?:/|$)".format("|".join(part.replace(".", r"\.").replace("*", "[^/]*") for part in _PARTS))
+)
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: str  # ends in a slash, or is empty for the root
+    whole: bool = True
+    installed: frozenset[str] = frozenset()  # files outside the usual parts
+
+    def holds(self, path: str) -> bool:
+        if not path.startswith(self.folder):
+            return False
+        return self.whole or path in self.installed or bool(_PART.match(path, len(self.folder)))
+
+    def excludes(self) -> list[str]:
+        start = git.literal(self.folder)
+        if self.whole:
+            return [start]
+        return [*(start + part for part in _PARTS), *map(git.literal, sorted(self.installed))]
+
+
+def folders_of(paths: list[str]) -> set[str]:
+    """Those in which one of these paths marks a virtualenv or a cache."""
+    names = (path.rpartition("/") for path in paths if path.endswith((VENV, TAG)))
+    return {folder + slash for folder, slash, name in names if name in (VENV, TAG)}
+
+
+def on_disk(folder: str) -> Cache | None:
+    """None also for one that the project commits."""
+    if files.is_regular(TREE / folder / VENV) and files.look(TREE / folder / "bin/python"):
+        return None if _is_tracked(folder + VENV) else _virtualenv(folder)
+    tagged = files.read(TREE / folder / TAG, len(_SIGNATURE)) == _SIGNATURE
+    return Cache(folder) if tagged and folder and not _is_tracked(folder) else None
+
+
+def in_commits(folder: str, paths: list[str]) -> Cache | None:
+    """For one that the agent committed, which may be gone from the disk by now."""
+    if files.look(TREE / folder / VENV) or files.look(TREE / folder / TAG):
+        return on_disk(folder)
+    if folder + VENV in paths:
+        return Cache(folder, whole=False) if f"{folder}bin/python" in paths else None
+    return Cache(folder) if folder and not files.look(TREE / folder) and not _is_tracked(folder) else None
+
+
+def lift_blanket(cache: Cache) -> bool:
+    """Removes the `*` that a new virtualenv writes to .gitignore, where it would hide source files too."""
+    name = f"{cache.folder}.gitignore"
+    lines = [] if cache.whole else files.read(TREE / name).splitlines()
+    if "*" not in lines or any(line.startswith("!") for line in lines):
+        return False
+    committed = git.attempt("cat-file", "blob", f"HEAD:{name}").stdout
+    if b"*" in committed.splitlines():
+        return False
+    added = "".join(f"{line}\n" for line in lines if line != "*" and not line.startswith("# "))
+    files.make_room(TREE / name)
+    if text := b"\n".join(filter(None, (committed, added.encode(errors="surrogateescape")))):
+        (TREE / name).write_bytes(text)
+    return True
+
+
+def _virtualenv(folder: str) -> Cache:
+    parts = Cache(folder, whole=False, installed=_installed(folder))
+    others = files.walk(folder, lambda path: parts.holds(path) or path == f"{folder}.gitignore")
+    return parts if not folder or any(others) or _is_tracked(folder) else Cache(folder)
+
+
+def _installed(folder: str) -> frozenset[str]:
+    found = set()
+    for record in (TREE / folder).glob("lib/*/site-packages/*.dist-info/RECORD"):
+        packages = record.parent.parent.relative_to(TREE)
+        for line in re.findall(r"(?m)^\"?\.\./[^\0\r\n]{1,1000}", files.read(record)):
+            found.add(posixpath.normpath(f"{packages}/{next(csv.reader([line]))[0]}"))
+    return frozenset(path for path in found if path.startswith(folder) and not path.startswith("../"))
+
+
+def _is_tracked(path: str) -> bool:
+    return bool(git.run("ls-tree", "HEAD", "--", path.rstrip("/")))

@@ -1,0 +1,70 @@
+"""Finds the secret values that the user passed to the sandbox, which may reach no commit."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+
+import files
+import git
+from git import PRIVATE, TREE
+
+HELD = PRIVATE / "held.json"
+PIECE = 1 << 20
+
+
+class Passed:
+    def __init__(self, spellings: dict[str, str]) -> None:
+        """`spellings` gives, for each way to write a value, its variable."""
+        self._names = {os.fsencode(text): name for text, name in spellings.items()}
+
+    def found_in(self, pieces: Iterable[bytes]) -> str | None:
+        overlap, text = max(map(len, self._names), default=0), b""
+        for piece in pieces if self._names else ():
+            text = text[-overlap:] + piece
+            if name := next((name for value, name in self._names.items() if value in text), None):
+                return name
+        return None
+
+    def found_in_commits(self, tips: Iterable[str]) -> str | None:
+        """Their messages, file names and files alike."""
+        if not self._names:
+            return None
+        ids = git.run("rev-list", "--objects", "--no-object-names", *tips, "^HEAD", "--")
+        return self.found_in([git.run("cat-file", "--batch", stdin=ids)])
+
+    def mask(self, text: str) -> str:
+        for value, name in self._names.items():
+            text = text.replace(os.fsdecode(value), f"[${name}]")
+        return text
+
+    def hold(self, paths: list[str], after_setup: bool) -> dict[str, tuple[str, bool]]:
+        """Those of these files that hold a value: its variable, and whether the set-up wrote the file.
+
+        They are remembered, since a resumed run may be given another value while the file keeps the old one.
+        """
+        before, held = json.loads(files.read(HELD) or "{}"), {}
+        for path in paths:
+            if path in before and before[path][0] == _digest(path):
+                held[path] = before[path]
+            elif name := self.found_in(_contents(path)):
+                held[path] = [_digest(path), name, after_setup]
+        if held != before:
+            git.replace(HELD, json.dumps(held))
+        return {path: (name, by_setup) for path, (_, name, by_setup) in held.items()}
+
+
+def _contents(path: str) -> Iterator[bytes]:
+    yield os.fsencode(f"{path}\0")
+    if files.is_regular(TREE / path):
+        with (TREE / path).open("rb") as file:
+            yield from iter(lambda: file.read(PIECE), b"")
+    elif files.look(TREE / path) and (TREE / path).is_symlink():
+        yield os.fsencode((TREE / path).readlink())
+
+
+def _digest(path: str) -> str:
+    digest = hashlib.sha256()
+    for piece in _contents(path):
+        digest.update(piece)
+    return digest.hexdigest()

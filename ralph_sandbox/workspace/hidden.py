@@ -1,0 +1,62 @@
+"""Tells the user's hidden files from the agent's own, which a hiding rule may match just as well."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from ralph_sandbox.workspace.git import nul_joined
+from ralph_sandbox.workspace.repo import ABSENT_MODE, Repo
+from ralph_sandbox.workspace.rules import Rules
+
+
+class Hidden:
+    """Remembers which files on the run's branch are the agent's, as no commit can be trusted to say."""
+
+    def __init__(self, repo: Repo, rules: Rules, record: Path) -> None:
+        self._repo = repo
+        self._rules = rules
+        self._record = record  # the globs, then the paths of the user's that they match
+
+    def begin(self, commit: str | None) -> None:
+        """All that `commit` holds is the user's."""
+        self._store(self._matching(self._repo.files(commit) if commit and self._rules.hidden else ()))
+
+    def resume(self, commit: str, user_commit: str | None) -> None:
+        """`commit` is the last checkpoint, on which the user may have built."""
+        if not self._rules.hidden:
+            return
+        if self._fields()[:1] != [self._rules.hidden_paths.expression]:
+            # The rules have changed, or the run began with a release that kept no record.
+            known = commit if self._repo.has(commit) else self._repo.head()
+            users = set(self._matching(self._repo.files(known) if known else ())) - self.agents(known)
+            self._store(sorted(users))
+        if user_commit and self._repo.has(commit):
+            added = (e.path for e in self._repo.entries(commit, user_commit) if e.old_mode == ABSENT_MODE)
+            self._store([*self.committed(), *self._matching(added)])
+
+    def committed(self) -> list[str]:
+        """The user's."""
+        return self._matching(self._fields()[1:])
+
+    def agents(self, commit: str | None) -> set[str]:
+        """The files of `commit` that a rule matches and the agent made."""
+        if not (commit and (fields := self._fields())):
+            return set()
+        matches = re.compile(fields[0]).match
+        return set(filter(matches, self._repo.files(commit))) - set(fields[1:])
+
+    def _matching(self, paths: Iterable[str]) -> list[str]:
+        return [path for path in paths if path in self._rules.hidden_paths]
+
+    def _fields(self) -> list[str]:
+        return os.fsdecode(self._record.read_bytes()).split("\0")[:-1] if self._record.exists() else []
+
+    def _store(self, paths: list[str]) -> None:
+        if self._rules.hidden:
+            partial = self._record.with_suffix(".partial")
+            with partial.open("wb") as file:
+                file.write(nul_joined([self._rules.hidden_paths.expression, *paths]))
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(self._record)

@@ -1,0 +1,35 @@
+"""What a checkpoint, or the keeper that takes it, has to tell the user and the agent."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ralph_sandbox.core.passed import Spellings, mask
+from ralph_sandbox.core.text import one_line
+
+NOTE_WIDTH = 800
+OLDER_KEEPER = (
+    "This run keeps the image of an earlier release, whose checkpoints can drop a new file without a word:"
+    " one that a hiding rule matches, or that shares a folder with a virtualenv. It also takes a repository"
+    " that a check made for stranded work. `ralph-sandbox resume --refresh` gives it a new image."
+)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    commit: str
+    branch: str
+    restored: tuple[str, ...] = ()  # the first of the paths that were put back
+    notes: tuple[str, ...] = ()  # for the user and the agent alike
+    stranded: bool = False  # some work is on the volume only
+
+
+def reported(answer: dict[str, Any], branch: str, secrets: Spellings) -> Checkpoint:
+    """From the keeper's answer, in which the names of files are the agent's words."""
+    restored = tuple(one_line(mask(path, secrets)) for path in answer["restored"])
+    notes = tuple(one_line(mask(note, secrets), NOTE_WIDTH) for note in answer["notes"])
+    return Checkpoint(answer["commit"], branch, restored, notes, answer["stranded"])
+
+
+def refused(commit: str, branch: str, cause: str) -> Checkpoint:
+    note = one_line(f"The latest work is not on the branch, which refused it: {cause}", NOTE_WIDTH)
+    return Checkpoint(commit, branch, notes=(note,), stranded=True)

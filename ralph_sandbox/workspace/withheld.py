@@ -1,0 +1,59 @@
+"""The user's files and values that a run's commits may not touch or hold."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from ralph_sandbox.workspace import in_place
+from ralph_sandbox.workspace.hidden import Hidden
+from ralph_sandbox.workspace.passed import Passed
+from ralph_sandbox.workspace.repo import Repo
+from ralph_sandbox.workspace.rules import Rules
+from ralph_sandbox.workspace.snapshot import Survey, survey
+
+
+class Withheld:
+    """`branch` is the run's. It tells the agent's files from the user's, where both are untracked."""
+
+    def __init__(self, repo: Repo, rules: Rules, scratch: Path) -> None:
+        self._repo = repo
+        self._rules = rules
+        self._covered: list[str] = []
+        self.hidden = Hidden(repo, rules, scratch / "hidden")
+        self.passed = Passed(repo, rules.pass_env)
+
+    @cached_property
+    def survey(self) -> Survey:
+        found = survey(self._repo, self._rules)
+        holding = {path for path in found.changed if self.passed.is_in_file(path)}
+        changed = [path for path in found.changed if path not in holding]
+        return replace(found, changed=changed, holding=sorted(holding))
+
+    def cover(self, branch: str) -> list[str]:
+        """In place: the paths to cover up."""
+        secrets = [path for path in self.survey.secrets if path not in self._rules.included_paths]
+        agents = self.hidden.agents(self._repo.tip(branch))
+        self._covered = in_place.covered_paths(
+            self._repo, self._rules, self._users_own(secrets, branch), agents
+        )
+        return self._covered
+
+    def present(self, branch: str) -> list[str]:
+        """The user's files that are in the workspace and not ignored, yet belong in no commit."""
+        rules = self._rules
+        if not (rules.in_place or rules.include):
+            return []
+        kept_out = self._users_own(self.survey.secrets + self.survey.large + self.survey.unreadable, branch)
+        if rules.in_place:
+            return [*kept_out, *self._covered, *in_place.local_only_files(self._repo)]
+        return [path for path in kept_out if path in rules.included_paths]
+
+    def hidden_files(self, branch: str) -> list[str]:
+        """The user's files that a hiding rule matches, in git or only on disk."""
+        if not self._rules.hidden:
+            return []
+        return [*self.hidden.committed(), *self._users_own(self.survey.hidden, branch)]
+
+    def _users_own(self, untracked: list[str], branch: str) -> list[str]:
+        tip = untracked and self._repo.tip(branch)
+        return sorted(set(untracked) - set(self._repo.files(tip) if tip else ()))
