@@ -15,7 +15,7 @@ MAKEOVERRIDES =
 # Make's own functions split a path at its spaces, so the shell finds the checkout.
 export LAUNCH_MAKEFILE := $(value MAKEFILE_LIST)
 
-TARGETS := sandbox-run demo setup test test-install test-machine lint bench pictures
+TARGETS := sandbox-run demo setup test test-install test-machine test-llama test-long lint bench pictures
 .PHONY: help $(TARGETS)
 .NOTPARALLEL:
 
@@ -27,6 +27,8 @@ help:
 	@echo "make test          All tests, real containers included; ARGS go to pytest"
 	@echo "make test-install  Install the wheel with pip, pipx and uv, and run it outside the checkout"
 	@echo "make test-machine  The demo on a bare machine, in a near-privileged container: use a throwaway VM"
+	@echo "make test-llama    One iteration against llama.cpp and a small model; it downloads about 1 GB"
+	@echo "make test-long     Outages of real length, side by side: about an hour"
 	@echo "make lint          ruff, mypy and import-linter"
 	@echo "make bench         The benchmarks"
 	@echo "make pictures      The README's pictures"

@@ -21,6 +21,8 @@ DEVELOPER_COMMANDS = {
     "test-install": (*PYTEST, "tests/install/test_installers.py"),
     # It gives a container the rights to run an engine, which amount to root here. So CI does not run it.
     "test-machine": (*PYTEST, "tests/install/test_new_machine.py"),
+    "test-llama": (*PYTEST, "--capture=no", "tests/llama"),
+    "test-long": (*PYTEST, "tests/long", "-n", "8", "-rP"),
     "bench": (PYTHON, "-m", "tests.benchmarks"),
     "pictures": (PYTHON, "-m", "tests.pictures"),
 }

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import click
 
-from ralph_sandbox.cli.options import json_option, repo_option
-from ralph_sandbox.cli.terminal import colour, print_json
+from ralph_sandbox.cli.options import given, json_option, repo_option
+from ralph_sandbox.cli.terminal import ask, colour, print_json, progress
 from ralph_sandbox.core.text import plain
 
 _COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
@@ -12,21 +12,24 @@ _COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
 
 @click.command()
 @repo_option
+@click.option("--live", is_flag=True, help="Also make one smallest call to the model, for a cent or less.")
+@click.option("--model", metavar="NAME", help="The model to check, in place of the one that a run would use.")
 @json_option
-def command(repo: Path, as_json: bool) -> None:
+def command(repo: Path, live: bool, model: str | None, as_json: bool) -> None:
     """Check that a run could start here: repo, settings, task, credential, engine, images and a sandbox.
 
-    It installs and builds nothing, and does not contact the model. It exits with 1 if a check fails.
+    Without --live it builds nothing and does not contact the model. It exits with 1 if a check fails.
 
     \b
     Examples:
       ralph-sandbox doctor
+      ralph-sandbox doctor --live
       ralph-sandbox doctor -C ~/my-project --json
     """
-    from ralph_sandbox.launch.diagnosis import diagnose
+    from ralph_sandbox.launch.diagnosis import Live, diagnose
 
     results = []
-    for result in diagnose(repo):
+    for result in diagnose(repo, given({"model": model}), Live(progress, ask) if live else None):
         results.append(result)
         if not as_json:
             status = click.style(f"{result.status:7}", fg=_COLOURS[result.status])

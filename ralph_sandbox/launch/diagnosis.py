@@ -1,14 +1,15 @@
 """The checks of `doctor`. One that fails does not hide the others; one that depends on it is left out."""
 
+import math
 import secrets
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
 from ralph_sandbox.config import wiring
-from ralph_sandbox.config.inherited import inherit
+from ralph_sandbox.config.inherited import Access, chosen_model, inherit
 from ralph_sandbox.config.load import Config, load_config
 from ralph_sandbox.config.locations import project_folder
 from ralph_sandbox.config.machine import Machine
@@ -16,10 +17,13 @@ from ralph_sandbox.config.policy import Policy
 from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.core.errors import InfrastructureError, RalphError
 from ralph_sandbox.engines.docker.engine import DockerEngine
-from ralph_sandbox.engines.images import find_images
+from ralph_sandbox.engines.images import ensure_images, find_images
 from ralph_sandbox.engines.protocol import ContainerSpec
 from ralph_sandbox.engines.query import query
 from ralph_sandbox.engines.recipe import Images
+from ralph_sandbox.engines.system import Ask, Progress
+from ralph_sandbox.launch import live_call
+from ralph_sandbox.launch.live_advice import explain
 from ralph_sandbox.launch.orders import NO_CREDENTIAL, build_order, with_folder_notice
 from ralph_sandbox.launch.pinned_versions import unmet_pins
 from ralph_sandbox.tasks.layouts import NoTaskError
@@ -34,10 +38,19 @@ class Result:
     status: Literal["ok", "note", "failed"]
     detail: str
     next_step: str = ""
+    facts: Mapping[str, object] = field(default_factory=dict)  # the figures in `detail`, for programs
 
 
-def diagnose(path: Path) -> Iterator[Result]:
-    patient = _Patient(path)
+@dataclass(frozen=True)
+class Live:
+    """Asks for one real call, and so for the images to be built."""
+
+    progress: Progress
+    ask: Ask
+
+
+def diagnose(path: Path, flags: Mapping[str, object], live: Live | None = None) -> Iterator[Result]:
+    patient = _Patient(path, flags, live)
     checks: dict[str, Callable[[], str | Result | None]] = {
         "repo": patient.check_repo,
         "settings": patient.check_settings,
@@ -47,6 +60,7 @@ def diagnose(path: Path) -> Iterator[Result]:
         "images": patient.check_images,
         "sandbox": patient.check_sandbox,
         "project": patient.check_project,
+        "model": patient.check_model,
     }
     for name, check in checks.items():
         try:
@@ -62,6 +76,9 @@ class _Patient:
     """Holds what each check found for the later ones."""
 
     path: Path
+    flags: Mapping[str, object]
+    live: Live | None
+    access: Access | None = None
     repo: Repo | None = None
     config: Config | None = None
     engine: DockerEngine | None = None
@@ -74,7 +91,7 @@ class _Patient:
         return f"{repo.root}, at {head[:10]}" if head else f"{repo.root}, with no commit yet"
 
     def check_settings(self) -> str | Result:
-        config = load_config(project_folder(self.path), {}, offline=True)
+        config = load_config(project_folder(self.path), self.flags, offline=True)
         detail = f"agent {wiring.agent(config).name}, policy {', '.join(config.settings.policy)}"
         self.config = config
         return (
@@ -98,24 +115,30 @@ class _Patient:
         if self.config and not wiring.agent(self.config).brokered:
             return "none needed: the agent brings its own"
         config = self.config or Config(Settings(), Policy(), Machine())
-        found = inherit(config, project_folder(self.path))
-        detail = f"{found.credential.variable} is set, for {urlsplit(found.upstream).netloc} (not tried)"
+        self.access = found = inherit(config, project_folder(self.path))
+        detail = f"{found.credential.variable} is set, for {urlsplit(found.upstream).netloc}"
+        if self.config and (model := chosen_model(found.config, found.credential.subscription))[0]:
+            detail += f", model {model[0]}" + (f" ({model[1]})" if model[1] else "")
+        detail += "" if self.live else "; `doctor --live` tries it"
         return (
             Result("credential", "note", "\n".join([detail, *found.warnings])) if found.warnings else detail
         )
 
     def check_engine(self) -> str:
         try:
-            self.engine = DockerEngine()
+            engine = DockerEngine()
         except InfrastructureError as error:
             step = f"{error.next_step} On Debian and Ubuntu, `ralph-sandbox build` can install and start one."
             raise InfrastructureError(error.cause, step) from error
-        return self.engine.describe()
+        description = engine.describe()  # raises if no run can work on it
+        self.engine = engine
+        return description
 
     def check_images(self) -> str | Result | None:
         if not (self.config and self.engine):
             return None
-        self.images = find_images(wiring.recipe(self.config))
+        recipe, live = wiring.recipe(self.config), self.live
+        self.images = ensure_images(recipe, live.progress, live.ask) if live else find_images(recipe)
         if self.images is None:
             return Result(
                 "images", "note", "not built yet", "A run builds them; so does `ralph-sandbox build`."
@@ -156,6 +179,60 @@ class _Patient:
             unmet = unmet_pins(self.engine, _probe_id(), self.images.sandbox, *place, tools)
         detail = "\n".join(["its set-up and checks were not tried", *unmet])
         return Result("project", "note", detail, "`ralph-sandbox check` rehearses them, with no key.")
+
+    def check_model(self) -> Result | None:
+        if not self.live:
+            return None
+        if self.config and not wiring.agent(self.config).brokered:
+            return Result("model", "note", "not called: the agent does not use the gateway")
+        if not (self.config and self.access and self.engine and self.images):
+            return Result("model", "failed", "not called, because of what failed above")
+        return _about_the_call(
+            live_call.make_call(self.engine, self.images, self.access, _probe_id()), self.access
+        )
+
+
+def _about_the_call(call: live_call.LiveCall, access: Access) -> Result:
+    kinds = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+    tokens = {kind: sum(getattr(usage, kind) for usage in call.usage) for kind in kinds}
+    cost = sum(usage.cost_usd for usage in call.usage)
+    facts = {"asked_for": call.asked_for, "answered_by": call.answered_by or None, **tokens}
+    facts |= {"cost_usd": cost, "cli_cost_usd": call.cli_cost, "failure": call.failure and call.failure.kind}
+    if failure := _failure(call, access):
+        return Result("model", "failed", *failure, facts)
+    theirs = "Claude Code gave none" if call.cli_cost is None else f"${call.cli_cost:.6f} by Claude Code's"
+    other = f" (asked for {call.asked_for})" if call.asked_for != call.answered_by else ""
+    detail = (
+        f"{call.answered_by} answered{other}, {call.seconds:.1f}s after Claude Code started\n"
+        "tokens: {:,} in, {:,} out, {:,} read from the cache, {:,} written to it\n".format(*tokens.values())
+        + f"cost: ${cost:.6f} by our prices, {theirs}"
+    )
+    step = ""
+    if not all(usage.known_price for usage in call.usage):
+        step = "No price is known for it, so it is charged as the dearest model. Give one under [prices]."
+    elif call.cli_cost is not None and not math.isclose(cost, call.cli_cost, rel_tol=0.01):
+        step = "The prices differ, and --max-cost goes by ours. If your bill differs too, correct [prices]."
+    return Result("model", "note" if step else "ok", detail, step, facts)
+
+
+def _failure(call: live_call.LiveCall, access: Access) -> tuple[str, str] | None:
+    if call.failure:
+        return explain(call.failure, access, call.asked_for)
+    if call.timed_out:
+        host = urlsplit(access.upstream).netloc
+        return (
+            f"{host} gave no whole reply in {live_call.TIMEOUT}s.",
+            "Check ANTHROPIC_BASE_URL and any proxy.",
+        )
+    if not call.answered_by:
+        what = "could not use the reply" if call.usage else "made no call"
+        return (
+            f"Claude Code {what}: {call.cli_error}",
+            "Check that `claude -p hello` works with these settings.",
+        )
+    if not call.served:
+        return "The reply had no final token counts.", "Spend at this address can only be estimated."
+    return None
 
 
 def _probe_id() -> str:

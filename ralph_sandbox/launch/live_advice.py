@@ -1,0 +1,94 @@
+"""Says why the call of `doctor --live` failed, and what to try."""
+
+import re
+from urllib.parse import urlsplit
+
+from ralph_sandbox.config import locations
+from ralph_sandbox.config.inherited import Access
+from ralph_sandbox.gateway.dialer import Endpoint
+from ralph_sandbox.gateway.names import bypasses
+from ralph_sandbox.gateway.protocol import Trouble
+
+_WAIT = "A run would wait and try again. Repeat this later."
+# What happened and what to try, for the kinds that leave no doubt.
+_BY_KIND = {
+    "no_credit": ("has no credit for this account", "Add credit, or raise the account's spend limit."),
+    "usage_limit": ("says that the plan's limit is reached", _WAIT),
+    "rate_limit": ("is limiting this account's rate", _WAIT),
+    "server_error": ("is overloaded or failing", _WAIT),
+}
+_CHECK_URL = "Check ANTHROPIC_BASE_URL"
+
+
+def explain(trouble: Trouble, access: Access, model: str) -> tuple[str, str]:
+    """The cause, with the service's own words, and the next step."""
+    if trouble.kind == "refused":
+        return f"The gateway refused the call. {trouble.message}", ""
+    if trouble.kind == "unreachable":
+        return trouble.message, _about_the_way(trouble.message, access)
+    what, step = _BY_KIND.get(trouble.kind) or _about_the_refusal(trouble, access, model)
+    return f"{urlsplit(access.upstream).netloc} {what} (status {trouble.status}): {trouble.message}", step
+
+
+def _about_the_refusal(trouble: Trouble, access: Access, model: str) -> tuple[str, str]:
+    names_model = model in trouble.message or re.search(r"\bmodel\b", trouble.message, re.IGNORECASE)
+    if names_model and trouble.status != 401:
+        return (
+            f"refused a call to the model {model}",
+            "Name a model that this account has there, with --model.",
+        )
+    if trouble.kind == "rejected_key":
+        return _about_the_key(trouble, access)
+    if trouble.status in (404, 405):
+        return "has no Messages API at this address", _about_the_url(access)
+    return (
+        "refused the request",
+        "If it is a gateway that lacks newer features, export CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS=1.",
+    )
+
+
+def _about_the_key(trouble: Trouble, access: Access) -> tuple[str, str]:
+    credential = access.credential
+    if trouble.message == "HTTP status 403":
+        return (
+            "forbade the call, and gave no reason",
+            "A firewall or a proxy may be in the way. Else check the key.",
+        )
+    step = "Check that it is whole, current and meant for this address."
+    if credential.value.startswith("sk-ant-oat") and not credential.subscription:
+        step = "It looks like a subscription's token, which belongs in CLAUDE_CODE_OAUTH_TOKEN."
+    elif credential.kind == "api_key" and urlsplit(access.upstream).hostname != "api.anthropic.com":
+        step += " A gateway that wants a Bearer token takes ANTHROPIC_AUTH_TOKEN instead."
+    return f"rejected {credential.variable}", step
+
+
+def _about_the_url(access: Access) -> str:
+    if ending := re.search(r"/v1(/messages)?$", access.upstream):
+        return f"Take {ending[0]} off the end of ANTHROPIC_BASE_URL: the gateway adds /v1/messages."
+    return f"{_CHECK_URL}: the gateway adds /v1/messages to it."
+
+
+def _about_the_way(message: str, access: Access) -> str:
+    settings, target = access.config.settings, Endpoint.parse(access.upstream).target
+    if "CERTIFICATE_VERIFY_FAILED" in message:
+        if re.search("mismatch|expired|not yet valid", message):
+            return f"{_CHECK_URL} and this machine's clock: the certificate is for another name or time."
+        return f'If you trust who signed it, set extra_ca = "its PEM file" in {locations.user_file()}.'
+    if "[SSL" in message:
+        return f"{_CHECK_URL}: that port may speak http and not https."
+    if re.search("status [23].*(a web page|a redirect)", message):
+        return (
+            f"It may be a sign-in page; ANTHROPIC_CUSTOM_HEADERS can carry a login. {_about_the_url(access)}"
+        )
+    if re.search("status 40[45]", message):
+        return _about_the_url(access)
+    if settings.proxy and not bypasses(settings.no_proxy, target):
+        proxy = Endpoint.parse(settings.proxy).target
+        if re.search("(status|answered) 407", message):
+            return f"The proxy {proxy} wants a login. Write HTTPS_PROXY like http://USER:PASSWORD@{proxy}."
+        return f"The call goes through the proxy {proxy}. Check that, or add {target.host} to NO_PROXY."
+    if re.search("status 5", message):
+        return f"What stands in front of the service cannot reach it. {_WAIT}"
+    if "Messages API" in message:
+        return _about_the_url(access)
+    return f"{_CHECK_URL}, and that the engine's machine can reach it. If it needs a proxy, set HTTPS_PROXY."
