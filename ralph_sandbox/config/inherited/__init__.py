@@ -163,8 +163,8 @@ class _Sorter:
             elif each.variable in FIXED_VARIABLES:
                 if each.value not in (FIXED_VARIABLES[each.variable], "true", ""):
                     self.ignored[each] = ""
-            elif not names.among(each.variable, names.PASSED) or "\0" in each.value:
-                self.ignored[each] = ""
+            elif not names.among(each.variable, names.PASSED):
+                self.ignored[each] = "--repo-hooks runs them" if each.in_repo and each.name == "hooks" else ""
             elif each.variable.endswith("MODEL") and (self.cloud or each.place in elsewhere):
                 self.ignored[each] = "it names a model of another service"
             else:
@@ -211,7 +211,8 @@ class _Sorter:
         if name in config.settings.env or name in config.policy.values(Key.PASS_ENV):
             return name in CONNECTION_VARIABLES
         if given.place != SHELL:
-            return not (given.in_repo and given.is_key and name in names.READ_IN_A_REPO)
+            read = (*names.READ_IN_A_REPO, *["hooks"] * config.settings.repo_hooks)
+            return not (given.in_repo and given.is_key and name in read)
         in_session = bool(os.environ.get("CLAUDECODE")) and name.startswith("CLAUDE_")
         return bool(reason) or not in_session or names.among(name, names.SET_BY_HAND)
 

@@ -36,8 +36,8 @@ MOOT = (
     "autoUpdate*", "skip*", "cleanupPeriodDays", "companyAnnouncements", "enabledPlugins", "*Marketplaces",
     "*abledMcpjsonServers", "enableAllProjectMcpServers", "permissions.allow", "permissions.defaultMode",
 )  # fmt: skip
-# In a repo's files, these become the policy's rules, or wait for --repo-hooks.
-READ_IN_A_REPO = ("permissions.deny", "sandbox", "hooks")
+# In a repo's files, these become the policy's rules.
+READ_IN_A_REPO = ("permissions.deny", "sandbox")
 
 
 def among(name: str, patterns: Iterable[str]) -> bool:

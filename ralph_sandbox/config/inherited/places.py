@@ -19,14 +19,17 @@ class Given:
     """One variable, or one key of a settings file."""
 
     name: str
-    value: str = field(repr=False)  # empty for a table or a list
+    value: str = field(repr=False)
     place: str
     in_repo: bool = False
     is_key: bool = False
+    usable: bool = True  # False for a table, a list, or text that no variable can hold
 
     @property
     def variable(self) -> str:
         """The variable that it is or stands for, if any."""
+        if not self.usable:
+            return ""
         return names.KEYS.get(self.name, "") if self.is_key else self.name
 
     @property
@@ -61,17 +64,16 @@ def _from_shell() -> Iterator[Given]:
 
 
 def _from_file(values: Mapping[str, object], place: str, in_repo: bool) -> Iterator[Given]:
+    def given(name: str, value: object, is_key: bool) -> Given:
+        text = value.strip() if isinstance(value, str) else str(value).lower()
+        usable = isinstance(value, str | int | float) and "".join(text.split()).isprintable()
+        return Given(name, text if usable else "", place, in_repo, is_key, usable)
+
     for key, value in values.items():
         if key == "env" and isinstance(value, dict):
             # An empty value counts: it unsets the shell's.
-            yield from (Given(name, _text(text), place, in_repo) for name, text in value.items())
+            yield from (given(name, text, False) for name, text in value.items())
         elif key == "permissions" and isinstance(value, dict):
-            yield from (Given(f"{key}.{name}", "", place, in_repo, True) for name in value if value[name])
+            yield from (given(f"{key}.{name}", rules, True) for name, rules in value.items() if rules)
         elif value not in (None, "", [], {}) and (key, value) != ("alwaysThinkingEnabled", True):
-            yield Given(key, _text(value), place, in_repo, True)
-
-
-def _text(value: object) -> str:
-    if isinstance(value, str):
-        return value.strip()
-    return str(value).lower() if isinstance(value, int | float) else ""
+            yield given(key, value, True)

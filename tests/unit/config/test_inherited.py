@@ -191,3 +191,17 @@ def test_managed_settings_are_named_while_no_address_is_set(start, monkeypatch, 
     monkeypatch.setattr(inherited, "MANAGED_SETTINGS", (tmp_path / "managed.json",))
     assert "managed.json is not read" in said(start())
     assert start(LOCAL).warnings == ()
+
+
+def test_a_value_that_no_variable_can_hold_is_named_and_hides_no_weaker_one(start):
+    found = start(
+        own={"model": "a"}, repo={"model": ["b"], "env": {"ANTHROPIC_BETAS": "\0", "MCP_TIMEOUT": None}}
+    )
+    assert agent_variables(found.config) == {"ANTHROPIC_MODEL": "a"}
+    assert "model, ANTHROPIC_BETAS, MCP_TIMEOUT in .claude/settings.json" in said(found)
+
+
+def test_a_repos_hooks_are_named_unless_they_run_and_its_rules_are_not(start):
+    repo = {"hooks": {"Stop": []}, "permissions": {"deny": ["Bash(rm:*)"], "allow": ["Bash"]}}
+    assert "ignored: hooks in .claude/settings.json (--repo-hooks runs them). " in said(start(repo=repo))
+    assert start(repo_hooks=True).warnings == ()
