@@ -20,6 +20,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
+import lifeline
 import limits
 import relay
 import services
@@ -28,13 +29,15 @@ KILLED = 128 + signal.SIGKILL
 CANNOT_RUN = 127
 WATCH_INTERVAL = 0.1
 PR_SET_DUMPABLE = 4
+ABILITIES = "heartbeat"  # told to the controller, which may be newer than this script
 
 _ending = threading.Lock()
 
 
 def main() -> NoReturn:
     order = await_order()
-    threading.Thread(target=follow_lifeline, daemon=True).start()
+    os.write(1, f"{order['marker']}can {ABILITIES}\n".encode())
+    threading.Thread(target=lifeline.follow, daemon=True).start()
     threading.Thread(target=watch_limits, args=(order,), daemon=True).start()
     try:
         code = run(order)
@@ -52,10 +55,7 @@ def await_order() -> dict[str, Any]:
         sys.exit("The entry script must be process 1 of a container: it ends by killing every other.")
     shield()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would land in the workspace
-    line = sys.stdin.buffer.readline()
-    if not line.endswith(b"\n"):
-        os._exit(KILLED)
-    return dict(json.loads(line))
+    return dict(json.loads(lifeline.INPUT.readline()))
 
 
 def shield() -> None:
@@ -125,15 +125,6 @@ def name_the_user(env: dict[str, str]) -> None:
         path.write_text(f"{name}:x:{entry}\n" + Path("/etc", table).read_text())
         env[f"NSS_WRAPPER_{table.upper()}"] = str(path)
     env["LD_PRELOAD"] = f"{library} {env.get('LD_PRELOAD', '')}".strip()
-
-
-def follow_lifeline() -> NoReturn:
-    """Input ends when the controller dies. When process 1 exits, the kernel kills the rest."""
-    try:
-        while os.read(0, 4096):
-            pass
-    finally:
-        os._exit(KILLED)
 
 
 def watch_limits(order: dict[str, Any]) -> NoReturn:

@@ -20,6 +20,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 import entry
+import lifeline
 import limits
 import services
 
@@ -84,7 +85,7 @@ def start(target: Callable[..., object], *args: object) -> threading.Thread:
 def listen(typed: "queue.SimpleQueue[bytes]", keyboard: int) -> NoReturn:
     """Never waits for the job, since the end of this input means that the controller has died."""
     try:
-        for message in map(json.loads, sys.stdin.buffer):
+        for message in map(json.loads, lifeline.INPUT):
             if "size" in message:
                 resize(keyboard, message["size"])
             else:

@@ -1,6 +1,6 @@
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 import click
 
@@ -15,6 +15,7 @@ from ralph_sandbox.core.units import format_cost, parse_cost
 if TYPE_CHECKING:
     from ralph_sandbox.launch.batch import Job
     from ralph_sandbox.run.recorder import Listener
+    from ralph_sandbox.store.runs import RunDir
 
 _WORST_FIRST = (130, 1, 4, 3, 0)
 
@@ -54,6 +55,7 @@ def command(
     from ralph_sandbox.launch.conduct import stop_signals
     from ralph_sandbox.store.ledger import Ledger
     from ralph_sandbox.store.runs import Store
+    from ralph_sandbox.views.live import LiveView, finish, own_buffer
 
     batch = load_batch(file)
     jobs = prepare(batch, ask)
@@ -64,10 +66,15 @@ def command(
         total = f"{format_cost(budget)} in all" if budget else "no budget but each job's own"
         progress(f"Batch {batch.path}: {len(jobs)} job(s), {slots} at once, {total}.")
         if not detach:
-            scheduler = Scheduler(
-                jobs, ledger, budget, slots, lambda name: _listener(name, as_json), progress, ask, interrupted
-            )
-            _show(jobs, scheduler.run(), budget, as_json)
+            stream, views = sys.stderr if as_json else sys.stdout, []
+
+            def listener(name: str, run: "RunDir") -> "Listener":
+                views.append(LiveView(run, _show_job(name, own_buffer(stream))))
+                return views[-1].listen
+
+            spent = Scheduler(jobs, ledger, budget, slots, listener, progress, ask, interrupted).run()
+            if all(finish(view, stream, interrupted.is_set) for view in views) or as_json:
+                _show(jobs, spent, budget, as_json)
             codes = {_exit_code(job, interrupted.is_set()) for job in jobs}
             return next(code for code in _WORST_FIRST if code in codes)
     flags = [f"--parallel={slots}", *([f"--max-cost={budget:f}"] if budget else [])]
@@ -78,10 +85,10 @@ def command(
     return 0
 
 
-def _listener(name: str, as_json: bool) -> "Listener":
+def _show_job(name: str, stream: TextIO) -> "Listener":
     from ralph_sandbox.views.console import Console
 
-    console = Console(sys.stderr if as_json else sys.stdout, f"[{name}] ")
+    console = Console(stream, f"[{name}] ")
 
     def show(event: ev.Event, state: State) -> None:
         # The chatter of several jobs at once is no use. `logs` has each one's.

@@ -27,6 +27,8 @@ def command(run_id: str | None, repo: Path, now: bool) -> None:
         run.wait()
         summary = run.summary()
         kept = f" Its work is on {summary.branch}." if summary.branch else ""
+        if run.state().holds_work:
+            kept += " Some files are only on the engine until you resume."
         click.echo(f"Run {run.id}: {summary.outcome or summary.status}.{kept}")
     else:
         run.request("cancel")

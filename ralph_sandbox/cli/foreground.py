@@ -1,34 +1,36 @@
 """What `run` and its relatives do with a commissioned run: show it, or send it to the background."""
 
-import signal
 import sys
+from functools import partial
 from pathlib import Path
 
-import click
-
-from ralph_sandbox.cli.terminal import print_json, progress
+from ralph_sandbox.cli.terminal import mention_unread, print_json, progress
 from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.core.text import plain
 from ralph_sandbox.launch.background import detach
 from ralph_sandbox.launch.commission import Commission
 from ralph_sandbox.launch.conduct import conduct, stop_signals
 from ralph_sandbox.views.console import Console
+from ralph_sandbox.views.live import LiveView, finish, own_buffer
 
 
 def carry_out(commission: Commission, as_json: bool = False, detached: bool = False) -> int:
     """The exit code."""
-    console = Console(sys.stderr if as_json else sys.stdout)
+    stream = sys.stderr if as_json else sys.stdout
     run, mode = commission.run, commission.order.brief.mode
     if detached:
         detach(commission)
-        console.show(commission.opening, run.state())
+        Console(stream).show(commission.opening, run.state())
         for warning in commission.order.all_warnings:
             progress(f"Warning: {warning}")
         progress(f"It runs in the background. To follow it: ralph-sandbox logs -f {run.id}")
         summary = run.summary()
     else:
+        view = LiveView(run, Console(own_buffer(stream)).show)
         with stop_signals() as interrupted:
-            summary = conduct(commission, [console.show], progress, interrupted, _interview)
+            summary = conduct(commission, [view.listen], progress, interrupted, partial(_interview, view))
+            if not finish(view, stream, lambda: interrupted.is_set() or summary.outcome == "cancelled"):
+                mention_unread(run.id)
         if mode != "build":
             _deliver(commission, summary)
     if as_json:
@@ -36,16 +38,13 @@ def carry_out(commission: Commission, as_json: bool = False, detached: bool = Fa
     return 0 if detached else summary.exit_code
 
 
-def _interview(question: str) -> str | None:
-    click.echo(f"\n{plain(question)}\n\nYour answer (an empty one ends the interview): ", nl=False, err=True)
-    # Here Ctrl-C has nothing to save, and must not wait for a line.
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        return sys.stdin.readline().strip()
-    except KeyboardInterrupt:
-        return None
-    finally:
-        signal.signal(signal.SIGINT, handler)
+def _interview(view: LiveView, question: str) -> str:
+    """Runs in a thread that a cancelled run leaves behind, so it holds none of Python's standard streams."""
+    view.catch_up(lambda stuck: False)
+    with own_buffer(sys.stderr) as screen:
+        screen.write(f"\n{plain(question)}\n\nYour answer (an empty one ends the interview): ")
+    with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as keyboard:
+        return keyboard.readline().decode(sys.stdin.encoding, "replace").strip()
 
 
 def _deliver(commission: Commission, summary: Summary) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import sys
 from typing import Any
 
@@ -12,6 +13,12 @@ from ralph_sandbox.core.text import plain
 
 def progress(line: str) -> None:
     click.echo(plain(line), err=True)
+
+
+def mention_unread(run_id: str) -> None:
+    """Says nothing where standard error is stuck too."""
+    if select.select([], [sys.stderr], [], 0)[1]:
+        progress(f"The rest of the output was not read. To see it: ralph-sandbox logs {run_id}")
 
 
 def colour() -> bool | None:

@@ -33,6 +33,7 @@ from ralph_sandbox.config.values import (
 from ralph_sandbox.core.units import parse_size
 from ralph_sandbox.gateway.names import parse_host
 from ralph_sandbox.sandbox.environment import PROXY_VARIABLES
+from ralph_sandbox.sandbox.heartbeat import DEFAULT_TIMEOUT as DEFAULT_HEARTBEAT_TIMEOUT
 
 GIB = 1 << 30
 DEFAULT_MAX_ITERATIONS = 10
@@ -43,7 +44,7 @@ MODEL_NAME = r"\w[\w.:/@\[\]-]*"
 # `in_place` is a mount, and the gateway, which holds the key, is built on `base_image`.
 USER_ONLY = (
     "notify", "agents", "prices", "proxy", "no_proxy", "extra_ca", "add_hosts", "in_place", "base_image",
-    "claude", "max_cache_size", "from_",
+    "claude", "max_cache_size", "from_", "heartbeat_timeout",
 )  # fmt: skip
 
 Name = Annotated[str, matching(r"[A-Za-z0-9][\w.-]{0,62}", "a name of letters, digits, dots and dashes")]
@@ -153,6 +154,7 @@ class Settings(Table):
     iteration_timeout: Duration = 3600.0
     idle_timeout: Duration = 15 * 60.0
     verify_timeout: Duration = 30 * 60.0
+    heartbeat_timeout: Annotated[Duration, Field(ge=2, le=3600)] = DEFAULT_HEARTBEAT_TIMEOUT
     max_stalls: CountOrZero = 3
     max_calls_per_hour: Count | None = None
     max_context: Count | None = None

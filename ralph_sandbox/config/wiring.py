@@ -82,6 +82,7 @@ def blueprint(config: Config, run_id: str, image: str, user: str = SANDBOX_USER)
         mounts=policy.mounts,
         env={**registry_variables(policy), **config.settings.env, **passed},
         folder=config.folder,
+        heartbeat_timeout=config.settings.heartbeat_timeout,
         files=registry_files(policy),
         services=(*registry_services(policy), *services),
     )

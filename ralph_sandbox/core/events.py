@@ -278,6 +278,14 @@ class Faulted(Event):
     """The infrastructure broke under the run, which will try to carry on."""
 
     cause: str
+    silence: bool = False  # nothing broke: the containers stopped because the controller's heartbeat did
+
+
+@dataclass(frozen=True)
+class ClockStepped(Event):
+    """The machine's clock was set forward by this many seconds, or back. No time passed in the step."""
+
+    seconds: float
 
 
 @dataclass(frozen=True)

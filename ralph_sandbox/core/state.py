@@ -100,6 +100,9 @@ class State:
         return self.active_seconds + (max(0.0, now - self.updated_at) if running else 0.0)
 
     def apply(self, event: ev.Event) -> None:
+        if isinstance(event, ev.ClockStepped):
+            self.updated_at += event.seconds
+            self.recent_calls = deque(at + event.seconds for at in self.recent_calls)
         if not isinstance(event, ev.Resumed):
             self.active_seconds = self.elapsed(event.at)
         self.updated_at = event.at
@@ -129,7 +132,7 @@ class State:
                 self.interview.append((event.question, event.answer))
                 self.pending = None
             case ev.Faulted():
-                self.streaks.faults += 1
+                self.streaks.faults += not event.silence
                 self.checking = None
                 if self.littered:
                     self.checks.pop("setup", None)  # the workspace is made anew

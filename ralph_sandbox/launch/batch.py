@@ -69,7 +69,7 @@ class Scheduler:
     ledger: Ledger
     budget: float | None
     parallel: int
-    listener: Callable[[str], Listener]  # for the job of this name
+    listener: Callable[[str, RunDir], Listener]  # for the job of this name, as it starts
     progress: Progress
     ask: Ask
     interrupted: threading.Event
@@ -119,7 +119,7 @@ class Scheduler:
         except Exception as error:  # whatever befell it, the other jobs go on
             self._fail(job, error)
             return
-        listeners = [self.listener(job.name)]
+        listeners = [self.listener(job.name, job.run)]
         self._running[
             self._pool.submit(conduct, commissioned, listeners, self.progress, self.interrupted)
         ] = job

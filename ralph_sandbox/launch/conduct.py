@@ -30,8 +30,9 @@ def conduct(
     listeners: Sequence[Listener],
     progress: Progress,
     interrupted: threading.Event,
-    interviewer: Interviewer = lambda question: None,
+    interviewer: Interviewer = lambda question: "",
 ) -> Summary:
+    """`listeners` must not block. A terminal or a pipe belongs behind a `LiveView`."""
     run, order = commission.run, commission.order
     notifier = Notifier(order.config.settings.notify, progress)
     with commission.lock, Recorder(run, commission.opening, [*listeners, notifier.show]) as recorder:
@@ -40,7 +41,9 @@ def conduct(
         controls = Controls(run, recorder, interrupted)
         stop = Controller(DockerEngine, run, order, recorder, controls, interviewer).drive(commission.engine)
         recorder.record(_ended(stop, order.repo, recorder.state))
-        _write_report(commission, progress)
+        failure = _write_report(commission)
+    if failure:
+        progress(f"Warning: the report could not be written: {failure}")
     notifier.finish()
     return summarise(recorder.state, False, recorder.state.updated_at)
 
@@ -78,10 +81,11 @@ def _ended(stop: Stop, repo: Repo, state: State) -> ev.Ended:
     return ev.Ended(stop.outcome, stop.reason, len(changed), names, tuple(attention(repo, state)))
 
 
-def _write_report(commission: Commission, progress: Progress) -> None:
+def _write_report(commission: Commission) -> Exception | None:
     from ralph_sandbox.views.report.write import write_report
 
     try:
         write_report(commission.run)
     except (RalphError, OSError) as error:
-        progress(f"Warning: the report could not be written: {error}")
+        return error
+    return None

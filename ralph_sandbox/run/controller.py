@@ -9,11 +9,13 @@ from ralph_sandbox.core.decide import CANCELLED, MAX_FAULTS, Stop
 from ralph_sandbox.core.errors import InfrastructureError, RalphError
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.engines.protocol import Engine
+from ralph_sandbox.run.cancellable import CancellableCalls
 from ralph_sandbox.run.controls import Controls
 from ralph_sandbox.run.loop import Interviewer, Loop
 from ralph_sandbox.run.order import Order
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.rig import Rig
+from ralph_sandbox.sandbox.heartbeat import SilenceError
 from ralph_sandbox.store.runs import RunDir
 
 ENGINE_PATIENCE = 180.0  # seconds: enough for a package upgrade to restart the engine
@@ -30,7 +32,8 @@ class Controller:
         controls: Controls,
         interviewer: Interviewer,
     ) -> None:
-        self._connect = connect
+        self._calls = CancellableCalls(controls.cancel_is_coming)
+        self._open_engine = connect
         self._run = run
         self._order = order
         self._recorder = recorder
@@ -42,17 +45,24 @@ class Controller:
         state = self._recorder.state
         while True:
             try:
-                return self._attempt(engine or self._connect())
+                return self._attempt(self._calls.engine(engine) if engine else self._connect())
             except Exception as raised:  # nobody is watching, so whatever it is must become an outcome
                 engine = None
                 self._recorder.log_fault(raised)
                 error = self._explain(raised)
+                silence = isinstance(error, SilenceError)
+                self._controls.poll()
                 # What fails before any work has begun would only fail again.
-                if not (isinstance(error, InfrastructureError) and state.seed):
+                if not (silence or (isinstance(error, InfrastructureError) and state.seed)):
                     return self._give_up(error)
-                self._recorder.record(ev.Faulted(one_line(error.cause, 1000)))
-                if state.streaks.faults >= MAX_FAULTS or not self._await_engine():
+                self._recorder.record(ev.Faulted(one_line(error.cause, 1000), silence))
+                # Even a cancelled run gets new containers, if that can bring its last files to the branch.
+                wanted = state.holds_work or not self._controls.cancelled_now
+                if not (wanted and state.streaks.faults < MAX_FAULTS and self._await_engine()):
                     return self._give_up(error)
+
+    def _connect(self) -> Engine:
+        return self._calls.engine(self._calls.call(self._open_engine))
 
     def _attempt(self, engine: Engine) -> Stop:
         with Rig(engine, self._run, self._order, self._recorder) as rig:
@@ -74,14 +84,15 @@ class Controller:
         return RalphError(cause, f"The traceback is in {self._run.log}.")
 
     def _await_engine(self) -> bool:
-        deadline = time.time() + ENGINE_PATIENCE
-        while time.time() < deadline and not self._controls.cancelled_now:
+        deadline = time.monotonic() + ENGINE_PATIENCE
+        while True:
             with suppress(InfrastructureError):
                 self._connect().run_ids()
                 return True
-            time.sleep(RETRY_SECONDS)
             self._controls.poll()
-        return False
+            if self._controls.cancelled_now or time.monotonic() >= deadline:
+                return False
+            time.sleep(RETRY_SECONDS)
 
     def _give_up(self, error: RalphError) -> Stop:
         self._release_volumes()

@@ -4,6 +4,7 @@ import threading
 import time
 
 from ralph_sandbox.core import events as ev
+from ralph_sandbox.run.clock import steady_time
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.store.runs import POLL_SECONDS, RunDir
 
@@ -20,6 +21,10 @@ class Controls:
     def cancelled_now(self) -> bool:
         return self._recorder.state.request == "cancel_now"
 
+    def cancel_is_coming(self) -> bool:
+        """Like `cancelled_now`, but for any thread: it also sees a request that is not yet recorded."""
+        return self._interrupted.is_set() or self._run.has_request("cancel_now") or self.cancelled_now
+
     def poll(self) -> None:
         for request in self._run.take_requests():
             self._recorder.record(request)
@@ -28,8 +33,9 @@ class Controls:
 
     def sleep(self, until: float) -> bool:
         """False if a request to pause or cancel cut it short."""
+        deadline = steady_time() + until - self._recorder.now()  # in case the clock is set back
         while self._recorder.state.request is None:
-            if (left := until - time.time()) <= 0:
+            if (left := min(until - self._recorder.now(), deadline - steady_time())) <= 0:
                 return True
             time.sleep(min(left, POLL_SECONDS))
             self.poll()

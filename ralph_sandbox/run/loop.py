@@ -1,13 +1,14 @@
 """The loop: ask `decide` what comes next, do that, record it, and ask again."""
 
-import time
 from collections.abc import Callable
+from concurrent.futures import wait
 
 from ralph_sandbox.core import decide as action
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import Stop, decide, says_done
 from ralph_sandbox.core.feedback import feedback
 from ralph_sandbox.core.text import one_line
+from ralph_sandbox.run.cancellable import in_background
 from ralph_sandbox.run.checkpoints import Checkpoints
 from ralph_sandbox.run.checks import Checks
 from ralph_sandbox.run.controls import Controls
@@ -15,10 +16,10 @@ from ralph_sandbox.run.iteration import Iteration
 from ralph_sandbox.run.order import Order
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.rig import Rig
-from ralph_sandbox.run.supervise import Halt
+from ralph_sandbox.run.supervise import TICK, Halt
 from ralph_sandbox.workspace.workspace import Seed
 
-Interviewer = Callable[[str], str | None]  # None: the user left
+Interviewer = Callable[[str], str]  # gives the user's answer to a question
 
 
 class Loop:
@@ -43,7 +44,7 @@ class Loop:
         self._rig.watchdog.start()
         while True:
             self._controls.poll()
-            step = decide(self._state, self._order.limits, time.time())
+            step = decide(self._state, self._order.limits, self._recorder.now())
             if isinstance(step, Stop) and step.outcome in ("completed", "cancelled"):
                 return step
             if alarm := self._disk_alarm():
@@ -92,8 +93,15 @@ class Loop:
                 self._record(ev.Parked(step.task, step.reason))
                 self._checkpoints.read_list()
             case action.Ask():
-                answer = self._interviewer(step.question)
-                self._record(ev.Requested("cancel") if answer is None else ev.Answered(step.question, answer))
+                self._ask(step.question)
+
+    def _ask(self, question: str) -> None:
+        answer = in_background(lambda: self._interviewer(question))
+        while not wait([answer], TICK).done:
+            self._controls.poll()
+            if self._state.request in ("cancel", "cancel_now") or self._out_of_time():
+                return
+        self._record(ev.Answered(question, answer.result()))
 
     def _iterate(self, step: action.Iterate) -> None:
         notes = feedback(self._state, self._order.limits)
@@ -125,7 +133,8 @@ class Loop:
         return self._rig.watchdog.alarm or self._recorder.alarm
 
     def _halt_on_time(self) -> Halt | None:
+        return Halt("stopped", "the run's time is up") if self._out_of_time() else self._halt()
+
+    def _out_of_time(self) -> bool:
         limit = self._order.limits.max_time
-        if limit and self._state.elapsed(time.time()) >= limit:
-            return Halt("stopped", "the run's time is up")
-        return self._halt()
+        return limit is not None and self._state.elapsed(self._recorder.now()) >= limit

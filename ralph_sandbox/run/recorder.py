@@ -1,7 +1,6 @@
 """The one way that anything about a run is remembered or shown."""
 
 import threading
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,6 +9,7 @@ from typing import Self
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.core.state import State, begin
+from ralph_sandbox.run.clock import Clock
 from ralph_sandbox.run.log import Log
 from ralph_sandbox.store.journal import Writer
 from ralph_sandbox.store.runs import RunDir
@@ -24,6 +24,7 @@ class Recorder:
     """Appends to the journal first, so no state or view is ever ahead of it. Safe to share between threads.
 
     The caller holds the run's lock. `opening` is the event with which this controller takes the run on.
+    `listeners` are called under the recorder's lock, so one that can block holds up the whole run.
     """
 
     state: State
@@ -32,6 +33,8 @@ class Recorder:
     def __init__(self, run: RunDir, opening: ev.Started | ev.Resumed, listeners: Sequence[Listener]) -> None:
         self._lock = threading.RLock()
         self._listeners = listeners
+        self._clock = Clock()
+        self._closed = False
         self._writer = Writer(run.journal)
         self._log = Log(run)
         self._reserve = run.path / "reserve"
@@ -39,28 +42,30 @@ class Recorder:
             self._reserve.write_bytes(bytes(RESERVE_BYTES))
         if isinstance(opening, ev.Resumed):
             self.state = run.state()
-        self.record(opening)
+        self._publish(replace(opening, at=self._clock.read()[0]))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._writer.close()
+        with self._lock:
+            self._closed = True
+            self._writer.close()
         with suppress(OSError):
             self._reserve.unlink()
         self._log.close()
 
     def record(self, event: ev.Event) -> None:
         with self._lock:
-            event = replace(event, at=time.time())
-            self._append(event)
-            if isinstance(event, ev.Started):
-                self.state = begin(event)
-            else:
-                self.state.apply(event)
-            self._log.event(event)
-            for listener in self._listeners:
-                listener(event, self.state)
+            self._publish(replace(event, at=self.now()))
+
+    def now(self) -> float:
+        """The time of day. If the clock has been set, that is recorded first, so `state.elapsed` holds."""
+        with self._lock:
+            now, step = self._clock.read()
+            if step:
+                self._publish(ev.ClockStepped(step, at=now))
+            return now
 
     def warn(self, text: str) -> None:
         """Each warning is given once a run."""
@@ -69,6 +74,18 @@ class Recorder:
 
     def log_fault(self, error: Exception) -> None:
         self._log.fault(error)
+
+    def _publish(self, event: ev.Event) -> None:
+        if self._closed:  # a thread that the run gave up waiting for has come back
+            raise InfrastructureError("The run has ended.")
+        self._append(event)
+        if isinstance(event, ev.Started):
+            self.state = begin(event)
+        else:
+            self.state.apply(event)
+        self._log.event(event)
+        for listener in self._listeners:
+            listener(event, self.state)
 
     def _append(self, event: ev.Event) -> None:
         try:

@@ -4,7 +4,6 @@ Starting a container takes longer than anything else between two iterations, so 
 while the current one works. Until it is given a job it runs nothing of the agent's, and has no placeholder.
 """
 
-import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -13,6 +12,7 @@ from typing import Self
 
 from ralph_sandbox.config import wiring
 from ralph_sandbox.core.errors import InfrastructureError
+from ralph_sandbox.core.events import REFRESH_HINT
 from ralph_sandbox.engines.protocol import SANDBOX_USER, Engine, Mount
 from ralph_sandbox.gateway.protocol import CustomHeaders
 from ralph_sandbox.run.dependencies import DependencyCache
@@ -26,6 +26,11 @@ from ralph_sandbox.sandbox.sandbox import Ended, Sandbox
 from ralph_sandbox.sandbox.terminal import Terminal
 from ralph_sandbox.store.runs import RunDir
 from ralph_sandbox.workspace.workspace import VOLUMES, Workspace
+
+OLDER_IMAGES = (
+    "This run's images lack newer guards: their containers go on while the controller is suspended or out of "
+    f"reach, and the gateway does not wait for its spending to be recorded. {REFRESH_HINT}"
+)
 
 
 class Rig:
@@ -105,8 +110,11 @@ class Rig:
             self._gateway.open(placeholder, self._order.limits.max_context)
             yield sandbox
             self._gateway.close()
+            end = sandbox.read(0)
             # The clean checkout's volumes are removed next, which a lingering container would prevent.
-            ended = clean is None and isinstance(sandbox.read(0), Ended)
+            ended = clean is None and isinstance(end, Ended)
+            if end == Ended(0) and "heartbeat" not in sandbox.abilities:
+                self._recorder.warn(OLDER_IMAGES)
         finally:
             if ended:
                 self._workers.submit(sandbox.remove)
@@ -159,20 +167,25 @@ class Rig:
         return Sandbox(self._engine, self._blueprint, "sandbox", mounts, cache)
 
     def _start_gateway(self) -> None:
-        order, state, now = self._order, self._state, time.time()
+        order, state, now = self._order, self._state, self._recorder.now()
         calls = [now - at for at in state.recent_calls]
         spent = state.spend.cost_usd, state.spend.tokens
         configure = wiring.configure(
             order.config, order.credential, order.limits, *spent, calls, order.upstream
         )
         image, hosts = state.terms.images["gateway"], wiring.hosts(order.config)
-        self._gateway = Gateway(self._engine, self._run.id, image, configure, self.meter.on_report, hosts)
+        timeout = order.config.settings.heartbeat_timeout
+        self._gateway = Gateway(
+            self._engine, self._run.id, image, configure, self.meter.on_report, hosts, timeout
+        )
         self._gateway.start()
         if order.credential.headers and not self._gateway.tell(CustomHeaders(dict(order.credential.headers))):
             self._recorder.warn(
                 "ANTHROPIC_CUSTOM_HEADERS is ignored, since this run's gateway is too old to send them. "
                 "`ralph-sandbox resume --refresh` gives it a new one."
             )
+        if not self._gateway.follows_controller:
+            self._recorder.warn(OLDER_IMAGES)
 
     def _stop_gateway(self, starting: Future[None]) -> None:
         starting.result()

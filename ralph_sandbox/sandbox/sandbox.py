@@ -19,6 +19,7 @@ from ralph_sandbox.core.units import format_size
 from ralph_sandbox.engines.protocol import (
     MIB,
     SANDBOX_USER,
+    Container,
     ContainerSpec,
     Engine,
     Exit,
@@ -26,9 +27,10 @@ from ralph_sandbox.engines.protocol import (
     Output,
     Resources,
 )
-from ralph_sandbox.gateway.protocol import SOCKET_DIR
+from ralph_sandbox.gateway.protocol import SILENT, SOCKET_DIR
 from ralph_sandbox.sandbox import environment
 from ralph_sandbox.sandbox.gateway import socket_volume
+from ralph_sandbox.sandbox.heartbeat import DEFAULT_TIMEOUT, Heartbeat, SilenceError
 from ralph_sandbox.sandbox.job import (
     CACHE_DIR,
     HOME,
@@ -74,6 +76,7 @@ class Blueprint:
     services: tuple[Service, ...] = ()
     output: OutputLimits = OutputLimits()
     folder: str = ""  # where jobs and services start, from the top of the workspace
+    heartbeat_timeout: float = DEFAULT_TIMEOUT
 
 
 @dataclass(frozen=True)
@@ -111,11 +114,17 @@ def container_spec(
         image=blueprint.image,
         command=command,
         mounts=(*own_mounts, *mounts, *blueprint.mounts),
+        env={"RALPH_HEARTBEAT_TIMEOUT": str(blueprint.heartbeat_timeout)},
         user=blueprint.user,
         resources=blueprint.resources,
         runtime=blueprint.runtime,
         own_init=True,
     )
+
+
+def start_heartbeat(container: Container, blueprint: Blueprint) -> Heartbeat:
+    """Each beat is a space, which an entry script that knows of no heartbeat takes for part of its JSON."""
+    return Heartbeat(lambda: container.send(b" "), blueprint.heartbeat_timeout)
 
 
 def job_order(plan: Blueprint, job: Job, cache: str | None) -> dict[str, Any]:
@@ -175,7 +184,10 @@ class Sandbox:
         self._announced: dict[Stream, Ended] = {}
         self._ended: Ended | None = None
         self._cache = cache
+        # What the entry script says it can do, before the job begins. The first release's says nothing.
+        self.abilities: list[str] = []
         self._container = engine.start(container_spec(engine, blueprint, role, ENTRY, mounts, cache))
+        self._heartbeat = start_heartbeat(self._container, blueprint)
 
     def __enter__(self) -> Self:
         return self
@@ -202,6 +214,7 @@ class Sandbox:
 
     def remove(self) -> None:
         """Returns once nothing of it runs. Safe to repeat."""
+        self._heartbeat.stop()
         self._container.remove()
 
     def _take(self, output: Output) -> None:
@@ -225,7 +238,9 @@ class Sandbox:
         # The entry script's last words can land in the middle of one of the job's lines.
         text, marked, words = data.decode(errors="replace").partition(self._marker)
         code, _, cause = words.partition(" ")
-        if code.isdecimal():
+        if code == "can":
+            self.abilities = cause.split()
+        elif code.isdecimal():
             self._announced[stream] = Ended(int(code), one_line(cause, CAUSE_WIDTH) or None)
             if list(self._announced.values()) == [Ended(0)] * len(self._buffers):
                 self._ended = Ended(0)
@@ -241,6 +256,8 @@ class Sandbox:
             if partial := buffer.flush():
                 self._add(stream, partial)
         announced = next(iter(self._announced.values()), None)
+        if end.code == SILENT and not announced:
+            raise SilenceError(self._blueprint.heartbeat_timeout)
         if end.out_of_memory:
             self._ended = Ended(end.code or KILLED, _causes(self._blueprint)["memory"])
         else:

@@ -22,6 +22,7 @@ from ralph_sandbox.sandbox.sandbox import (
     Ended,
     container_spec,
     job_order,
+    start_heartbeat,
 )
 
 COMMAND = (*ENTRY[:-1], "/opt/ralph/sandbox/terminal.py")
@@ -35,7 +36,7 @@ class Terminal:
     def __init__(self, engine: Engine, blueprint: Blueprint, mounts: Iterable[Mount], cache: str) -> None:
         self._blueprint, self._cache = blueprint, cache
         self._container = engine.start(container_spec(engine, blueprint, "shell", COMMAND, mounts, cache))
-        self._sending = threading.Lock()
+        self._heartbeat = start_heartbeat(self._container, blueprint)
         self._room = threading.Semaphore(PIECES_IN_FLIGHT)
 
     def begin(self, job: Job, size: Size | None) -> None:
@@ -70,8 +71,8 @@ class Terminal:
         yield Ended(piece.code or KILLED, one_line(complaint) or "the sandbox was killed")
 
     def remove(self) -> None:
+        self._heartbeat.stop()
         self._container.remove()
 
     def _send(self, message: dict[str, Any]) -> None:
-        with self._sending:
-            self._container.send(json.dumps(message).encode() + b"\n")
+        self._container.send(json.dumps(message).encode() + b"\n")

@@ -114,9 +114,13 @@ class RunDir:
         name = f"{time.time_ns()}-{os.getpid()}.json"
         write_json(self.path / "inbox" / name, {"request": request, "note": note})
 
+    def has_request(self, wanted: ev.Request) -> bool:
+        """Whether one is waiting for the controller."""
+        return any(request.request == wanted for _, request in self._inbox())
+
     def has_notes(self) -> bool:
         """Whether some steering has yet to reach an iteration."""
-        return any(request.request == "steer" for _, request in self._inbox()) or bool(self.state().notes)
+        return self.has_request("steer") or bool(self.state().notes)
 
     def drop_stale_requests(self) -> None:
         """A pause or a cancellation was meant for the last controller. A note is still wanted."""

@@ -4,6 +4,7 @@ import re
 import shlex
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 
@@ -16,7 +17,7 @@ from ralph_sandbox.views.overview import standing
 from ralph_sandbox.views.wording import describe
 
 LONG_WAIT = 600.0
-PATIENCE = 30.0  # seconds that the end of a run waits for a notification to leave
+PATIENCE = 30.0  # seconds that the end of a run waits for its notifications to leave
 
 # Chat services act on mentions and links in plain text, and mail clients on markup. Look-alikes do nothing.
 _INERT = str.maketrans({"<": "\u2039", ">": "\u203a", "@": "\uff20", "`": "'"})
@@ -68,8 +69,9 @@ class Notifier:
             self._start(state, "waiting", [line.text for line in describe(event, state)])
 
     def finish(self) -> None:
+        deadline = time.monotonic() + PATIENCE
         for thread in self._sending:
-            thread.join(PATIENCE)
+            thread.join(max(0.0, deadline - time.monotonic()))
 
     def _start(self, state: State, news: str, lines: list[str]) -> None:
         if not self._urls:

@@ -123,6 +123,11 @@ def _about_run(event: ev.Event, state: State) -> list[Words]:
             return [Words(f"Paused. To go on: ralph-sandbox resume {state.run_id}", "warning")]
         case ev.Requested():
             return [Words(f"{_REQUESTS[event.request]} {event.note}".strip(), "warning")]
+        case ev.Faulted(silence=True):
+            return [Words(f"{event.cause} The run goes on from its files.", "warning")]
+        case ev.ClockStepped():
+            step = f"{'forward' if event.seconds > 0 else 'back'} by {format_duration(abs(event.seconds))}"
+            return [Words(f"The clock was set {step}. The run's limits are not affected.", "quiet")]
         case ev.Faulted():
             return [Words(f"The infrastructure broke: {event.cause}", "bad")]
         case ev.Warned():

@@ -5,6 +5,8 @@ import json
 import pytest
 
 from ralph_sandbox.engines.protocol import Exit, Output
+from ralph_sandbox.gateway.protocol import SILENT
+from ralph_sandbox.sandbox.heartbeat import SilenceError
 from ralph_sandbox.sandbox.job import Job
 from ralph_sandbox.sandbox.lines import LineBuffer, LineTooLongError
 from ralph_sandbox.sandbox.sandbox import Blueprint, Ended, Line, Sandbox
@@ -26,6 +28,9 @@ class Replay:
     def send(self, data):
         self.order = json.loads(data)
 
+    def remove(self):
+        pass
+
     def read(self, timeout):
         piece = self.pieces.pop(0) if self.pieces else None
         if isinstance(piece, Output):
@@ -43,11 +48,11 @@ def err(data):
 
 def replay(*pieces, **plan):
     engine = Replay(*pieces)
-    sandbox = Sandbox(engine, Blueprint("run", "image", **plan), "test")
-    sandbox.begin(Job(("true",)))
     seen = []
-    while isinstance(item := sandbox.read(0), Line) or (item is None and engine.pieces):
-        seen += [item.text] if item else []
+    with Sandbox(engine, Blueprint("run", "image", **plan), "test") as sandbox:
+        sandbox.begin(Job(("true",)))
+        while isinstance(item := sandbox.read(0), Line) or (item is None and engine.pieces):
+            seen += [item.text] if item else []
     return seen, item
 
 
@@ -90,9 +95,16 @@ def test_an_exit_that_the_entry_script_did_not_announce_is_never_a_success(code,
     assert replay(Exit(code), runtime=runtime)[1] == Ended(code or 137, cause)
 
 
+def test_only_the_entry_script_can_say_that_the_heartbeat_stopped():
+    with pytest.raises(SilenceError):
+        replay(Exit(SILENT))
+    assert replay(err(f"@{SILENT} \n".encode()), Exit(SILENT))[1] == Ended(SILENT)
+
+
 def test_secrets_travel_with_the_job_and_not_in_what_the_engine_stores():
     engine, plan = Replay(), Blueprint("run", "image", env={"TOKEN": "canary"})
-    Sandbox(engine, plan, "test").begin(Job(("true",)))
+    with Sandbox(engine, plan, "test") as sandbox:
+        sandbox.begin(Job(("true",)))
     assert engine.order["env"]["TOKEN"] == "canary"
     assert "canary" not in repr((engine.spec, plan))
 

@@ -28,7 +28,7 @@ class Night:
 
     def start(self, budget, parallel, own_cap=None):
         self.jobs = [batch.Job(name, Fake(limits=Limits(max_cost=own_cap))) for name in self.wants]
-        return batch.Scheduler(self.jobs, self, budget, parallel, str, str, str, threading.Event()).run()
+        return batch.Scheduler(self.jobs, self, budget, parallel, print, str, str, threading.Event()).run()
 
     def _commission(self, job):
         if self.wants[job.name] is None:

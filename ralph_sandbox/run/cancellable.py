@@ -1,0 +1,105 @@
+"""Makes every wait for the engine or for a container hear `cancel --now`.
+
+Such a wait has its own deadline, which is generous, since a loaded engine is slow. After a cancel the run
+still saves its work if it can, but it gives up on whatever stays silent.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import partial
+from typing import Any, TypeVar, cast
+
+from ralph_sandbox.core.errors import RESUME, InfrastructureError
+from ralph_sandbox.engines.protocol import Container, ContainerSpec, Engine, Exit, Output
+
+T = TypeVar("T")
+
+STEP = 0.5  # seconds between two looks for a cancel
+PATIENCE = 8.0  # seconds of silence after a cancel
+LONGEST_SAVE = 120.0  # seconds after a cancel, for a container that shows that it is at work
+
+
+def in_background(call: Callable[[], T]) -> "Future[T]":
+    """Unlike a pool's thread, this one can be left behind: the process does not wait for it as it exits."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="call", daemon=True).start()
+    return future
+
+
+class CancellableCalls:
+    """`cancelled` says whether the user has asked the run to stop now. Any thread may call it."""
+
+    def __init__(self, cancelled: Callable[[], bool]) -> None:
+        self._cancelled = cancelled
+        self._engine_lost = False
+        self._cancelled_at: float | None = None
+
+    def engine(self, engine: Engine) -> Engine:
+        return cast(Engine, _Engine(engine, self))
+
+    def call(self, call: Callable[[], T]) -> T:
+        """Once one call has been given up, the rest fail at once, so that their waits do not add up."""
+        if not self._engine_lost:
+            future, silence = in_background(call), 0.0
+            while silence < PATIENCE and not self._engine_lost:
+                if wait([future], STEP).done:
+                    return future.result()
+                silence += STEP if self._cancelled() else 0.0
+        self._engine_lost = True
+        raise _too_late("engine")
+
+    def read(self, container: Container, role: str, timeout: float) -> Output | Exit | None:
+        silence = 0.0
+        while (piece := container.read(min(timeout, STEP))) is None and timeout > STEP:
+            timeout -= STEP
+            if self._cancelled():
+                silence += STEP
+                self._cancelled_at = self._cancelled_at or time.monotonic()
+                if silence >= PATIENCE or time.monotonic() - self._cancelled_at >= LONGEST_SAVE:
+                    raise _too_late(role)
+        return piece
+
+
+class _Engine:
+    def __init__(self, engine: Engine, calls: CancellableCalls) -> None:
+        self._engine = engine
+        self._calls = calls
+
+    def start(self, spec: ContainerSpec) -> Container:
+        return _Container(self._calls.call(partial(self._engine.start, spec)), spec.role, self._calls)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        method = getattr(self._engine, name)
+        return lambda *args, **keywords: self._calls.call(partial(method, *args, **keywords))
+
+
+class _Container:
+    def __init__(self, container: Container, role: str, calls: CancellableCalls) -> None:
+        self._container = container
+        self._role = role
+        self._calls = calls
+
+    def send(self, data: bytes) -> None:
+        self._calls.call(partial(self._container.send, data))
+
+    def read(self, timeout: float) -> Output | Exit | None:
+        return self._calls.read(self._container, self._role, timeout)
+
+    def kill(self) -> None:
+        self._calls.call(self._container.kill)
+
+    def remove(self) -> None:
+        self._calls.call(self._container.remove)
+
+
+def _too_late(what: str) -> InfrastructureError:
+    return InfrastructureError(f"The {what} did not answer in time after the cancel.", RESUME)

@@ -1,0 +1,67 @@
+"""A run that an earlier release began, with its own code and images, goes on under today's controller.
+
+The releases come from git's history, so a shallow clone fails here.
+"""
+
+import subprocess
+import sys
+
+import pytest
+
+from ralph_sandbox.core import events as ev
+from ralph_sandbox.demo.script import Bash, Hang, Say
+from tests.support.repos import git
+from tests.support.waiting import eventually
+
+RELEASES = ["66c3897"]
+DONE = Say("<promise>COMPLETE</promise>")
+
+
+@pytest.fixture(scope="session", params=RELEASES)
+def release(request, tmp_path_factory, images):
+    """The variables that make the command that release's."""
+    folder = tmp_path_factory.mktemp("release")
+    archive = subprocess.check_output(["git", "archive", request.param], cwd=request.config.rootpath)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    env = {"PYTHONPATH": str(folder)}
+    asked = [sys.executable, "-P", "-c", "import ralph_sandbox; print(ralph_sandbox.__file__)"]
+    assert subprocess.check_output(asked, env=env, text=True).startswith(str(folder))
+    return env
+
+
+def test_a_killed_run_resumes_on_its_own_images_and_a_refresh_renews_them(
+    ralph, repo, script, release, images, docker_api
+):
+    def images_at_work():
+        found = docker_api.containers(filters={"label": f"ralph-sandbox.run={ralph.run.id}"})
+        return {container["ImageID"] for container in found}
+
+    seen = []
+
+    def work(prompt, number):
+        seen.append(images_at_work())
+        # The pause outlasts two heartbeats, which the older programs must take no harm from.
+        return {1: [Bash("touch cut"), Hang()], 2: [Bash("sleep 11; touch second"), DONE]}.get(number, [DONE])
+
+    model = script(work)
+    options = ("--setup", "touch ready", "--verify", "test ! -f cut || test -f second")
+    started = ralph.start("run", "Work.", *options, env=release)
+    eventually(lambda: len(model.requests) == 2 or started.process.poll() is not None, patience=1800)
+    started.process.kill()
+    assert started.wait().code == -9
+    own = set(ralph.run.state().terms.images.values())
+    assert own.isdisjoint({images.sandbox, images.gateway})
+
+    resumed = ralph("resume", "--json").json
+
+    assert (resumed["outcome"], resumed["verified"], resumed["iterations"]) == ("completed", True, 1)
+    assert {"cut", "second"} <= set(git(repo, "ls-tree", "--name-only", resumed["branch"]).split())
+    assert seen == [own, own]
+    assert (len(ralph.events(ev.ModelCalled)), ralph.events(ev.Faulted)) == (3, [])
+    assert any("lack newer guards" in warning for warning in resumed["warnings"])
+
+    refreshed = ralph("resume", "--refresh", "--prompt", "Once more.", "--json").json
+
+    assert (refreshed["outcome"], seen[2]) == ("completed", {images.sandbox, images.gateway})
+    assert not any("lack newer guards" in warning for warning in refreshed["warnings"])
+    assert ralph("merge", "--yes").code == 0
