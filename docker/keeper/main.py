@@ -27,7 +27,10 @@ from usage import Meter
 FILLED = PRIVATE / "filled"
 LISTED = 100  # paths or notes in one answer
 # What this keeper can do that the first release's could not. A resumed run may still have that one.
-ABILITIES = ("account",)  # withhold, restore, begin_check and end_setup
+ABILITIES = (
+    "account",  # withhold, restore, begin_check and end_setup
+    "pulse",  # signs of life while it works
+)
 
 Answer = dict[str, Any] | None
 
@@ -252,7 +255,8 @@ def main() -> None:
         request = json.loads(wire.read_frame())
         keeper.body = wire.Body()
         try:
-            answer = getattr(keeper, request.pop("action"))(**request) or {}
+            with wire.pulsing():
+                answer = getattr(keeper, request.pop("action"))(**request) or {}
         except (GitError, OSError, tarfile.TarError) as error:
             answer = {"error": str(error)}
         keeper.body.drain()

@@ -5,11 +5,31 @@ import json
 import os
 import struct
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO, Any
 
 FRAME = struct.Struct(">cI")
 MESSAGE, DATA = b"M", b"D"
 PIECE = 1 << 20
+PULSE_SECONDS = 1.0
+
+
+@contextmanager
+def pulsing() -> Iterator[None]:
+    """Writes NULs to standard error, so that the controller can tell slow work from a frozen keeper."""
+
+    def pulse() -> None:
+        while not done.wait(PULSE_SECONDS):
+            os.write(2, b"\0")
+
+    done = threading.Event()
+    threading.Thread(target=pulse, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 def read_frame() -> bytes:

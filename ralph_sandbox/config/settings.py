@@ -154,7 +154,7 @@ class Settings(Table):
     iteration_timeout: Duration = 3600.0
     idle_timeout: Duration = 15 * 60.0
     verify_timeout: Duration = 30 * 60.0
-    heartbeat_timeout: Annotated[Duration, Field(ge=2, le=3600)] = DEFAULT_HEARTBEAT_TIMEOUT
+    heartbeat_timeout: Annotated[Duration, Field(ge=5, le=3600)] = DEFAULT_HEARTBEAT_TIMEOUT
     max_stalls: CountOrZero = 3
     max_calls_per_hour: Count | None = None
     max_context: Count | None = None

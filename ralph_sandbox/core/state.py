@@ -101,14 +101,20 @@ class State:
 
     def apply(self, event: ev.Event) -> None:
         if isinstance(event, ev.ClockStepped):
-            self.updated_at += event.seconds
-            self.recent_calls = deque(at + event.seconds for at in self.recent_calls)
+            self._follow_clock(event.seconds)
         if not isinstance(event, ev.Resumed):
             self.active_seconds = self.elapsed(event.at)
         self.updated_at = event.at
         self._apply_to_run(event)
         self._apply_to_work(event)
         self._apply_to_totals(event)
+
+    def _follow_clock(self, step: float) -> None:
+        """Moves the moments that durations are measured from."""
+        self.updated_at += step
+        self.recent_calls = deque(at + step for at in self.recent_calls)
+        if self.last and self.last.end is None:
+            self.last.started_at += step
 
     def _apply_to_run(self, event: ev.Event) -> None:
         match event:

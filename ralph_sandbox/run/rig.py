@@ -48,8 +48,17 @@ class Rig:
         self._image = state.terms.images["sandbox"]
         self.meter = Meter(recorder)
         scratch, runtime = run.path / "scratch", order.config.policy.runtime
-        self.workspace = Workspace(engine, order.repo, run.id, self._image, order.rules, scratch, runtime)
         settings = order.config.settings
+        self.workspace = Workspace(
+            engine,
+            order.repo,
+            run.id,
+            self._image,
+            order.rules,
+            scratch,
+            runtime,
+            heartbeat_timeout=settings.heartbeat_timeout,
+        )
         places = (run.path, order.repo.root)
         self.watchdog = Watchdog(self._measure, places, settings.max_workspace_size, settings.min_free_space)
 

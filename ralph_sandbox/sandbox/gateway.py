@@ -130,6 +130,7 @@ class _Link:
         self.heartbeat: heartbeat.Heartbeat | None = None
         self._timeout = timeout
         self._recorded = 0
+        self._lines = LineBuffer(MAX_REPORT_BYTES)
         self._container = container
         self._on_report = on_report
         self._answers: queue.SimpleQueue[Report | None] = queue.SimpleQueue()
@@ -174,24 +175,26 @@ class _Link:
 
     def _listen(self) -> None:
         try:
-            self.failure = self._deliver()
+            ending = self._deliver()
         except Exception as error:
-            self.failure = _stopped(getattr(error, "cause", None) or f"{type(error).__name__}: {error}")
+            ending = _stopped(getattr(error, "cause", None) or f"{type(error).__name__}: {error}")
+        self.failure = ending or _stopped(f"it gave no sign of life for {format_duration(self._timeout)}")
         self._answers.put(None)
         with suppress(InfrastructureError):
             self._container.kill()
+            if ending is None:
+                self._deliver()  # the engine answers again, and may still have the last reports
 
-    def _deliver(self) -> InfrastructureError:
-        """Passes reports on until the container exits or stops answering, and says which it was."""
-        lines = LineBuffer(MAX_REPORT_BYTES)
+    def _deliver(self) -> InfrastructureError | None:
+        """Passes reports on until the container exits, and says how it did. None if it falls silent."""
         stderr = b""
         while not isinstance(piece := self._container.read(self._timeout), Exit):
             if piece is None and self.heartbeat:
-                return _stopped(f"it gave no sign of life for {format_duration(self._timeout)}")
+                return None
             if piece and piece.stream == "stderr":
                 stderr = (stderr + piece.data)[-KEPT_STDERR_BYTES:]
             elif piece:
-                for line in lines.feed(piece.data):
+                for line in self._lines.feed(piece.data):
                     self._route(line)
         if piece.code == SILENT:
             return heartbeat.SilenceError(self._timeout)

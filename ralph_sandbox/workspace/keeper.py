@@ -12,7 +12,9 @@ from typing import IO, Any
 
 from ralph_sandbox.core.errors import RESUME, InfrastructureError
 from ralph_sandbox.core.text import one_line
+from ralph_sandbox.core.units import format_duration
 from ralph_sandbox.engines.protocol import MIB, ContainerSpec, Engine, Exit, Mount, Resources
+from ralph_sandbox.sandbox.heartbeat import DEFAULT_TIMEOUT
 
 COMMAND = ("/usr/bin/python3", "-E", "-S", "-B", "-X", "utf8", "/opt/ralph/keeper/main.py")
 RESOURCES = Resources(cpus=4.0, processes=256)
@@ -22,6 +24,7 @@ FRAME_LIMIT = 4 * MIB
 # Indexing the history of a very large repository is the longest honest silence.
 SILENCE_LIMIT = 1800
 KEPT_STDERR = 2000
+PULSE = b"\0"  # on standard error, about once a second while it works
 
 Body = Callable[[IO[bytes]], object]
 
@@ -34,7 +37,14 @@ class Keeper:
     """For one thread at a time. A request that fails or is cut short removes the container."""
 
     def __init__(
-        self, engine: Engine, run_id: str, image: str, user: str, runtime: str | None, mounts: Iterable[Mount]
+        self,
+        engine: Engine,
+        run_id: str,
+        image: str,
+        user: str,
+        runtime: str | None,
+        mounts: Iterable[Mount],
+        heartbeat_timeout: float = DEFAULT_TIMEOUT,
     ) -> None:
         spec = ContainerSpec(
             run_id,
@@ -50,12 +60,15 @@ class Keeper:
         self._container = engine.start(spec)
         self._received = bytearray()
         self._stderr = b""
+        self._patience = heartbeat_timeout  # for any sign of life
         self.alive = True
         self.abilities: frozenset[str] = frozenset()
 
     def configure(self, **rules: Any) -> None:
         """The first request. The first release's keeper names no abilities in its answer."""
         self.abilities = frozenset(self.ask("configure", **rules).get("abilities", ()))
+        if "pulse" not in self.abilities:
+            self._patience = SILENCE_LIMIT
 
     def ask(
         self,
@@ -104,21 +117,26 @@ class Keeper:
             sink.write(data)
 
     def _take(self, size: int) -> bytes:
+        pulses = 0
         while len(self._received) < size:
-            piece = self._container.read(SILENCE_LIMIT)
+            piece = self._container.read(self._patience) if pulses < SILENCE_LIMIT else None
             if piece is None or isinstance(piece, Exit):
-                raise InfrastructureError(f"The workspace's keeper stopped: {self._cause(piece)}.", RESUME)
+                waited = self._patience if pulses < SILENCE_LIMIT else SILENCE_LIMIT
+                raise InfrastructureError(
+                    f"The workspace's keeper stopped: {self._cause(piece, waited)}.", RESUME
+                )
             if piece.stream == "stdout":
                 self._received += piece.data
             else:
-                self._stderr = (self._stderr + piece.data)[-KEPT_STDERR:]
+                pulses += piece.data.count(PULSE)
+                self._stderr = (self._stderr + piece.data.replace(PULSE, b""))[-KEPT_STDERR:]
         data = bytes(self._received[:size])
         del self._received[:size]
         return data
 
-    def _cause(self, end: Exit | None) -> str:
+    def _cause(self, end: Exit | None, waited: float) -> str:
         if end is None:
-            return f"it gave no answer in {SILENCE_LIMIT} s"
+            return f"it gave no answer in {format_duration(waited)}"
         last_line = one_line(self._stderr.decode(errors="replace").strip().rpartition("\n")[2])
         return "it ran out of memory" if end.out_of_memory else last_line or f"exit code {end.code}"
 

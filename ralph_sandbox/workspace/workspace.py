@@ -21,6 +21,7 @@ from typing import Any
 from ralph_sandbox.core.errors import RESUME, InfrastructureError, UsageError
 from ralph_sandbox.core.units import format_size
 from ralph_sandbox.engines.protocol import MIB, SANDBOX_USER, Engine, Mount
+from ralph_sandbox.sandbox.heartbeat import DEFAULT_TIMEOUT
 from ralph_sandbox.sandbox.job import WORKSPACE
 from ralph_sandbox.workspace import in_place, lfs
 from ralph_sandbox.workspace.branch import PREFIX, Moves, RefusedError, advance, import_pack, newest_whole
@@ -73,9 +74,11 @@ class Workspace:
         scratch: Path,
         runtime: str | None = None,
         limit: int = CHECKPOINT_LIMIT,
+        heartbeat_timeout: float = DEFAULT_TIMEOUT,
     ) -> None:
         self._engine, self._repo, self._run_id, self._image = engine, repo, run_id, image
         self._rules, self._scratch, self._runtime, self._limit = rules, scratch, runtime, limit
+        self._heartbeat_timeout = heartbeat_timeout
         self._lock = threading.RLock()
         self._keeper: Keeper | None = None
         self._volumes: dict[str, str] = {}
@@ -329,7 +332,8 @@ class Workspace:
 
     def _launch(self, tree: tuple[Mount, ...]) -> Keeper:
         own = (Mount(self._volumes[name], f"/{name}", writable=True) for name in ("history", "keeper"))
-        keeper = Keeper(self._engine, self._run_id, self._image, self.user, self._runtime, (*tree, *own))
+        mounts, timeout = (*tree, *own), self._heartbeat_timeout
+        keeper = Keeper(self._engine, self._run_id, self._image, self.user, self._runtime, mounts, timeout)
         withheld, branch = self._withheld, self._branch
         keeper.configure(
             branch=branch, **orders(self._repo, self._rules, withheld.present(branch), self._limit)

@@ -49,7 +49,7 @@ def started_on(descriptor, ralph, *arguments):
 
 def read_to_the_end(descriptor):
     text = b""
-    with suppress(OSError), open(descriptor, "rb", buffering=0) as file:  # a terminal ends with an error
+    with suppress(OSError), os.fdopen(descriptor, "rb", 0) as file:  # a terminal ends with an error
         while data := file.read(65536):
             text += data
     return text.decode()
@@ -198,7 +198,7 @@ def test_setting_the_clock_neither_stops_a_limit_nor_trips_one(ralph, script, tm
     def work(prompt, number):
         (tmp_path / "next").write_text(str(-3600 if number == 1 else 86400))
         (tmp_path / "next").replace(step)
-        return [Hang()] if number == 1 else [Bash("true"), DONE]
+        return [Hang()] if number == 1 else [Bash("true", say="Je commence. 日本語"), DONE]
 
     script(work)
 
