@@ -99,7 +99,7 @@ def resume(
     from ralph_sandbox.launch.resuming import Revision
 
     run = Store().find(run_id, Path.cwd())
-    revision = Revision(Keywords(settings), _text(prompt), refresh=refresh)
+    revision = Revision(Keywords(settings), _text(prompt), refresh=refresh, place=Path.cwd())
     detach(recommission(run, revision, _unseen, _unanswered))
     return Run(run)
 

@@ -45,10 +45,11 @@ def command(
     """
     from ralph_sandbox.cli.foreground import carry_out
     from ralph_sandbox.launch.commission import recommission
+    from ralph_sandbox.launch.moved import find_run
     from ralph_sandbox.launch.resuming import Revision, resumption
 
-    run = Store().find(run_id, repo)
-    state, revision = run.state(), Revision(options.given(typed), prompt, sys.stdin.buffer, refresh)
+    run = find_run(Store(), run_id, repo)
+    state, revision = run.state(), Revision(options.given(typed), prompt, sys.stdin.buffer, refresh, repo)
     if state.end and state.end.outcome == "completed" and not (revision or run.has_notes()):
         progress(f"Run {run.id} is already completed. For more work, give --prompt or use `steer` first.")
         _mention_edits(run)

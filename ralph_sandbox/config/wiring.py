@@ -17,6 +17,7 @@ from ralph_sandbox.config.prices import price_table
 from ralph_sandbox.config.registries.handover import registry_files, registry_services, registry_variables
 from ralph_sandbox.config.registries.urls import HOST_ALIAS
 from ralph_sandbox.core.events import Limits
+from ralph_sandbox.core.passed import spellings
 from ralph_sandbox.engines.protocol import SANDBOX_USER, ContainerSpec, Engine
 from ralph_sandbox.engines.query import query
 from ralph_sandbox.engines.recipe import Recipe
@@ -81,6 +82,7 @@ def blueprint(config: Config, run_id: str, image: str, user: str = SANDBOX_USER)
         runtime=policy.runtime,
         mounts=policy.mounts,
         env={**registry_variables(policy), **config.settings.env, **passed},
+        secrets=spellings(passed),
         folder=config.folder,
         heartbeat_timeout=config.settings.heartbeat_timeout,
         files=registry_files(policy),

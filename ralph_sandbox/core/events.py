@@ -112,6 +112,7 @@ class Resumed(Event):
     new_prompt: bool = False
     refreshed: tuple[str, ...] | None = None  # with `--refresh`: the edited files that were taken in
     user_files: dict[str, str] = field(default_factory=dict)  # path: "mode id" of the user's copy of each
+    repo: str | None = None  # its new place, if it has moved
 
 
 @dataclass(frozen=True)

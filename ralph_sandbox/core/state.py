@@ -206,6 +206,7 @@ class State:
             self.streaks, self.reopened = Streaks(), True
         self.more_wanted = self.more_wanted or event.new_prompt or (self.reopened and bool(self.notes))
         self.checks.pop("setup", None)  # what it installed went with the run's volumes
+        self.repo = event.repo or self.repo
         self.user_files |= event.user_files
         # This controller warns again if any edit is still unused.
         self.warnings = [text for text in self.warnings if not text.endswith(ev.REFRESH_HINT)]

@@ -10,6 +10,7 @@ from ralph_sandbox.engines.protocol import Engine
 from ralph_sandbox.launch.temporary import remove_abandoned, temporary_store
 from ralph_sandbox.store.dependencies import Archives
 from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.workspace.branch import is_only_copy
 
 CACHE = "dependency-cache"  # stands in for a run's id
 
@@ -58,7 +59,7 @@ def _clean_run(run: RunDir, engine: Engine | None, before: float, dry_run: bool)
         if engine and not dry_run:
             engine.remove_containers(run.id)
         # Without leftovers here, its volumes may still be on another engine.
-        if state.holds_work and (engine or state.end is None):
+        if is_only_copy(state) if engine else state.holds_work and state.end is None:
             how = "`ralph-sandbox status` tells how to get it" if state.stranded else "`resume` brings it in"
             return Verdict(run.id, kept=f"its volume may hold work that is not on its branch: {how}")
         old = run.journal.stat().st_mtime < before

@@ -71,6 +71,9 @@ def recommission(run: RunDir, revision: Revision, progress: Progress, ask: Ask) 
         engine = DockerEngine()
         order, terms = _fit(engine, run, found.order, images, versions)
         opening = ev.Resumed(terms, found.new_prompt)
+        if str(order.repo.root) != state.repo:
+            run.note_move(order.repo.root)
+            opening = replace(opening, repo=str(order.repo.root))
         if revision.refresh:
             taken = commit_edits(order, state, found.edited)
             order = replace(order, warnings=(*order.warnings, *taken.warnings))

@@ -13,6 +13,7 @@ from ralph_sandbox.core.events import REFRESH_HINT
 from ralph_sandbox.core.state import State
 from ralph_sandbox.engines.system import Ask
 from ralph_sandbox.launch import inputs
+from ralph_sandbox.launch.moved import current_repo, with_new_root
 from ralph_sandbox.launch.orders import NO_CREDENTIAL, Flags, checked, read_assignment
 from ralph_sandbox.run.order import Brief, Order, Start
 from ralph_sandbox.store.runs import RunDir
@@ -28,6 +29,7 @@ class Revision:
     prompt: str | None = None
     stdin: BinaryIO | None = None
     refresh: bool = False
+    place: Path | None = None  # where to look for the repository, if it has moved
 
     def __bool__(self) -> bool:
         return bool(self.flags) or self.prompt is not None or self.refresh
@@ -40,14 +42,15 @@ class Resumption:
     edited: tuple[str, ...]  # the user's files that have changed; absolute if outside the repo
 
 
-def frozen_order(run: RunDir, state: State, flags: Flags) -> Order:
+def frozen_order(run: RunDir, state: State, flags: Flags, place: Path | None = None) -> Order:
     """With what the user typed now, and no credential yet. The repo's files are not read again."""
     try:
         frozen = json.loads(run.order.read_bytes())
     except (OSError, ValueError) as error:
         cause = f"The settings of run {run.id} cannot be read from {run.order}."
         raise UsageError(cause, f"Start a new run at its work: ralph-sandbox run --from {run.id}") from error
-    repo = Repo.open(Path(state.repo))
+    repo = current_repo(state, place)
+    frozen = with_new_root(frozen, state.repo, str(repo.root))
     return Order(
         repo,
         Config.restore(frozen["config"], flags),
@@ -60,7 +63,7 @@ def frozen_order(run: RunDir, state: State, flags: Flags) -> Order:
 
 
 def resumption(run: RunDir, state: State, revision: Revision, ask: Ask) -> Resumption:
-    before = order = frozen_order(run, state, revision.flags)
+    before = order = frozen_order(run, state, revision.flags, revision.place)
     repo = order.repo
     edited = inputs.edited(repo, order.inputs, order.brief, state)
     if revision.refresh:

@@ -17,6 +17,7 @@ from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.rig import Rig
 from ralph_sandbox.sandbox.heartbeat import SilenceError
 from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.workspace.branch import is_only_copy
 
 ENGINE_PATIENCE = 180.0  # seconds: enough for a package upgrade to restart the engine
 RETRY_SECONDS = 1.0
@@ -104,6 +105,6 @@ class Controller:
         return stop
 
     def _release_volumes(self) -> None:
-        if not self._recorder.state.holds_work:
+        if not is_only_copy(self._recorder.state):
             with suppress(InfrastructureError):  # `clean` finds them later
                 self._connect().remove_volumes(self._run.id)

@@ -43,6 +43,7 @@ class Loop:
         self._checkpoints.read_list()
         self._rig.watchdog.start()
         while True:
+            self._checkpoints.keep_branch()
             self._controls.poll()
             step = decide(self._state, self._order.limits, self._recorder.now())
             if isinstance(step, Stop) and step.outcome in ("completed", "cancelled"):

@@ -13,6 +13,7 @@ from ralph_sandbox.config import wiring
 from ralph_sandbox.config.credentials import Credential
 from ralph_sandbox.config.inherited import chosen_model
 from ralph_sandbox.config.load import Config
+from ralph_sandbox.config.policy import Key
 from ralph_sandbox.core.events import Limits, Terms
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.tasks.drafts import PLAN_FILES, SPEC_FILES
@@ -119,6 +120,7 @@ class Order:
                 sorted(path.relative_to(root).as_posix() for path in files if root in path.parents)
             ),
             notes=brief.notes,
+            pass_env=self.config.policy.values(Key.PASS_ENV),
             in_place=settings.in_place and brief.mode == "build",
         )
 

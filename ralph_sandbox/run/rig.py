@@ -25,6 +25,7 @@ from ralph_sandbox.sandbox.job import SESSION_DIR
 from ralph_sandbox.sandbox.sandbox import Ended, Sandbox
 from ralph_sandbox.sandbox.terminal import Terminal
 from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.workspace.branch import is_only_copy
 from ralph_sandbox.workspace.workspace import VOLUMES, Workspace
 
 OLDER_IMAGES = (
@@ -81,7 +82,7 @@ class Rig:
         """Returns before the gateway and the first sandbox are up: the workspace is filled meanwhile."""
         engine, run_id = self._engine, self._run.id
         engine.remove_containers(run_id)
-        if self._state.littered and not (self._state.holds_work or self._state.terms.in_place):
+        if self._state.littered and not (is_only_copy(self._state) or self._state.terms.in_place):
             # The branch has all the work, and the next checkpoint would take a cut check's files for more.
             for purpose in VOLUMES:
                 engine.remove_volume(run_id, purpose)

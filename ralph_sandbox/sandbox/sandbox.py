@@ -14,6 +14,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
+from ralph_sandbox.core.passed import Spellings, mask
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import format_size
 from ralph_sandbox.engines.protocol import (
@@ -77,6 +78,7 @@ class Blueprint:
     output: OutputLimits = OutputLimits()
     folder: str = ""  # where jobs and services start, from the top of the workspace
     heartbeat_timeout: float = DEFAULT_TIMEOUT
+    secrets: Spellings = field(default_factory=dict, repr=False)  # masked in all that a job prints
 
 
 @dataclass(frozen=True)
@@ -236,7 +238,8 @@ class Sandbox:
 
     def _add(self, stream: Stream, data: bytes) -> None:
         # The entry script's last words can land in the middle of one of the job's lines.
-        text, marked, words = data.decode(errors="replace").partition(self._marker)
+        line = mask(data.decode(errors="replace"), self._blueprint.secrets)
+        text, marked, words = line.partition(self._marker)
         code, _, cause = words.partition(" ")
         if code == "can":
             self.abilities = cause.split()

@@ -74,6 +74,16 @@ class RunDir:
             return None
         return first if isinstance(first, ev.Started) else None
 
+    def moved_to(self) -> str | None:
+        """The repository's new place, if any. The journal has it too, but would have to be read whole."""
+        try:
+            return str(json.loads((self.path / "moved.json").read_bytes()))
+        except (OSError, ValueError):
+            return None
+
+    def note_move(self, repo: Path) -> None:
+        write_json(self.path / "moved.json", str(repo))
+
     def follow(self) -> Iterator[ev.Event]:
         """Every event from the first on, until the run has no controller."""
         reader = Reader(self.journal)
@@ -161,7 +171,9 @@ class Store:
         """Oldest first: all of them, or those of the repo that holds the directory `repo`."""
         root = repo and str(_repo_root(repo))
         starts = ((run.started(), run) for run in self._directories())
-        found = [(start.at, run) for start, run in starts if start and root in (None, start.repo)]
+        found = [
+            (start.at, run) for start, run in starts if start and root in (None, run.moved_to() or start.repo)
+        ]
         return [run for _, run in sorted(found, key=lambda pair: pair[0])]
 
     def find(self, run_id: str | None, repo: Path) -> RunDir:

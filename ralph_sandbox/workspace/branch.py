@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import IO
 
 from ralph_sandbox.core.errors import InfrastructureError
+from ralph_sandbox.core.state import State
 from ralph_sandbox.workspace.git import GitError
 from ralph_sandbox.workspace.passed import Passed
 from ralph_sandbox.workspace.quarantine import quarantine
@@ -97,9 +98,11 @@ def advance(repo: Repo, run_id: str, branch: str, old: str, new: str) -> str:
         branch, old = next(others), ""
 
 
-def is_lost(root: str, commit: str) -> bool:
-    """Whether the repository lacks a run's last checkpoint, so that only its volumes may have it."""
-    return bool(commit) and not (Path(root, ".git").exists() and Repo(Path(root)).has(commit))
+def is_only_copy(state: State) -> bool:
+    """Whether the run's volumes may hold work that the user's repository never got, or has lost."""
+    if state.holds_work or state.seed is None or state.commit == state.seed.head:
+        return state.holds_work
+    return not (Path(state.repo, ".git").exists() and Repo(Path(state.repo)).has(state.commit))
 
 
 def is_checked_out(repo: Repo, branch: str) -> bool:

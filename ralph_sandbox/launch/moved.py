@@ -1,0 +1,52 @@
+"""Follows a run's repository to a new place."""
+
+from pathlib import Path
+from typing import Any
+
+from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.state import State
+from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.workspace.branch import PREFIX
+from ralph_sandbox.workspace.repo import Repo
+
+
+def find_run(store: Store, run_id: str | None, place: Path) -> RunDir:
+    """As `Store.find`, but a repository's latest run may date from before it was moved."""
+    try:
+        return store.find(run_id, place)
+    except UsageError:
+        if run_id is None and (repo := _repo_at(place)):
+            for run in reversed(store.runs()):
+                if repo.tip(f"{PREFIX}/{run.id}") and not Path(run.state().repo, ".git").exists():
+                    return run
+        raise
+
+
+def current_repo(state: State, place: Path | None) -> Repo:
+    """The run's own repository, or if that is gone, the one at `place` if it has the run's commits."""
+    repo = _repo_at(place) if place and not Path(state.repo, ".git").exists() else None
+    if repo and state.seed and repo.has(state.seed.head or state.seed.base):
+        return repo
+    Repo(Path(state.repo)).require_present(state.run_id)
+    return Repo.open(Path(state.repo))
+
+
+def with_new_root(stored: Any, old: str, new: str) -> Any:
+    """A run's stored settings, with each path inside the repository starting at its new root."""
+    match stored:
+        case dict():
+            return {
+                with_new_root(key, old, new): with_new_root(value, old, new) for key, value in stored.items()
+            }
+        case list():
+            return [with_new_root(item, old, new) for item in stored]
+        case str() if f"{stored}/".startswith(f"{old}/"):
+            return new + stored.removeprefix(old)
+    return stored
+
+
+def _repo_at(place: Path) -> Repo | None:
+    try:
+        return Repo.open(place)
+    except UsageError:
+        return None
