@@ -5,12 +5,13 @@ fact that they rest on.
 """
 
 import json
+import re
 from dataclasses import dataclass
 
 from ralph_sandbox.agents.claude_output import ClaudeParser
 from ralph_sandbox.agents.protocol import OwnClaude, Turn, in_milliseconds
 from ralph_sandbox.agents.scripts import python_command
-from ralph_sandbox.sandbox.job import HOME, MODEL_SOCKET_PATH, SESSION_DIR, Job
+from ralph_sandbox.sandbox.job import HOME, MODEL_SOCKET_PATH, SESSION_DIR, WORKSPACE, Job
 
 OWN_FOLDER = f"{HOME}/.claude"
 
@@ -96,7 +97,9 @@ def _files(own: OwnClaude) -> dict[str, str]:
 
 
 def _command(turn: Turn) -> list[str]:
-    denied = [*_UNFIT_TOOLS, *turn.deny_rules]
+    # In --settings, one slash would stand for the place that the settings came from.
+    rules = (re.sub(r"^(Read|Edit)\(/(?!/)", rf"\1(/{WORKSPACE}/", rule) for rule in turn.deny_rules)
+    denied = [*_UNFIT_TOOLS, *rules]
     if "web_search" not in turn.server_tools:
         denied.append("WebSearch")
     settings = {"skipWebFetchPreflight": True, "permissions": {"deny": denied}}

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from ralph_sandbox.workspace.rules import MANIFESTS, glob_from
 FILES = (".claude/settings.json", ".claude/settings.local.json")
 
 _FETCH = re.compile(r"WebFetch\(\s*domain:\s*(.*?)\s*\)")
-_READ = re.compile(r"Read\(\s*(.+?)\s*\)")
+_PATH_RULE = re.compile(r"(Read|Edit)\(\s*(.+?)\s*\)")
 
 
 @dataclass
@@ -31,12 +31,21 @@ class ClaudeRules:
     def add(self, key: Key, value: str, where: str) -> None:
         self.entries.append(Entry(key, value, where))
 
-    def hide(self, glob: str, where: str) -> None:
-        self.entries.append(Entry(Key.HIDDEN, glob, where, imported=True))
-        # A manifest stays in the workspace, where only Claude Code's own rule can keep it unread.
-        if any(fnmatch(name, glob.rstrip("/").rpartition("/")[2]) for name in MANIFESTS):
-            anchored = glob.lstrip("/") if "/" in glob.rstrip("/") else f"**/{glob}"
-            self.add(Key.CLAUDE_DENY, f"Read(/{WORKSPACE}/{anchored})", where)
+    def hide(self, globs: list[tuple[str, str]]) -> None:
+        """Takes the Read denials of one file, each with its place."""
+        entries = [Entry(Key.HIDDEN, glob, where, imported=True) for glob, where in globs]
+        if any(glob.startswith("!") for glob, _ in globs):
+            # An exception reaches neither into a denied folder nor into another file's rules.
+            folders = (e for e in entries if not e.value.startswith("!"))
+            self.entries[:0] = [*entries, *(replace(e, value=_inside(e.value)) for e in folders)]
+        else:
+            self.entries += entries
+        for glob, where in globs:
+            # A manifest stays in the workspace, where only Claude Code's own rule can keep it unread.
+            if not glob.startswith("!") and any(
+                fnmatch(name, glob.rstrip("/").rpartition("/")[2]) for name in MANIFESTS
+            ):
+                self.add(Key.CLAUDE_DENY, _in_workspace("Read", glob), where)
 
     def add_host(self, key: Key, domain: str, where: str) -> bool:
         # In Claude Code's rules, `*.` stands for subdomains of any depth.
@@ -55,7 +64,7 @@ def read_claude_rules(folder: Path) -> ClaudeRules:
         for name in ((home / file).relative_to(root).as_posix() for file in FILES):
             text = read_text(root / name, name)
             if text and text.strip():
-                _translate(_File(name, text, _parse(name, text)), home, found)
+                _translate(_File(name, text, _parse(name, text)), home, home == folder.resolve(), found)
     return found
 
 
@@ -101,29 +110,59 @@ def _parse(name: str, text: str) -> object:
         raise UsageError(f"{name} is nested too deeply, or holds a huge number.", advice) from None
 
 
-def _translate(file: _File, root: Path, found: ClaudeRules) -> None:
+def _translate(file: _File, home: Path, is_cwd: bool, found: ClaudeRules) -> None:
+    """`home` holds the file's .claude folder. `is_cwd` says whether the agent works there."""
+    hidden = []
     for rule, where in file.strings("permissions", "allow"):
         if fetch := _FETCH.fullmatch(rule):
             found.add_host(Key.ALLOW, fetch[1], where)
     for rule, where in file.strings("permissions", "deny"):
         if (fetch := _FETCH.fullmatch(rule)) and found.add_host(Key.DENY, fetch[1], where):
             continue
-        if (read := _READ.fullmatch(rule)) and (glob := _workspace_glob(read[1], root)):
-            found.hide(glob_from(locations.from_root(root), glob), where)
+        tool, pattern = match.groups() if (match := _PATH_RULE.fullmatch(rule)) else ("", "")
+        glob = _workspace_glob(pattern, home) if pattern else None
+        if glob and tool == "Read":
+            hidden.append((glob, where))
+        elif glob and not glob.startswith("!") and (pattern.startswith(("/", "~/")) or not is_cwd):
+            found.add(Key.CLAUDE_DENY, _in_workspace(tool, glob), where)
+            if pattern.startswith(("//**/", "~/**/")):
+                found.add(Key.CLAUDE_DENY, rule, where)
         elif rule:
             found.add(Key.CLAUDE_DENY, rule, where)
+    found.hide(hidden)
     for key, name in ((Key.ALLOW, "allowedDomains"), (Key.DENY, "deniedDomains")):
         for domain, where in file.strings("sandbox", "network", name):
             found.add_host(key, domain, where)
 
 
-def _workspace_glob(pattern: str, root: Path) -> str | None:
-    """The path of a Read rule as a gitignore-style glob, or None if it lies outside the repository."""
-    if pattern.startswith(("//**/", "~/**/")):
-        return pattern[2:]
-    if pattern.startswith(("//", "~/")):
-        path = locations.resolve(root, pattern.removeprefix("/"))
-        return f"/{path.relative_to(root)}" if root in path.parents else None
-    if pattern.startswith(("../", "!")):
+def _workspace_glob(pattern: str, home: Path) -> str | None:
+    """A rule's path as a glob from the repository's root, or None if it lies outside the repository.
+
+    tests/integration/agents/test_claude_denials.py compares this reading with the CLI's own.
+    """
+    sign, body = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
+    if body.startswith(("//**/", "~/**/")):
+        return sign + body[2:]
+    if body.startswith(("//", "~/")):
+        path, root = locations.resolve(home, body.removeprefix("/")), locations.enclosing_root(home)
+        return f"{sign}/{path.relative_to(root)}" if root in path.parents else None
+    body = body.removeprefix("./")
+    if ".." in body.split("/") or not body.strip("/"):
         return None
-    return pattern[1:] if pattern.startswith("./") else pattern
+    # Unlike git, the CLI finds `name/**` at any depth.
+    if re.fullmatch(r"[^/]+/\*\*", body) and body != "**/**":
+        body = f"**/{body}"
+    return glob_from(locations.from_root(home), sign + body)
+
+
+def _rooted(glob: str) -> str:
+    return glob.lstrip("/") if "/" in glob.rstrip("/") else f"**/{glob}"
+
+
+def _inside(glob: str) -> str:
+    """What the folders that `glob` matches hold. `name/**` stands for the folder itself, as in the CLI."""
+    return f"/{_rooted(glob).removesuffix('/**').rstrip('/')}/**/*"
+
+
+def _in_workspace(tool: str, glob: str) -> str:
+    return f"{tool}(/{WORKSPACE}/{_rooted(glob)})"

@@ -137,7 +137,7 @@ class Config:
 
     def _refuse_late_hiding(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
-            if entry.key is Key.HIDDEN and entry.value not in self.policy.hidden:
+            if entry.key is Key.HIDDEN and not self.policy.hides_already(entry):
                 raise UsageError(
                     f"{entry.source}: {entry.value} cannot be hidden from a run that has begun.",
                     "Start a new run. With --from RUN it begins at this one's work.",

@@ -92,6 +92,16 @@ class Policy:
     def hidden(self) -> tuple[str, ...]:
         return self.values(Key.HIDDEN)
 
+    def hides_already(self, entry: Entry) -> bool:
+        """Earlier releases stored some Read denials as globs from the root, and left out their exceptions."""
+
+        def bare(glob: str) -> str:
+            return glob.replace("**/", "").strip("/*")
+
+        if entry.imported:
+            return entry.value.startswith("!") or bare(entry.value) in map(bare, self.hidden)
+        return entry.value in self.hidden
+
     def withheld(self, include: Sequence[str] = ()) -> tuple[str, ...]:
         """`hidden`, with the exceptions to imported rules: a project's manifests, and what `include` names.
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ralph_sandbox.config.policy import Key
+from ralph_sandbox.config.policy import Entry, Key, Policy
 
 
 def write(world, values, name="settings.json"):
@@ -24,9 +24,16 @@ def test_read_denials_hide_files_and_the_rest_are_guard_rails_with_no_trust_need
     rules = ["Read(./.env)", "Read(**/*.pem)", inside, "Read(~/.ssh/**)", "Bash(sudo:*)", "WebFetch"]
     write(world, {"permissions": {"deny": rules}})
     policy = world.load().policy
-    assert policy.hidden == ("/.env", "**/*.pem", "/keys/**")
+    assert policy.hidden == (".env", "**/*.pem", "/keys/**")
     # A manifest under keys/ would stay in the workspace, so that rule is a guard rail too.
-    assert policy.claude_deny == ("Read(//workspace/keys/**)", "Read(~/.ssh/**)", "Bash(sudo:*)", "WebFetch")
+    assert policy.claude_deny == ("Read(~/.ssh/**)", "Bash(sudo:*)", "WebFetch", "Read(//workspace/keys/**)")
+
+
+def test_a_denial_that_an_earlier_release_stored_is_not_new_to_a_refresh(world):
+    stored = Policy(tuple(Entry(Key.HIDDEN, glob, "", imported=True) for glob in ("/.env", "secrets/**")))
+    write(world, {"permissions": {"deny": ["Read(./.env)", "Read(secrets/**)", "Read(./new)"]}})
+    entries = [entry for entry in world.load().policy.entries if entry.key is Key.HIDDEN]
+    assert [stored.hides_already(entry) for entry in entries] == [True, True, False]
 
 
 def test_a_domain_that_is_too_wide_opens_nothing_and_warns(world):
@@ -54,4 +61,4 @@ def test_settings_saved_on_windows_are_read(world):
     write(world, {})
     text = '{\r\n"permissions": {"deny": ["Read(./.env)"]}}'
     (world.root / ".claude/settings.json").write_bytes(text.encode("utf-16"))
-    assert world.load().policy.hidden == ("/.env",)
+    assert world.load().policy.hidden == (".env",)
