@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ralph_sandbox.core.events import REFRESH_HINT
 from ralph_sandbox.core.passed import Spellings, mask
 from ralph_sandbox.core.text import one_line
 
@@ -10,7 +11,7 @@ NOTE_WIDTH = 800
 OLDER_KEEPER = (
     "This run keeps the image of an earlier release, whose checkpoints can drop a new file without a word:"
     " one that a hiding rule matches, or that shares a folder with a virtualenv. It also takes a repository"
-    " that a check made for stranded work. `ralph-sandbox resume --refresh` gives it a new image."
+    f" that a check made for stranded work. {REFRESH_HINT}"
 )
 
 
