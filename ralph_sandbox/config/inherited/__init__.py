@@ -183,7 +183,7 @@ class _Sorter:
             return "the run keeps the settings that it began with, until --refresh"
         if not name.endswith("MODEL") or given.value == "inherit":
             return ""
-        if not re.fullmatch(MODEL_NAME, given.value):
+        if not re.fullmatch(MODEL_NAME, given.value, re.ASCII):
             return "it is not the name of a model"
         allowed = _allows(config.policy, model_id(given.value, variables, subscription))
         return "" if allowed else "the policy does not allow its model"
