@@ -100,7 +100,7 @@ def test_an_imported_read_denial_spares_manifests_and_included_files_but_a_polic
 )
 def test_doctor_reports_what_a_run_would_refuse(root, files, status, said):
     write_files(root, files)
-    found = next(result for result in diagnose(root) if result.name == "task")
+    found = next(result for result in diagnose(root, {}) if result.name == "task")
     assert (found.status, said in found.detail) == (status, True), found
 
 
