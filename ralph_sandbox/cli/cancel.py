@@ -3,6 +3,11 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli.options import repo_option, run_argument
+from ralph_sandbox.cli.terminal import progress
+from ralph_sandbox.core.errors import InfrastructureError
+
+PATIENCE = 200.0  # seconds: longer than a controller gives a checkpoint after a cancel
+_IF_SUSPENDED = "If you suspended it with Ctrl-Z, type `fg` in its terminal."
 
 
 @click.command()
@@ -24,7 +29,11 @@ def command(run_id: str | None, repo: Path, now: bool) -> None:
         click.echo(f"Run {run.id} is not running, so there is nothing to cancel.")
     elif now:
         run.request("cancel_now")
-        run.wait()
+        if not run.wait(PATIENCE / 10):
+            progress(f"The controller has not finished yet. {_IF_SUSPENDED}")
+            if not run.wait(PATIENCE):
+                cause = f"The controller of run {run.id} does not answer. It will cancel as soon as it can."
+                raise InfrastructureError(cause, _IF_SUSPENDED)
         summary = run.summary()
         kept = f" Its work is on {summary.branch}." if summary.branch else ""
         if run.state().holds_work:

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import math
 import os
 import time
 from collections.abc import Iterator
@@ -92,10 +93,14 @@ class RunDir:
             time.sleep(POLL_SECONDS)
         yield from reader.read()
 
-    def wait(self) -> None:
-        """Returns once the run has no controller."""
+    def wait(self, timeout: float = math.inf) -> bool:
+        """Waits until the run has no controller. False if it still has one after `timeout` seconds."""
+        deadline = time.monotonic() + timeout
         while self.is_live():
+            if time.monotonic() >= deadline:
+                return False
             time.sleep(POLL_SECONDS)
+        return True
 
     def lock(self) -> BinaryIO:
         """Makes the caller the run's one controller, until the file is closed or its process dies."""

@@ -13,6 +13,7 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import summarise
 from ralph_sandbox.core.text import one_line
+from ralph_sandbox.core.units import format_duration
 from ralph_sandbox.views.overview import standing
 from ralph_sandbox.views.wording import describe
 
@@ -72,6 +73,9 @@ class Notifier:
         deadline = time.monotonic() + PATIENCE
         for thread in self._sending:
             thread.join(max(0.0, deadline - time.monotonic()))
+        if any(thread.is_alive() for thread in self._sending):
+            waited = format_duration(PATIENCE)
+            self._on_failure(f"Warning: a notification was still on its way after {waited}, and may be lost.")
 
     def _start(self, state: State, news: str, lines: list[str]) -> None:
         if not self._urls:

@@ -3,14 +3,20 @@
 import errno
 import os
 import threading
+from types import SimpleNamespace
 
 import pytest
+from click.testing import CliRunner
 
+from ralph_sandbox.cli import cancel
+from ralph_sandbox.cli.main import cli
 from ralph_sandbox.core import events as ev
+from ralph_sandbox.core.decide import MAX_FAULTS, Iterate, decide
 from ralph_sandbox.core.errors import InfrastructureError, UsageError
 from ralph_sandbox.run.controller import Controller
 from ralph_sandbox.run.controls import Controls
 from ralph_sandbox.run.recorder import Recorder
+from ralph_sandbox.sandbox.heartbeat import SilenceError
 from ralph_sandbox.store.runs import Store
 
 
@@ -83,3 +89,25 @@ def test_only_a_note_outlasts_its_controller_or_counts_as_more_work(run, recorde
     Controls(run, recorder, threading.Event()).poll()
     assert (recorder.state.request, recorder.state.notes) == (None, ["Mind the parser."])
     assert run.has_notes()
+
+
+def test_being_suspended_again_and_again_does_not_fail_a_run(run, recorder):
+    suspensions = [SilenceError(60)] * (2 * MAX_FAULTS)
+
+    class Sleepy(Controller):
+        def _attempt(self, engine):
+            if suspensions:
+                raise suspensions.pop()
+            return decide(recorder.state, ev.Limits(), 0)
+
+    recorder.record(ev.Seeded("base", "base", "ralph/run"))
+    engine, controls = SimpleNamespace(run_ids=set), Controls(run, recorder, threading.Event())
+    assert Sleepy(lambda: engine, run, None, recorder, controls, None).drive() == Iterate(1, None)
+
+
+def test_a_cancel_names_a_silent_controller_and_leaves_it_the_request(run, recorder, monkeypatch):
+    monkeypatch.setattr(cancel, "PATIENCE", 0.1)
+    with run.lock():
+        result = CliRunner().invoke(cli, ["cancel", "--now", run.id])
+    assert "type `fg`" in str(result.exception)
+    assert run.has_request("cancel_now")

@@ -1,3 +1,4 @@
+import socket
 import sys
 
 import pytest
@@ -37,3 +38,14 @@ def test_no_secret_or_mention_of_the_agent_s_leaves_in_a_notification():
     (text,) = sent
     assert "[likely secret]" in text
     assert not any(part in text for part in (TOKEN[4:20], "@someone", "<script>"))
+
+
+def test_a_notification_that_hangs_holds_up_neither_the_run_nor_its_end(monkeypatch):
+    monkeypatch.setattr(notify, "PATIENCE", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        failures, ended = [], ev.Ended("completed", "Done.")
+        notifier = notify.Notifier([f"json://127.0.0.1:{silent.getsockname()[1]}/?rto=600"], failures.append)
+        notifier.show(ended, Story().tell(ended).state)
+        with silent.accept()[0]:
+            notifier.finish()
+            assert failures == ["Warning: a notification was still on its way after 0.1s, and may be lost."]
