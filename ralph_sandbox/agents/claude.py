@@ -21,14 +21,22 @@ _CREDENTIAL_VARIABLES = {
     "oauth": "CLAUDE_CODE_OAUTH_TOKEN",
 }
 
-# The gateway may hold a call back for an hour. The controller's own limits end a real hang.
-_PATIENCE_MS = str(2 * 3600 * 1000)
+# The gateway may hold a call for an hour, and behind others that it holds. It also ends a real hang.
+_PATIENCE_MS = str(24 * 3600 * 1000)
 
 FIXED_VARIABLES = {
     "ANTHROPIC_UNIX_SOCKET": MODEL_SOCKET_PATH,
     "ANTHROPIC_BASE_URL": "http://localhost",
     "API_TIMEOUT_MS": _PATIENCE_MS,
-    # Enough for a hiccup. Longer waits are the controller's, which shows them and does not count them.
+    # Each of these timers would give up on a held call, a slow reply or a waiting subagent within minutes.
+    "API_FORCE_IDLE_TIMEOUT": "0",
+    "CLAUDE_ENABLE_BYTE_WATCHDOG": "0",
+    "CLAUDE_ENABLE_STREAM_WATCHDOG": "0",
+    "CLAUDE_STREAM_IDLE_TIMEOUT_MS": _PATIENCE_MS,
+    "CLAUDE_ASYNC_AGENT_STALL_TIMEOUT_MS": _PATIENCE_MS,
+    # Without it, the service sends only pings until the whole input of a large Write is ready.
+    "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1",
+    # For a reply that breaks off. Outages are waited out by the gateway and the loop, which show the wait.
     "CLAUDE_CODE_MAX_RETRIES": "2",
     "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",

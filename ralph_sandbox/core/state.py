@@ -32,6 +32,7 @@ class State:
     pending: Iteration | None = None
     spend: Spend = field(default_factory=Spend)
     recent_calls: deque[float] = field(default_factory=deque)
+    reached_model: bool = False  # a model call has been served since the run began or was resumed
     hosts: dict[tuple[str, int], Host] = field(default_factory=dict)
     activity: deque[ev.Activity] = field(default_factory=lambda: deque(maxlen=RECENT_ACTIVITY))
     listing: ev.Listed = field(default_factory=lambda: ev.Listed(None))
@@ -181,7 +182,7 @@ class State:
                 self.spend.add(event)
                 if self.last:
                     self.last.spend.add(event)
-                self.wait = None
+                self.wait, self.reached_model = None, True
                 self.recent_calls.append(event.at)
                 while self.recent_calls[0] < event.at - HOUR:
                     self.recent_calls.popleft()
@@ -215,7 +216,7 @@ class State:
             self.checked_commit = None
         if self.last and terms.policy != self.terms.policy:
             self.last.denied.clear()
-        self.streaks.faults = 0
+        self.streaks.faults, self.reached_model = 0, False
         self.terms, self.waited, self.verified_commit = terms, True, None
         self.end, self.request, self.wait, self.paused, self.checking = None, None, None, False, None
 

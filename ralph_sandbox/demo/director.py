@@ -33,6 +33,7 @@ class _Conversation:
     last: Step | None = None
     answered: bool = False
     taken: int = 0
+    failing_until: float = 0.0
 
 
 class Director:
@@ -64,7 +65,9 @@ class Director:
             )
             return Say(f"<summary>{summary}</summary>"), ""
         conversation = conversation or self._open(request)
-        return self._advance(conversation), f"toolu_scripted_{conversation.number}_{conversation.taken}"
+        return self._advance(
+            conversation, request.clock
+        ), f"toolu_scripted_{conversation.number}_{conversation.taken}"
 
     def _continued(self, request: Request) -> _Conversation | None:
         prompt, results = request.prompt, request.tool_results
@@ -86,7 +89,7 @@ class Director:
             return waiting
         if prompt not in self._delegated:
             self.prompts.append(prompt)
-        if waiting and waiting.steps:
+        if waiting and (waiting.steps or request.clock < waiting.failing_until):
             waiting.opener = opener
             return waiting
         steps = deque(step for step in self._steps(prompt, track) for _ in range(getattr(step, "times", 1)))
@@ -108,9 +111,12 @@ class Director:
         self._opened[track] += 1
         return iterations[min(self._opened[track], len(iterations)) - 1]
 
-    def _advance(self, conversation: _Conversation) -> Step:
-        if conversation.steps:
+    def _advance(self, conversation: _Conversation, now: float) -> Step:
+        if conversation.last and now < conversation.failing_until:
+            step = conversation.last
+        elif conversation.steps:
             step = conversation.steps.popleft()
+            conversation.failing_until = now + step.lasts if isinstance(step, Fail) else 0.0
         else:
             step = conversation.last if isinstance(conversation.last, Fail | Cut | Hang) else _OUT_OF_STEPS
         conversation.last = step

@@ -7,17 +7,21 @@ import sys
 import threading
 import time
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Self, cast
 
 from ralph_sandbox.demo import wire
 from ralph_sandbox.demo.director import ByPrompt, Director, Picker, Steps
 from ralph_sandbox.demo.request import Json, Request
-from ralph_sandbox.demo.script import Cut, Fail, Hang, Say, Step
+from ralph_sandbox.demo.script import Cut, Fail, Hang, Reply, Say, Step
 
 KEY = "sk-ant-scripted-model-key"
 _ASIDE = Say("A scripted answer to a side question.")
 _POLL = 0.05
+_PING_INTERVAL = 5.0  # at most; a short spell of pings has twenty
+_STREAM_HEADERS = {"content-type": "text/event-stream", "transfer-encoding": "chunked"}
+_END_OF_STREAM = b"0\r\n\r\n"
 
 
 class ScriptedModel:
@@ -30,10 +34,18 @@ class ScriptedModel:
     A conversation that has had only a `Fail` or a `Cut` keeps its remaining steps for the next client. If
     none remain, its client's retries fail the same way, and the next client gets the next conversation.
     Once a client has offered tools, a request without any (a page summary, a direct call) gets `aside`.
+    `refuse={"*haiku*": Fail(403)}` answers every call to such a model with that failure, and takes no step.
     """
 
-    def __init__(self, *script: Steps | ByPrompt | Picker, key: str = KEY, aside: Step = _ASIDE) -> None:
+    def __init__(
+        self,
+        *script: Steps | ByPrompt | Picker,
+        key: str = KEY,
+        aside: Step = _ASIDE,
+        refuse: Mapping[str, Fail] | None = None,
+    ) -> None:
         self.key = key
+        self._refuse = refuse or {}
         self.requests: list[Request] = []
         if len(script) == 1 and (callable(script[0]) or isinstance(script[0], Mapping)):
             self._director = Director(script[0], aside)
@@ -66,6 +78,9 @@ class ScriptedModel:
         return list(self._director.tool_results)
 
     def answer(self, request: Request) -> tuple[Step, str]:
+        for pattern, failure in self._refuse.items():
+            if fnmatchcase(request.model, pattern):
+                return failure, ""
         with self._lock:
             return self._director.answer(request)
 
@@ -126,7 +141,13 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _play(self, request: Request) -> None:
         step, call_id = self.server.model.answer(request)
-        if isinstance(step, Fail):
+        if isinstance(step, Fail) and step.in_stream and request.body.get("stream"):
+            opening = next(wire.events(wire.message(Say(""), request, call_id), by_word=False))
+            self._head(200, _STREAM_HEADERS)
+            self._event(opening)
+            self._event(wire.error_body(step))
+            self.wfile.write(_END_OF_STREAM)
+        elif isinstance(step, Fail):
             self._fail(step)
         elif isinstance(step, Hang):
             self.close_connection = True
@@ -138,7 +159,7 @@ class _Handler(BaseHTTPRequestHandler):
             cut = isinstance(step, Cut)
             self.close_connection |= cut
             if request.body.get("stream"):
-                self._stream(step.headers, whole, step.pace, cut)
+                self._stream(step, whole)
             else:
                 self._send(200, step.headers, whole, cut)
 
@@ -150,16 +171,26 @@ class _Handler(BaseHTTPRequestHandler):
         self._head(status, {"content-type": "application/json", "content-length": str(len(data)), **headers})
         self.wfile.write(data[: len(data) // 2] if cut else data)
 
-    def _stream(self, headers: Mapping[str, str], whole: Json, pace: float, cut: bool) -> None:
-        self._head(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked", **headers})
-        for event in wire.events(whole, by_word=pace > 0):
-            if cut and event["type"] == "content_block_stop":
+    def _stream(self, step: Reply, whole: Json) -> None:
+        self._head(200, {**_STREAM_HEADERS, **step.headers})
+        for event in wire.events(whole, by_word=step.pace > 0):
+            if isinstance(step, Cut) and event["type"] == "content_block_stop":
                 return
             if event["type"] == "content_block_delta":
-                self.server.stopped.wait(pace)
-            data = f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
-            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
-        self.wfile.write(b"0\r\n\r\n")
+                self.server.stopped.wait(step.pace)
+            self._event(event)
+            if event["type"] == "content_block_start" and event["index"] == len(whole["content"]) - 1:
+                self._ping(step.pings)
+        self.wfile.write(_END_OF_STREAM)
+
+    def _ping(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while time.monotonic() < end and not self.server.stopped.wait(min(seconds / 20, _PING_INTERVAL)):
+            self._event({"type": "ping"})
+
+    def _event(self, event: Json) -> None:
+        data = f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
 
     def _head(self, status: int, headers: Mapping[str, str]) -> None:
         self.send_response(status)

@@ -1,7 +1,8 @@
 """A request that the scripted model received, and what can be read from it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from time import monotonic
 from typing import Any
 
 Json = dict[str, Any]
@@ -24,6 +25,11 @@ class Request:
     headers: Mapping[str, str]  # names in lower case
     body: Json
     time: float  # as time.time()
+    clock: float = field(default_factory=monotonic)
+
+    @property
+    def model(self) -> str:
+        return str(self.body.get("model", ""))
 
     @property
     def tools(self) -> list[str]:

@@ -21,7 +21,8 @@ class Reply:
     usage: Tokens = Tokens()
     headers: Mapping[str, str] = field(default_factory=dict)
     delay: float = 0.0  # seconds before the first byte
-    pace: float = 0.0  # seconds between the words of streamed text
+    pace: float = 0.0  # seconds between the words of streamed text, or of a tool's input
+    pings: float = 0.0  # seconds of nothing but pings, once the last block of a stream has begun
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,15 @@ class Delegate(Reply):
 
     prompt: str
     steps: Sequence["Step"]
+    model: str | None = None  # an alias such as "haiku"; by default the client chooses
 
 
 @dataclass(frozen=True)
 class Fail:
-    """An error reply. A client's retry takes the next step, so `times` says how many tries fail."""
+    """An error reply. A client's retry takes the next step, so `times` says how many tries fail.
+
+    With `lasts`, every try fails until that many seconds after the first.
+    """
 
     status: int
     message: str = "A scripted failure."
@@ -64,6 +69,8 @@ class Fail:
     retry_after: float | None = None
     retry: bool = True  # False tells the client not to try again
     times: int = 1
+    lasts: float = 0.0
+    in_stream: bool = False  # a streamed call gets status 200 and its opening event, and then the error
 
 
 @dataclass(frozen=True)
@@ -109,6 +116,10 @@ def limit_headers(resets_in: float, *, overage: bool) -> dict[str, str]:
 def overage(resets_in: float = 3600) -> dict[str, str]:
     """Headers for a good reply that was paid for beyond the subscription: `Say(..., headers=overage())`."""
     return limit_headers(resets_in, overage=True)
+
+
+def overloaded(seconds: float, *, in_stream: bool = False) -> Fail:
+    return Fail(529, "Overloaded", lasts=seconds, in_stream=in_stream)
 
 
 def low_credit() -> Fail:

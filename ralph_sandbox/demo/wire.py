@@ -60,11 +60,11 @@ def events(whole: Json, *, by_word: bool) -> Iterator[Json]:
     for index, block in enumerate(whole["content"]):
         if block["type"] == "text":
             empty = {**block, "text": ""}
-            pieces = re.findall(r"\S+\s*|\s+", block["text"]) if by_word else [block["text"]]
-            deltas = [{"type": "text_delta", "text": piece} for piece in pieces]
+            deltas = [{"type": "text_delta", "text": piece} for piece in _pieces(block["text"], by_word)]
         else:
             empty = {**block, "input": {}}
-            deltas = [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
+            pieces = _pieces(json.dumps(block["input"]), by_word)
+            deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
         yield {"type": "content_block_start", "index": index, "content_block": empty}
         for delta in deltas:
             yield {"type": "content_block_delta", "index": index, "delta": delta}
@@ -77,14 +77,17 @@ def events(whole: Json, *, by_word: bool) -> Iterator[Json]:
     yield {"type": "message_stop"}
 
 
+def _pieces(text: str, by_word: bool) -> list[str]:
+    return re.findall(r"\S+\s*|\s+", text) if by_word else [text]
+
+
 def _as_tool(step: Tool | Bash | Delegate, request: Request) -> Tool:
     if isinstance(step, Bash):
         name = "bash" if "bash" in request.tools else "Bash"
         return Tool(name, {"command": step.command, "description": "Run a command"}, step.say)
     if isinstance(step, Delegate):
-        return Tool(
-            "Agent", {"prompt": step.prompt, "description": "Help", "subagent_type": "general-purpose"}
-        )
+        arguments = {"prompt": step.prompt, "description": "Help", "subagent_type": "general-purpose"}
+        return Tool("Agent", arguments | ({"model": step.model} if step.model else {}))
     return step
 
 

@@ -18,6 +18,8 @@ from .wire import CHUNK, Header, Remote
 
 TIMEOUT = 15  # seconds for each step: a lookup, a connection, a handshake
 MAX_ATTEMPTS = 4
+# Probes stop a router from forgetting a quiet connection, and show within two minutes that one is dead.
+KEEP_ALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 4}
 
 
 class Network:
@@ -95,6 +97,7 @@ class Dialer:
         target = upstream.target
         addresses = [] if self.proxy_for(target) else await self.resolve(target.host)
         remote = await self.dial(target, addresses, tunnel=upstream.tls)
+        _keep_alive(remote.writer.get_extra_info("socket"))
         if upstream.tls:
             await self._secure(remote, target.host)
         return remote
@@ -113,6 +116,12 @@ class Dialer:
     async def _secure(self, remote: Remote, host: str) -> None:
         """A failed handshake closes the connection."""
         await remote.writer.start_tls(self._trust, server_hostname=host, ssl_handshake_timeout=TIMEOUT)
+
+
+def _keep_alive(connection: socket.socket) -> None:
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option, value in KEEP_ALIVE.items():
+        connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
 
 
 async def _ask_for_tunnel(remote: Remote, target: Target, login: list[Header]) -> None:

@@ -8,6 +8,8 @@ from .pricing import Tokens
 
 # For estimates, where a reply broke off before its counts. Code runs at three to four, so this errs high.
 BYTES_PER_TOKEN = 3
+# For an abandoned reply, whose thinking may be hidden. The large models write more slowly, so this errs high.
+TOKENS_PER_SECOND = 100
 _MAX_COUNT = 10**10
 
 Json = dict[str, Any]
@@ -27,12 +29,15 @@ def as_object(value: object) -> Json:
 class Meter:
     def __init__(self, request_size: int) -> None:
         self.model = ""  # as the reply names it
+        self.size = 0  # bytes of the stream so far
+        self.has_content = False  # it has gone past its opening event and pings
         self.complete = False  # the final counts have come
         self.stopped = False  # and so has the stream's last event
         self.error: Json | None = None  # what an `error` event in the stream said
         self._request_size = request_size
         self._usage: Json = {}
         self._streamed = 0
+        self._unseen = 0
 
     @property
     def started(self) -> bool:
@@ -40,6 +45,7 @@ class Meter:
 
     def feed_lines(self, lines: bytes) -> None:
         """Takes whole lines of an event stream."""
+        self.size += len(lines)
         for line in lines.splitlines():
             if line.startswith(b"data:"):
                 self._event(parse_object(line[5:]))
@@ -50,11 +56,15 @@ class Meter:
         self.complete = self.started
         self._streamed = len(body)
 
+    def abandon(self, seconds: float, max_tokens: int | None) -> None:
+        """The client left before the final counts. Hanging up must not be a way to think for free."""
+        self._unseen = min(int(seconds * TOKENS_PER_SECOND), max_tokens or _MAX_COUNT)
+
     def parts(self) -> list[Tokens]:
         """All that the call is charged for. Its totals leave out any step but the answering model's own."""
         total = _tokens(self._usage) if self.started else Tokens(self._request_size // BYTES_PER_TOKEN)
         if not self.complete:
-            total = replace(total, output=max(total.output, self._streamed // BYTES_PER_TOKEN))
+            total = replace(total, output=max(total.output, self._streamed // BYTES_PER_TOKEN, self._unseen))
         apart = self._steps()
         if any(step.get("type") == "fallback_message" for step in apart):
             # Another model took over, and only the steps tell which did what.
@@ -75,6 +85,7 @@ class Meter:
         return [as_object(step) for step in steps] if isinstance(steps, list) else []
 
     def _event(self, event: Json) -> None:
+        self.has_content |= event.get("type") not in (None, "message_start", "ping", "error")
         match event.get("type"):
             case "message_start":
                 self._message(as_object(event.get("message")))

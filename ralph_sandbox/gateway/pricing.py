@@ -8,6 +8,8 @@ US_ONLY_FACTOR = 1.1
 
 _PROVIDER_PREFIX = re.compile(r"^.*[./](?=claude-)")
 _VERSION_SUFFIX = re.compile(r"(-0)?([-@]\d{8}|-\d{4}-\d\d-\d\d|-latest)?(-v\d+:\d+)?(\[1m\])?$")
+# Only after a Claude model's own number: in other names, such as deepseek-v3, it tells models apart.
+_CLOUD_REVISION = re.compile(r"^(claude-.*\d)-v\d+(?=(\[1m\])?$)")
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ PRICE_FIELDS = tuple(field.name for field in fields(Price))
 
 def plain_name(model: str) -> str:
     """A model's id without a cloud's prefix, a date or a version, which do not change its price."""
-    name = _PROVIDER_PREFIX.sub("", model.lower())
+    name = _CLOUD_REVISION.sub(r"\1", _PROVIDER_PREFIX.sub("", model.lower()))
     return _VERSION_SUFFIX.sub("", name.replace(".", "-"), count=1)
 
 

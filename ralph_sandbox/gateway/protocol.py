@@ -157,6 +157,22 @@ class Trouble:
     message: str
     status: int | None = None
     retry_after: float | None = None  # seconds from now, where the upstream said
+    model: str = ""  # that the call asked for, if the trouble is the upstream's
+
+
+@dataclass(frozen=True)
+class Held(Trouble):
+    """The call will be sent again in `retry_after` seconds. Its client sees only a slow reply."""
+
+
+@dataclass(frozen=True)
+class Released:
+    """No call is held or paced any longer."""
+
+
+@dataclass(frozen=True)
+class Flowing:
+    """Bytes of a streamed reply are arriving."""
 
 
 @dataclass(frozen=True)
@@ -167,7 +183,9 @@ class Paced:
 
 
 Command = Configure | Open | Close | Heartbeat | Recorded | CustomHeaders
-Report = Alive | Ready | Opened | Closed | Decision | Traffic | Usage | Trouble | Paced
+Report = (
+    Alive | Ready | Opened | Closed | Decision | Traffic | Usage | Trouble | Held | Paced | Released | Flowing
+)
 Message = Command | Report
 
 COMMANDS = [kind.__name__ for kind in get_args(Command)]

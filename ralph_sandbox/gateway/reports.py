@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from .names import Target
-from .protocol import Decision, Report, Traffic, Trouble
+from .protocol import Decision, Flowing, Held, Paced, Released, Report, Traffic, Trouble
 from .rules import Ruling, Verdict
 
 NO_TARGET = Target("(none)")
@@ -17,6 +17,7 @@ OTHER_TARGETS = Target("(others)")
 # For each verdict, so that a flood of refusals cannot hide an allowed host. A crawl touches fewer.
 MAX_TARGETS = 500
 MAX_TROUBLES = 200  # of each kind
+FLOW_INTERVAL = 0.5  # seconds between reports that a reply is arriving; the journal does not keep those
 
 Emit = Callable[[Report], None]
 
@@ -36,6 +37,8 @@ class Reporter:
         self._targets: Counter[Verdict] = Counter()
         self._traffic: dict[Target, _Bytes] = {}
         self._troubles: Counter[str] = Counter()
+        self._held: set[object] = set()
+        self._flowed: float | None = None
 
     def decision(self, target: Target, ruling: Ruling) -> None:
         permitted = ruling.verdict in (Verdict.ALLOWED, Verdict.UNREACHABLE)
@@ -62,6 +65,21 @@ class Reporter:
         self._troubles[trouble.kind] += 1
         if self._troubles[trouble.kind] <= MAX_TROUBLES:
             self.emit(trouble)
+
+    def hold(self, client: object, report: Held | Paced) -> None:
+        self._held.add(client)
+        self.emit(report)
+
+    def release(self, client: object) -> None:
+        if client in self._held:
+            self._held.remove(client)
+            if not self._held:
+                self.emit(Released())
+
+    def flowing(self, now: float) -> None:
+        if self._flowed is None or now - self._flowed >= FLOW_INTERVAL:
+            self._flowed = now
+            self.emit(Flowing())
 
     def finish(self) -> None:
         for decision, count in self._unreported.items():

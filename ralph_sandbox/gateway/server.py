@@ -45,7 +45,7 @@ class Server:
             configure.allow_public,
             self.upstream.endpoint.target,
         )
-        self._budget = Budget(configure, time.time())
+        self._budget = Budget(configure, time.monotonic())
         self._turn: _Turn | None = None
 
     async def listen(self, folder: Path) -> list[asyncio.Server]:

@@ -10,6 +10,7 @@ from .protocol import Trouble, TroubleKind
 
 MAX_MESSAGE = 500
 MAX_WAIT = 32 * 24 * 3600  # the longest limit is a month's
+NO_SUCH_ROUTE = (404, 405, 407)  # 407 is a proxy's demand for a login
 
 _PLAN = "anthropic-ratelimit-unified-"
 # The API reports these with status 400. Anchored, as other messages quote what the agent sent.
@@ -21,8 +22,7 @@ Headers = Mapping[str, str]
 
 
 def from_reply(status: int, headers: Headers, body: Json, now: float) -> Trouble:
-    said = as_object(body.get("error")).get("message") or body.get("message") or f"HTTP status {status}"
-    message = str(said)[:MAX_MESSAGE]
+    message = _said(body) or f"HTTP status {status}"
     wait = _retry_after(headers.get("retry-after", ""), now)
     kind: TroubleKind
     if status == 429 and headers.get(f"{_PLAN}status") == "rejected":
@@ -36,6 +36,26 @@ def from_reply(status: int, headers: Headers, body: Json, now: float) -> Trouble
     else:
         kind = "server_error" if status >= 500 or status == 408 else "bad_request"
     return Trouble(kind, message, status, wait)
+
+
+def is_message(body: Json) -> bool:
+    """Whether a plain reply of status 200 is a model's answer, and so has to be paid for."""
+    return body.get("type") == "message" or "usage" in body or "content" in body
+
+
+def not_the_api(status: int, headers: Headers, body: Json) -> str | None:
+    """Describes a reply that came from something other than the API: a sign-in page, a proxy, a web site.
+
+    Statuses such as 401, 413 and 429 mean the same whoever sends them.
+    """
+    ambiguous = status in NO_SUCH_ROUTE or (status >= 500 and status != 529)
+    if status >= 400 and (not ambiguous or "error" in body or "message" in body):
+        return None
+    if 300 <= status < 400:
+        return f"it redirects (status {status})"
+    if "html" in headers.get("content-type", "").lower():
+        return f"it sent a web page (status {status})"
+    return f"it sent status {status}" + (f": {_said(body)}" if _said(body) else " and no message")
 
 
 def from_stream(event: Json) -> Trouble:
@@ -54,6 +74,12 @@ def overage(headers: Headers, now: float) -> Trouble | None:
         "The plan's limit is reached, and further calls would be paid overage. --allow-overage accepts that."
     )
     return Trouble("overage", message, 402, _plan_reset(headers, now))
+
+
+def _said(body: Json) -> str:
+    error = body.get("error")
+    said = error if isinstance(error, str) else as_object(error).get("message") or body.get("message")
+    return str(said or "")[:MAX_MESSAGE]
 
 
 def _plan_reset(headers: Headers, now: float) -> float | None:

@@ -35,6 +35,8 @@ _TO_SANDBOX = (
 class Upstream:
     def __init__(self, configure: Configure, dialer: Dialer) -> None:
         self.endpoint = Endpoint.parse(configure.upstream)
+        scheme = "https" if self.endpoint.tls else "http"
+        self.address = f"{scheme}://{self.endpoint.target}{self.endpoint.path}"  # with no login, for messages
         self._dialer = dialer
         self._idle: list[tuple[float, Remote]] = []
         key = configure.credential.encode()
@@ -80,13 +82,13 @@ class Upstream:
         else:
             remote.abort()
 
-    async def send(self, remote: Remote, request: h11.Request, body: bytes) -> None:
+    def send(self, remote: Remote, request: h11.Request, body: bytes) -> None:
         passed = [(name, value) for name, value in request.headers if name.startswith(_TO_UPSTREAM)]
         own = dict(self._own_headers)
         headers = [*own.items(), *(each for each in passed if each[0] not in own)]
         headers.append((b"content-length", b"%d" % len(body)))
         head = remote.head(b"POST", self.endpoint.path.encode() + request.target, headers)
-        await remote.send(head, h11.Data(body), h11.EndOfMessage())
+        remote.post(head, h11.Data(body), h11.EndOfMessage())
 
     def reply_headers(self, reply: h11.Response) -> list[Header]:
         return [(name, self.scrub(value)) for name, value in reply.headers if name.startswith(_TO_SANDBOX)]

@@ -6,6 +6,7 @@ The provider's own tools run outside the sandbox, so each is a way out that no n
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from .meter import Json, as_object
@@ -25,8 +26,15 @@ class ForbiddenError(Exception):
     pass
 
 
-def vet(body: bytes, policy: Configure) -> str:
-    """The model that `body` asks for. Raises ValueError if it is malformed, and ForbiddenError."""
+@dataclass(frozen=True)
+class Vetted:
+    model: str
+    stream: bool
+    max_tokens: int | None
+
+
+def vet(body: bytes, policy: Configure) -> Vetted:
+    """What `body` asks for. Raises ValueError if it is malformed, and ForbiddenError."""
     request = _parse(body)
     for need in _needs(request):
         if need not in policy.server_tools:
@@ -40,7 +48,9 @@ def vet(body: bytes, policy: Configure) -> str:
             raise ForbiddenError("The policy limits the models, so fallbacks must be listed by name.")
         for fallback in fallbacks:
             _allowed_model(as_object(fallback), policy)
-    return _allowed_model(request, policy)
+    most = request.get("max_tokens")
+    most = most if isinstance(most, int) and most > 0 else None
+    return Vetted(_allowed_model(request, policy), request.get("stream") is True, most)
 
 
 def _parse(body: bytes) -> Json:

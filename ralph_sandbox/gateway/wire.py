@@ -43,6 +43,7 @@ class Peer:
         self.reader = reader
         self.writer = writer
         self.sent = self.received = 0
+        self.silence: float | None = None  # in place of SILENCE, for reading
         self.restart()
 
     def restart(self, early: bytes = b"") -> None:
@@ -65,7 +66,7 @@ class Peer:
 
     async def next_event(self, size: int = CHUNK) -> object:
         while (event := self.http.next_event()) is h11.NEED_DATA:
-            async with asyncio.timeout(SILENCE):
+            async with asyncio.timeout(self.silence or SILENCE):
                 self.http.receive_data(await self.read(size))
         return event
 
@@ -155,6 +156,13 @@ class Remote(Peer):
         return h11.Request(
             method=method, target=self.url_prefix + path, headers=[*headers, *self.extra_headers]
         )
+
+    def post(self, *events: h11.Event) -> None:
+        """Sends in the background, so that an answer is read even if the host has stopped reading."""
+        self.writer.write(b"".join(self.http.send(event) or b"" for event in events))
+
+    def recycle(self) -> bool:
+        return not self.gone and not self.writer.transport.get_write_buffer_size() and super().recycle()
 
     async def response(self) -> h11.Response:
         while isinstance(event := await self.next_event(), h11.InformationalResponse):

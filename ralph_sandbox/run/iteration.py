@@ -22,6 +22,7 @@ from ralph_sandbox.tasks.prompts import system_note
 from ralph_sandbox.tasks.signals import read_question, read_signal
 
 GRACE_SECONDS = 5.0  # for an agent that stays alive after its result
+HICCUP_SECONDS = 10.0  # a `cancel` lets the iteration finish, unless it waits for the model longer than this
 MAX_ACTIVITY = 2000  # events of one iteration in the journal
 MAX_SAID, MAX_MESSAGE, KEPT_STDERR = 2000, 8000, 1000  # characters
 CLI_MAX_COMMAND_SECONDS = 600.0  # what Claude Code by itself lets the model ask for
@@ -49,7 +50,8 @@ class Iteration:
             sandbox.begin(job)
             self._began = self._heard = self._ticked = time.monotonic()
             end = supervise(sandbox, self._hear, self._should_halt)
-        return self._with_trouble(self._ending(end))
+            in_outage = self._rig.meter.in_outage
+        return self._with_trouble(self._ending(end), in_outage)
 
     def _turn(self, feedback: str, placeholder: str) -> Turn:
         state, brief, config = self._recorder.state, self._order.brief, self._order.config
@@ -93,23 +95,35 @@ class Iteration:
 
     def _should_halt(self) -> Halt | None:
         now, meter, limits = time.monotonic(), self._rig.meter, self._order.limits
-        if time.time() < meter.held_until:  # being paced is not the agent's doing
+        if meter.holding:  # waiting for the model is not the agent's doing
             self._began += now - self._ticked
             self._heard = now
         self._ticked = now
-        idle = min(now - self._heard, time.time() - meter.last_call)
+        idle = now - max(self._heard, meter.last_heard)
         if self._parser.in_command:  # the agent ends a command at its timeout, so idleness starts only then
             idle -= self._max_command_timeout or CLI_MAX_COMMAND_SECONDS
         if self._parser.concluded:
             if now - self._heard >= GRACE_SECONDS:
                 return Halt("finished", "")
-        elif meter.trouble and meter.trouble.kind in FINAL:
-            return Halt(FINAL[meter.trouble.kind], meter.trouble.message)
+        elif halt := self._model_halt():
+            return halt
         if limits.iteration_timeout and now - self._began >= limits.iteration_timeout:
             return Halt("timed_out", f"it ran for {format_duration(limits.iteration_timeout)}, its limit")
         if limits.idle_timeout and idle >= limits.idle_timeout:
             return Halt("timed_out", f"the agent was idle for {format_duration(limits.idle_timeout)}")
         return self._run_halt()
+
+    def _model_halt(self) -> Halt | None:
+        """Ends the turn if the model will not answer, or if a held call is not worth waiting for."""
+        meter, state = self._rig.meter, self._recorder.state
+        trouble, retry_at, max_time = meter.trouble, meter.retry_at, self._order.limits.max_time
+        if trouble and (meter.hopeless(trouble) or meter.bad_address):
+            return Halt(FINAL.get(trouble.kind, "refused"), trouble.message)
+        if state.request == "cancel" and meter.holding and meter.hold_length > HICCUP_SECONDS:
+            return Halt("stopped", "the run was cancelled during a wait for the model")
+        if meter.in_outage and retry_at and max_time and state.elapsed(retry_at) >= max_time:
+            return Halt("stopped", "the wait for the model would outlast the run's time")
+        return None
 
     def _ending(self, end: Ended | Halt) -> ev.IterationEnded:
         if isinstance(end, Halt) and not self._parser.concluded:
@@ -129,21 +143,29 @@ class Iteration:
             question=read_question(result.text) if self._order.brief.mode == "spec" else None,
         )
 
-    def _with_trouble(self, end: ev.IterationEnded) -> ev.IterationEnded:
+    def _with_trouble(self, end: ev.IterationEnded, in_outage: bool) -> ev.IterationEnded:
         """Why model calls failed is the gateway's to say, whatever the agent printed."""
         meter = self._rig.meter
         trouble = meter.trouble
-        if trouble is None or (end.ending == "finished" and trouble.kind not in (*FINAL, "overage")):
+        if trouble is None:
+            return end
+        for_the_run = trouble.kind in (*FINAL, "overage") and not meter.about_one_model(trouble)
+        if end.ending == "finished" and not for_the_run:
             return end
         message = one_line(trouble.message, 500)
-        if end.ending in ("failed", "timed_out"):
+        if end.ending in ("failed", "timed_out") or (end.ending == "stopped" and in_outage):
             if trouble.kind in FINAL:
                 end = replace(end, ending=FINAL[trouble.kind], message=message)
             elif trouble.kind in WAITS:
                 end = replace(end, ending="refused", message=message)
             elif message not in end.message:
                 end = replace(end, message=f"{end.message} ({message})")
-        return replace(end, trouble=trouble.kind, trouble_message=message, retry_at=meter.retry_at)
+        kind: str = trouble.kind
+        if kind == "unreachable" and meter.bad_address:
+            kind = "bad_address"
+        elif kind == "rejected_key" and trouble.status == 403:
+            kind = "forbidden"
+        return replace(end, trouble=kind, trouble_message=message, retry_at=meter.retry_at)
 
 
 def command_timeouts(limits: ev.Limits) -> tuple[float | None, float | None]:

@@ -17,7 +17,7 @@ from pathlib import Path
 import trustme
 
 from ralph_sandbox.gateway.dialer import Network
-from ralph_sandbox.gateway.protocol import MODEL_SOCKET, PROXY_SOCKET, Configure, Open
+from ralph_sandbox.gateway.protocol import MODEL_SOCKET, PROXY_SOCKET, Configure, Flowing, Open
 from ralph_sandbox.gateway.server import Server
 from tests.support.waiting import eventually
 
@@ -136,6 +136,7 @@ class Rig(ExitStack):
         super().__init__()
         self.network = StubNetwork()
         self.reports = []
+        self.flows = []  # the `Flowing` reports, whose number depends on timing
         self.requests = []  # what the hosts of `serve_http` received
         self.crashes = []
         self._folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
@@ -149,7 +150,7 @@ class Rig(ExitStack):
     def start(self, upstream="http://model.test:8000", credential_kind="api_key", credential=KEY, **settings):
         self.network.names.setdefault("model.test", ["127.0.0.1"])
         configure = Configure(upstream, credential_kind, credential, prices=PRICES, **settings)
-        self._server = Server(configure, self.reports.append, self.network)
+        self._server = Server(configure, self._report, self.network)
         for listener in self._run(self._server.listen(self._folder)):
             self.callback(self._loop.call_soon_threadsafe, listener.close)
         self.callback(self.end_turn)
@@ -205,6 +206,9 @@ class Rig(ExitStack):
     def reported(self, kind):
         return [report for report in self.reports if isinstance(report, kind)]
 
+    def _report(self, report):
+        (self.flows if isinstance(report, Flowing) else self.reports).append(report)
+
     def _run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(DEADLINE)
 
@@ -231,7 +235,8 @@ def chunk(data):
 
 
 STREAM_HEAD = _head("HTTP/1.1 200 OK", {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
-STREAM_START = event("message_start", message=message(output_tokens=1))
+STREAM_OPENING = event("message_start", message=message(output_tokens=1))
+STREAM_START = STREAM_OPENING + event("content_block_start")
 STREAM_END = event("message_delta", usage={"output_tokens": 100}) + event("message_stop")
 
 

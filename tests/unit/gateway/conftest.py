@@ -1,6 +1,13 @@
 import pytest
 
+from ralph_sandbox.gateway import holding
 from tests.support.gateway_rig import PUBLIC, Rig
+
+
+@pytest.fixture
+def no_holding(monkeypatch):
+    """Every failure goes to the client, as it does once the gateway has held the call for long enough."""
+    monkeypatch.setattr(holding, "MAX_HOLD", 0)
 
 
 @pytest.fixture

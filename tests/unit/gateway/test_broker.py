@@ -170,6 +170,7 @@ def _in_two(data):
     ],
     ids=["error", "escaped", "plain", "split in a stream", "not HTTP"],
 )
+@pytest.mark.usefixtures("no_holding")
 def test_a_reply_never_echoes_the_key(rig, answer):
     rig.serve_http(8000, answer)
     rig.start()
@@ -193,6 +194,7 @@ def test_the_headers_that_claude_code_acts_on_reach_it_and_the_accounts_do_not(r
     assert {name for name, value in rig.call().headers.items() if value == "1"} == set(needed)
 
 
+@pytest.mark.usefixtures("no_holding")
 def test_a_redirect_is_not_followed_or_shown(rig):
     rig.serve_http(8000, reply(status=307, headers={"location": "http://other.test/"}))
     rig.start()
@@ -219,6 +221,7 @@ def test_an_endless_reply_is_cut(rig, monkeypatch, answer):
     assert [trouble.kind for trouble in rig.reported(Trouble)] == ["unreachable"]
 
 
+@pytest.mark.usefixtures("no_holding")
 def test_a_silent_upstream_times_out(rig, monkeypatch):
     def fall_silent(upstream):
         monkeypatch.setattr(wire, "SILENCE", 0.01)

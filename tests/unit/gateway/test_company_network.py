@@ -42,6 +42,7 @@ def serve_proxy(rig, tls=None):
     return asked
 
 
+@pytest.mark.usefixtures("no_holding")
 def test_an_upstream_is_trusted_only_with_its_ca_and_its_own_name(rig, extra_ca):
     rig.serve_http(443, reply(message()), server_tls("model.test"))
     rig.start("https://model.test")

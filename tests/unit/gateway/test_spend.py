@@ -7,7 +7,7 @@ import pytest
 from ralph_sandbox.gateway import broker, troubles
 from ralph_sandbox.gateway.broker import MAX_IN_FLIGHT
 from ralph_sandbox.gateway.budget import HOUR, Budget
-from ralph_sandbox.gateway.protocol import Configure, Paced, Trouble, Usage
+from ralph_sandbox.gateway.protocol import Configure, Paced, Released, Trouble, Usage
 from tests.support.gateway_rig import (
     DEADLINE,
     PRICES,
@@ -186,16 +186,16 @@ def test_a_call_past_the_hourly_limit_is_held_and_announced(rig):
     rig.send_call()
     until(lambda: rig.reported(Paced))
     rig.end_turn()
-    assert rig.reports == [ONE_CALL, Paced(pytest.approx(3000, abs=60))]
+    assert rig.reports == [ONE_CALL, Paced(pytest.approx(3000, abs=60)), Released()]
     assert len(rig.requests) == 1
 
 
 def test_a_held_call_goes_when_its_time_comes(rig):
     rig.serve_http(8000, OK)
-    began = time.time()
+    began = time.monotonic()
     rig.start(max_calls_per_hour=1, recent_calls=[HOUR - 0.05])
     assert rig.call().status == 200
-    assert time.time() >= began + 0.05
+    assert time.monotonic() >= began + 0.05
 
 
 def test_the_hourly_window_slides():
@@ -229,12 +229,13 @@ def test_overage_that_is_only_on_offer_is_no_trouble():
     assert troubles.overage({f"{PLAN}status": "allowed", f"{PLAN}overage-status": "allowed"}, 0) is None
 
 
+@pytest.mark.usefixtures("no_holding")
 def test_the_upstreams_error_is_passed_on_reported_and_free(rig):
     rig.serve_http(8000, reply({"error": {"message": "Slow down."}}, 429, {"retry-after": 7}))
     rig.start()
     answer = rig.call()
     assert (answer.status, answer.headers["retry-after"]) == (429, "7")
-    assert rig.reports == [Trouble("rate_limit", "Slow down.", 429, 7)]
+    assert rig.reports == [Trouble("rate_limit", "Slow down.", 429, 7, "m")]
 
 
 def test_an_error_inside_a_stream_follows_its_usage(rig):
@@ -243,9 +244,10 @@ def test_an_error_inside_a_stream_follows_its_usage(rig):
     rig.start()
     assert rig.call().body.endswith(error)
     usage, trouble = rig.reports
-    assert (usage.cut, trouble) == (True, Trouble("server_error", "Overloaded", 529))
+    assert (usage.cut, trouble) == (True, Trouble("server_error", "Overloaded", 529, model="m"))
 
 
+@pytest.mark.usefixtures("no_holding")
 def test_a_lost_connection_is_reported_and_free(rig):
     rig.start()
     assert rig.call().status == 502

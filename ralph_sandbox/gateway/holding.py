@@ -1,0 +1,37 @@
+"""Decides whether a failed call is held and sent again, and after how long. No I/O.
+
+While the gateway holds a call, the agent sees only a slow reply, and so keeps its conversation.
+"""
+
+import random
+
+from .protocol import Trouble
+
+FIRST_DELAY, LONGEST_DELAY = 1.0, 60.0  # seconds, doubling in between
+# Past this, the prompt's cache has expired anyway. The call fails, and the loop waits with no agent running.
+MAX_HOLD = 3600.0
+MAX_CHARGED = 5  # attempts at one call that broke off after the service had begun to bill them
+
+_PASSING = ("rate_limit", "server_error", "unreachable")
+
+
+class Hold:
+    """The failed attempts at one call."""
+
+    def __init__(self) -> None:
+        self._since: float | None = None
+        self._backoff = FIRST_DELAY
+        self._charged = 0
+
+    def delay(self, trouble: Trouble, charged: bool, now: float) -> float | None:
+        """Seconds until the next attempt, or None if the failure goes to the agent."""
+        ends_by_itself = trouble.kind in _PASSING or (trouble.kind == "usage_limit" and trouble.retry_after)
+        self._charged += charged
+        if not ends_by_itself or self._charged >= MAX_CHARGED:
+            return None
+        if self._since is None:
+            self._since = now
+        # The jitter keeps parallel calls, and parallel runs, from all coming back at once.
+        delay = max(self._backoff * random.uniform(0.8, 1), trouble.retry_after or 0)
+        self._backoff = min(self._backoff * 2, LONGEST_DELAY)
+        return delay if now - self._since + delay < MAX_HOLD else None
