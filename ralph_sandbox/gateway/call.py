@@ -126,7 +126,7 @@ class Call:
             if self._owing:
                 raise
             return b""  # a server may close as soon as it has refused; its status still says why
-        return self._upstream.scrub(body, error=not self._owing or "error" in parse_object(body))
+        return self._upstream.scrub(body, error=not (self._owing and troubles.is_message(parse_object(body))))
 
     async def _stream(self, remote: Remote) -> Failure | None:
         """Passes each line on as soon as it is whole. Half a line could hold half of the credential."""

@@ -1,6 +1,7 @@
 """Judges the body of a model call: its model, and what it asks the provider to reach. No I/O.
 
 The provider's own tools run outside the sandbox, so each is a way out that no network rule sees.
+The API that is vetted is Anthropic's, with the extensions of OpenRouter and LiteLLM that are named here.
 """
 
 import json
@@ -18,6 +19,7 @@ _MODEL = re.compile(r"[!-~]{1,256}")
 _HARMLESS_TOOL = re.compile(r"custom|(bash|text_editor|computer|memory|wait)_\d{8}|tool_search_tool_\w+")
 _SERVER_TOOL = re.compile(r"(web_search|web_fetch|code_execution)_\d{8}|(mcp)_toolset")
 _SERVER_FIELDS = {"mcp_servers": "mcp", "container": "code_execution"}
+_OTHER_MODELS = ("fallbacks", "models")
 _TOOL_CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
 _INLINE_SOURCES = ("base64", "text", "content")
 
@@ -42,15 +44,14 @@ def vet(body: bytes, policy: Configure) -> Vetted:
                 f"The policy does not let the model's provider use {need}. "
                 f'To allow it, add "{need}" to `server_tools` under [model] in a policy.'
             )
-    fallbacks = request.get("fallbacks") or []
     if policy.models or policy.denied_models:
-        if not isinstance(fallbacks, list):
+        if not all(isinstance(request.get(field) or [], list) for field in _OTHER_MODELS):
             raise ForbiddenError("The policy limits the models, so fallbacks must be listed by name.")
-        for fallback in fallbacks:
-            _allowed_model(as_object(fallback), policy)
+        for model in _models(request):
+            _require_allowed(model, policy)
     most = request.get("max_tokens")
     most = most if isinstance(most, int) and most > 0 else None
-    return Vetted(_allowed_model(request, policy), request.get("stream") is True, most)
+    return Vetted(_model_name(request.get("model")), request.get("stream") is True, most)
 
 
 def _parse(body: bytes) -> Json:
@@ -71,26 +72,45 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> Json:
     return fields
 
 
-def _allowed_model(request: Json, policy: Configure) -> str:
-    model = request.get("model")
+def _models(request: Json) -> Iterator[str]:
+    """Every model that may serve the request."""
+    yield _model_name(request.get("model"))
+    for field in _OTHER_MODELS:
+        if isinstance(others := request.get(field), list):
+            yield from (_model_name(as_object(other).get("model", other)) for other in others)
+
+
+def _model_name(model: object) -> str:
     if not isinstance(model, str) or not _MODEL.fullmatch(model):
         raise ValueError("it names no model")
+    return model
 
-    def matches(patterns: list[str]) -> bool:
-        names = (model.lower(), plain_name(model))
+
+def _require_allowed(model: str, policy: Configure) -> None:
+    def matches(spelling: str, patterns: list[str]) -> bool:
+        names = (spelling.lower(), plain_name(spelling))
         return any(fnmatchcase(name, pattern.lower()) for name in names for pattern in patterns)
 
-    if matches(policy.denied_models):
+    # A variant such as `:nitro` is the same model.
+    if matches(model, policy.denied_models) or matches(model.partition(":")[0], policy.denied_models):
         raise ForbiddenError(f"The policy denies the model {model}. Choose another with --model.")
-    if policy.models and not matches(policy.models):
+    if policy.models and not matches(model, policy.models):
         allowed = ", ".join(policy.models)
         raise ForbiddenError(f"The policy does not allow the model {model}. Choose with --model: {allowed}.")
-    return model
 
 
 def _needs(request: Json) -> Iterator[str]:
     """The `server_tools` that the request depends on."""
     yield from (need for field, need in _SERVER_FIELDS.items() if request.get(field))
+    online = any("online" in model.lower().split(":")[1:] for model in _models(request))
+    if online or request.get("web_search_options") is not None:
+        yield "web_search"
+    if request.get("preset") or any("@preset/" in model.lower() for model in _models(request)):
+        raise ForbiddenError("No policy allows a preset: the gateway cannot see its models and tools.")
+    if plugins := request.get("plugins"):
+        if not isinstance(plugins, list) or any(as_object(plugin).get("id") != "web" for plugin in plugins):
+            raise ForbiddenError('No policy allows a plugin other than "web".')
+        yield "web_search"
     tools = request.get("tools") or []
     if not isinstance(tools, list):
         raise ValueError("its tools are not a list")

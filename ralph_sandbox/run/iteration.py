@@ -161,7 +161,7 @@ class Iteration:
             elif message not in end.message:
                 end = replace(end, message=f"{end.message} ({message})")
         kind: str = trouble.kind
-        if kind == "unreachable" and meter.bad_address:
+        if meter.bad_address:
             kind = "bad_address"
         elif kind == "rejected_key" and trouble.status == 403:
             kind = "forbidden"

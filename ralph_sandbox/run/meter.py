@@ -41,7 +41,8 @@ class Meter:
         self.retry_at: float | None = None
         self.last_heard = -math.inf  # when the model last sent something
         self._served: set[str] = set()  # the models that have answered in this turn
-        self._end_hold()
+        self.in_outage = False  # a call that failed is being held, to be sent again
+        self._held_since, self._held_until = math.inf, -math.inf
 
     @property
     def holding(self) -> bool:
@@ -56,8 +57,9 @@ class Meter:
     @property
     def bad_address(self) -> bool:
         """Whether the model's address has kept failing, and has not worked since the run began or resumed."""
-        failing = time.monotonic() - self._unreachable_since >= FIRST_CONTACT
-        return failing and not self._recorder.state.reached_model
+        if self._recorder.state.reached_model or not self.trouble or self.trouble.kind != "unreachable":
+            return False
+        return time.monotonic() - self._unreachable_since >= FIRST_CONTACT
 
     def about_one_model(self, trouble: gw.Trouble) -> bool:
         return trouble.kind in _MAYBE_ONE_MODEL and bool(self._served - {plain_name(trouble.model)})
@@ -85,7 +87,7 @@ class Meter:
             case gw.Paced():
                 self._hold(report.seconds, "the model calls for this hour are used up")
             case gw.Released():
-                self._end_hold()
+                self.in_outage, self._held_since, self._held_until = False, math.inf, -math.inf
                 if self._recorder.state.wait:
                     record(ev.Continued())
             case gw.Decision():
@@ -99,10 +101,6 @@ class Meter:
         if not shown or now + seconds > self._held_until + SAME_WAIT:
             self._recorder.record(ev.Waiting(time.time() + seconds, reason))
             self._held_since, self._held_until = min(self._held_since, now), now + seconds
-
-    def _end_hold(self) -> None:
-        self.in_outage = False  # a call that failed is being held, to be sent again
-        self._held_since, self._held_until = math.inf, -math.inf
 
     def _used(self, usage: gw.Usage) -> None:
         model = one_line(usage.model, 100)

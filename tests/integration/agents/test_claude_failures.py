@@ -1,18 +1,18 @@
-"""Claude Code must give up soon, so that the controller does the waiting, shows it and does not count it."""
+"""When the gateway passes a failure on, Claude Code must give up soon, so that the loop does the waiting."""
 
 import pytest
 
-from ralph_sandbox.agents.protocol import Notice, Result
+from ralph_sandbox.agents.protocol import Result
 from ralph_sandbox.demo.script import Bash, Cut, Fail, Say, Tokens, low_credit, usage_limit
-from ralph_sandbox.gateway.protocol import Trouble, Usage
+from ralph_sandbox.gateway.protocol import Held, Trouble, Usage
 
 
 @pytest.mark.parametrize(
     ("failure", "kind", "most_calls"),
     [
-        (Fail(500), "server_error", 3),
-        (Fail(529), "server_error", 3),
-        (Fail(429, retry_after=3600), "rate_limit", 1),
+        (Fail(500, retry=False), "server_error", 3),
+        (Fail(529, retry=False), "server_error", 3),
+        (Fail(429, retry_after=7200), "rate_limit", 1),
         (low_credit(), "no_credit", 1),
         (Fail(404), "bad_request", 2),
     ],
@@ -29,7 +29,7 @@ def test_a_failing_service_ends_the_turn_after_few_calls_and_on_one_model(play, 
 def test_a_hiccup_and_a_cut_stream_are_retried_and_metered(play):
     played = play(Fail(500), Cut(), Say("ok"))
     assert played.result == Result(True, "ok")
-    assert "(500)" in played.of(Notice)[0].text
+    assert [held.status for held in played.of(Held)] == [500]
     assert [usage.cut for usage in played.of(Usage)] == [True, False]
 
 
@@ -43,7 +43,7 @@ def test_a_spent_budget_ends_the_turn_at_the_next_call_with_a_bearer_token_too(n
 
 def test_a_subscriptions_limit_ends_the_turn_at_once(new_stage):
     with new_stage(credential_kind="oauth") as play:
-        played = play(Bash("true"), usage_limit(3600))
+        played = play(Bash("true"), usage_limit(7200))
     assert not played.result.ok
     assert "oauth" in played.requests[0].headers["anthropic-beta"]
     assert [trouble.kind for trouble in played.of(Trouble)] == ["usage_limit"]

@@ -107,7 +107,7 @@ def webhook():
 
 def test_the_user_is_told_of_a_long_wait_and_of_the_end_in_inert_text(ralph, script, webhook):
     shout = "<!channel> @everyone [click](https://evil.test)"
-    script([usage_limit(3600)], [Say(f"<blocked>{shout}</blocked>")], variable="CLAUDE_CODE_OAUTH_TOKEN")
+    script([usage_limit(7200)], [Say(f"<blocked>{shout}</blocked>")], variable="CLAUDE_CODE_OAUTH_TOKEN")
     assert ralph("run", "Work.", "--notify", f"{webhook.url}/secret-token", "--detach").code == 0
     eventually(lambda: webhook.received)
     assert "usage limit" in webhook.received[0]["message"]

@@ -74,6 +74,10 @@ def test_only_the_listed_routes_are_served(rig):
     [
         ("web_search", {"tools": [{"type": "web_search_20250305", "name": "web_search"}]}),
         ("web_search", says({"type": "tool_addition", "tool": {"type": "web_search_20250305"}})),
+        ("web_search", {"model": "m:online"}),
+        ("web_search", {"models": ["other:Online:nitro"]}),
+        ("web_search", {"plugins": [{"id": "web"}]}),
+        ("web_search", {"web_search_options": {}}),
         ("web_fetch", {"tools": [{"type": "web_fetch_20250910"}]}),
         ("code_execution", {"tools": [{"type": "code_execution_20250825"}]}),
         ("code_execution", {"container": "container_1"}),
@@ -103,6 +107,13 @@ def test_an_unknown_kind_of_tool_is_refused(rig):
         assert rig.call(tools=[tool]).status == rig.call(**says(added)).status == 403
 
 
+def test_another_gateways_plugins_and_presets_are_refused(rig):
+    rig.start(server_tools=["web_search"])
+    plugins = ([{"id": "web"}, {"id": "file-parser"}], {"id": "web"})
+    for fields in (*({"plugins": each} for each in plugins), {"preset": "p"}, {"model": "m@preset/p"}):
+        assert rig.call(**fields).status == 403
+
+
 def test_a_tools_own_arguments_and_schema_may_mention_anything(rig):
     rig.serve_http(8000, OK)
     rig.start()
@@ -125,10 +136,12 @@ def test_models_are_allowed_and_denied_by_pattern(rig):
     rig.serve_http(8000, OK)
     rig.start(models=["claude-*"], denied_models=["claude-fable-5"])
     assert rig.call(model="claude-haiku-5-5").status == 200
-    for model in ("m", "claude-fable-5", "Claude-Fable-5-20260101"):
+    for model in ("m", "claude-fable-5", "Claude-Fable-5-20260101", "claude-fable-5:nitro"):
         assert rig.call(model=model).status == 403
-    for fallbacks in ([{"model": "claude-fable-5"}], "default"):
-        assert rig.call(model="claude-haiku-5-5", fallbacks=fallbacks).status == 403
+    for field in ("fallbacks", "models"):
+        for others in ([{"model": "claude-fable-5"}], ["claude-haiku-5-5", "m"], "default"):
+            assert rig.call(model="claude-haiku-5-5", **{field: others}).status == 403
+        assert rig.call(model="claude-haiku-5-5", **{field: ["claude-opus-5-6"]}).status == 200
 
 
 def test_a_line_reaches_the_client_before_the_next_is_written(rig):

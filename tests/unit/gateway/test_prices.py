@@ -38,6 +38,12 @@ def test_a_date_or_a_clouds_prefix_does_not_hide_a_model_and_a_new_version_is_no
     assert not table.knows("claude-opus-5-7")
 
 
+def test_a_clouds_revision_does_not_change_the_price_but_another_makers_version_does():
+    for model in ("claude-opus-4-6-v1", "global.anthropic.claude-opus-4-6-v1[1m]"):
+        assert cost(model, output=1000) == cost("claude-opus-4-6", output=1000) < cost("new", output=1000)
+    assert not Prices(price_table({"deepseek-v3": {"input": 1, "output": 1}})).knows("deepseek-v4")
+
+
 def test_an_unknown_model_costs_as_much_as_the_dearest():
     assert cost("new", output=1000) == max(cost(model, output=1000) for model in price_table({})) > 0
 

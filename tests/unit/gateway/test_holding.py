@@ -1,0 +1,240 @@
+"""A failure is judged by what it is about. One that will pass is waited out, unseen by the client."""
+
+import socket
+import threading
+from itertools import count, takewhile
+
+import pytest
+
+from ralph_sandbox.gateway import broker, call, holding
+from ralph_sandbox.gateway.holding import MAX_CHARGED, MAX_HOLD, Hold
+from ralph_sandbox.gateway.meter import Meter
+from ralph_sandbox.gateway.protocol import Held, Paced, Released, Trouble, Usage
+from tests.support.gateway_rig import (
+    DEADLINE,
+    STREAM_END,
+    STREAM_HEAD,
+    STREAM_OPENING,
+    STREAM_START,
+    chunk,
+    event,
+    message,
+    reply,
+    until,
+)
+
+OK = reply(message())
+STREAM = STREAM_HEAD + chunk(STREAM_START + STREAM_END) + chunk(b"")
+OVERLOAD = event("error", error={"type": "overloaded_error", "message": "Overloaded"})
+HTML = {"content-type": "text/html; charset=utf-8"}
+PLAN_LIMIT = {"anthropic-ratelimit-unified-status": "rejected"}
+
+
+def error(status, headers=None):
+    return reply({"error": {"message": "No."}}, status, headers)
+
+
+@pytest.fixture(autouse=True)
+def short_delays(monkeypatch):
+    monkeypatch.setattr(holding, "FIRST_DELAY", 0.001)
+    monkeypatch.setattr(broker, "ABANDONED_GRACE", 0.05)
+
+
+def answer_in_turn(rig, *answers):
+    """The last answer repeats. After an empty one the host hangs up."""
+    left = list(answers)
+
+    def send(upstream):
+        answer = left.pop(0) if left[1:] else left[0]
+        return upstream.send(answer) if answer else "hang up"
+
+    rig.serve_http(8000, send)
+
+
+@pytest.mark.parametrize(
+    ("failure", "kind"),
+    [
+        (error(529), "server_error"),
+        (error(500), "server_error"),
+        (error(429, {"retry-after": 0.01}), "rate_limit"),
+        (error(429, {**PLAN_LIMIT, "retry-after": 0.01}), "usage_limit"),
+        (STREAM_HEAD + chunk(OVERLOAD) + chunk(b""), "server_error"),
+        (reply(b"<h1>Bad gateway</h1>", 502, HTML), "unreachable"),
+        (reply(b"<h1>Sign in</h1>", 200, HTML), "unreachable"),
+        (b"", "unreachable"),
+    ],
+    ids=["529", "500", "429", "plan", "in a stream", "proxy", "sign-in page", "hung up"],
+)
+def test_a_passing_failure_is_free_unseen_and_uses_up_no_paced_call(rig, failure, kind):
+    answer_in_turn(rig, failure, failure, failure, STREAM)
+    rig.start(max_calls_per_hour=1)
+    answer = rig.call(stream=True)
+    assert (answer.status, answer.body) == (200, STREAM_START + STREAM_END)
+    assert [type(report) for report in rig.reports] == [Held, Held, Held, Usage, Released]
+    assert {(held.kind, held.model) for held in rig.reported(Held)} == {(kind, "m")}
+    assert len({request.body for request in rig.requests}) == 1
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        *(error(status) for status in (400, 401, 402, 403, 404, 413)),
+        error(529, {"x-should-retry": "false"}),
+        error(429, {"retry-after": 2 * MAX_HOLD}),
+        error(429, PLAN_LIMIT),
+        reply(b"No such model.", 404),
+    ],
+)
+def test_a_failure_that_will_not_pass_soon_goes_to_the_client_at_once(rig, failure):
+    answer_in_turn(rig, failure, OK)
+    rig.start()
+    assert rig.call().status == int(failure.split()[1])
+    assert [type(report) for report in rig.reports] == [Trouble]
+
+
+def test_the_delay_doubles_to_a_minute_obeys_the_service_and_ends_within_the_hour(monkeypatch):
+    monkeypatch.undo()
+    hold, delays = Hold(), []
+    attempts = (hold.delay(Trouble("server_error", ""), False, 5000 + sum(delays)) for _ in count())
+    for delay in takewhile(bool, attempts):
+        delays.append(delay)
+    assert delays[:8] == pytest.approx([1, 2, 4, 8, 16, 32, 60, 60], rel=0.2)
+    assert MAX_HOLD - 60 <= sum(delays) < MAX_HOLD
+    assert Hold().delay(Trouble("rate_limit", "", 429, 70), False, 0) == 70
+
+
+@pytest.mark.parametrize(
+    ("limits", "attempts", "status"),
+    [({}, MAX_CHARGED, 200), ({"max_cost_usd": 0.002}, 2, 402)],
+    ids=["a few times", "within the budget"],
+)
+def test_an_attempt_that_is_charged_is_repeated_only_so_far(rig, limits, attempts, status):
+    answer_in_turn(rig, STREAM_HEAD + chunk(STREAM_OPENING + OVERLOAD) + chunk(b""))
+    rig.start(**limits)
+    assert rig.call().status == status
+    assert len(rig.requests) == len(rig.reported(Usage)) == attempts
+
+
+def test_an_attempt_that_is_charged_counts_against_the_hourly_limit(rig):
+    answer_in_turn(rig, STREAM_HEAD + chunk(STREAM_OPENING + OVERLOAD) + chunk(b""))
+    rig.start(max_calls_per_hour=2)
+    rig.send_call()
+    until(lambda: rig.reported(Paced))
+    assert len(rig.requests) == 2
+
+
+def test_a_reply_that_has_begun_is_never_sent_twice(rig):
+    answer_in_turn(rig, STREAM_HEAD + chunk(STREAM_START + OVERLOAD) + chunk(b""), STREAM)
+    rig.start()
+    assert rig.call().body == STREAM_START + OVERLOAD
+    assert len(rig.requests) == 1
+
+
+def test_a_stream_that_is_slow_to_find_its_first_word_is_passed_on(rig, monkeypatch):
+    monkeypatch.setattr(call, "OPENING_SECONDS", 0)
+    rig.serve_http(8000, STREAM_HEAD + chunk(STREAM_OPENING + event("ping")))
+    rig.start()
+    client = rig.send_call()
+    assert (client.head().status, client.chunk()) == (200, STREAM_OPENING + event("ping"))
+    until(lambda: rig.flows)
+
+
+def test_a_stream_that_falls_silent_is_asked_for_again(rig, monkeypatch):
+    def answer(upstream):
+        if len(rig.requests) == 1:
+            monkeypatch.setattr(call, "STREAM_SILENCE", DEADLINE)
+            return upstream.rest()
+        return upstream.send(STREAM)
+
+    monkeypatch.setattr(call, "STREAM_SILENCE", 0.2)
+    rig.serve_http(8000, answer)
+    rig.start()
+    assert rig.call(stream=True).status == 200
+    assert "timed out" in rig.reported(Held)[0].message
+
+
+def test_a_held_call_ends_when_its_client_leaves(rig):
+    answer_in_turn(rig, error(429, {"retry-after": 600}))
+    rig.start()
+    client = rig.send_call()
+    until(lambda: rig.reported(Held))
+    client.close()
+    until(lambda: rig.reported(Released))
+    assert len(rig.requests) == 1
+
+
+def test_abandoned_streams_are_closed_and_charged_and_free_their_slots(rig):
+    closed = threading.Semaphore(0)
+
+    def endless(upstream):
+        if len(rig.requests) > broker.MAX_IN_FLIGHT:
+            return upstream.send(OK)
+        upstream.send(STREAM_HEAD + chunk(STREAM_START)).rest()
+        return closed.release()
+
+    rig.serve_http(8000, endless)
+    rig.start()
+    clients = [rig.send_call(max_tokens=3) for _ in range(broker.MAX_IN_FLIGHT)]
+    assert all(client.head().status == 200 for client in clients)
+    for client in clients:
+        client.close()
+    assert rig.call().status == 200
+    assert all(closed.acquire(timeout=DEADLINE) for _ in clients)
+    assert [usage.output_tokens for usage in rig.reported(Usage) if usage.cut] == [3] * len(clients)
+
+
+def test_an_abandoned_reply_is_charged_for_the_thinking_that_it_had_time_for():
+    meter = Meter(0)
+    meter.feed_lines(STREAM_START)
+    meter.abandon(60, max_tokens=32_000)
+    assert meter.parts()[0].output == 6000
+
+
+@pytest.mark.usefixtures("no_holding")
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (reply(b"<html>" + b"Sign in. " * 10_000, headers=HTML), "it sent a web page (status 200)"),
+        (reply(b"\x1f\x8b", headers={**HTML, "content-encoding": "gzip"}), "it sent a web page"),
+        (reply(b"OK"), "it sent status 200 and no message"),
+        (reply({"error": "Log in first."}), "it sent status 200: Log in first."),
+        (reply(status=302), "it redirects (status 302)"),
+    ],
+    ids=["page", "compressed page", "text", "error", "redirect"],
+)
+def test_a_reply_that_is_no_models_is_free_and_named(rig, answer, cause):
+    rig.serve_http(8000, answer)
+    rig.start("http://model.test:8000/typo")
+    assert rig.call().status == 502
+    (trouble,) = rig.reports
+    assert f"http://model.test:8000/typo does not answer as the Messages API does: {cause}" in trouble.message
+
+
+def test_a_message_with_no_counts_is_delivered_and_estimated(rig):
+    rig.serve_http(8000, reply({"type": "message", "content": []}))
+    rig.start()
+    assert rig.call().status == 200
+    assert rig.reported(Usage)[0].cut
+
+
+def test_a_refusal_that_comes_before_the_request_is_read_is_passed_on(rig):
+    rig.serve(8000, lambda upstream: upstream.head() and upstream.send(error(413)))
+    rig.start()
+    assert [rig.call(padding="x" * (16 << 20)).status for _ in range(2)] == [413, 413]
+    assert rig.reported(Usage) == []
+
+
+def test_the_connection_to_the_upstream_is_kept_alive(rig, monkeypatch):
+    connect, remotes = rig.network.connect, []
+
+    async def recording(address, port):
+        remotes.append(await connect(address, port))
+        return remotes[-1]
+
+    monkeypatch.setattr(rig.network, "connect", recording)
+    rig.serve_http(8000, OK)
+    rig.start()
+    rig.call()
+    connection = remotes[0].writer.get_extra_info("socket")
+    assert connection.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+    assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) == 60
