@@ -45,12 +45,12 @@ def test_a_held_call_shows_hears_a_cancel_and_the_time_limit_and_uses_no_iterati
 
 
 def test_a_refusal_of_a_subagents_model_fails_only_that_call(ralph, script):
-    helpers = [Delegate(f"Help, {name}.", [Say("Never.")], name) for name in ("haiku", "sonnet")]
-    refuse = {"*haiku*": Fail(403, "Not for this key."), "*sonnet*": usage_limit(71 * 3600)}
+    helpers = [Delegate(f"Help, {name}.", [Say("Never.")], name) for name in ("haiku", "opus")]
+    refuse = {"*haiku*": Fail(403, "Not for this key."), "*opus*": usage_limit(71 * 3600)}
     model = script([REMEMBER, *helpers, DONE], refuse=refuse, variable=SUBSCRIPTION)
     warnings = " ".join(survives(ralph, model, calls=4).json["warnings"])
     assert "refused a call to claude-haiku" in warnings
-    assert "refused a call to claude-sonnet" in warnings
+    assert "refused a call to claude-opus" in warnings
     assert ralph.events(ev.Waiting) == []
 
     summary = ralph("run", "Work.", "--model", "haiku", "--json").json

@@ -5,7 +5,6 @@ import pytest
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.demo.script import (
     Bash,
-    Cut,
     Delegate,
     Fail,
     Say,
@@ -42,8 +41,8 @@ def test_a_budget_stops_a_subagent_in_mid_iteration_and_a_raised_one_resumes(
     assert resumed["cost_usd"] > done.json["cost_usd"]
 
 
-def test_overload_and_a_lost_connection_are_waited_out_and_use_no_iteration(ralph, script):
-    script([Fail(529, retry=False)], [Cut()], [DONE])
+def test_failures_that_end_the_agents_turn_are_waited_out_and_use_no_iteration(ralph, script):
+    script([Fail(529, retry=False)], [Fail(429, retry=False)], [DONE])
     done = ralph("run", "Work.", "--max-iterations", 1, "--json")
     assert (done.code, done.json["iterations"]) == (0, 1)
     assert {event.number for event in ralph.events(ev.IterationStarted)} == {1}
@@ -53,7 +52,7 @@ def test_overload_and_a_lost_connection_are_waited_out_and_use_no_iteration(ralp
 
 def test_a_usage_limit_is_waited_for_and_dollars_are_an_estimate(ralph, script):
     model = script(
-        [usage_limit(resets_in=4)], [Say(DONE.text, usage=Tokens(output=2_000_000))], variable=SUBSCRIPTION
+        [usage_limit(resets_in=4), Say(DONE.text, usage=Tokens(output=2_000_000))], variable=SUBSCRIPTION
     )
     done = ralph("run", "Work.", "--max-iterations", 1, "--json")
     assert (done.code, done.json["cost_is_estimate"]) == (0, True)
