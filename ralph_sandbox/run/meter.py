@@ -38,11 +38,17 @@ class Meter:
 
     def begin_turn(self) -> None:
         self.trouble: gw.Trouble | None = None  # the most recent model failure; a successful call clears it
-        self.retry_at: float | None = None
+        self._retry_due: float | None = None
         self.last_heard = -math.inf  # when the model last sent something
         self._served: set[str] = set()  # the models that have answered in this turn
         self.in_outage = False  # a call that failed is being held, to be sent again
         self._held_since, self._held_until = math.inf, -math.inf
+
+    @property
+    def retry_at(self) -> float | None:
+        """The time of day at which the failed call is worth sending again, if that is known."""
+        due = self._retry_due
+        return None if due is None else self._recorder.now() + due - time.monotonic()
 
     @property
     def holding(self) -> bool:
@@ -99,7 +105,7 @@ class Meter:
         now = time.monotonic()
         shown = self._recorder.state.wait and now + 0.5 < self._held_until
         if not shown or now + seconds > self._held_until + SAME_WAIT:
-            self._recorder.record(ev.Waiting(time.time() + seconds, reason))
+            self._recorder.record(ev.Waiting(self._recorder.now() + seconds, reason))
             self._held_since, self._held_until = min(self._held_since, now), now + seconds
 
     def _used(self, usage: gw.Usage) -> None:
@@ -126,7 +132,7 @@ class Meter:
                 f"The model service refused a call to {one_line(trouble.model, 100) or 'one model'}, and the "
                 f"agent went on without it. It said: {one_line(trouble.message)}"
             )
-        self.trouble = self.retry_at = None
+        self.trouble = self._retry_due = None
 
     def _lasting(self, trouble: gw.Trouble) -> bool:
         """Whether it stands even if a call that was already under way then succeeds."""
@@ -141,7 +147,7 @@ class Meter:
             self._unreachable_since = min(self._unreachable_since, time.monotonic())
         else:
             self._unreachable_since = math.inf
-        self.retry_at = None if trouble.retry_after is None else time.time() + trouble.retry_after
+        self._retry_due = None if trouble.retry_after is None else time.monotonic() + trouble.retry_after
         self.trouble = trouble
 
 
