@@ -49,8 +49,10 @@ class Live:
     ask: Ask
 
 
-def diagnose(path: Path, flags: Mapping[str, object], live: Live | None = None) -> Iterator[Result]:
-    patient = _Patient(path, flags, live)
+def diagnose(
+    path: Path, flags: Mapping[str, object] | None = None, live: Live | None = None
+) -> Iterator[Result]:
+    patient = _Patient(path, flags or {}, live)
     checks: dict[str, Callable[[], str | Result | None]] = {
         "repo": patient.check_repo,
         "settings": patient.check_settings,
