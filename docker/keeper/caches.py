@@ -4,6 +4,7 @@ After `python -m venv .`, a virtualenv shares its folder with source files. Then
 """
 
 import csv
+import os
 import posixpath
 import re
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from git import TREE
 
 VENV, TAG = "pyvenv.cfg", "CACHEDIR.TAG"
 _SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55"  # from the Cache Directory Tagging Specification
+_BLANKET = re.compile("# created by (venv|virtualenv)", re.I)
 # What venv, virtualenv and uv make. Each package's RECORD names whatever else it installed.
 _PARTS = (
     VENV, TAG, ".lock", "lib64", "lib/python[0-9]*", "lib/pypy[0-9]*", "include/python[0-9]*", "include/site",
@@ -66,19 +68,33 @@ def in_commits(folder: str, paths: list[str]) -> Cache | None:
     return Cache(folder) if folder and not files.look(TREE / folder) and not _is_tracked(folder) else None
 
 
-def lift_blanket(cache: Cache) -> bool:
-    """Removes the `*` that a new virtualenv writes to .gitignore, where it would hide source files too."""
-    name = f"{cache.folder}.gitignore"
-    lines = [] if cache.whole else files.read(TREE / name).splitlines()
+def lift_blankets(known: dict[str, Cache], paths: list[str]) -> list[str]:
+    """Removes the `*` that a new virtualenv writes to .gitignore, where it would hide source files too.
+
+    That is in a shared folder, and in any of `paths` that has outlasted its virtualenv. Returns the files.
+    """
+    shared = {f"{folder}.gitignore" for folder, cache in known.items() if not cache.whole}
+    left = {
+        path
+        for path in paths
+        if path.endswith(".gitignore")
+        and path.removesuffix(".gitignore") not in known
+        and _BLANKET.match(files.read(TREE / path, 100))
+    }
+    return [path for path in sorted(shared | left) if _lift(path)]
+
+
+def _lift(name: str) -> bool:
+    lines = files.read(TREE / name).splitlines()
     if "*" not in lines or any(line.startswith("!") for line in lines):
         return False
-    committed = git.attempt("cat-file", "blob", f"HEAD:{name}").stdout
-    if b"*" in committed.splitlines():
+    committed = os.fsdecode(git.attempt("cat-file", "blob", f"HEAD:{name}").stdout)
+    if "*" in (known := committed.splitlines()):
         return False
-    added = "".join(f"{line}\n" for line in lines if line != "*" and not line.startswith("# "))
+    added = "".join(f"{line}\n" for line in lines if line not in ("*", *known) and not line.startswith("# "))
     files.make_room(TREE / name)
-    if text := b"\n".join(filter(None, (committed, added.encode(errors="surrogateescape")))):
-        (TREE / name).write_bytes(text)
+    if text := "\n".join(filter(None, (committed, added))):
+        (TREE / name).write_bytes(os.fsencode(text))
     return True
 
 

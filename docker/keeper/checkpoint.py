@@ -6,7 +6,6 @@ from itertools import chain
 
 import account
 import agent_git
-import caches
 import checkout
 import commits
 import files
@@ -76,14 +75,13 @@ class Checkpoint:
             self.notes = [note for note in self.notes if self.restored or self._edits[:12] not in note]
 
     def _status(self) -> index.Status:
-        rules, status = self._rules, index.status(self._rules)
-        lifted = [c.folder for c in rules.caches.values() if not rules.in_place and caches.lift_blanket(c)]
-        for folder in lifted:
+        status = index.status(self._rules)
+        if status.lifted:
             self.notes.append(
-                f"A virtualenv put `*` in {folder[:100]}.gitignore, which hid other files too, so that was"
+                f"A virtualenv put `*` in {_named(status.lifted)}, which hid other files too, so that was"
                 " undone. The virtualenv itself stays out of commits."
             )
-        return self._status() if lifted else status
+        return status
 
     def _fetch(self, head: str, refs: agent_git.Refs) -> Fetched:
         found = dict.fromkeys((refs.current, *refs.branches.values(), *refs.stashes))

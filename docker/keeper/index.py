@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import caches
 import files
 import git
 from git import REGULAR, SUBMODULE, TREE, Change, Version
@@ -18,9 +19,19 @@ class Status:
     new: list[str] = field(default_factory=list)
     nested: list[str] = field(default_factory=list)  # untracked repositories
     ignored: list[str] = field(default_factory=list)  # an ignored folder stands for all that it holds
+    lifted: list[str] = field(default_factory=list)  # as `caches.lift_blankets` gives them
 
 
 def status(rules: Rules) -> Status:
+    found = _status(rules)
+    lifted: list[str] = []
+    while not rules.in_place and (more := caches.lift_blankets(rules.caches, found.changed + found.ignored)):
+        found, lifted = _status(rules), lifted + more
+    found.lifted = lifted
+    return found
+
+
+def _status(rules: Rules) -> Status:
     # Neither this nor `update-index` starts a git inside a submodule, as `git add` would.
     command = ("status", "--porcelain=v2", "-z", "--no-renames", "-uall", "--ignore-submodules=dirty")
     rules.set_worktrees(_worktrees(rules.worktrees))

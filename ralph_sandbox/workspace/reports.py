@@ -9,9 +9,9 @@ from ralph_sandbox.core.text import one_line
 
 NOTE_WIDTH = 800
 OLDER_KEEPER = (
-    "This run keeps the image of an earlier release, whose checkpoints can drop a new file without a word:"
-    " one that a hiding rule matches, or that shares a folder with a virtualenv. It also takes a repository"
-    f" that a check made for stranded work. {REFRESH_HINT}"
+    "This run's image lacks newer guards, so a checkpoint can drop a new file without a word, such as one"
+    " that a hiding rule matches or that shares a folder with a virtualenv. What a check writes can also pass"
+    f" for the agent's work. {REFRESH_HINT}"
 )
 
 

@@ -40,6 +40,9 @@ def test_a_killed_run_resumes_on_its_own_images_and_a_refresh_renews_them(
 
     def work(prompt, number):
         seen.append(images_at_work())
+        if number == 2:  # the older keeper must bring the branch back too
+            git(repo, "branch", "-D", f"ralph/{ralph.run.id}")
+            git(repo, "gc", "-q", "--prune=now")
         # The pause outlasts two heartbeats, which the older programs must take no harm from.
         return {1: [Bash("touch cut"), Hang()], 2: [Bash("sleep 11; touch second"), DONE]}.get(number, [DONE])
 
@@ -59,6 +62,7 @@ def test_a_killed_run_resumes_on_its_own_images_and_a_refresh_renews_them(
     assert seen == [own, own]
     assert (len(ralph.events(ev.ModelCalled)), ralph.events(ev.Faulted)) == (3, [])
     assert any("lack newer guards" in warning for warning in resumed["warnings"])
+    assert any("can drop a new file" in warning for warning in resumed["warnings"])
 
     refreshed = ralph("resume", "--refresh", "--prompt", "Once more.", "--json").json
 

@@ -212,6 +212,32 @@ def test_discard_undoes_a_check_but_keeps_what_is_ignored(run):
     assert run.iterate().commit == before
 
 
+def test_a_virtualenvs_own_ignore_rule_hides_no_source_at_the_root_or_once_it_is_gone(run):
+    before, rules = run.files(), run.text(".gitignore")
+    run.iterate(
+        "for place in . gone; do python3 -m venv --without-pip $place; touch $place/app.py; done\n"
+        "touch a.log; cd gone; rm -r bin lib* pyvenv.cfg"
+    )
+    assert (run.files() - before, run.text(".gitignore")) == ({"app.py", "gone/app.py"}, rules)
+    run.iterate("rm -r bin lib lib64 pyvenv.cfg; mkdir bin; touch bin/activate")
+    assert "bin/activate" in run.files()
+
+
+def test_a_path_past_the_limit_is_named_and_one_that_a_check_makes_is_removed(run):
+    dig = "python3 -c \"import os; [(os.mkdir('d'), os.chdir('d')) for _ in range(2500)]; open('f', 'w')\""
+    run.workspace.begin_check()
+    run.agent(dig)
+    run.workspace.discard()
+    run.agent("test ! -e d")
+    point = run.iterate(
+        f"mkdir -p {'d/' * 1200}; touch {'d/' * 1200}f {'d/' * 100}f; git add -A; git commit -qm D"
+    )
+    assert point.stranded
+    assert "(over 100 folders or 3000 bytes deep): d/d/" in point.notes[1]
+    assert [path.count("/") for path in run.ever_touched() if path.startswith("d/")] == [100]
+    assert not run.iterate("rm -r d").stranded
+
+
 def test_write_follows_no_link(run):
     run.agent("ln -s /keeper/git tasks; ln -s /keeper/git/HEAD list.md")
     run.workspace.write("tasks/HEAD", b"one")
