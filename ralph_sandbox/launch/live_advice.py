@@ -76,7 +76,7 @@ def _about_the_way(message: str, access: Access) -> str:
         return f'If you trust who signed it, set extra_ca = "its PEM file" in {locations.user_file()}.'
     if "[SSL" in message:
         return f"{_CHECK_URL}: that port may speak http and not https."
-    if re.search("status [23].*(a web page|a redirect)", message):
+    if re.search(r"web page \(status 2|\(status 3", message):
         return (
             f"It may be a sign-in page; ANTHROPIC_CUSTOM_HEADERS can carry a login. {_about_the_url(access)}"
         )
@@ -89,6 +89,8 @@ def _about_the_way(message: str, access: Access) -> str:
         return f"The call goes through the proxy {proxy}. Check that, or add {target.host} to NO_PROXY."
     if re.search("status 5", message):
         return f"What stands in front of the service cannot reach it. {_WAIT}"
+    if "broke off" in message:
+        return "Repeat this. If it fails again, something cuts the reply, or the port wants https."
     if "Messages API" in message:
         return _about_the_url(access)
     return f"{_CHECK_URL}, and that the engine's machine can reach it. If it needs a proxy, set HTTPS_PROXY."

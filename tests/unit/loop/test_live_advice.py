@@ -51,10 +51,11 @@ def said(upstream=URL, answer=None, tls=None, proxy=None, handler=None):
         ({"answer": error(404, "Not Found"), "upstream": f"{URL}/v1"}, "no Messages API.*Take /v1 off"),
         ({"answer": reply(b"<html>", 404, HTML), "upstream": f"{URL}/api"}, "404.*Check ANTHROPIC_BASE_URL"),
         ({"answer": reply(b"<html>", 200, HTML)}, "a web page.*sign-in page"),
-        ({"answer": reply(b"", 302, {"location": "/login"})}, "a redirect.*sign-in page"),
+        ({"answer": reply(b"", 302, {"location": "/login"})}, "redirects.*sign-in page"),
         ({"answer": reply(b"<html>", 403, HTML)}, "gave no reason.*firewall"),
         ({"answer": reply(b"<html>", 502, HTML)}, "502.*later"),
         ({"upstream": "http://modle.test"}, "modle.test.*not known.*Check ANTHROPIC_BASE_URL"),
+        ({"handler": lambda wire: wire.read()}, "broke off.*Repeat this"),
         ({}, "Connection refused.*Check ANTHROPIC_BASE_URL"),
         (
             {"upstream": TLS_URL, "answer": reply(), "tls": "model.test"},
