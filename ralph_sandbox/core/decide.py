@@ -182,7 +182,7 @@ def _dead_end(state: State, limits: Limits) -> Stop | None:
     if end and end.blocked and state.pending and state.pending.task not in parked:
         return Stop("blocked", f"The agent says that it is blocked: {end.blocked}")
     if state.listing.next and (cause := common_blockage(state, limits.max_stalls)):
-        return Stop("blocked", f"{cause} (To try every task: resume --max-stalls 0)")
+        return Stop("blocked", f"{cause.rstrip('.')}. To try the other tasks anyway: resume --max-stalls 0")
     if limits.max_stalls and state.streaks.stalls >= limits.max_stalls:
         return Stop("stalled", f"{state.streaks.stalls} iterations in a row changed nothing new.")
     return None

@@ -83,6 +83,7 @@ class Move:
             # Everything is checked again, as the user may have taken a while to say yes.
             self._check_that_git_is_free()
             found, was_cut_short = self.compare(), self._was_cut_short()
+            present = [path for path in found.paths if local.is_file(self.repo.root, path)]
             mark = self._git_path(_MARK)
             mark.write_text(self.tree)
             try:
@@ -90,7 +91,7 @@ class Move:
                 git.run("update-ref", "-m", "ralph-sandbox merge", "HEAD", commit, self.ours or "")
             except GitError as error:
                 if self.repo.head() != commit:
-                    self._undo(found, error)
+                    self._undo(found, present, error)
                     if not was_cut_short:
                         mark.unlink()
                     raise InfrastructureError(
@@ -136,13 +137,18 @@ class Move:
         if done.returncode:
             raise GitError(args[0], done.stderr or f"it ended with status {done.returncode}".encode())
 
-    def _undo(self, found: Comparison, cause: GitError) -> None:
+    def _undo(self, found: Comparison, present: list[str], cause: GitError) -> None:
+        """`present` are the paths that had a file on disk."""
         try:
             moved = [path for path in found.paths if found.disk.get(path) != found.wanted.get(path)]
             disk = local.on_disk(self.repo, moved, local.staged(self.repo.git))
             changed = (path for path in moved if disk.get(path) != found.disk.get(path))
             if written := [path for path in changed if self._left_by_git(path, disk, found.wanted)]:
                 self._check_out(written, disk, found.disk)
+            # Git takes a file off the disk when it is staged outside a sparse checkout.
+            with self.repo.git.with_spare_index() as spare:
+                local.stage(spare, [p for p in present if not local.is_file(self.repo.root, p)], found.disk)
+                spare.run("checkout-index", "--all")
             self._stage(found.paths, found.staged)
         except GitError as error:
             raise InfrastructureError(

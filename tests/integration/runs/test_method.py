@@ -217,3 +217,17 @@ def test_a_real_jest_project_moves_to_vitest(ralph, repo, script):
     assert changed == ["package-lock.json", "package.json"]
     assert {"dependency", "checks", "restored"} <= {found["kind"] for found in summary["attention"]}
     assert summary["denied"] == []
+
+
+def test_removing_the_finished_item_is_fine_and_removing_others_is_told(ralph, repo, script):
+    plan = "- [ ] Parse\n" + "".join(f"## {name}\n- [ ] Add tests\n" for name in "ABC")
+    commit_files(repo, {"TODO.md": plan})
+    script(
+        [Bash("touch parser.py; sed -i 1d TODO.md"), Say("Parsed.")],
+        [Bash("touch test_a.py; sed -i '2s/\\[ \\]/[x]/; 4d; 6d' TODO.md"), DONE],
+    )
+    done = ralph("run", "TODO.md", "--json")
+    assert "Removed from TODO.md as finished: Parse" in done.stderr
+    assert done.json["warnings"] == [
+        "Open tasks left TODO.md unticked, or were made optional: Add tests; Add tests"
+    ]

@@ -20,7 +20,7 @@ case "${{GIT_INDEX_FILE:+spare}}: $*" in :*" update-"*|:*" read-tree "*|*" commi
 esac
 exec '{git}' "$@"
 """
-DRAFTS = {"draft.md": "draft\n", "scrap.md": "scrap\n"}
+DRAFTS = {"draft.md": "draft\n", "scrap.md": "scrap\n", "out/note": "outside\n"}
 WORK = {"draft.md": "final\n", "scrap.md": None, "in/a": "new a\n", "in/z": "new z\n", "out/b": "new b\n"}
 MERGED = {"draft.md": b"final\n", "in/a": b"new a\n", "in/z": b"new z\n", "in/mine": b"m\n", "mine": b"m\n"}
 
