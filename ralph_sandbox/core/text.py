@@ -2,6 +2,8 @@
 
 import re
 
+import webencodings
+
 from ralph_sandbox.core.errors import UsageError
 
 # No sequence spans a line or another introducer: matching is linear, and an unfinished one hides nothing.
@@ -49,8 +51,6 @@ def encode_like(text: str, model: bytes) -> bytes:
 
 
 def _decode(data: bytes, errors: str) -> tuple[str, str]:
-    import webencodings  # here, since `make` uses this module before any library is installed
-
     text, encoding = webencodings.decode(data, "utf-8", errors)
     return text, encoding.name
 
