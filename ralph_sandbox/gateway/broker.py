@@ -69,6 +69,7 @@ class Broker:
         self._placeholder = placeholder
         self._slots = asyncio.Semaphore(MAX_IN_FLIGHT)
         self._queue = asyncio.Lock()
+        self._outages: dict[str, float] = {}
 
     async def serve(self, client: Client) -> None:
         try:
@@ -109,12 +110,14 @@ class Broker:
         self, client: Client, request: h11.Request, body: bytes, vetted: Vetted, billed: bool
     ) -> None:
         """Sends the call until it succeeds, or fails in a way that waiting will not cure."""
-        hold, counts = Hold(), True
+        hold, counts = Hold(self._outages), True
         while True:
             if billed:
                 await self._admit(client, counts)
             call = Call(client, self._upstream, self._budget, self._reporter, vetted, billed)
             if not (failure := await call.run(request, body)):
+                if billed:
+                    self._outages.pop(vetted.model, None)
                 return
             trouble = replace(failure.trouble, model=vetted.model)
             repeat = billed and failure.repeatable and not client.gone

@@ -16,10 +16,14 @@ _PASSING = ("rate_limit", "server_error", "unreachable")
 
 
 class Hold:
-    """The failed attempts at one call."""
+    """The failed attempts at one call.
 
-    def __init__(self) -> None:
-        self._since: float | None = None
+    `outages` has the time at which each failing model's first call was held. Calls share it, so that a
+    client's own retry does not begin another hour.
+    """
+
+    def __init__(self, outages: dict[str, float]) -> None:
+        self._outages = outages
         self._backoff = FIRST_DELAY
         self._charged = 0
 
@@ -29,9 +33,11 @@ class Hold:
         self._charged += charged
         if not ends_by_itself or self._charged >= MAX_CHARGED:
             return None
-        if self._since is None:
-            self._since = now
         # The jitter keeps parallel calls, and parallel runs, from all coming back at once.
         delay = max(self._backoff * random.uniform(0.8, 1), trouble.retry_after or 0)
         self._backoff = min(self._backoff * 2, LONGEST_DELAY)
-        return delay if now - self._since + delay < MAX_HOLD else None
+        since = self._outages.get(trouble.model, now)
+        if now - since + delay >= MAX_HOLD:
+            return None
+        self._outages[trouble.model] = since
+        return delay

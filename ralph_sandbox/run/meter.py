@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import WAITS
@@ -71,7 +72,7 @@ class Meter:
         return trouble.kind in _MAYBE_ONE_MODEL and bool(self._served - {plain_name(trouble.model)})
 
     def hopeless(self, trouble: gw.Trouble) -> bool:
-        """Whether no call that the agent makes next can succeed. A 403 may be about one call's content."""
+        """Whether no call that the agent makes next can succeed. The agent itself gives up on a 403."""
         if trouble.kind not in FINAL or isinstance(trouble, gw.Held):
             return False
         return trouble.status != 403 and not self.about_one_model(trouble)
@@ -141,6 +142,13 @@ class Meter:
     def _troubled(self, trouble: gw.Trouble) -> None:
         if self.trouble and self._lasting(self.trouble) and not self.hopeless(trouble):
             return
+        if (
+            trouble.kind == "rejected_key"
+            and trouble.status == 403
+            and plain_name(trouble.model) in self._served
+        ):
+            # A firewall can object to what one call holds. The next iteration shows if it was the key.
+            trouble = replace(trouble, kind="bad_request")
         if trouble.kind == "refused":
             self._recorder.record(ev.Activity("notice", f"The gateway refused: {one_line(trouble.message)}"))
         elif trouble.kind == "unreachable":

@@ -30,7 +30,8 @@ from ralph_sandbox.workspace.workspace import VOLUMES, Workspace
 
 OLDER_IMAGES = (
     "This run's images lack newer guards: their containers go on while the controller is suspended or out of "
-    f"reach, and the gateway does not wait for its spending to be recorded. {REFRESH_HINT}"
+    "reach, and the gateway neither waits for its spending to be recorded nor holds a call through an "
+    f"outage. {REFRESH_HINT}"
 )
 
 

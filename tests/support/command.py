@@ -76,8 +76,8 @@ class Command:
         self.env = {variable: model.key, "ANTHROPIC_BASE_URL": model.url}
         return model
 
-    def start(self, *arguments, stdin=b"", env=None):
-        argv = [sys.executable, "-P", "-m", "ralph_sandbox", *map(str, arguments)]
+    def start(self, *arguments, stdin=b"", env=None, under=()):
+        argv = [*under, sys.executable, "-P", "-m", "ralph_sandbox", *map(str, arguments)]
         started = Started(argv, self.repo, {**os.environ, **self.env, **(env or {})}, self._folder, stdin)
         self._started.append(started)
         return started

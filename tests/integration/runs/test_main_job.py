@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 
 import pytest
@@ -150,9 +151,10 @@ def test_in_place_the_work_is_in_the_working_tree_too(ralph, repo, script):
     assert any("--in-place" in warning for warning in done.json["warnings"])
 
 
-def test_the_demo_needs_no_key_and_ignores_one_that_is_set(ralph, script, tmp_path):
+def test_the_demo_ignores_a_key_and_needs_no_loopback_in_common_with_the_engine(ralph, script, tmp_path):
     model = script([DONE])
-    done = ralph("demo", "--json", env={"TMPDIR": str(tmp_path)})
+    own_network = ("unshare", "--net", *(("--map-current-user",) if os.geteuid() else ()))
+    done = ralph("demo", "--json", env={"TMPDIR": str(tmp_path)}, under=own_network)
     summary = done.json
     assert (done.code, summary["verified"], summary["tasks"]) == (0, True, {"done": 3, "total": 3})
     assert len(summary["denied"]) == 1

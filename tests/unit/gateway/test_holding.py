@@ -94,13 +94,15 @@ def test_a_failure_that_will_not_pass_soon_goes_to_the_client_at_once(rig, failu
 
 def test_the_delay_doubles_to_a_minute_obeys_the_service_and_ends_within_the_hour(monkeypatch):
     monkeypatch.undo()
-    hold, delays = Hold(), []
+    outages, delays = {}, []
+    hold = Hold(outages)
     attempts = (hold.delay(Trouble("server_error", ""), False, 5000 + sum(delays)) for _ in count())
     for delay in takewhile(bool, attempts):
         delays.append(delay)
     assert delays[:8] == pytest.approx([1, 2, 4, 8, 16, 32, 60, 60], rel=0.2)
     assert MAX_HOLD - 60 <= sum(delays) < MAX_HOLD
-    assert Hold().delay(Trouble("rate_limit", "", 429, 70), False, 0) == 70
+    assert Hold(outages).delay(Trouble("server_error", ""), False, 5000 + MAX_HOLD) is None
+    assert Hold({}).delay(Trouble("rate_limit", "", 429, 70), False, 0) == 70
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,96 @@
+"""What the controller makes of the gateway's reports about the model."""
+
+import time
+
+import pytest
+
+from ralph_sandbox.core import events as ev
+from ralph_sandbox.gateway import protocol as gw
+from ralph_sandbox.run import meter as meter_module
+from ralph_sandbox.run.meter import Meter
+from ralph_sandbox.run.recorder import Recorder
+from ralph_sandbox.store.runs import Store
+
+TERMS = ev.Terms("A task", "DONE", ev.Limits())
+SERVED = gw.Usage("main", 1, 1, 0, 0, 0.0)
+UNREACHABLE = gw.Trouble("unreachable", "Connection refused", 502)
+
+
+@pytest.fixture
+def recorder():
+    run = Store().create()
+    with Recorder(run, ev.Started(run.id, "/repo", TERMS), []) as recorder:
+        yield recorder
+
+
+def told(meter, *reports):
+    for report in reports:
+        meter.on_report(report)
+    return meter
+
+
+@pytest.mark.parametrize(
+    ("before", "kind", "status", "model", "hopeless"),
+    [
+        ((), "rejected_key", 401, "main", True),
+        ((SERVED,), "rejected_key", 401, "main", True),
+        ((SERVED,), "usage_limit", 429, "main", True),
+        ((SERVED,), "no_credit", 400, "other", True),
+        ((), "rejected_key", 403, "other", False),
+        ((SERVED,), "rejected_key", 401, "other", False),
+        ((SERVED,), "usage_limit", 429, "other", False),
+        ((SERVED,), "usage_limit", 429, "", False),  # the first release's gateway names no model
+    ],
+)
+def test_a_refusal_ends_the_turn_only_if_it_is_about_every_call(
+    recorder, before, kind, status, model, hopeless
+):
+    meter = told(Meter(recorder), *before, gw.Trouble(kind, "No.", status, None, model))
+    assert meter.hopeless(meter.trouble) is hopeless
+
+
+def test_a_403_from_a_model_that_has_just_answered_is_about_that_call(recorder):
+    meter = told(Meter(recorder), SERVED, gw.Trouble("rejected_key", "Blocked.", 403, None, "main"))
+    assert meter.trouble.kind == "bad_request"
+
+
+def test_a_later_answer_turns_one_models_refusal_into_a_warning_but_does_not_lift_a_cap(recorder):
+    meter = told(Meter(recorder), gw.Trouble("rejected_key", "No.", 403, None, "other"), SERVED)
+    assert meter.trouble is None
+    assert "refused a call to other" in recorder.state.warnings[0]
+    told(meter, gw.Trouble("max_cost", "Spent.", 402), SERVED, gw.Flowing(), UNREACHABLE)
+    assert meter.trouble.kind == "max_cost"
+
+
+def test_an_address_is_bad_only_until_it_has_served_a_call_since_the_run_was_last_resumed(
+    recorder, monkeypatch
+):
+    meter = told(Meter(recorder), UNREACHABLE)
+    assert not meter.bad_address
+    monkeypatch.setattr(meter_module, "FIRST_CONTACT", 0)
+    assert meter.bad_address
+    assert not told(meter, gw.Held("server_error", "Overloaded", 529, 1)).bad_address
+    assert not told(meter, SERVED, UNREACHABLE).bad_address
+    assert not told(Meter(recorder), UNREACHABLE).bad_address
+    recorder.record(ev.Resumed(TERMS))
+    assert told(Meter(recorder), UNREACHABLE).bad_address
+
+
+def test_calls_held_side_by_side_show_as_one_wait_until_the_last_is_released(recorder):
+    meter = told(Meter(recorder), gw.Held("rate_limit", "Slow down.", 429, 300))
+    first = recorder.state.wait
+    told(meter, gw.Held("rate_limit", "Slow down.", 429, 301), gw.Flowing())
+    assert (recorder.state.wait, meter.holding) == (first, True)
+    assert first.reason.endswith("(Slow down)")
+    told(meter, gw.Released())
+    assert (recorder.state.wait, meter.holding) == (None, False)
+
+
+@pytest.mark.parametrize("step", [-3600, 3600])
+def test_setting_the_clock_changes_no_duration(recorder, monkeypatch, step):
+    meter = told(Meter(recorder), SERVED, gw.Paced(600), gw.Trouble("rate_limit", "No.", 429, 600))
+    real = time.time
+    monkeypatch.setattr(time, "time", lambda: real() + step)
+    assert meter.holding
+    assert meter.retry_at - time.time() == pytest.approx(600, abs=60)
+    assert time.monotonic() - meter.last_heard == pytest.approx(0, abs=60)
