@@ -88,7 +88,8 @@ class Meter:
                 self._troubled(report)
                 self.in_outage = True
                 said = one_line(report.message, 300).rstrip(".")
-                self._hold(report.retry_after or 0, f"{WAITS[report.kind]} ({said})")
+                reason = said if report.kind == "unreachable" else f"{WAITS[report.kind]} ({said})"
+                self._hold(report.retry_after or 0, reason)
             case gw.Trouble():
                 self._troubled(report)
             case gw.Paced():

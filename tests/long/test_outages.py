@@ -16,8 +16,9 @@ pytestmark = pytest.mark.timeout(90 * MINUTE)
 def measure(ralph, model, *flags, calls, at_least):
     survives(ralph, model, *flags, calls=calls)
     seconds = ralph.events(ev.IterationEnded)[0].at - ralph.events(ev.IterationStarted)[0].at
+    charged = len(ralph.events(ev.ModelCalled))
     waits = len(ralph.events(ev.Waiting))
-    print(f"{seconds:.0f} s, {len(model.requests)} requests, {calls} charged, {waits} waits shown")
+    print(f"{seconds:.0f} s, {len(model.requests)} requests, {charged} charged, {waits} waits shown")
     assert seconds >= at_least
     return waits
 
@@ -26,6 +27,11 @@ def measure(ralph, model, *flags, calls, at_least):
 def test_ten_minutes_of_529(ralph, script, agent):
     model = script([REMEMBER, overloaded(10 * MINUTE), DONE])
     assert measure(ralph, model, "--agent", agent, calls=2, at_least=10 * MINUTE)
+
+
+def test_ten_minutes_of_overloads_inside_the_stream(ralph, script):
+    model = script([REMEMBER, overloaded(10 * MINUTE, in_stream=True), DONE])
+    assert measure(ralph, model, calls=None, at_least=10 * MINUTE)
 
 
 def test_a_paced_hour(ralph, script):

@@ -8,7 +8,10 @@ DONE = Say("<promise>COMPLETE</promise>")
 
 
 def survives(ralph, model, *flags, calls):
-    """Runs a script that opens with REMEMBER, and checks that one conversation paid for `calls` calls."""
+    """Runs a script that opens with REMEMBER, and checks that one conversation paid for `calls` calls.
+
+    None stands for every request that the model received.
+    """
     started = ralph.start("run", "Work.", "--max-iterations", 1, "--json", *flags)
     started.process.wait()
     done = started.wait()
@@ -17,5 +20,5 @@ def survives(ralph, model, *flags, calls):
     assert len(model.prompts) == 1
     assert "walnut" in str(model.requests[-1].messages)
     assert all(request.body["stream"] for request in model.requests)
-    assert len(ralph.events(ev.ModelCalled)) == calls
+    assert len(ralph.events(ev.ModelCalled)) == (calls or len(model.requests))
     return done

@@ -2,12 +2,11 @@
 
 import socket
 import threading
-from itertools import count, takewhile
 
 import pytest
 
 from ralph_sandbox.gateway import broker, call, holding
-from ralph_sandbox.gateway.holding import MAX_CHARGED, MAX_HOLD, Hold
+from ralph_sandbox.gateway.holding import MAX_HOLD, Hold
 from ralph_sandbox.gateway.meter import Meter
 from ralph_sandbox.gateway.protocol import Held, Paced, Released, Trouble, Usage
 from tests.support.gateway_rig import (
@@ -92,29 +91,26 @@ def test_a_failure_that_will_not_pass_soon_goes_to_the_client_at_once(rig, failu
     assert [type(report) for report in rig.reports] == [Trouble]
 
 
-def test_the_delay_doubles_to_a_minute_obeys_the_service_and_ends_within_the_hour(monkeypatch):
-    monkeypatch.undo()
-    outages, delays = {}, []
-    hold = Hold(outages)
-    attempts = (hold.delay(Trouble("server_error", ""), False, 5000 + sum(delays)) for _ in count())
-    for delay in takewhile(bool, attempts):
-        delays.append(delay)
-    assert delays[:8] == pytest.approx([1, 2, 4, 8, 16, 32, 60, 60], rel=0.2)
-    assert MAX_HOLD - 60 <= sum(delays) < MAX_HOLD
-    assert Hold(outages).delay(Trouble("server_error", ""), False, 5000 + MAX_HOLD) is None
-    assert Hold({}).delay(Trouble("rate_limit", "", 429, 70), False, 0) == 70
-
-
 @pytest.mark.parametrize(
-    ("limits", "attempts", "status"),
-    [({}, MAX_CHARGED, 200), ({"max_cost_usd": 0.002}, 2, 402)],
-    ids=["a few times", "within the budget"],
+    ("charged", "first"), [(False, [1, 2, 4, 8, 16, 32, 60, 60]), (True, [1, 4, 16, 64, 240, 240])]
 )
-def test_an_attempt_that_is_charged_is_repeated_only_so_far(rig, limits, attempts, status):
+def test_the_delay_grows_obeys_the_service_and_ends_within_the_hour(monkeypatch, charged, first):
+    monkeypatch.undo()
+    outages, delays, failure = {}, [], Trouble("server_error", "")
+    hold = Hold(outages)
+    while delay := hold.delay(failure, charged, 5000 + sum(delays)):
+        delays.append(delay)
+    assert delays[: len(first)] == pytest.approx(first, rel=0.2)
+    assert MAX_HOLD - first[-1] <= sum(delays) < MAX_HOLD
+    assert Hold(outages).delay(failure, charged, 5000 + MAX_HOLD) is None  # the client's own retry
+    assert Hold({}).delay(Trouble("rate_limit", "", 429, 70), charged, 0) == 70
+
+
+def test_an_attempt_that_is_charged_is_repeated_only_within_the_budget(rig):
     answer_in_turn(rig, STREAM_HEAD + chunk(STREAM_OPENING + OVERLOAD) + chunk(b""))
-    rig.start(**limits)
-    assert rig.call().status == status
-    assert len(rig.requests) == len(rig.reported(Usage)) == attempts
+    rig.start(max_cost_usd=0.002)
+    assert rig.call().status == 402
+    assert len(rig.requests) == len(rig.reported(Usage)) == 2
 
 
 def test_an_attempt_that_is_charged_counts_against_the_hourly_limit(rig):
