@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import files
-from git import GIT_DIR, HISTORY, TREE
+import passed
+from git import GIT_DIR, HISTORY, TREE, literal
 from rules import Rules
 
 DOT_GIT = TREE / ".git"
@@ -72,6 +73,8 @@ def rebuild(rules: Rules, commit: str, branch: str, index: Path) -> None:
         f"refs/heads/{branch}": f"{commit}\n",
         "packed-refs": files.read(LANDMARKS, 1 << 26),
         "shallow": files.read(GIT_DIR / "shallow", 1 << 26),
+        # Otherwise every `git add -A` would take them, and its commit would have to be folded.
+        "info/exclude": rules.excludes() + "".join(f"{literal(p)}\n" for p in passed.written_by_setup()),
     }
     _create(rules, DOT_GIT, commit, index, state)
 

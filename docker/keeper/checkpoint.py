@@ -13,6 +13,7 @@ import git
 import ignored
 import index
 from git import INDEX, SUBMODULE, TREE, Change
+from passed import SETTING_UP
 from rules import Rules
 
 TIPS_LIMIT = 32
@@ -23,9 +24,8 @@ Fetched = dict[str, list[Change]]  # the agent's commits: each tip, and what was
 
 
 class Checkpoint:
-    def __init__(self, rules: Rules, after_setup: bool = False) -> None:
+    def __init__(self, rules: Rules) -> None:
         self._rules = rules
-        self._after_setup = after_setup
         self.notes: list[str] = []
         self.restored: list[str] = []
         self.left_out: dict[str, str] = {}  # path: why
@@ -137,8 +137,9 @@ class Checkpoint:
         for path, (name, _) in self._held.items():
             self.left_out[path] = f"they hold the value of {name}, which the run was given as a secret"
         # Every set-up writes these anew, so nothing is lost with them.
-        if from_setup := {path: name for path, (name, by_setup) in self._held.items() if by_setup}:
-            self.left_out = {path: why for path, why in self.left_out.items() if path not in from_setup}
+        from_setup = {path: name for path, (name, by_setup) in self._held.items() if by_setup}
+        self.left_out = {path: why for path, why in self.left_out.items() if path not in from_setup}
+        if from_setup and SETTING_UP.exists():
             self.notes.append(
                 f"Not committed, as the set-up wrote the value of {_named(set(from_setup.values()))} there:"
                 f" {_named(from_setup)}."
@@ -177,7 +178,7 @@ class Checkpoint:
         restored = [path for path in barred if not rules.is_private(path)]
         self.restored += restored
         written = {path: old for path, old, new in changes if new and (rules.in_place or path not in barred)}
-        self._held = rules.passed.hold(list(written), self._after_setup)
+        self._held = rules.passed.hold(list(written))
         index.record({path: written[path] for path in self._held})
         if restored and rules.in_place:
             # The edit may be the user's own, so it must not be lost.

@@ -20,7 +20,7 @@ import litter
 import wire
 from checkpoint import Checkpoint
 from git import GIT_DIR, HISTORY, INDEX, PRIVATE, TREE, GitError
-from passed import Passed
+from passed import SETTING_UP, Passed
 from rules import INCLUDED, Rules
 from usage import Meter
 
@@ -28,7 +28,7 @@ FILLED = PRIVATE / "filled"
 LISTED = 100  # paths or notes in one answer
 # What this keeper can do that the first release's could not. A resumed run may still have that one.
 ABILITIES = (
-    "account",  # withhold, restore, begin_check and end_setup
+    "account",  # withhold, restore, begin_check and begin_setup
     "pulse",  # signs of life while it works
 )
 
@@ -46,7 +46,6 @@ class Keeper:
         self._held: int | None = None
         self._keep_files = False  # whether the workspace's files are there already, and may be ahead
         self._checkpoint: Checkpoint | None = None  # one whose notes the controller has not had yet
-        self._after_setup = False
 
     def configure(self, **rules: Any) -> Answer:
         """Its fields never change: an older keeper would die of a new one. A new rule is a new action."""
@@ -185,9 +184,9 @@ class Keeper:
         wanted, changes = set(paths), git.changes(git.run("diff-tree", *git.RAW, "HEAD", commit))
         index.apply({path: new for path, _, new in changes if path in wanted}, self.rules)
 
-    def end_setup(self) -> None:
+    def begin_setup(self) -> None:
         """What the next checkpoint finds is the set-up's doing."""
-        self._after_setup = True
+        SETTING_UP.touch()
 
     def begin_check(self) -> None:
         """Whatever changes from now until `discard` is not the agent's work."""
@@ -214,7 +213,7 @@ class Keeper:
 
     def _take(self, message: str) -> Checkpoint:
         litter.SPARED.unlink(missing_ok=True)
-        taken, self._after_setup = Checkpoint(self.rules, self._after_setup), False
+        taken = Checkpoint(self.rules)
         try:
             with files.fifos_released():
                 taken.take(message)
@@ -225,6 +224,7 @@ class Keeper:
             self._reset(git.head())
             taken.notes = [f"The latest work could not be committed: {error}"[:1000]]
             taken.left_out = {".": "failed"}
+        SETTING_UP.unlink(missing_ok=True)
         return taken
 
     def _reset(self, commit: str) -> None:

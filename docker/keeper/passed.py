@@ -4,12 +4,14 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import files
 import git
 from git import PRIVATE, TREE
 
 HELD = PRIVATE / "held.json"
+SETTING_UP = PRIVATE / "setting-up"  # exists from before a set-up until the checkpoint after it
 PIECE = 1 << 20
 
 
@@ -38,20 +40,28 @@ class Passed:
             text = text.replace(os.fsdecode(value), f"[${name}]")
         return text
 
-    def hold(self, paths: list[str], after_setup: bool) -> dict[str, tuple[str, bool]]:
+    def hold(self, paths: list[str]) -> dict[str, tuple[str, bool]]:
         """Those of these files that hold a value: its variable, and whether the set-up wrote the file.
 
         They are remembered, since a resumed run may be given another value while the file keeps the old one.
         """
-        before, held = json.loads(files.read(HELD) or "{}"), {}
+        before, held = _held(), {}
         for path in paths:
             if path in before and before[path][0] == _digest(path):
                 held[path] = before[path]
             elif name := self.found_in(_contents(path)):
-                held[path] = [_digest(path), name, after_setup]
+                held[path] = [_digest(path), name, SETTING_UP.exists()]
         if held != before:
             git.replace(HELD, json.dumps(held))
         return {path: (name, by_setup) for path, (_, name, by_setup) in held.items()}
+
+
+def written_by_setup() -> list[str]:
+    return [path for path, (_, _, by_setup) in _held().items() if by_setup]
+
+
+def _held() -> dict[str, Any]:
+    return dict(json.loads(files.read(HELD, 1 << 30) or "{}"))
 
 
 def _contents(path: str) -> Iterator[bytes]:

@@ -37,7 +37,9 @@ class Checks:
         terms, dependencies = self._recorder.state.terms, self._rig.dependencies
         setup = (terms.setup,) if terms.setup and stage in ("setup", "clean") else ()
         began, verdict = time.monotonic(), None
-        if stage in ("baseline", "iteration"):
+        if stage == "setup":
+            self._rig.workspace.begin_setup()
+        elif stage != "clean":
             self._rig.workspace.begin_check()
         with self._rig.clean_checkout() if stage == "clean" else nullcontext() as clean:
             tree = clean or self._rig.workspace.mounts
@@ -49,8 +51,6 @@ class Checks:
                 if verdict is None or not verdict.ok:
                     break
         seconds = round(time.monotonic() - began, 2)
-        if stage == "setup":
-            self._rig.workspace.end_setup()
         if stage == "setup" and verdict and verdict.ok and not cached:
             dependencies.fill_from(self._rig.cache_volume(None), tree, self._run_halt)
         return verdict and replace(verdict, seconds=seconds, cached=cached)

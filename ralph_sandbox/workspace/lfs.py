@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from ralph_sandbox.workspace.keeper import Keeper
+from ralph_sandbox.workspace.passed import Passed
 from ralph_sandbox.workspace.repo import Repo
 
 POINTER_LIMIT = 1024  # from the LFS specification
@@ -36,8 +37,11 @@ def pointers(repo: Repo, *revisions: str) -> set[str]:
     return {oid.decode() for oid in _POINTER.findall(repo.git.run("cat-file", "--batch", stdin=blobs))}
 
 
-def bring_back(repo: Repo, keeper: Keeper, old: str, new: str, limit: int) -> list[str]:
-    """Stores the objects that `new` adds, `limit` bytes at most. Returns those that are nowhere."""
+def bring_back(repo: Repo, keeper: Keeper, old: str, new: str, limit: int, passed: Passed) -> list[str]:
+    """Stores the objects that `new` adds, `limit` bytes at most. Returns those that are nowhere.
+
+    One that holds a passed secret counts as that.
+    """
     folder = store(repo)
     if folder is None:
         return []
@@ -50,7 +54,9 @@ def bring_back(repo: Repo, keeper: Keeper, old: str, new: str, limit: int) -> li
             keeper.ask("send_lfs", sink=copy, cap=limit, path=object_path(oid))
             limit -= copy.tell()
             copy.seek(0)
-            if hashlib.file_digest(copy, "sha256").hexdigest() == oid:
+            holds_secret = passed.found_in(copy)
+            copy.seek(0)
+            if not holds_secret and hashlib.file_digest(copy, "sha256").hexdigest() == oid:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 (Path(spare) / oid).replace(target)
             else:

@@ -15,6 +15,8 @@ SUBJECT = "Snapshot the uncommitted files that the run starts from"
 NAMED = 5
 # An untracked file past this is data, which would swell the user's repository. GitHub refuses one too.
 UNTRACKED_LIMIT = 100 << 20
+_VENV_FOLDERS = ("bin", "etc", "include", "lib", "lib64", "man", "share")
+_VENV_PARTS = tuple(f"/{name}" for name in (*CACHE_MARKERS, ".gitignore", ".lock", *_VENV_FOLDERS))
 
 
 @dataclass
@@ -84,7 +86,13 @@ def _is_large(path: Path) -> bool:
 def _caches(repo: Repo, rows: list[str]) -> list[str]:
     untracked = (row[2:].rpartition("/") for row in rows if row[0] == "?")
     folders = {folder for folder, _, name in untracked if folder and name in CACHE_MARKERS}
-    return [literal_glob(folder) for folder in folders if not repo.git.run("ls-files", "--", folder)]
+    # After `python -m venv .`, source files lie beside the virtualenv's own.
+    return [
+        literal_glob(folder) + part
+        for folder in folders
+        if not repo.git.run("ls-files", "--", folder)
+        for part in (_VENV_PARTS if os.path.lexists(repo.root / folder / "pyvenv.cfg") else ("",))
+    ]
 
 
 def snapshot(repo: Repo, head: str | None, found: Survey) -> str:

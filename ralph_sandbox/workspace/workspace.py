@@ -206,9 +206,9 @@ class Workspace:
                     if (data := self._repo.read(commit, path)) is not None:
                         self.write(path, data)
 
-    def end_setup(self) -> None:
+    def begin_setup(self) -> None:
         """What the next checkpoint finds is the set-up's doing."""
-        self._tell("end_setup")
+        self._tell("begin_setup")
 
     def begin_check(self) -> None:
         """Call it before any check that `discard` is to undo. No agent may work until then."""
@@ -282,8 +282,8 @@ class Workspace:
             if commit != known:
                 import_pack(repo, pack, commit, old, self._withheld.passed, self._run_id)
         if commit != old:
-            if missing := lfs.bring_back(repo, keeper, old, commit, self._limit):
-                notes.append(f"The content of {len(missing)} LFS pointer(s) is nowhere in the workspace.")
+            if missing := lfs.bring_back(repo, keeper, old, commit, self._limit, self._withheld.passed):
+                notes.append(f"The content of {len(missing)} LFS pointer(s) is missing, or holds a secret.")
             self._moves.record(old, commit)
         if commit != old or tip is None:
             branch = advance(repo, self._run_id, self._branch, old, commit)

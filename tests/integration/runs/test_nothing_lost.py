@@ -27,7 +27,10 @@ def test_source_is_kept_and_a_checks_files_and_a_passed_secret_are_not(ralph, re
             Bash('git add -A; git commit -qm "With $NPM_TOKEN"'),
             Say(f"I used {TOKEN}."),
         ],
-        [Bash("rm leak.txt old_token.txt; echo '- [x] Do' > .ralph/fix_plan.md"), DONE],
+        [
+            Bash("rm leak.txt old_token.txt; sed -i 's/ ]/x]/' .ralph/fix*; git add -A; git commit -qm Own"),
+            DONE,
+        ],
     )
     setup = "echo //host/:_authToken=$NPM_TOKEN | tee .npmrc"
     check = "git init -q tmp-fixture; touch tmp-fixture/f; cat .npmrc; test -e tokenise.py"
@@ -40,6 +43,7 @@ def test_source_is_kept_and_a_checks_files_and_a_passed_secret_are_not(ralph, re
     assert (summary["outcome"], summary["iterations"]) == ("completed", 2)
     new = files_on(repo, summary["branch"]) ^ files_on(repo, "main")
     assert new == {"tokenise.py", "backend/app.py", "backend/bin/run.sh"}
+    assert git(repo, "log", "-1", "--format=%s", summary["branch"]) == "Own"
     assert git(repo, "show", f"{summary['branch']}:old_token.txt") == "mine"
     for name in ("old_token.txt", "leak.txt", ".ralph/PROMPT.md, .ralph/specs/a.md"):
         assert name in model.prompts[1].partition("# Notes from the loop")[2]

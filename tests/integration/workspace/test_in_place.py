@@ -89,11 +89,12 @@ def test_no_edit_made_during_a_check_is_lost(run):
 
 
 def test_a_resumed_run_takes_the_tree_as_it_is_and_then_merges(run):
-    run.iterate("echo fixture > fixture.pem")
+    run.iterate("echo fixture > fixture.pem; mkdir -p own/vault; echo 1 > own/vault/a")
     run.crash()
     run.engine.remove_volumes(run.run_id)
     run.resume()
-    run.iterate("echo more >> fixture.pem; echo b > a.txt")
+    run.iterate("echo more >> fixture.pem; echo b > a.txt; echo 2 >> own/vault/a")
+    assert run.text("own/vault/a") == "1\n2"
     assert run.text("fixture.pem") == "fixture\nmore"
     seed = {"base": run.seed.base, "head": run.seed.head}
     plan_merge(Repo(run.root), **seed, commit=run.commit, squash=False, message="Merge").apply()

@@ -113,6 +113,9 @@ def test_submodules_come_from_the_hosts_copies_and_edits_to_them_are_stranded(st
         run.agent("git submodule -q update --init lib; cat lib/l.txt lib/inner/i.txt; git status -s")
         == "l\ni"
     )
+    run.workspace.begin_check()
+    run.agent("echo built | tee lib/l.txt lib/out.o lib/inner/out.o absent/out.o")
+    run.workspace.discard()
     assert not run.iterate("echo b > b.txt").stranded
     point = run.iterate(
         "cd lib; echo edit > l.txt; git commit -qam Inside; cd ..; echo c > c.txt; git add -A;"

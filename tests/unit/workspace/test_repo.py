@@ -107,7 +107,10 @@ def test_git_is_out_of_reach_of_ctrl_c(history):
 def test_a_snapshot_leaves_out_what_is_not_work(tmp_path):
     root = make_repo(tmp_path, {"untracked.txt": "x", "secret.cfg": "x"})
     git(root, "rm", "-q", "--cached", "untracked.txt", "secret.cfg")
-    write_files(root, {".gitignore": "*.cfg\n", "py/pyvenv.cfg.txt": "", "env/CACHEDIR.TAG": "", "env/a": ""})
+    write_files(
+        root, {".gitignore": "s*.cfg\n", "py/pyvenv.cfg.txt": "", "env/CACHEDIR.TAG": "", "env/a": ""}
+    )
+    write_files(root, dict.fromkeys(("api/pyvenv.cfg", "api/bin/pip", "api/app.py"), ""))
     make_repo(root / "nested", {}, commit=False)
     os.mkfifo(root / "pipe")
     with (root / "data.csv").open("w") as sparse:
@@ -116,6 +119,7 @@ def test_a_snapshot_leaves_out_what_is_not_work(tmp_path):
     found = survey(repo, Rules())
     assert repo.files(snapshot(repo, repo.head(), found)) == [
         ".gitignore",
+        "api/app.py",
         "py/pyvenv.cfg.txt",
         "untracked.txt",
     ]
