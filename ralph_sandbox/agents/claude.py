@@ -34,8 +34,6 @@ FIXED_VARIABLES = {
     "CLAUDE_ENABLE_STREAM_WATCHDOG": "0",
     "CLAUDE_STREAM_IDLE_TIMEOUT_MS": _PATIENCE_MS,
     "CLAUDE_ASYNC_AGENT_STALL_TIMEOUT_MS": _PATIENCE_MS,
-    # Without it, the service sends only pings until the whole input of a large Write is ready.
-    "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1",
     # For a reply that breaks off. Outages are waited out by the gateway and the loop, which show the wait.
     "CLAUDE_CODE_MAX_RETRIES": "2",
     "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
@@ -50,6 +48,10 @@ FIXED_VARIABLES = {
     "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
 }
 
+# What the CLI does by itself on Anthropic's own API, which it cannot see behind the gateway. Without this, a
+# large Write streams only pings until it is whole. Some other services refuse the field that it adds.
+_ON_OWN_API = {"CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1"}
+
 # Work in another worktree would miss the checkpoint, and nothing is left to wake after the result.
 _UNFIT_TOOLS = ("EnterWorktree", "ExitWorktree", "Monitor", "ScheduleWakeup")
 
@@ -61,7 +63,7 @@ class Claude:
     install: str | None = None  # every sandbox image has it
 
     def job(self, turn: Turn) -> Job:
-        env = {**turn.own_claude.variables, **FIXED_VARIABLES}
+        env = {**(_ON_OWN_API if turn.own_api else {}), **turn.own_claude.variables, **FIXED_VARIABLES}
         env[_CREDENTIAL_VARIABLES[turn.credential_kind]] = turn.placeholder
         env |= in_milliseconds(
             {"BASH_DEFAULT_TIMEOUT_MS": turn.command_timeout, "BASH_MAX_TIMEOUT_MS": turn.max_command_timeout}

@@ -46,6 +46,7 @@ class Turn:
     command_timeout: float | None = None  # seconds for a shell command, unless the model names a time
     max_command_timeout: float | None = None  # the longest time that it may name
     own_claude: OwnClaude = field(default_factory=OwnClaude, repr=False)
+    own_api: bool = False  # the gateway sends the calls to Anthropic itself, not to another gateway or server
 
     @property
     def levels(self) -> list[str]:

@@ -5,12 +5,14 @@ import time
 import uuid
 from collections.abc import Callable
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 from ralph_sandbox.agents.protocol import AgentEvent, Compacted, Notice, Said, Turn, Used, make_placeholder
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import WAITS
 from ralph_sandbox.core.text import one_line, plain, tail
 from ralph_sandbox.core.units import format_duration
+from ralph_sandbox.gateway.rules import MODEL_API_HOST
 from ralph_sandbox.run.meter import FINAL
 from ralph_sandbox.run.order import Order
 from ralph_sandbox.run.recorder import Recorder
@@ -74,6 +76,7 @@ class Iteration:
             command_timeout=self._command_timeout,
             max_command_timeout=self._max_command_timeout,
             own_claude=self._order.own_claude,
+            own_api=urlsplit(self._order.upstream).hostname == MODEL_API_HOST,
         )
 
     def _hear(self, line: Line) -> None:

@@ -110,3 +110,9 @@ def test_web_fetch_asks_the_gateway_and_web_search_is_not_offered(play):
 
 def test_web_search_is_offered_when_the_policy_allows_it(play):
     assert "WebSearch" in play(Say("ok"), server_tools=("web_search",)).printed(subtype="init")[0]["tools"]
+
+
+def test_a_tools_input_is_streamed_from_anthropic_and_other_services_are_not_sent_that_field(play):
+    for own_api in (True, False):
+        tools = play(Say("ok"), own_api=own_api).requests[0].body["tools"]
+        assert any(tool.get("eager_input_streaming") for tool in tools) is own_api
