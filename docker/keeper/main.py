@@ -190,8 +190,13 @@ class Keeper:
 
     def begin_check(self) -> None:
         """Whatever changes from now until `discard` is not the agent's work."""
-        with files.fifos_released():
-            litter.note_differences(self.rules)
+        try:
+            with files.fifos_released():
+                litter.note_differences(self.rules)
+        except GitError as error:
+            # The checkpoint has told the agent that git cannot read this tree. Nothing will be undone.
+            if git.is_disk_full(error):
+                raise
 
     def discard(self) -> None:
         if litter.SPARED.exists():

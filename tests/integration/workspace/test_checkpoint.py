@@ -223,6 +223,17 @@ def test_a_virtualenvs_own_ignore_rule_hides_no_source_at_the_root_or_once_it_is
     assert "bin/activate" in run.files()
 
 
+def test_a_tree_that_git_cannot_read_is_stranded_and_a_check_can_still_run(run):
+    point = run.iterate(
+        "echo '* working-tree-encoding' > .gitattributes; touch -d tomorrow a.txt waiting.txt"
+    )
+    assert (point.stranded, "could not be committed" in point.notes[0]) == (True, True)
+    run.workspace.begin_check()
+    run.workspace.discard()
+    run.iterate("rm .gitattributes")
+    assert "waiting.txt" in run.files()
+
+
 def test_a_path_past_the_limit_is_named_and_one_that_a_check_makes_is_removed(run):
     dig = "python3 -c \"import os; [(os.mkdir('d'), os.chdir('d')) for _ in range(2500)]; open('f', 'w')\""
     run.workspace.begin_check()
