@@ -19,7 +19,7 @@ def test_an_outage_a_slow_reply_and_pings_cost_time_and_not_the_conversation(ral
         slow = Say("word " * 4 * spell + f"\n{DONE.text}", pace=0.25)
         model = script([REMEMBER, overloaded(2), Fail(429, retry_after=spell), write, slow])
         try:
-            done = survives(ralph, model, "--idle-timeout", f"{idle}s", calls=3)
+            done = survives(ralph, model, "--idle-timeout", f"{idle}s", "--max-time", "5m", calls=3)
             break
         except AssertionError:
             if len(model.requests) > 1:  # or else the agent was only slow to start
