@@ -235,7 +235,10 @@ class Keeper:
     def _reset(self, commit: str) -> None:
         files.allow(TREE)
         git.set_head(commit)
-        git.run("read-tree", "--reset", commit)
+        if git.attempt("read-tree", "--reset", commit).returncode:
+            # To keep what the index knows of the files, git reads some, which a bad .gitattributes prevents.
+            INDEX.unlink(missing_ok=True)
+            git.run("read-tree", commit)
         self._load()
 
     def _renew_agent_git(self) -> None:
