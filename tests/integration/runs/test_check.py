@@ -55,7 +55,7 @@ def test_a_failure_ends_with_its_first_error_and_each_likely_cause(ralph, repo):
         "Error: the real cause",
         "--allow elsewhere.test",
         'tools = { rust = "latest" }',
-        "fixtures/rates.csv, which the rule /fixtures/** at .claude/settings.json:1 hides",
+        "fixtures/rates.csv, which the rule **/fixtures/** at .claude/settings.json:1 hides",
         "--include local.ini",
     ):
         assert said in ending

@@ -99,16 +99,35 @@ def test_a_run_outlives_the_loss_of_its_branch_and_a_move_of_its_repository(ralp
     assert ralph("merge", "--yes", "--repo", moved).code == 0
 
 
-def test_a_branch_that_goes_after_the_last_checkpoint_comes_back(ralph, repo, script):
+def test_clean_keeps_the_volumes_that_have_a_killed_runs_lost_branch(ralph, repo, script, engine):
     script([Bash("touch work.txt"), DONE])
-    started = ralph.start(
-        "run", "Work.", "--verify", "test ! -e work.txt || { echo waiting; sleep 3; }", "--json"
-    )
-    ralph.until(ev.CheckPrinted, 2)
+    started = ralph.start("run", "Work.", "--verify", "test ! -e work.txt || { echo waiting; sleep 600; }")
+    ralph.until(ev.CheckPrinted)
+    started.process.kill()
+    started.wait()
     git(repo, "branch", "-D", f"ralph/{ralph.run.id}")
     git(repo, "gc", "-q", "--prune=now")
 
+    assert ralph("clean").code == 0
+    assert engine.has_volume(ralph.run.id, "history")
+    summary = ralph("resume", "--verify", "true", "--json").json
+
+    assert "work.txt" in files_on(repo, summary["branch"])
+
+
+def test_a_branch_that_goes_after_the_last_checkpoint_comes_back(ralph, repo, script):
+    def work(prompt, number):
+        ralph.run.request("pause")
+        return [Bash("touch work.txt"), Say("More.")]
+
+    script(work)
+    started = ralph.start("run", "Work.", "--json")
+    ralph.until(ev.Paused)
+    git(repo, "branch", "-D", f"ralph/{ralph.run.id}")
+    git(repo, "gc", "-q", "--prune=now")
+    ralph.run.request("cancel")
+
     summary = started.wait().json
 
-    assert summary["outcome"] == "completed"
+    assert summary["outcome"] == "cancelled"
     assert "work.txt" in files_on(repo, summary["branch"])
