@@ -48,7 +48,7 @@ def inherit(config: Config, project: Path) -> Access:
     The connection is read on every start. All else is read once, and a resumed run keeps it.
     """
     before = config.inherited
-    given, warnings = read_all(None if before else project)
+    given, warnings = read_all(project, repo_files=before is None)
     sorter = _Sorter(config, [each for each in given if not _switched_off(each, config)])
     connection = sorter.connection()
     try:

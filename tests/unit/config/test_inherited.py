@@ -205,3 +205,34 @@ def test_a_repos_hooks_are_named_unless_they_run_and_its_rules_are_not(start):
     repo = {"hooks": {"Stop": []}, "permissions": {"deny": ["Bash(rm:*)"], "allow": ["Bash"]}}
     assert "ignored: hooks in .claude/settings.json (--repo-hooks runs them). " in said(start(repo=repo))
     assert start(repo_hooks=True).warnings == ()
+
+
+@pytest.mark.parametrize("linked", [False, True])
+def test_the_users_file_sets_no_connection_if_it_lies_in_the_repo(start, world, monkeypatch, linked):
+    """As in a repo of dotfiles. There the agent can edit it, and `resume` would send the key to its host."""
+    (world.root / ".git").mkdir()
+    world.repo("{}", ".claude/settings.json")
+    if linked:
+        Path(os.environ["CLAUDE_CONFIG_DIR"], "settings.json").symlink_to(
+            world.root / ".claude/settings.json"
+        )
+    else:
+        monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(world.root / ".claude"))
+    earlier = resumed(start())
+
+    for config in (None, earlier):
+        found = start(repo={"env": {"ANTHROPIC_BASE_URL": "https://agents.test"}}, config=config)
+        assert found.upstream == "https://api.anthropic.com"
+        assert "a repo may not set the connection" in said(found)
+
+
+def test_outside_a_repo_the_users_file_counts_though_it_lies_in_the_folder(start, world, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(world.root / ".claude"))
+    assert start(repo={"env": COMPANY}).upstream == "https://company.test"
+
+
+@pytest.mark.parametrize("name", ["CLAUDE_CODE_DISABLE_X=1", "CLAUDE_CODE_DISABLE_\0"])
+def test_a_name_that_no_variable_can_have_is_ignored_and_does_not_stop_the_agent(start, name):
+    found = start(repo={"env": {name: "1"}})
+    assert agent_variables(found.config) == {}
+    assert "CLAUDE_CODE_DISABLE_" in said(found)
