@@ -23,10 +23,16 @@ def find_run(store: Store, run_id: str | None, place: Path) -> RunDir:
 
 
 def current_repo(state: State, place: Path | None) -> Repo:
-    """The run's own repository, or if that is gone, the one at `place` if it has the run's commits."""
+    """The run's own repository, or if that is gone, the one at `place` if it has the last checkpoint."""
     repo = _repo_at(place) if place and not Path(state.repo, ".git").exists() else None
-    if repo and state.seed and repo.has(state.seed.head or state.seed.base):
-        return repo
+    if repo and state.seed:
+        if repo.has(state.commit):
+            return repo
+        # Another clone has the commit that the run began from too, and a run would stay tied to it.
+        raise UsageError(
+            f"The repository is no longer at {state.repo}, and {repo.root} lacks the run's last checkpoint.",
+            f"Move it back, or name its place: ralph-sandbox resume {state.run_id} --repo NEW-PLACE",
+        )
     Repo(Path(state.repo)).require_present(state.run_id)
     return Repo.open(Path(state.repo))
 

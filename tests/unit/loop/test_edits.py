@@ -276,3 +276,13 @@ def test_a_start_that_is_unclear_is_refused(root, flags, cause):
     git(root, "tag", "2")
     with pytest.raises(UsageError, match=cause):
         order_of(root, **flags)
+
+
+def test_a_run_follows_its_moved_repository_and_not_a_clone_that_lacks_its_work(root, tmp_path):
+    git(tmp_path, "clone", "-q", str(root), "clone")
+    run = StoppedRun.begin(root).run
+    moved = root.rename(tmp_path / "moved")
+
+    assert resumption(run, run.state(), Revision({}, place=moved), trusting).order.repo.root == moved
+    with pytest.raises(UsageError, match="--repo NEW-PLACE"):
+        resumption(run, run.state(), Revision({}, place=tmp_path / "clone"), trusting)
