@@ -22,7 +22,7 @@ CANCELLED_PATIENCE = 2.0
 def own_buffer(stream: TextIO) -> TextIO:
     """The same file, for a thread that may block on it. Python could not exit while one held `sys.stdout`."""
     stream.flush()
-    return open(stream.fileno(), "w", encoding=stream.encoding, closefd=False)
+    return open(stream.fileno(), "w", encoding=stream.encoding, errors=stream.errors, closefd=False)
 
 
 class LiveView:

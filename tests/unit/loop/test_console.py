@@ -70,3 +70,13 @@ def test_when_its_reader_leaves_a_command_ends_quietly_with_its_own_exit_code(tm
         command = [sys.executable, "-m", "ralph_sandbox", "logs", "--follow", run.id]
         done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, timeout=60, check=False)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_a_question_is_asked_on_a_terminal_that_cannot_show_all_of_it():
+    code = (
+        "from ralph_sandbox.views.live import own_buffer; import sys\n"
+        "with own_buffer(sys.stderr) as screen: screen.write('Red \\u2192 green?')"
+    )
+    env = {**os.environ, "PYTHONIOENCODING": "latin-1"}
+    done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, rb"Red \u2192 green?")
