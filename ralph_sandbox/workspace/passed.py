@@ -8,6 +8,7 @@ from typing import IO
 
 from ralph_sandbox.core.passed import SECRET_NAME, Spellings, spellings
 from ralph_sandbox.engines.protocol import MIB
+from ralph_sandbox.workspace.git import IDENTITY
 from ralph_sandbox.workspace.repo import Repo
 
 
@@ -18,7 +19,7 @@ class Passed:
 
     @cached_property
     def secrets(self) -> Spellings:
-        """A value that the user's HEAD holds already is no secret, and nor is a commit's id."""
+        """A commit's id is no secret, and nor is a value in a file of the user's HEAD, or in its name."""
         kept = {name: value for name, value in self._variables.items() if not self._is_public(name, value)}
         return spellings(kept)
 
@@ -53,7 +54,11 @@ class Passed:
             kind = self._repo.git.line("cat-file", "--batch-check=%(objecttype)", stdin=f"{value}\n".encode())
             if kind == "commit":
                 return True
+        plain = max((text for text in found if text in value), key=len, default=value)
+        # Every checkpoint repeats the names of files and of its author, so none could be accepted.
+        paths = self._repo.files("HEAD") if self._repo.head() else ()
+        if any(plain in text for text in (*paths, *IDENTITY.values())):
+            return True
         # By standard input: other users can read a command line.
-        plain = os.fsencode(max((text for text in found if text in value), key=len, default=value))
         search = ("grep", "-q", "-F", "-f", "-", "HEAD", "--")
-        return b"\n" not in plain and self._repo.git.attempt(*search, stdin=plain).returncode == 0
+        return "\n" not in plain and self._repo.git.attempt(*search, stdin=os.fsencode(plain)).returncode == 0

@@ -75,3 +75,14 @@ def test_the_host_refuses_a_passed_secret_whichever_keeper_sent_it(repo, monkeyp
         with pytest.raises(RefusedError, match="value of NPM_TOKEN"):
             import_pack(repo, *incoming, Passed(repo, ("NPM_TOKEN",)))
     assert stored(repo) == before
+
+
+def test_a_passed_value_that_every_checkpoint_must_hold_refuses_none(repo, monkeypatch):
+    """A folder's name is in every tree, and the other value is the author of every checkpoint."""
+    commit_files(repo.root, {"billing-service-api/main.py": ""})
+    monkeypatch.setenv("SERVICE", "billing-service-api")
+    monkeypatch.setenv("DB_PASSWORD", "ralph-sandbox")
+    passed = Passed(repo, ("SERVICE", "DB_PASSWORD"))
+    with work(repo, {"b.txt": "b\n"}) as (pack, commit, parent):
+        import_pack(repo, pack, commit, parent, passed)
+    assert (repo.has(commit), passed.secrets) == (True, {})
