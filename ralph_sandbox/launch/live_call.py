@@ -32,7 +32,7 @@ class LiveCall:
     asked_for: str
     answered_by: str = ""
     usage: list[Usage] = field(default_factory=list)
-    failure: Trouble | None = None  # the latest that no good reply came after
+    failure: Trouble | None = None  # the most recent model failure; a successful call clears it
     cli_cost: float | None = None
     cli_error: str = ""
     timed_out: bool = False

@@ -11,8 +11,9 @@ _OWN_FOLDER = re.compile(r"(?:.*?/)??(?:\.?ralph|\.kiro|\.specify|\.taskmaster|s
 def given_files(
     deleted: Collection[str], left: Collection[str], named: Collection[str], prompt: str, folder: str
 ) -> list[str]:
-    """`named` are the prompt's file and the task list, `prompt` is its text, and `left` is what remains.
+    """The deleted files to put back.
 
+    `named` are the prompt's file and the task list, `prompt` is its text, and `left` is what remains.
     One spec may be deleted on purpose. So their folders count only if they are emptied, or lose a named file.
     """
     folders = {found[0] for path in named if (found := _OWN_FOLDER.match(path))}

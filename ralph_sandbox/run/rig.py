@@ -84,7 +84,7 @@ class Rig:
         engine, run_id = self._engine, self._run.id
         engine.remove_containers(run_id)
         if self._state.littered and not (is_only_copy(self._state) or self._state.terms.in_place):
-            # The branch has all the work, and the next checkpoint would take a cut check's files for more.
+            # An interrupted check left files here. Recreate the workspace, so that they are not committed.
             for purpose in VOLUMES:
                 engine.remove_volume(run_id, purpose)
         user = self.workspace.user

@@ -17,7 +17,7 @@ _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")  # Chinese and Japane
 
 @dataclass(frozen=True)
 class Departures:
-    """Titles."""
+    """The titles of the open tasks that left the list."""
 
     finished: list[str]
     dropped: list[str]

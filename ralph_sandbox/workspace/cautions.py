@@ -15,8 +15,8 @@ def cautions(repo: Repo, rules: Rules, base: str, found: Survey, included: list[
     if large := set(found.large) - set(included):
         size = format_size(UNTRACKED_LIMIT)
         yield f"Kept out, as untracked and over {size}: {named(large)}. To bring one in: --include PATH"
-    if found.holding:
-        yield f"Uncommitted changes that hold a `pass_env` secret stay out: {named(found.holding)}."
+    if found.with_secrets:
+        yield f"Uncommitted changes that hold a `pass_env` secret stay out: {named(found.with_secrets)}."
     if found.unreadable:
         yield f"Kept out, as you may not read them: {named(found.unreadable)}."
     if repo.is_mid_merge():

@@ -19,11 +19,11 @@ class Hidden:
         self._record = record  # the globs, then the paths of the user's that they match
 
     def begin(self, commit: str | None) -> None:
-        """All that `commit` holds is the user's."""
+        """Records the hidden files of `commit`, from which the run starts, as the user's."""
         self._store(self._matching(self._repo.files(commit) if commit and self._rules.hidden else ()))
 
     def resume(self, commit: str, user_commit: str | None) -> None:
-        """`commit` is the last checkpoint, on which the user may have built."""
+        """Adds to the record the hidden files that the user has committed since the checkpoint `commit`."""
         if not self._rules.hidden:
             return
         if self._fields()[:1] != [self._rules.hidden_paths.expression]:
@@ -36,7 +36,7 @@ class Hidden:
             self._store([*self.committed(), *self._matching(added)])
 
     def committed(self) -> list[str]:
-        """The user's."""
+        """The user's committed files that a rule hides."""
         return self._matching(self._fields()[1:])
 
     def agents(self, commit: str | None) -> set[str]:

@@ -38,9 +38,9 @@ def pointers(repo: Repo, *revisions: str) -> set[str]:
 
 
 def bring_back(repo: Repo, keeper: Keeper, old: str, new: str, limit: int, passed: Passed) -> list[str]:
-    """Stores the objects that `new` adds, `limit` bytes at most. Returns those that are nowhere.
+    """Stores the objects that `new` adds, `limit` bytes at most. Returns the ids of those not stored.
 
-    One that holds a passed secret counts as that.
+    Those are the ones that cannot be found, and the ones that hold a `pass_env` secret.
     """
     folder = store(repo)
     if folder is None:

@@ -31,7 +31,7 @@ class Survey:
     nested: list[str] = field(default_factory=list)  # untracked repositories
     edited_submodules: list[str] = field(default_factory=list)
     hidden: list[str] = field(default_factory=list)  # on disk and not as HEAD has them, ignored ones included
-    holding: list[str] = field(default_factory=list)  # they would be `changed`, but hold a passed secret
+    with_secrets: list[str] = field(default_factory=list)  # changed, but left out for a `pass_env` secret
 
 
 def survey(repo: Repo, rules: Rules) -> Survey:

@@ -25,9 +25,9 @@ class Withheld:
     @cached_property
     def survey(self) -> Survey:
         found = survey(self._repo, self._rules)
-        holding = {path for path in found.changed if self.passed.is_in_file(path)}
-        changed = [path for path in found.changed if path not in holding]
-        return replace(found, changed=changed, holding=sorted(holding))
+        with_secrets = {path for path in found.changed if self.passed.is_in_file(path)}
+        changed = [path for path in found.changed if path not in with_secrets]
+        return replace(found, changed=changed, with_secrets=sorted(with_secrets))
 
     def cover(self, branch: str) -> list[str]:
         """In place: the paths to cover up."""

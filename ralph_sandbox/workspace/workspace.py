@@ -207,7 +207,7 @@ class Workspace:
                         self.write(path, data)
 
     def begin_setup(self) -> None:
-        """What the next checkpoint finds is the set-up's doing."""
+        """Tells the keeper that the next checkpoint's changes come from the set-up, not from the agent."""
         self._tell("begin_setup")
 
     def begin_check(self) -> None:
@@ -218,7 +218,7 @@ class Workspace:
         """Undoes what a check did to the last checkpoint. Ignored files stay; in place, nothing is lost."""
         with self._lock:
             if self._keeper and not self._keeper.alive and "account" not in self._keeper.abilities:
-                # Another of its kind would not know what the check wrote. The fault makes the workspace anew.
+                # An older keeper keeps no record of what a check wrote. After the fault the workspace is new.
                 raise InfrastructureError("The workspace's keeper stopped during a check.", RESUME)
             self._running().ask("discard")
 
