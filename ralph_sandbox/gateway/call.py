@@ -106,8 +106,8 @@ class Call:
         fields = parse_object(body)
         passed.append((b"content-length", b"%d" % len(body)))
         events = (h11.Response(status_code=status, headers=passed), h11.Data(body), h11.EndOfMessage())
-        if self._owing and (troubles.is_message(fields) or not self._billed):
-            self._meter.feed_message(body)
+        if self._owing and (troubles.is_answer(body) or not self._billed):
+            (self._meter.feed_message if fields else self._meter.feed_lines)(body)
             self._settle()
             await self._pass_on(*events)
             return None
@@ -126,7 +126,7 @@ class Call:
             if self._owing:
                 raise
             return b""  # a server may close as soon as it has refused; its status still says why
-        return self._upstream.scrub(body, error=not (self._owing and troubles.is_message(parse_object(body))))
+        return self._upstream.scrub(body, error=not (self._owing and troubles.is_answer(body)))
 
     async def _stream(self, remote: Remote) -> Failure | None:
         """Passes each line on as soon as it is whole. Half a line could hold half of the credential."""

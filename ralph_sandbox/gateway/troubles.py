@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-from .meter import Json, as_object
+from .meter import Json, as_object, parse_object
 from .protocol import Trouble, TroubleKind
 
 MAX_MESSAGE = 500
@@ -16,6 +16,7 @@ _PLAN = "anthropic-ratelimit-unified-"
 # The API reports these with status 400. Anchored, as other messages quote what the agent sent.
 _NO_CREDIT = re.compile(r"(your )?credit balance is too low|you have reached your .{0,30}usage limits", re.I)
 _DISABLED = re.compile(r"(this|your) (organization|account) has been disabled", re.I)
+_STREAM_START = re.compile(rb'^data:.*"message_start"', re.M)
 _STATUS_IN_STREAM = {"rate_limit_error": 429, "invalid_request_error": 400, "overloaded_error": 529}
 
 Headers = Mapping[str, str]
@@ -38,9 +39,14 @@ def from_reply(status: int, headers: Headers, body: Json, now: float) -> Trouble
     return Trouble(kind, message, status, wait)
 
 
-def is_message(body: Json) -> bool:
-    """Whether a plain reply of status 200 is a model's answer, and so has to be paid for."""
-    return body.get("type") == "message" or "usage" in body or "content" in body
+def is_answer(body: bytes) -> bool:
+    """Whether a whole reply of status 200 is a model's answer, and so has to be paid for.
+
+    That includes a stream which its server sent under another content type.
+    """
+    if fields := parse_object(body):
+        return fields.get("type") == "message" or "usage" in fields or "content" in fields
+    return bool(_STREAM_START.search(body))
 
 
 def not_the_api(status: int, headers: Headers, body: Json) -> str | None:

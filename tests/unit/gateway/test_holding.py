@@ -236,3 +236,12 @@ def test_the_connection_to_the_upstream_is_kept_alive(rig, monkeypatch):
     connection = remotes[0].writer.get_extra_info("socket")
     assert connection.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
     assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) == 60
+
+
+@pytest.mark.parametrize("label", ["text/plain", "application/json"])
+def test_a_stream_under_another_content_type_is_charged_and_delivered_once(rig, label):
+    answer_in_turn(rig, reply(STREAM_START + STREAM_END, 200, {"content-type": label}), OK)
+    rig.start()
+    answer = rig.call(stream=True)
+    assert (answer.status, answer.body) == (200, STREAM_START + STREAM_END)
+    assert [(type(report), report.cut) for report in rig.reports] == [(Usage, False)]
