@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 
 from ralph_sandbox.agents.claude_output import ClaudeParser
-from ralph_sandbox.agents.protocol import OwnClaude, Turn, in_milliseconds
+from ralph_sandbox.agents.protocol import MODEL_PATIENCE_MS, OwnClaude, Turn, in_milliseconds
 from ralph_sandbox.agents.scripts import python_command
 from ralph_sandbox.sandbox.job import HOME, MODEL_SOCKET_PATH, SESSION_DIR, WORKSPACE, Job
 
@@ -21,19 +21,16 @@ _CREDENTIAL_VARIABLES = {
     "oauth": "CLAUDE_CODE_OAUTH_TOKEN",
 }
 
-# The gateway may hold a call for an hour, and behind others that it holds. It also ends a real hang.
-_PATIENCE_MS = str(24 * 3600 * 1000)
-
 FIXED_VARIABLES = {
     "ANTHROPIC_UNIX_SOCKET": MODEL_SOCKET_PATH,
     "ANTHROPIC_BASE_URL": "http://localhost",
-    "API_TIMEOUT_MS": _PATIENCE_MS,
+    "API_TIMEOUT_MS": str(MODEL_PATIENCE_MS),
     # Each of these timers would give up on a held call, a slow reply or a waiting subagent within minutes.
     "API_FORCE_IDLE_TIMEOUT": "0",
     "CLAUDE_ENABLE_BYTE_WATCHDOG": "0",
     "CLAUDE_ENABLE_STREAM_WATCHDOG": "0",
-    "CLAUDE_STREAM_IDLE_TIMEOUT_MS": _PATIENCE_MS,
-    "CLAUDE_ASYNC_AGENT_STALL_TIMEOUT_MS": _PATIENCE_MS,
+    "CLAUDE_STREAM_IDLE_TIMEOUT_MS": str(MODEL_PATIENCE_MS),
+    "CLAUDE_ASYNC_AGENT_STALL_TIMEOUT_MS": str(MODEL_PATIENCE_MS),
     # For a reply that breaks off. Outages are waited out by the gateway and the loop, which show the wait.
     "CLAUDE_CODE_MAX_RETRIES": "2",
     "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",

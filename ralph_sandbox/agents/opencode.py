@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ralph_sandbox.agents.lines import Fields, object_in, parse_object, summarise, text_in
 from ralph_sandbox.agents.protocol import (
     MAX_MESSAGE,
+    MODEL_PATIENCE_MS,
     AgentEvent,
     Compacted,
     Notice,
@@ -68,7 +69,8 @@ class OpenCode:
 
 
 def _config(turn: Turn, model: str) -> dict[str, object]:
-    options = {"baseURL": f"{MODEL_URL}/v1", "apiKey": turn.placeholder, "timeout": False}
+    timers = {"timeout": False, "headerTimeout": MODEL_PATIENCE_MS, "chunkTimeout": MODEL_PATIENCE_MS}
+    options = {"baseURL": f"{MODEL_URL}/v1", "apiKey": turn.placeholder, **timers}
     instructions = [f"{level}/{name}" for level in turn.levels for name in ("AGENTS.md", "CLAUDE.md")]
     return {
         "enabled_providers": ["anthropic"],

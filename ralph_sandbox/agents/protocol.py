@@ -14,6 +14,9 @@ from ralph_sandbox.sandbox.job import WORKSPACE, Job
 
 # Signals stand at the end of a message, so its end is all that has to be kept.
 MAX_MESSAGE = 64_000
+# For an agent's own timers on a model call. The gateway may hold a call for an hour, and behind others that
+# it holds. It also ends a real hang.
+MODEL_PATIENCE_MS = 24 * 3600 * 1000
 
 
 @dataclass(frozen=True)

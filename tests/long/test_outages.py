@@ -26,7 +26,8 @@ def measure(ralph, model, *flags, calls, at_least):
 @pytest.mark.parametrize("agent", ["claude", "opencode"])
 def test_ten_minutes_of_529(ralph, script, agent):
     model = script([REMEMBER, overloaded(10 * MINUTE), DONE])
-    assert measure(ralph, model, "--agent", agent, calls=2, at_least=10 * MINUTE)
+    waits = measure(ralph, model, "--agent", agent, calls=2, at_least=10 * MINUTE)
+    assert len(model.requests) == 2 + waits  # the agent never gave up and asked again
 
 
 def test_ten_minutes_of_overloads_inside_the_stream(ralph, script):
