@@ -60,9 +60,10 @@ def await_order() -> dict[str, Any]:
 
 def shield() -> None:
     # Agents stop their own servers with `pkill python`, and gVisor does deliver that to process 1.
+    # A death by SIGALRM would pass for the end of the heartbeat.
     with suppress(OSError):
         Path("/proc/self/comm").write_text("ralph-entry")
-    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGALRM):
         signal.signal(number, lambda *_: None)  # a handler, because children would inherit SIG_IGN
     if ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, ctypes.c_ulong(0)):
         sys.exit("The kernel would not shield the entry script from the job.")

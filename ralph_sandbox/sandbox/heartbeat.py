@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from ralph_sandbox.core.errors import RESUME, InfrastructureError
+from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.core.units import format_duration
 
 DEFAULT_TIMEOUT = 60.0
@@ -22,7 +22,7 @@ class SilenceError(InfrastructureError):
         super().__init__(
             f"The controller was suspended or out of reach for over {format_duration(timeout)}, "
             "so the run's containers stopped themselves.",
-            RESUME,
+            "Resume the run, or type `check` or `shell` again.",
         )
 
 

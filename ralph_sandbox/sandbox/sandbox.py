@@ -259,6 +259,7 @@ class Sandbox:
             if partial := buffer.flush():
                 self._add(stream, partial)
         announced = next(iter(self._announced.values()), None)
+        self._heartbeat.stop()
         if end.code == SILENT and not announced:
             raise SilenceError(self._blueprint.heartbeat_timeout)
         if end.out_of_memory:

@@ -12,6 +12,8 @@ from typing import Any
 
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.engines.protocol import MIB, Engine, Exit, Mount, Output
+from ralph_sandbox.gateway.protocol import SILENT
+from ralph_sandbox.sandbox.heartbeat import SilenceError
 from ralph_sandbox.sandbox.job import Job
 from ralph_sandbox.sandbox.lines import LineBuffer
 from ralph_sandbox.sandbox.sandbox import (
@@ -68,6 +70,8 @@ class Terminal:
                         yield Output(message["stream"], base64.b64decode(message["data"]))
                     else:
                         self._room.release()
+        if piece.code == SILENT:
+            raise SilenceError(self._blueprint.heartbeat_timeout)
         yield Ended(piece.code or KILLED, one_line(complaint) or "the sandbox was killed")
 
     def remove(self) -> None:
