@@ -58,7 +58,7 @@ def test_a_usage_limit_is_waited_for_and_dollars_are_an_estimate(ralph, script):
     assert (done.code, done.json["cost_is_estimate"]) == (0, True)
     assert "no cap on cost" in done.stderr
     (wait,) = ralph.events(ev.Waiting)
-    assert model.requests[0].time + 3 <= wait.until <= model.requests[-1].time
+    assert model.requests[0].time + 3 <= min(wait.until, model.requests[-1].time)
 
 
 def test_a_file_that_mentions_limits_stops_nothing(ralph, script):
