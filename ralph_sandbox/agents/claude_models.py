@@ -11,6 +11,11 @@ FAMILIES = {
 ALIASES = {"best": "opus", "opusplan": "sonnet"}  # an unattended run is never in plan mode
 
 
+def is_alias(name: str) -> bool:
+    """Whether `name` is one of the CLI's own words, such as "sonnet", which suit any service."""
+    return name.removesuffix("[1m]").lower() in (*FAMILIES, *ALIASES)
+
+
 def model_id(name: str | None, variables: Mapping[str, str], subscription: bool = False) -> str:
     """The id that requests carry when the CLI is given `name` and `variables`. None means its default."""
     if name in (None, "default"):

@@ -12,7 +12,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ralph_sandbox.agents.claude import FIXED_VARIABLES
-from ralph_sandbox.agents.claude_models import model_id
+from ralph_sandbox.agents.claude_models import is_alias, model_id
 from ralph_sandbox.agents.opencode import DEFAULT_MODEL
 from ralph_sandbox.config import credentials, locations
 from ralph_sandbox.config.credentials import BASE_URL, CONNECTION_VARIABLES, CREDENTIAL_VARIABLES, Credential
@@ -105,6 +105,10 @@ def _switched_off(given: Given, config: Config) -> bool:
     return not protected and names.among(given.name, config.settings.claude.ignore)
 
 
+def _names_a_model(given: Given) -> bool:
+    return given.variable.endswith("MODEL") and not is_alias(given.value)
+
+
 def _values(chosen: dict[str, Given]) -> dict[str, str]:
     return {name: given.value for name, given in chosen.items()}
 
@@ -165,7 +169,7 @@ class _Sorter:
                     self.ignored[each] = ""
             elif not names.among(each.variable, names.PASSED):
                 self.ignored[each] = "--repo-hooks runs them" if each.in_repo and each.name == "hooks" else ""
-            elif each.variable.endswith("MODEL") and (self.cloud or each.place in elsewhere):
+            elif _names_a_model(each) and (self.cloud or each.place in elsewhere):
                 self.ignored[each] = "it names a model of another service"
             else:
                 chosen[each.variable] = each

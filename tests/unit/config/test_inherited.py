@@ -141,6 +141,13 @@ def test_a_clouds_switch_is_named_and_its_model_is_not_asked_of_another_service(
         start({"ANTHROPIC_API_KEY": ""}, own={"apiKeyHelper": "canary"})
 
 
+@pytest.mark.parametrize("alias", ["sonnet", "Sonnet[1m]", "opusplan"])
+def test_an_alias_is_honoured_beside_an_ignored_service(start, alias):
+    found = start({"CLAUDE_CODE_USE_BEDROCK": "1"}, own={"model": alias})
+    assert model(found)[0] == "claude-sonnet-5-6"
+    assert "another service" not in said(found)
+
+
 def test_a_model_that_the_policy_would_refuse_is_left_out(start, world):
     world.user('[model]\nallow = ["claude-opus-*"]', "policies/opus.toml")
     found = start(own={"model": "sonnet"}, policy=["opus"])
