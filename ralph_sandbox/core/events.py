@@ -28,6 +28,9 @@ Request = Literal["pause", "continue", "cancel", "cancel_now", "steer"]
 HANDOVER = "It then goes on with new settings."
 # Ends the warning about files that were edited after the run began. The next resume withdraws it.
 REFRESH_HINT = "To take them in: ralph-sandbox resume --refresh"
+# These begin the warnings about stranded work. The next checkpoint withdraws them, and repeats what holds.
+LEFT_OUT = "Not in the checkpoint ("
+RESCUE = "Some work is not on the branch."
 
 
 @dataclass(frozen=True)

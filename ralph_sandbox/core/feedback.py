@@ -70,7 +70,8 @@ def _about_iteration(state: State, last: Iteration) -> Iterator[str]:
     if state.stranded:
         yield (
             "The run cannot complete while some of the work is not in the checkpoint. Make it fit, remove "
-            "it, or have git ignore it."
+            "it, or have git ignore it. To keep the files of a repository inside this one, delete only its "
+            ".git folder."
         )
     if last.denied:
         hosts = ", ".join(sorted(last.denied))

@@ -234,6 +234,7 @@ class State:
         self.commit, self.branch, self.fingerprint = event.commit, event.branch, event.fingerprint
         self.user_commit = event.user_commit or self.user_commit
         self.stranded, self.littered = event.stranded, False
+        self.warnings = [text for text in self.warnings if not text.startswith((ev.LEFT_OUT, ev.RESCUE))]
         self.warnings += [note for note in event.notes if note not in self.warnings]
         iteration = self.last
         if event.cause != "iteration" or iteration is None:

@@ -70,9 +70,7 @@ class Controller:
             rig.start()
             stop = Loop(rig, self._order, self._recorder, self._controls, self._interviewer).run()
             if self._recorder.state.holds_work:
-                self._recorder.warn(
-                    f"Some work is not on the branch. To get it: {rig.workspace.rescue_hint()}"
-                )
+                self._recorder.warn(f"{ev.RESCUE} To get it: {rig.workspace.rescue_hint()}")
         self._release_volumes()
         return stop
 

@@ -47,7 +47,8 @@ def test_source_is_kept_and_a_checks_files_and_a_passed_secret_are_not(ralph, re
     assert git(repo, "show", f"{summary['branch']}:old_token.txt") == "mine"
     for name in ("old_token.txt", "leak.txt", ".ralph/PROMPT.md, .ralph/specs/a.md"):
         assert name in model.prompts[1].partition("# Notes from the loop")[2]
-        assert name in " ".join(summary["warnings"])
+        # The stranded file was mended, which withdraws its warning.
+        assert (name in " ".join(summary["warnings"])) == (name != "leak.txt")
     assert "_authToken=[$NPM_TOKEN]" in ralph.run.journal.read_text()
     assert TOKEN not in git(repo, "log", "-p", "--all")
     assert [

@@ -194,6 +194,16 @@ def test_a_claim_does_not_count_while_its_work_is_not_on_the_branch(verify):
     assert not story.state.holds_work
 
 
+def test_warnings_of_stranded_work_last_only_as_long_as_they_are_true():
+    both, one = f"{ev.LEFT_OUT}too large): a, b.", f"{ev.LEFT_OUT}too large): b."
+    story = Story().tell(ev.Checkpointed("1", "ralph/run", "1", notes=("Folded.", both), stranded=True))
+    story.tell(ev.Warned(f"{ev.RESCUE} To get it: tar"))
+    assert len(story.state.warnings) == 3
+    story.tell(ev.Checkpointed("2", "ralph/run", "2", notes=(one,), stranded=True))
+    assert story.state.warnings == ["Folded.", one]
+    assert story.iterate().state.warnings == ["Folded."]
+
+
 def test_a_parked_task_that_has_left_the_list_blocks_nothing():
     story = Story(tasks_path="PLAN.md").tasks(a=False).iterate().tell(ev.Parked("a", "too hard"))
     assert story.tell(ev.Listed(None)).next == Iterate(2, None)
