@@ -129,7 +129,8 @@ class Meter:
         trouble = self.trouble
         if trouble is None or self._lasting(trouble):
             return
-        if trouble.kind in _MAYBE_ONE_MODEL and not isinstance(trouble, gw.Held):
+        unknown_model = trouble.status == 404 and plain_name(trouble.model) not in self._served
+        if (trouble.kind in _MAYBE_ONE_MODEL or unknown_model) and not isinstance(trouble, gw.Held):
             self._recorder.warn(
                 f"The model service refused a call to {one_line(trouble.model, 100) or 'one model'}, and the "
                 f"agent went on without it. It said: {one_line(trouble.message)}"

@@ -62,6 +62,12 @@ def test_a_later_answer_turns_one_models_refusal_into_a_warning_but_does_not_lif
     assert meter.trouble.kind == "max_cost"
 
 
+@pytest.mark.parametrize(("model", "warnings"), [("other", 1), ("main", 0)])
+def test_a_subagents_model_that_the_service_does_not_have_is_named(recorder, model, warnings):
+    told(Meter(recorder), SERVED, gw.Trouble("bad_request", "Not found.", 404, None, model), SERVED)
+    assert len([text for text in recorder.state.warnings if f"a call to {model}" in text]) == warnings
+
+
 def test_an_address_is_bad_only_until_it_has_served_a_call_since_the_run_was_last_resumed(
     recorder, monkeypatch
 ):
