@@ -61,7 +61,7 @@ class Checkpoint:
                 if is_committed and len(parents) == 1
                 else git.commit(tree, parents, message + summary)
             )
-        self._explain(refs, fetched)
+        self._explain(refs, fetched, folded=bool(summary))
         # Prompts that name a branch would otherwise make it again, from somewhere else, every iteration.
         agent_git.rebuild(self._rules, git.head(), refs.branch or self._rules.branch, INDEX)
 
@@ -189,14 +189,17 @@ class Checkpoint:
         index.apply(barred, rules)
         return len(barred.keys() | self._held.keys()) < len(changes), restored
 
-    def _explain(self, refs: agent_git.Refs, fetched: Fetched) -> None:
+    def _explain(self, refs: agent_git.Refs, fetched: Fetched, folded: bool) -> None:
         if refs.unfinished:
             self.notes.append(f"A {refs.unfinished} was left unfinished, so files may hold conflict markers.")
+        how = (
+            "They are not in the branch's history either, so only the agent can get them, until the run ends"
+            if folded
+            else "To get them"
+        )
         for stash in refs.stashes:
             if stash in fetched:
-                self.notes.append(
-                    f"Stashed changes were not applied. To get them: git stash apply {stash[:12]}"
-                )
+                self.notes.append(f"Stashed changes were not applied. {how}: git stash apply {stash[:12]}")
         for why in dict.fromkeys(self.left_out.values()):
             paths = _named(path for path, reason in self.left_out.items() if reason == why)
             self.notes.append(f"Not in the checkpoint ({why}): {paths}.")

@@ -105,6 +105,18 @@ def test_a_stash_can_still_be_applied(run):
     assert run.text("a.txt") == "stashed"
 
 
+def test_a_stash_among_folded_commits_is_said_to_be_the_agents_alone(run):
+    point = run.iterate(
+        "mkdir node_modules; touch node_modules/x; git add -f node_modules; git commit -qm All;"
+        " echo set aside > a.txt; git stash -q"
+    )
+    told, _, command = next(note for note in point.notes if "Stashed" in note).rpartition(": ")
+    assert "only the agent can get them" in told
+    assert command.split()[-1] not in git(run.root, "rev-list", "--all")
+    run.iterate(f"{command}; rm -rf node_modules")
+    assert run.text("a.txt") == "set aside"
+
+
 @pytest.mark.parametrize(
     "damage",
     [
