@@ -114,10 +114,13 @@ class Call:
         self._owing = False
         trouble = troubles.from_reply(status, headers, fields, time.time())
         if foreign := troubles.not_the_api(status, headers, fields):
-            message = f"{self._upstream.address} does not answer as the Messages API does: {foreign}"
-            trouble = Trouble("unreachable", message, 502, trouble.retry_after)
+            trouble = self._not_the_api(foreign, trouble.retry_after)
         repeatable = headers.get("x-should-retry") != "false" and status not in troubles.NO_SUCH_ROUTE
         return Failure(trouble, repeatable, events if status >= 400 else ())
+
+    def _not_the_api(self, sign: str, retry_after: float | None = None) -> Trouble:
+        message = f"{self._upstream.address} does not answer as the Messages API does: {sign}"
+        return Trouble("unreachable", message, 502, retry_after)
 
     async def _plain_body(self, remote: Remote) -> bytes:
         try:
@@ -142,6 +145,9 @@ class Call:
             if not (self._client.gone or self._meter.error or self._meter.stopped):
                 self._reporter.flowing(time.monotonic())
         await self._pass_lines(bytes(partial))
+        if not self._meter.is_api:
+            self._owing = False
+            return Failure(self._not_the_api("its stream holds none of that API's events"), not self._begun)
         self._settle()
         if self._meter.error:
             rest_of_reply = (*self._unsent, h11.EndOfMessage())

@@ -30,6 +30,7 @@ class Meter:
     def __init__(self, request_size: int) -> None:
         self.model = ""  # as the reply names it
         self.size = 0  # bytes of the stream so far
+        self.is_api = False  # the stream has held an event of the Messages API
         self.has_content = False  # it has gone past its opening event and pings
         self.complete = False  # the final counts have come
         self.stopped = False  # and so has the stream's last event
@@ -85,6 +86,7 @@ class Meter:
         return [as_object(step) for step in steps] if isinstance(steps, list) else []
 
     def _event(self, event: Json) -> None:
+        self.is_api |= str(event.get("type")).startswith(("message_", "content_block_", "ping", "error"))
         self.has_content |= event.get("type") not in (None, "message_start", "ping", "error")
         match event.get("type"):
             case "message_start":

@@ -125,7 +125,7 @@ class Meter:
             )
 
     def _answered(self) -> None:
-        self.last_heard, self._unreachable_since = time.monotonic(), math.inf
+        self.last_heard = time.monotonic()
         trouble = self.trouble
         if trouble is None or self._lasting(trouble):
             return

@@ -8,7 +8,7 @@ import pytest
 from ralph_sandbox.gateway import broker, call, holding
 from ralph_sandbox.gateway.holding import MAX_HOLD, Hold
 from ralph_sandbox.gateway.meter import Meter
-from ralph_sandbox.gateway.protocol import Held, Paced, Released, Trouble, Usage
+from ralph_sandbox.gateway.protocol import Flowing, Held, Paced, Released, Trouble, Usage
 from tests.support.gateway_rig import (
     DEADLINE,
     STREAM_END,
@@ -25,6 +25,7 @@ from tests.support.gateway_rig import (
 OK = reply(message())
 STREAM = STREAM_HEAD + chunk(STREAM_START + STREAM_END) + chunk(b"")
 OVERLOAD = event("error", error={"type": "overloaded_error", "message": "Overloaded"})
+OTHER_STREAM = b'data: {"choices": [{"delta": {"content": "Hi"}}]}\n\ndata: [DONE]\n\n'
 HTML = {"content-type": "text/html; charset=utf-8"}
 PLAN_LIMIT = {"anthropic-ratelimit-unified-status": "rejected"}
 
@@ -197,14 +198,15 @@ def test_an_abandoned_reply_is_charged_for_the_thinking_that_it_had_time_for():
         (reply(b"OK"), "it sent status 200 and no message"),
         (reply({"error": "Log in first."}), "it sent status 200: Log in first."),
         (reply(status=302), "it redirects (status 302)"),
+        (reply(OTHER_STREAM, headers={"content-type": "text/event-stream"}), "its stream holds none"),
     ],
-    ids=["page", "compressed page", "text", "error", "redirect"],
+    ids=["page", "compressed page", "text", "error", "redirect", "another API's stream"],
 )
 def test_a_reply_that_is_no_models_is_free_and_named(rig, answer, cause):
     rig.serve_http(8000, answer)
     rig.start("http://model.test:8000/typo")
     assert rig.call().status == 502
-    (trouble,) = rig.reports
+    (trouble,) = (report for report in rig.reports if not isinstance(report, Flowing))
     assert f"http://model.test:8000/typo does not answer as the Messages API does: {cause}" in trouble.message
 
 

@@ -68,6 +68,13 @@ def test_a_subagents_model_that_the_service_does_not_have_is_named(recorder, mod
     assert len([text for text in recorder.state.warnings if f"a call to {model}" in text]) == warnings
 
 
+def test_bytes_that_turn_out_to_be_no_reply_do_not_give_a_bad_address_more_time(recorder, monkeypatch):
+    meter = told(Meter(recorder), UNREACHABLE)
+    later = time.monotonic() + meter_module.FIRST_CONTACT
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    assert told(meter, gw.Flowing(), UNREACHABLE).bad_address
+
+
 def test_an_address_is_bad_only_until_it_has_served_a_call_since_the_run_was_last_resumed(
     recorder, monkeypatch
 ):
