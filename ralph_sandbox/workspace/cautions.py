@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 
 from ralph_sandbox.core.units import format_size
+from ralph_sandbox.workspace.git import nul_joined
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import SETTINGS_FILE, Globs, Rules
 from ralph_sandbox.workspace.snapshot import UNTRACKED_LIMIT, Survey, named
@@ -15,6 +16,8 @@ def cautions(repo: Repo, rules: Rules, base: str, found: Survey, included: list[
     if large := set(found.large) - set(included):
         size = format_size(UNTRACKED_LIMIT)
         yield f"Kept out, as untracked and over {size}: {named(large)}. To bring one in: --include PATH"
+    if specs := _ignored_specs(repo, rules) - set(included):
+        yield f"Specs kept out, as git ignores them: {named(specs)}. To bring one in: --include PATH"
     if found.with_secrets:
         yield f"Uncommitted changes that hold a `pass_env` secret stay out: {named(found.with_secrets)}."
     if found.unreadable:
@@ -46,6 +49,16 @@ def cautions(repo: Repo, rules: Rules, base: str, found: Survey, included: list[
         held.update(path for path in _paths_in_history(repo, base) if path in rules.hidden_paths)
         if held:
             yield f"Hidden, but still in git history, where the agent can read them: {named(held)}."
+
+
+def _ignored_specs(repo: Repo, rules: Rules) -> set[str]:
+    """The task list enters even if git ignores it, but the specs beside it do not."""
+    folders = [] if rules.in_place else [(repo.root / path).parent / "specs" for path in rules.always]
+    specs = [str(file.relative_to(repo.root)) for folder in folders for file in folder.rglob("*.md")]
+    if not specs:
+        return set()
+    ignored = repo.git.attempt("check-ignore", "-z", "--stdin", stdin=nul_joined(specs)).stdout
+    return {path for path in os.fsdecode(ignored).split("\0")[:-1] if path not in rules.hidden_paths}
 
 
 def _paths_in_history(repo: Repo, commit: str) -> set[str]:

@@ -1,0 +1,17 @@
+from ralph_sandbox.workspace.cautions import cautions
+from ralph_sandbox.workspace.repo import Repo
+from ralph_sandbox.workspace.rules import Rules
+from ralph_sandbox.workspace.snapshot import survey
+from tests.support.repos import make_repo, write_files
+
+
+def test_ignored_specs_beside_the_task_list_are_named_unless_they_are_included(tmp_path):
+    root = make_repo(tmp_path, {".gitignore": ".ralph/\n"})
+    write_files(root, {".ralph/fix_plan.md": "", ".ralph/specs/api.md": "", ".ralph/specs/ui.md": ""})
+    repo, rules = Repo.open(root), Rules(always=(".ralph/fix_plan.md",))
+
+    told = list(cautions(repo, rules, repo.head(), survey(repo, rules), [".ralph/specs/ui.md"]))
+
+    assert [text.partition(". ")[0] for text in told] == [
+        "Specs kept out, as git ignores them: .ralph/specs/api.md"
+    ]
