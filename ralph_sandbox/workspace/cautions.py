@@ -1,10 +1,10 @@
 """What the user should know about a workspace as it is made."""
 
 import os
+import posixpath
 from collections.abc import Iterator
 
 from ralph_sandbox.core.units import format_size
-from ralph_sandbox.workspace.git import nul_joined
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import SETTINGS_FILE, Globs, Rules
 from ralph_sandbox.workspace.snapshot import UNTRACKED_LIMIT, Survey, named
@@ -53,12 +53,11 @@ def cautions(repo: Repo, rules: Rules, base: str, found: Survey, included: list[
 
 def _ignored_specs(repo: Repo, rules: Rules) -> set[str]:
     """The task list enters even if git ignores it, but the specs beside it do not."""
-    folders = [] if rules.in_place else [(repo.root / path).parent / "specs" for path in rules.always]
-    specs = [str(file.relative_to(repo.root)) for folder in folders for file in folder.rglob("*.md")]
-    if not specs:
+    if rules.in_place or not rules.always:
         return set()
-    ignored = repo.git.attempt("check-ignore", "-z", "--stdin", stdin=nul_joined(specs)).stdout
-    return {path for path in os.fsdecode(ignored).split("\0")[:-1] if path not in rules.hidden_paths}
+    folders = [posixpath.join(posixpath.dirname(path), "specs/") for path in rules.always]
+    ignored = repo.git.fields("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *folders)
+    return {path for path in ignored if path.endswith(".md") and path not in rules.hidden_paths}
 
 
 def _paths_in_history(repo: Repo, commit: str) -> set[str]:
