@@ -77,8 +77,8 @@ def start(
     from ralph_sandbox.config.locations import project_folder
     from ralph_sandbox.config.sources import Keywords
     from ralph_sandbox.launch.background import detach
-    from ralph_sandbox.launch.commission import commission
-    from ralph_sandbox.launch.orders import build_order, with_folder_notice
+    from ralph_sandbox.launch.build_spec import build_order, with_folder_notice
+    from ralph_sandbox.launch.prepare import commission
     from ralph_sandbox.workspace.repo import Repo
 
     project = Repo.open(Path(repo))
@@ -95,7 +95,7 @@ def resume(
     """Like `ralph-sandbox resume --detach`, for a run that has no controller."""
     from ralph_sandbox.config.sources import Keywords
     from ralph_sandbox.launch.background import detach
-    from ralph_sandbox.launch.commission import recommission
+    from ralph_sandbox.launch.prepare import recommission
     from ralph_sandbox.launch.resuming import Revision
 
     run = Store().find(run_id, Path.cwd())

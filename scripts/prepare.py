@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from ralph_sandbox.core.errors import InfrastructureError
-from ralph_sandbox.engines.system import (
+from ralph_sandbox.host.system import (
     announce,
     failure_of,
     install_commands,

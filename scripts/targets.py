@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from ralph_sandbox.config.credentials import CREDENTIAL_VARIABLES, find_credential
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.engines.system import without_credentials
+from ralph_sandbox.host.system import without_credentials
 from scripts.prepare import PYTHON, ROOT, ensure_test_packages, ensure_venv, venv_has
 
 # -P: the current directory is the user's project, whose files must never be imported.

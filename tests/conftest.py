@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from ralph_sandbox.config.inherited.names import IN_SHELL, among
+from ralph_sandbox.user_claude.settings.names import IN_SHELL, among
 
 _KEPT = ("RALPH_BASE_IMAGE",)
 

@@ -17,8 +17,8 @@ from pathlib import Path
 
 import docker
 
-from ralph_sandbox.engines.images import ensure_images
-from ralph_sandbox.engines.recipe import Images, Recipe
+from ralph_sandbox.images.ensure import ensure_images
+from ralph_sandbox.images.recipe import Images, Recipe
 from tests.support.daemon import await_engine, copy_images, private_daemon
 
 ROOT = Path(__file__).parent.parent

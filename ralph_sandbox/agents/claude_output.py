@@ -1,6 +1,14 @@
 """Turns Claude Code's stream-json output into events."""
 
-from ralph_sandbox.agents.lines import Fields, count_in, list_in, object_in, parse_object, summarise, text_in
+from ralph_sandbox.agents.json_lines import (
+    Fields,
+    count_in,
+    list_in,
+    object_in,
+    parse_object,
+    summarise,
+    text_in,
+)
 from ralph_sandbox.agents.protocol import AgentEvent, Compacted, Notice, Result, Said, Used
 from ralph_sandbox.sandbox.job import WORKSPACE
 

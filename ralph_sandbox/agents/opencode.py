@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 
-from ralph_sandbox.agents.lines import Fields, object_in, parse_object, summarise, text_in
+from ralph_sandbox.agents.json_lines import Fields, object_in, parse_object, summarise, text_in
 from ralph_sandbox.agents.protocol import (
     MAX_MESSAGE,
     MODEL_PATIENCE_MS,

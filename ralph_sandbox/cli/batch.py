@@ -52,7 +52,7 @@ def command(
     from ralph_sandbox.config.batch import load_batch
     from ralph_sandbox.launch.background import detach_batch
     from ralph_sandbox.launch.batch import Scheduler, prepare
-    from ralph_sandbox.launch.conduct import stop_signals
+    from ralph_sandbox.launch.execute import stop_signals
     from ralph_sandbox.store.ledger import Ledger
     from ralph_sandbox.store.runs import Store
     from ralph_sandbox.views.live import LiveView, finish, own_buffer

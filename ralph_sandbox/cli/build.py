@@ -21,13 +21,15 @@ def command(repo: Path, agent: str | None, as_json: bool) -> None:
       ralph-sandbox build --agent opencode --json
       RALPH_BASE_IMAGE=bootstrap ralph-sandbox build    # with no container registry
     """
-    from ralph_sandbox.config import wiring
     from ralph_sandbox.config.load import load_config
     from ralph_sandbox.config.locations import project_folder
-    from ralph_sandbox.engines.images import ensure_images
-    from ralph_sandbox.engines.install import ensure_engine
+    from ralph_sandbox.engines.docker.install import ensure_engine
+    from ralph_sandbox.images.ensure import ensure_images
+    from ralph_sandbox.run import container_specs
 
-    recipe = wiring.recipe(load_config(project_folder(repo), given({"agent": agent}), ask, offline=True))
+    recipe = container_specs.recipe(
+        load_config(project_folder(repo), given({"agent": agent}), ask, offline=True)
+    )
     ensure_engine(progress, ask)
     images = ensure_images(recipe, progress, ask)
     if as_json:

@@ -30,9 +30,9 @@ def command(task: str | None, repo: Path, as_json: bool, **flags: object) -> int
       0 all passed, 1 something failed, 2 wrong usage or nothing to check, 130 cancelled
     """
     from ralph_sandbox.core.errors import UsageError
-    from ralph_sandbox.launch.commission import commission
-    from ralph_sandbox.launch.conduct import stop_signals
-    from ralph_sandbox.launch.orders import rehearsal_order
+    from ralph_sandbox.launch.build_spec import rehearsal_order
+    from ralph_sandbox.launch.execute import stop_signals
+    from ralph_sandbox.launch.prepare import commission
     from ralph_sandbox.launch.temporary import temporary_run, temporary_store
     from ralph_sandbox.views import rehearsal
 

@@ -29,17 +29,17 @@ def command(as_json: bool) -> int:
             del os.environ[name]
 
     from ralph_sandbox.cli.foreground import carry_out
-    from ralph_sandbox.config import wiring
     from ralph_sandbox.config.credentials import Credential
     from ralph_sandbox.config.load import load_config
     from ralph_sandbox.demo import example
     from ralph_sandbox.demo.model import KEY
     from ralph_sandbox.engines.docker.engine import DockerEngine
-    from ralph_sandbox.engines.images import ensure_images
-    from ralph_sandbox.engines.install import ensure_engine
-    from ralph_sandbox.launch.commission import commission
+    from ralph_sandbox.engines.docker.install import ensure_engine
+    from ralph_sandbox.images.ensure import ensure_images
+    from ralph_sandbox.launch.build_spec import build_order
     from ralph_sandbox.launch.demo_model import demo_model
-    from ralph_sandbox.launch.orders import build_order
+    from ralph_sandbox.launch.prepare import commission
+    from ralph_sandbox.run import container_specs
     from ralph_sandbox.workspace.repo import Repo
     from ralph_sandbox.workspace.scratch import init_repo
 
@@ -60,7 +60,7 @@ def command(as_json: bool) -> int:
     repo = Repo.open(project)
     config = load_config(repo.root, flags)
     ensure_engine(progress, ask)
-    images = ensure_images(wiring.recipe(config), progress, ask)
+    images = ensure_images(container_specs.recipe(config), progress, ask)
     with demo_model(DockerEngine(), images.gateway) as url:
         access = Credential("api_key", KEY, "the demo's key"), url
         order = build_order(repo, config, example.TASK, project, access=access)

@@ -38,8 +38,8 @@ def command(
       ralph-sandbox diff 3fa9c1 --iteration 2
       ralph-sandbox diff --stat --path src
     """
-    from ralph_sandbox.review.changes import span
-    from ralph_sandbox.review.showing import revealed
+    from ralph_sandbox.findings.changes import span
+    from ralph_sandbox.findings.showing import revealed
     from ralph_sandbox.store.runs import Store
 
     changed = span(Store().find(run_id, repo).state(), iteration)
@@ -63,7 +63,7 @@ def command(
 
 
 def _listing(changes: list["Change"]) -> Iterator[str]:
-    from ralph_sandbox.review.showing import shown_line
+    from ralph_sandbox.findings.showing import shown_line
     from ralph_sandbox.views.wording import counted
 
     for change in changes:

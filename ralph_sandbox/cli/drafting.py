@@ -3,8 +3,8 @@
 from ralph_sandbox.cli.foreground import carry_out
 from ralph_sandbox.cli.terminal import ask, progress
 from ralph_sandbox.core.text import one_line
-from ralph_sandbox.launch.commission import commission
-from ralph_sandbox.run.order import Order
+from ralph_sandbox.launch.prepare import commission
+from ralph_sandbox.run.spec import Order
 from ralph_sandbox.tasks.layouts import obstacle
 
 

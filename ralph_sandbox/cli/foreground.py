@@ -8,8 +8,8 @@ from ralph_sandbox.cli.terminal import mention_unread, print_json, progress
 from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.core.text import plain
 from ralph_sandbox.launch.background import detach
-from ralph_sandbox.launch.commission import Commission
-from ralph_sandbox.launch.conduct import conduct, stop_signals
+from ralph_sandbox.launch.execute import conduct, stop_signals
+from ralph_sandbox.launch.prepare import Commission
 from ralph_sandbox.views.console import Console
 from ralph_sandbox.views.live import LiveView, finish, own_buffer
 

@@ -24,7 +24,7 @@ def command(repo: Path) -> int:
       ralph-sandbox init
       ralph-sandbox init -C ~/src/shop/api
     """
-    from ralph_sandbox.config.starter.files import can_check, folder_to_start, start_project
+    from ralph_sandbox.starter.files import can_check, folder_to_start, start_project
 
     home = folder_to_start(repo)
     for line in start_project(home):

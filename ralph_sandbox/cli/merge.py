@@ -27,8 +27,8 @@ def command(run_id: str | None, repo: Path, squash: bool, yes: bool) -> None:
       ralph-sandbox merge 3fa9c1 --squash --yes
     """
     from ralph_sandbox.core.errors import RalphError, UsageError
-    from ralph_sandbox.review.attention import attention
-    from ralph_sandbox.review.changes import as_merged, branch_span, taken_in
+    from ralph_sandbox.findings.attention import attention
+    from ralph_sandbox.findings.changes import as_merged, branch_span, taken_in
     from ralph_sandbox.store.runs import Store
     from ralph_sandbox.views.console import Console
     from ralph_sandbox.views.merging import briefing, commit_message

@@ -11,8 +11,8 @@ from ralph_sandbox.cli.terminal import print_json, progress
 from ralph_sandbox.core.text import one_line, plain
 
 if TYPE_CHECKING:
-    from ralph_sandbox.config.grants import Grant
     from ralph_sandbox.config.load import Config
+    from ralph_sandbox.config.trust_requests import Grant
 
 
 @click.group()

@@ -44,8 +44,8 @@ def command(
       ralph-sandbox resume --prompt PROMPT.md --detach
     """
     from ralph_sandbox.cli.foreground import carry_out
-    from ralph_sandbox.launch.commission import recommission
     from ralph_sandbox.launch.moved import find_run
+    from ralph_sandbox.launch.prepare import recommission
     from ralph_sandbox.launch.resuming import Revision, resumption
 
     run = find_run(Store(), run_id, repo)

@@ -34,8 +34,8 @@ def command(task: str | None, repo: Path, detach: bool, as_json: bool, **flags: 
     from ralph_sandbox.cli.foreground import carry_out
     from ralph_sandbox.config.load import load_config
     from ralph_sandbox.config.locations import project_folder
-    from ralph_sandbox.launch.commission import commission
-    from ralph_sandbox.launch.orders import build_order, with_folder_notice
+    from ralph_sandbox.launch.build_spec import build_order, with_folder_notice
+    from ralph_sandbox.launch.prepare import commission
     from ralph_sandbox.workspace.repo import Repo
 
     gc.freeze()

@@ -32,22 +32,22 @@ def command(repo: Path, as_json: bool, **flags: object) -> None:
       ralph-sandbox selftest
       ralph-sandbox selftest --policy npm --json
     """
-    from ralph_sandbox.config import wiring
     from ralph_sandbox.config.credentials import Credential
     from ralph_sandbox.config.load import load_config
     from ralph_sandbox.config.locations import project_folder
     from ralph_sandbox.engines.docker.engine import DockerEngine
-    from ralph_sandbox.engines.images import ensure_images
-    from ralph_sandbox.engines.install import ensure_engine
+    from ralph_sandbox.engines.docker.install import ensure_engine
+    from ralph_sandbox.images.ensure import ensure_images
+    from ralph_sandbox.run import container_specs
     from ralph_sandbox.selftest.promises import judge
     from ralph_sandbox.selftest.trial import gather
 
     config = load_config(project_folder(repo), given(flags), ask, offline=True)
     ensure_engine(progress, ask)
     engine = DockerEngine()
-    images = ensure_images(wiring.recipe(config), progress, ask)
+    images = ensure_images(container_specs.recipe(config), progress, ask)
     run_id = f"selftest-{secrets.token_hex(4)}"
-    config = wiring.fit_to_image(config, engine, run_id, images.sandbox, offline=True)
+    config = container_specs.fit_to_image(config, engine, run_id, images.sandbox, offline=True)
     for warning in config.warnings:
         progress(f"Warning: {warning}")
     setting = {
@@ -59,8 +59,12 @@ def command(repo: Path, as_json: bool, **flags: object) -> None:
     for name, value in setting.items():
         progress(f"{name.capitalize():8} {value}")
     # The trial brings its own upstream and key.
-    rules = wiring.configure(config, Credential("api_key", "", ""), config.limits(), upstream_url="unused")
-    results = judge(gather(engine, wiring.blueprint(config, run_id, images.sandbox), images.gateway, rules))
+    rules = container_specs.configure(
+        config, Credential("api_key", "", ""), config.limits(), upstream_url="unused"
+    )
+    results = judge(
+        gather(engine, container_specs.blueprint(config, run_id, images.sandbox), images.gateway, rules)
+    )
     passed = all(result.verdict != "fail" for result in results)
     if as_json:
         print_json({"passed": passed, **setting, "results": [asdict(result) for result in results]})

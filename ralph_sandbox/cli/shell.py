@@ -49,12 +49,12 @@ def command(run_id: str | None, repo: Path, no_setup: bool, words: list[str], **
       ralph-sandbox shell --policy npm -- npm view react version
     """
     from ralph_sandbox.core.errors import UsageError
-    from ralph_sandbox.engines.images import with_current_scripts
-    from ralph_sandbox.engines.install import ensure_engine
+    from ralph_sandbox.engines.docker.install import ensure_engine
+    from ralph_sandbox.images.ensure import with_current_scripts
     from ralph_sandbox.launch import shell
-    from ralph_sandbox.launch.commission import commission, own_images
-    from ralph_sandbox.launch.conduct import stop_signals
-    from ralph_sandbox.launch.orders import rehearsal_order
+    from ralph_sandbox.launch.build_spec import rehearsal_order
+    from ralph_sandbox.launch.execute import stop_signals
+    from ralph_sandbox.launch.prepare import commission, own_images
     from ralph_sandbox.launch.temporary import temporary_run, temporary_store
     from ralph_sandbox.store.runs import Store
     from ralph_sandbox.views.rehearsal import RehearsalConsole

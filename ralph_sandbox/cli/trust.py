@@ -26,8 +26,8 @@ def command(repo: Path, yes: bool, revoke: bool) -> None:
       ralph-sandbox trust --revoke
     """
     from ralph_sandbox.config import trust
-    from ralph_sandbox.config.gather import all_grants
     from ralph_sandbox.config.locations import project_folder
+    from ralph_sandbox.config.merge import all_grants
 
     root = project_folder(repo)
     if revoke:

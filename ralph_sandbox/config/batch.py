@@ -16,7 +16,7 @@ from ralph_sandbox.config.sources import Source
 from ralph_sandbox.config.values import Cost, Count, Table, Text
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import one_line
-from ralph_sandbox.engines.system import Ask
+from ralph_sandbox.host.system import Ask
 
 MAX_NAME = 63
 

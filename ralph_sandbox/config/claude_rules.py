@@ -13,7 +13,7 @@ from ralph_sandbox.config.document import read_text
 from ralph_sandbox.config.policy import Entry, Key
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import one_line
-from ralph_sandbox.gateway.rules import Rule
+from ralph_sandbox.gateway.egress.rules import Rule
 from ralph_sandbox.sandbox.job import WORKSPACE
 from ralph_sandbox.workspace.rules import MANIFESTS, glob_from
 

@@ -12,8 +12,8 @@ from ralph_sandbox.config.policy_files import load_policy, named_policies
 from ralph_sandbox.config.registries.learn import Learner, unsettled
 from ralph_sandbox.config.registries.urls import target_of
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.gateway.egress.rules import Verdict, advice
 from ralph_sandbox.gateway.names import Target
-from ralph_sandbox.gateway.rules import Verdict, advice
 
 _VALUE_WIDTH = 40  # a longer value pushes its own source aside, and no other
 

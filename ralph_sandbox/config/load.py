@@ -9,18 +9,18 @@ from typing import Any
 
 from ralph_sandbox.config import locations, sources, trust
 from ralph_sandbox.config.document import read_text
-from ralph_sandbox.config.gather import entries_of, gather
-from ralph_sandbox.config.grants import Grant, show_setting
 from ralph_sandbox.config.machine import Machine, read_machine
+from ralph_sandbox.config.merge import entries_of, gather
 from ralph_sandbox.config.policy import Entry, Key, Policy
 from ralph_sandbox.config.prices import price_table
 from ralph_sandbox.config.registries.learn import Learner, unsettled
 from ralph_sandbox.config.settings import DEFAULT_MAX_COST, DEFAULT_MAX_ITERATIONS, Settings
 from ralph_sandbox.config.sources import Source
+from ralph_sandbox.config.trust_requests import Grant, show_setting
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import Limits
 from ralph_sandbox.core.text import certificates_in
-from ralph_sandbox.engines.system import Ask
+from ralph_sandbox.host.system import Ask
 
 _SECRET = set(sources.SECRET)
 _PUBLIC = "The policy lets the agent reach any public host, so it can send this repository's code anywhere."

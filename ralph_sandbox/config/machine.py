@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 from ralph_sandbox.config import locations
 from ralph_sandbox.config.document import read_toml
-from ralph_sandbox.config.grants import show_setting
 from ralph_sandbox.config.policy import ACCESS, RESOURCES, Entry, Key, Policy
 from ralph_sandbox.config.policy_files import PolicyFile, ResourcesTable
 from ralph_sandbox.config.settings import Settings
+from ralph_sandbox.config.trust_requests import show_setting
 from ralph_sandbox.config.values import COMMA_SEPARATED, Cost, Count, Duration, Size
 from ralph_sandbox.core.errors import UsageError
 

@@ -10,8 +10,8 @@ from typing import Any
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.units import format_size
 from ralph_sandbox.engines.protocol import Mount, Resources
+from ralph_sandbox.gateway.egress.rules import Rules
 from ralph_sandbox.gateway.names import Target
-from ralph_sandbox.gateway.rules import Rules
 from ralph_sandbox.workspace.rules import MANIFESTS
 
 _HOSTS_IN_HEADLINE = 4

@@ -12,7 +12,7 @@ from pathlib import Path
 import platformdirs
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.gateway.pricing import PRICE_FIELDS, Price, plain_name
+from ralph_sandbox.gateway.model.pricing import PRICE_FIELDS, Price, plain_name
 
 PriceTable = dict[str, dict[str, float]]
 

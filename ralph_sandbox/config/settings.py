@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from ralph_sandbox.config.claude_table import OwnClaudeSettings
 from ralph_sandbox.config.credentials import CREDENTIAL_VARIABLES
-from ralph_sandbox.config.own_claude import OwnClaudeSettings
 from ralph_sandbox.config.tools import Tools
 from ralph_sandbox.config.values import (
     COMMA_SEPARATED,

@@ -10,7 +10,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator
 
 from ralph_sandbox.config.document import closest
-from ralph_sandbox.engines.recipe import TOOLCHAINS
+from ralph_sandbox.images.recipe import TOOLCHAINS
 
 _NUMBER = r"\d+(\.\d+)*"
 _BOUND = rf"([<>]=?|[=!~]=){_NUMBER}|([=!]=)?{_NUMBER}\.\*"

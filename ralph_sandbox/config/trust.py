@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ralph_sandbox.config.grants import Grant
 from ralph_sandbox.config.locations import settings_folder
 from ralph_sandbox.config.state_files import read_state, write_state
+from ralph_sandbox.config.trust_requests import Grant
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.engines.system import Ask
+from ralph_sandbox.host.system import Ask
 from ralph_sandbox.store.runs import Store
 
 QUESTION = "Trust it with that?"

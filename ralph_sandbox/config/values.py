@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
 from ralph_sandbox.config.document import ODD_SPACES
 from ralph_sandbox.core.units import parse_cost, parse_count, parse_duration, parse_size
-from ralph_sandbox.gateway.rules import Rule
+from ralph_sandbox.gateway.egress.rules import Rule
 
 
 class Table(BaseModel):

@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from .egress.rules import Ruling, Verdict
 from .names import Target
 from .protocol import Decision, Flowing, Held, Paced, Released, Report, Traffic, Trouble
-from .rules import Ruling, Verdict
 
 NO_TARGET = Target("(none)")
 OTHER_TARGETS = Target("(others)")

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from .broker import Broker
-from .budget import Budget
 from .dialer import Dialer, Network
+from .egress.proxy import ProxySession, refuse
+from .egress.rules import RefusedError, Rules, Verdict
+from .model.broker import Broker
+from .model.budget import Budget
+from .model.receipts import Receipts
+from .model.upstream import Upstream
 from .protocol import MODEL_SOCKET, PROXY_SOCKET, Configure, Open, Trouble
-from .proxy import ProxySession, refuse
-from .receipts import Receipts
 from .reports import NO_TARGET, Emit, Reporter
-from .rules import RefusedError, Rules, Verdict
-from .upstream import Upstream
 from .wire import BROKEN, CHUNK, SILENCE, Client
 
 # For each socket. Twice what the sandbox's relay opens, and within the usual 1,024 descriptors.

@@ -15,8 +15,8 @@ from pathlib import Path
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import InfrastructureError, UsageError
 from ralph_sandbox.core.state import State
-from ralph_sandbox.launch.commission import Commission
-from ralph_sandbox.launch.conduct import conduct, stop_signals
+from ralph_sandbox.launch.execute import conduct, stop_signals
+from ralph_sandbox.launch.prepare import Commission
 
 _BEGUN = b"begun"
 

@@ -15,13 +15,13 @@ from ralph_sandbox.config.locations import project_folder
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import Limits
 from ralph_sandbox.core.summary import Summary
-from ralph_sandbox.engines.system import Ask, Progress
-from ralph_sandbox.launch.commission import Commission, commission, recommission
-from ralph_sandbox.launch.conduct import conduct
-from ralph_sandbox.launch.orders import build_order
+from ralph_sandbox.host.system import Ask, Progress
+from ralph_sandbox.launch.build_spec import build_order
+from ralph_sandbox.launch.execute import conduct
+from ralph_sandbox.launch.prepare import Commission, commission, recommission
 from ralph_sandbox.launch.resuming import Revision
-from ralph_sandbox.run.order import Order
 from ralph_sandbox.run.recorder import Listener
+from ralph_sandbox.run.spec import Order
 from ralph_sandbox.store.ledger import Ledger
 from ralph_sandbox.store.runs import RunDir
 from ralph_sandbox.workspace.repo import Repo

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
-from ralph_sandbox.config import wiring
-from ralph_sandbox.config.inherited import Access, chosen_model, inherit
 from ralph_sandbox.config.load import Config, load_config
 from ralph_sandbox.config.locations import project_folder
 from ralph_sandbox.config.machine import Machine
@@ -17,16 +15,18 @@ from ralph_sandbox.config.policy import Policy
 from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.core.errors import InfrastructureError, RalphError
 from ralph_sandbox.engines.docker.engine import DockerEngine
-from ralph_sandbox.engines.images import ensure_images, find_images
 from ralph_sandbox.engines.protocol import ContainerSpec
 from ralph_sandbox.engines.query import query
-from ralph_sandbox.engines.recipe import Images
-from ralph_sandbox.engines.system import Ask, Progress
+from ralph_sandbox.host.system import Ask, Progress
+from ralph_sandbox.images.ensure import ensure_images, find_images
+from ralph_sandbox.images.recipe import Images
 from ralph_sandbox.launch import live_call
+from ralph_sandbox.launch.build_spec import NO_CREDENTIAL, build_order, with_folder_notice
 from ralph_sandbox.launch.live_advice import explain
-from ralph_sandbox.launch.orders import NO_CREDENTIAL, build_order, with_folder_notice
 from ralph_sandbox.launch.pinned_versions import unmet_pins
+from ralph_sandbox.run import container_specs
 from ralph_sandbox.tasks.layouts import NoTaskError
+from ralph_sandbox.user_claude.settings import Access, chosen_model, inherit
 from ralph_sandbox.workspace import preflight
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import Rules
@@ -94,7 +94,7 @@ class _Patient:
 
     def check_settings(self) -> str | Result:
         config = load_config(project_folder(self.path), self.flags, offline=True)
-        detail = f"agent {wiring.agent(config).name}, policy {', '.join(config.settings.policy)}"
+        detail = f"agent {container_specs.agent(config).name}, policy {', '.join(config.settings.policy)}"
         self.config = config
         return (
             Result("settings", "note", "\n".join([detail, *config.warnings])) if config.warnings else detail
@@ -114,7 +114,7 @@ class _Patient:
         return Result("task", "note", "\n".join([detail, *warnings])) if warnings else detail
 
     def check_credential(self) -> str | Result:
-        if self.config and not wiring.agent(self.config).brokered:
+        if self.config and not container_specs.agent(self.config).brokered:
             return "none needed: the agent brings its own"
         config = self.config or Config(Settings(), Policy(), Machine())
         self.access = found = inherit(config, project_folder(self.path))
@@ -139,7 +139,7 @@ class _Patient:
     def check_images(self) -> str | Result | None:
         if not (self.config and self.engine):
             return None
-        recipe, live = wiring.recipe(self.config), self.live
+        recipe, live = container_specs.recipe(self.config), self.live
         self.images = ensure_images(recipe, live.progress, live.ask) if live else find_images(recipe)
         if self.images is None:
             return Result(
@@ -185,7 +185,7 @@ class _Patient:
     def check_model(self) -> Result | None:
         if not self.live:
             return None
-        if self.config and not wiring.agent(self.config).brokered:
+        if self.config and not container_specs.agent(self.config).brokered:
             return Result("model", "note", "not called: the agent does not use the gateway")
         if not (self.config and self.access and self.engine and self.images):
             return Result("model", "failed", "not called, because of what failed above")

@@ -9,9 +9,9 @@ from ralph_sandbox.config import claude_rules, locations
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.state import State
-from ralph_sandbox.engines.imaging.dockerfile import read_dockerfile
-from ralph_sandbox.review.changes import latest_commit
-from ralph_sandbox.run.order import Brief
+from ralph_sandbox.findings.changes import latest_commit
+from ralph_sandbox.images.dockerfile import read_dockerfile
+from ralph_sandbox.run.spec import Brief
 from ralph_sandbox.tasks import files
 from ralph_sandbox.workspace.repo import FILE_LIMIT, Repo
 

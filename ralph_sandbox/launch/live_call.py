@@ -6,18 +6,18 @@ from dataclasses import dataclass, field, replace
 
 from ralph_sandbox.agents.claude import Claude
 from ralph_sandbox.agents.claude_output import ClaudeParser
-from ralph_sandbox.agents.lines import object_in, parse_object, text_in
+from ralph_sandbox.agents.json_lines import object_in, parse_object, text_in
 from ralph_sandbox.agents.protocol import OwnClaude, Turn, make_placeholder
-from ralph_sandbox.config import wiring
-from ralph_sandbox.config.inherited import Access, agent_variables, chosen_model
 from ralph_sandbox.core.events import Limits
 from ralph_sandbox.core.text import one_line, tail
 from ralph_sandbox.engines.protocol import Engine, Mount
-from ralph_sandbox.engines.recipe import Images
 from ralph_sandbox.gateway.protocol import CustomHeaders, Report, Trouble, Usage
+from ralph_sandbox.images.recipe import Images
+from ralph_sandbox.run import container_specs
 from ralph_sandbox.sandbox.gateway import Gateway
 from ralph_sandbox.sandbox.job import WORKSPACE, Job
 from ralph_sandbox.sandbox.sandbox import Ended, Line, Sandbox
+from ralph_sandbox.user_claude.settings import Access, agent_variables, chosen_model
 
 TIMEOUT = 90  # seconds for the reply
 # A reply of one word takes a few tokens. Older models refuse a limit below their least budget for thinking.
@@ -67,13 +67,17 @@ def make_call(engine: Engine, images: Images, access: Access, run_id: str) -> Li
     config, credential = access.config, access.credential
     call = LiveCall(chosen_model(config, credential.subscription)[0] or "Claude Code's default")
     # With a budget of one token, the gateway admits no call after the first that is charged.
-    rules = wiring.configure(config, credential, Limits(max_tokens=1), upstream_url=access.upstream)
+    rules = container_specs.configure(config, credential, Limits(max_tokens=1), upstream_url=access.upstream)
     rules = replace(rules, allow=[], allow_public=False)
-    blueprint = replace(wiring.blueprint(config, run_id, images.sandbox), services=(), mounts=(), folder="")
+    blueprint = replace(
+        container_specs.blueprint(config, run_id, images.sandbox), services=(), mounts=(), folder=""
+    )
     placeholder = make_placeholder(credential.kind)
     with ExitStack() as stack:
         stack.callback(engine.remove_volumes, run_id)
-        gateway = Gateway(engine, run_id, images.gateway, rules, call.on_report, wiring.hosts(config))
+        gateway = Gateway(
+            engine, run_id, images.gateway, rules, call.on_report, container_specs.hosts(config)
+        )
         stack.callback(gateway.stop)
         gateway.start()
         gateway.tell(CustomHeaders(dict(credential.headers)))

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from ralph_sandbox.config.locations import REPO_FILE
 from ralph_sandbox.config.registries.memory import recall, remember
-from ralph_sandbox.config.starter.folder import Folder
-from ralph_sandbox.config.starter.pins import Pin, read_pins
-from ralph_sandbox.config.starter.tools import as_toml, choose
-from ralph_sandbox.config.starter.versions import NUMBER, padded
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.engines.protocol import ContainerSpec, Engine
 from ralph_sandbox.engines.query import query
+from ralph_sandbox.starter.folder import Folder
+from ralph_sandbox.starter.pins import Pin, read_pins
+from ralph_sandbox.starter.tools import as_toml, choose
+from ralph_sandbox.starter.versions import NUMBER, padded
 
 _VERSION_COMMANDS = {
     "node": "node --version",

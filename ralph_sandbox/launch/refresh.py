@@ -7,9 +7,9 @@ from pathlib import Path
 
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.state import State
+from ralph_sandbox.findings.changes import latest_commit
 from ralph_sandbox.launch.inputs import merged_commit
-from ralph_sandbox.review.changes import latest_commit
-from ralph_sandbox.run.order import Order
+from ralph_sandbox.run.spec import Order
 from ralph_sandbox.tasks.files import is_prose
 from ralph_sandbox.tasks.lists import carry_over, parse_list
 from ralph_sandbox.workspace import branch, local

@@ -11,11 +11,11 @@ from ralph_sandbox.config.load import Config
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import REFRESH_HINT
 from ralph_sandbox.core.state import State
-from ralph_sandbox.engines.system import Ask
+from ralph_sandbox.host.system import Ask
 from ralph_sandbox.launch import inputs
+from ralph_sandbox.launch.build_spec import NO_CREDENTIAL, Flags, checked, read_assignment
 from ralph_sandbox.launch.moved import current_repo, with_new_root
-from ralph_sandbox.launch.orders import NO_CREDENTIAL, Flags, checked, read_assignment
-from ralph_sandbox.run.order import Brief, Order, Start
+from ralph_sandbox.run.spec import Brief, Order, Start
 from ralph_sandbox.store.runs import RunDir
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.snapshot import named

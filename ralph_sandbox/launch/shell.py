@@ -10,11 +10,11 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 from ralph_sandbox.engines.protocol import Output
-from ralph_sandbox.launch.orders import Flags, on_a_copy
+from ralph_sandbox.launch.build_spec import Flags, on_a_copy
 from ralph_sandbox.launch.resuming import frozen_order
 from ralph_sandbox.launch.starts import at_work_of
 from ralph_sandbox.launch.temporary import TemporaryRun
-from ralph_sandbox.run.order import Order
+from ralph_sandbox.run.spec import Order
 from ralph_sandbox.sandbox.job import Job
 from ralph_sandbox.sandbox.sandbox import Ended
 from ralph_sandbox.sandbox.terminal import Size, Terminal

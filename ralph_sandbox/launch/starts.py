@@ -6,8 +6,8 @@ from dataclasses import replace
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import one_line
-from ralph_sandbox.review.changes import branch_span
-from ralph_sandbox.run.order import Order, Start
+from ralph_sandbox.findings.changes import branch_span
+from ralph_sandbox.run.spec import Order, Start
 from ralph_sandbox.store.runs import Store
 from ralph_sandbox.tasks.layouts import current_tag
 from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list

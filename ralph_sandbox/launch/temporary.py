@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import InfrastructureError, UsageError
 from ralph_sandbox.engines.protocol import Engine
-from ralph_sandbox.launch.commission import Commission
+from ralph_sandbox.launch.prepare import Commission
 from ralph_sandbox.run.checks import Checks
-from ralph_sandbox.run.order import Order
+from ralph_sandbox.run.containers import Rig
 from ralph_sandbox.run.recorder import Listener, Recorder
-from ralph_sandbox.run.rig import Rig
+from ralph_sandbox.run.spec import Order
 from ralph_sandbox.run.supervise import Halt
 from ralph_sandbox.store.runs import RunDir, Store
 

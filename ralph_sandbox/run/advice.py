@@ -9,9 +9,9 @@ from ralph_sandbox.config.policy import Key
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.tallies import Host
 from ralph_sandbox.core.text import one_line
+from ralph_sandbox.gateway.egress.rules import Verdict
 from ralph_sandbox.gateway.names import Target
-from ralph_sandbox.gateway.rules import Verdict
-from ralph_sandbox.run.order import Order
+from ralph_sandbox.run.spec import Order
 from ralph_sandbox.sandbox.job import PROXY_PORT, WORKSPACE
 from ralph_sandbox.workspace.rules import DEPENDENCY_FOLDERS, Globs
 from ralph_sandbox.workspace.snapshot import named

@@ -11,8 +11,8 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.run.given import given_files
-from ralph_sandbox.run.order import Order
 from ralph_sandbox.run.recorder import Recorder
+from ralph_sandbox.run.spec import Order
 from ralph_sandbox.tasks.departures import departures
 from ralph_sandbox.tasks.layouts import current_tag
 from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list, restore

@@ -10,9 +10,9 @@ from ralph_sandbox.core.units import format_duration
 from ralph_sandbox.engines.protocol import Mount
 from ralph_sandbox.run.advice import advise
 from ralph_sandbox.run.check_output import CheckOutput
-from ralph_sandbox.run.order import Order
+from ralph_sandbox.run.containers import Rig
 from ralph_sandbox.run.recorder import Recorder
-from ralph_sandbox.run.rig import Rig
+from ralph_sandbox.run.spec import Order
 from ralph_sandbox.run.supervise import Halt, supervise
 from ralph_sandbox.sandbox.job import Job
 

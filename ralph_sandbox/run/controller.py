@@ -10,11 +10,11 @@ from ralph_sandbox.core.errors import InfrastructureError, RalphError
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.engines.protocol import Engine
 from ralph_sandbox.run.cancellable import CancellableCalls
+from ralph_sandbox.run.containers import Rig
 from ralph_sandbox.run.controls import Controls
 from ralph_sandbox.run.loop import Interviewer, Loop
-from ralph_sandbox.run.order import Order
 from ralph_sandbox.run.recorder import Recorder
-from ralph_sandbox.run.rig import Rig
+from ralph_sandbox.run.spec import Order
 from ralph_sandbox.sandbox.heartbeat import SilenceError
 from ralph_sandbox.store.runs import RunDir
 from ralph_sandbox.workspace.branch import is_only_copy

@@ -16,8 +16,8 @@ from typing import IO
 from ralph_sandbox.core.units import format_size
 from ralph_sandbox.engines.protocol import MIB, Container, ContainerSpec, Engine, Exit, Mount, Output
 from ralph_sandbox.run import cache_scripts
-from ralph_sandbox.run.order import Order
 from ralph_sandbox.run.recorder import Recorder
+from ralph_sandbox.run.spec import Order
 from ralph_sandbox.sandbox.job import CACHE_DIR, WORKSPACE
 from ralph_sandbox.sandbox.sandbox import Blueprint
 from ralph_sandbox.store.dependencies import Archive, Archives

@@ -12,11 +12,11 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import WAITS
 from ralph_sandbox.core.text import one_line, plain, tail
 from ralph_sandbox.core.units import format_duration
-from ralph_sandbox.gateway.rules import MODEL_API_HOST
-from ralph_sandbox.run.meter import FINAL
-from ralph_sandbox.run.order import Order
+from ralph_sandbox.gateway.egress.rules import MODEL_API_HOST
+from ralph_sandbox.run.containers import Rig
+from ralph_sandbox.run.gateway_monitor import FINAL
 from ralph_sandbox.run.recorder import Recorder
-from ralph_sandbox.run.rig import Rig
+from ralph_sandbox.run.spec import Order
 from ralph_sandbox.run.supervise import Halt, supervise
 from ralph_sandbox.sandbox.sandbox import Ended, Line
 from ralph_sandbox.tasks.drafts import spec_prompt

@@ -11,11 +11,11 @@ from ralph_sandbox.core.text import one_line
 from ralph_sandbox.run.cancellable import in_background
 from ralph_sandbox.run.checkpoints import Checkpoints
 from ralph_sandbox.run.checks import Checks
+from ralph_sandbox.run.containers import Rig
 from ralph_sandbox.run.controls import Controls
 from ralph_sandbox.run.iteration import Iteration
-from ralph_sandbox.run.order import Order
 from ralph_sandbox.run.recorder import Recorder
-from ralph_sandbox.run.rig import Rig
+from ralph_sandbox.run.spec import Order
 from ralph_sandbox.run.supervise import TICK, Halt
 from ralph_sandbox.workspace.workspace import Seed
 

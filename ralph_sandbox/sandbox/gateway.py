@@ -33,7 +33,7 @@ from ralph_sandbox.gateway.protocol import (
     encode,
 )
 from ralph_sandbox.sandbox import heartbeat
-from ralph_sandbox.sandbox.lines import LineBuffer
+from ralph_sandbox.sandbox.line_buffer import LineBuffer
 
 # A core dump would hold the key. Set here, since a ulimit given to Podman replaces all of its own.
 COMMAND = ("sh", "-c", "ulimit -c 0 && exec python3 -S -m ralph_sandbox.gateway")

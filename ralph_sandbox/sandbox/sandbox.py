@@ -43,7 +43,7 @@ from ralph_sandbox.sandbox.job import (
     Job,
     Service,
 )
-from ralph_sandbox.sandbox.lines import LineBuffer, LineTooLongError
+from ralph_sandbox.sandbox.line_buffer import LineBuffer, LineTooLongError
 
 # -E and -S keep the image's and the agent's Python settings and packages out of the entry script.
 ENTRY = ("/usr/bin/python3", "-E", "-S", "-B", "/opt/ralph/sandbox/entry.py")

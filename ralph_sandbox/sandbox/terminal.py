@@ -15,7 +15,7 @@ from ralph_sandbox.engines.protocol import MIB, Engine, Exit, Mount, Output
 from ralph_sandbox.gateway.protocol import SILENT
 from ralph_sandbox.sandbox.heartbeat import SilenceError
 from ralph_sandbox.sandbox.job import Job
-from ralph_sandbox.sandbox.lines import LineBuffer
+from ralph_sandbox.sandbox.line_buffer import LineBuffer
 from ralph_sandbox.sandbox.sandbox import (
     CAUSE_WIDTH,
     ENTRY,

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ralph_sandbox.core.units import format_size
+from ralph_sandbox.gateway.egress.rules import Verdict
 from ralph_sandbox.gateway.protocol import Decision, Usage
-from ralph_sandbox.gateway.rules import Verdict
 from ralph_sandbox.sandbox.job import MODEL_SOCKET_PATH, PROXY_SOCKET_PATH
 from ralph_sandbox.selftest.trial import DENIED, INWARD, SMALL, UNLISTED, Evidence
 from ralph_sandbox.selftest.witness import TOKENS

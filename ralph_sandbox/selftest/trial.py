@@ -19,7 +19,7 @@ from ralph_sandbox.engines.protocol import MIB, Container, ContainerSpec, Engine
 from ralph_sandbox.gateway.protocol import SOCKET_DIR, Configure, Report
 from ralph_sandbox.sandbox.gateway import Gateway
 from ralph_sandbox.sandbox.job import MODEL_PORT, PROXY_PORT, Job
-from ralph_sandbox.sandbox.lines import LineBuffer
+from ralph_sandbox.sandbox.line_buffer import LineBuffer
 from ralph_sandbox.sandbox.sandbox import Blueprint, Ended, Line, Sandbox
 from ralph_sandbox.selftest.witness import TOKENS
 

@@ -3,8 +3,8 @@
 from ralph_sandbox.core.events import Finding
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import summarise
-from ralph_sandbox.review.attention import grouped, heading
-from ralph_sandbox.review.showing import shown_line
+from ralph_sandbox.findings.attention import grouped, heading
+from ralph_sandbox.findings.showing import shown_line
 from ralph_sandbox.views.marks import run_mark, situation
 from ralph_sandbox.views.report.data import verification
 from ralph_sandbox.views.wording import Tone, Words, counted

@@ -99,6 +99,6 @@ class Notifier:
 
 
 def _inert(text: str) -> str:
-    from ralph_sandbox.review.showing import shown  # every run loads this module, and few send anything
+    from ralph_sandbox.findings.showing import shown  # every run loads this module, and few send anything
 
     return _LINK.sub(" ", one_line(shown(text), 500).translate(_INERT))

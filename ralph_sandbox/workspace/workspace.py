@@ -25,9 +25,8 @@ from ralph_sandbox.sandbox.heartbeat import DEFAULT_TIMEOUT
 from ralph_sandbox.sandbox.job import WORKSPACE
 from ralph_sandbox.workspace import in_place, lfs
 from ralph_sandbox.workspace.branch import PREFIX, Moves, RefusedError, advance, import_pack, newest_whole
-from ralph_sandbox.workspace.cautions import cautions
 from ralph_sandbox.workspace.keeper import Keeper, TooLargeError
-from ralph_sandbox.workspace.orders import orders
+from ralph_sandbox.workspace.keeper_rules import orders
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.reports import OLDER_KEEPER, Checkpoint, refused, reported
 from ralph_sandbox.workspace.rules import Rules
@@ -38,7 +37,8 @@ from ralph_sandbox.workspace.snapshot import (
     named,
     snapshot,
 )
-from ralph_sandbox.workspace.supply import Supply
+from ralph_sandbox.workspace.start_warnings import cautions
+from ralph_sandbox.workspace.upload import Supply
 from ralph_sandbox.workspace.withheld import Withheld
 
 # Of one checkpoint's new content: several times the largest file that a git host accepts.

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from ralph_sandbox.engines.docker.client import connect
 from ralph_sandbox.engines.docker.engine import DockerEngine
-from ralph_sandbox.engines.images import ensure_images
 from ralph_sandbox.engines.protocol import RUN_LABEL
-from ralph_sandbox.engines.recipe import Images, Recipe
+from ralph_sandbox.images.ensure import ensure_images
+from ralph_sandbox.images.recipe import Images, Recipe
 from tests.benchmarks.figures import mebibytes
 from tests.support.repos import ENV, make_repo
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from ralph_sandbox.agents.claude import Claude
 from ralph_sandbox.agents.protocol import Turn
 from ralph_sandbox.demo.model import ScriptedModel
-from ralph_sandbox.engines.images import ensure_images
-from ralph_sandbox.engines.recipe import Recipe
+from ralph_sandbox.images.ensure import ensure_images
+from ralph_sandbox.images.recipe import Recipe
 from ralph_sandbox.tasks.prompts import system_note
 from tests.benchmarks.bench import Bench
 from tests.benchmarks.runs import PROMPT, Loop

@@ -12,7 +12,7 @@ import pytest
 
 from ralph_sandbox.demo.model import ScriptedModel
 from ralph_sandbox.demo.script import Bash, Say
-from ralph_sandbox.engines.imaging.mirrors import pip_variables
+from ralph_sandbox.host.mirrors import pip_variables
 from tests.support.repos import git, make_repo
 
 ROOT = Path(__file__).parents[2]

@@ -14,10 +14,10 @@ import pytest
 from docker.types import Mount
 
 from ralph_sandbox.engines.docker.client import connect
-from ralph_sandbox.engines.imaging import layers
-from ralph_sandbox.engines.imaging.base import find_base
-from ralph_sandbox.engines.imaging.builder import Builder
-from ralph_sandbox.engines.imaging.mirrors import borrowed_files
+from ralph_sandbox.host.mirrors import borrowed_files
+from ralph_sandbox.images import layers
+from ralph_sandbox.images.base import find_base
+from ralph_sandbox.images.builder import Builder
 from tests.support.repos import git
 
 pytestmark = pytest.mark.timeout(1800)

@@ -15,8 +15,8 @@ def engine():
 
 @pytest.fixture(scope="session")
 def images(engine):
-    from ralph_sandbox.engines.images import ensure_images
-    from ralph_sandbox.engines.recipe import Recipe
+    from ralph_sandbox.images.ensure import ensure_images
+    from ralph_sandbox.images.recipe import Recipe
 
     return ensure_images(Recipe(base=os.environ["RALPH_BASE_IMAGE"]), print)
 

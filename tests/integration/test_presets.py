@@ -12,12 +12,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from ralph_sandbox.config import wiring
 from ralph_sandbox.config.credentials import Credential
 from ralph_sandbox.config.load import load_config
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.config.registries import npm, pip
 from ralph_sandbox.gateway.protocol import Decision
+from ralph_sandbox.run import container_specs
 from ralph_sandbox.sandbox.gateway import Gateway
 from tests.support.mirror import serve_mirror
 from tests.support.sandboxes import run_job
@@ -34,9 +34,11 @@ def session(engine, images, run_id, tmp_path):
     @contextmanager
     def start(*policies):
         config = load_config(tmp_path, {"policy": policies})
-        config = wiring.fit_to_image(config, engine, run_id, images.sandbox)
+        config = container_specs.fit_to_image(config, engine, run_id, images.sandbox)
         credential = Credential("api_key", "dummy-key", "NONE")
-        configure = wiring.configure(config, credential, config.limits(), upstream_url="http://model.invalid")
+        configure = container_specs.configure(
+            config, credential, config.limits(), upstream_url="http://model.invalid"
+        )
         decisions = []
 
         def note(report):
@@ -45,11 +47,13 @@ def session(engine, images, run_id, tmp_path):
 
         def run(script):
             gateway.open(None)
-            finished = run_job(engine, wiring.blueprint(config, run_id, images.sandbox), f"({script}) 2>&1")
+            finished = run_job(
+                engine, container_specs.blueprint(config, run_id, images.sandbox), f"({script}) 2>&1"
+            )
             gateway.close()
             return finished.ended.code, finished.stdout
 
-        gateway = Gateway(engine, run_id, images.gateway, configure, note, wiring.hosts(config))
+        gateway = Gateway(engine, run_id, images.gateway, configure, note, container_specs.hosts(config))
         gateway.start()
         try:
             yield config, run, decisions

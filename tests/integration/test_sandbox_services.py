@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from ralph_sandbox.engines.images import ensure_images
-from ralph_sandbox.engines.recipe import Recipe
+from ralph_sandbox.images.ensure import ensure_images
+from ralph_sandbox.images.recipe import Recipe
 from ralph_sandbox.sandbox.job import Service
 from ralph_sandbox.sandbox.sandbox import Ended
 from tests.support.sandboxes import blueprint, run_job

@@ -22,7 +22,7 @@ from docker.errors import DockerException
 
 from ralph_sandbox.engines.docker.client import connect
 from ralph_sandbox.engines.docker.engine import DockerEngine
-from ralph_sandbox.engines.recipe import Images
+from ralph_sandbox.images.recipe import Images
 
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo", "-n"]
 SUPERVISOR = Path(__file__).with_name("daemon.sh")

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ralph_sandbox.core import events as ev
-from ralph_sandbox.review.attention import attention
+from ralph_sandbox.findings.attention import attention
 from ralph_sandbox.store import codec
 from ralph_sandbox.store.runs import Store
 from ralph_sandbox.workspace.repo import Repo

@@ -12,7 +12,7 @@ from urllib.request import HTTPRedirectHandler, HTTPSHandler, ProxyHandler, Requ
 
 from ralph_sandbox.config.registries.urls import on_loopback, target_of, without_login
 from ralph_sandbox.config.settings import Settings
-from ralph_sandbox.gateway.addresses import Reach, classify
+from ralph_sandbox.gateway.egress.addresses import Reach, classify
 from ralph_sandbox.gateway.names import as_address, bypasses
 
 PROJECT = "pip"  # every mirror of the public index has it

@@ -5,9 +5,9 @@ from urllib.parse import urlsplit
 
 from ralph_sandbox.config.policy import Key, Policy
 from ralph_sandbox.config.registries.urls import HOST_ALIAS, can_forward
-from ralph_sandbox.engines.package_settings import npmrc_line
+from ralph_sandbox.gateway.egress.rules import Rule
 from ralph_sandbox.gateway.names import HTTPS_PORT, Target, bracketed
-from ralph_sandbox.gateway.rules import Rule
+from ralph_sandbox.host.package_settings import npmrc_line
 from ralph_sandbox.sandbox.environment import DOTFILES
 from ralph_sandbox.sandbox.job import HOME, PROXY_PORT, Service
 

@@ -10,7 +10,7 @@ from ralph_sandbox.config.registries.memory import recall, remember
 from ralph_sandbox.config.registries.urls import by_alias, learnt, opening, target_of
 from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.core.text import one_line
-from ralph_sandbox.engines.imaging.apt import find_mirror
+from ralph_sandbox.host.apt import find_mirror
 
 _APT_SOURCE = "this machine's apt sources"
 _OS_RELEASE = '. /etc/os-release; echo "$ID $VERSION_CODENAME"'

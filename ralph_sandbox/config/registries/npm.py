@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ralph_sandbox.config.policy import Entry, Key
 from ralph_sandbox.config.registries.urls import for_sandbox, learnt, opening, target_of
-from ralph_sandbox.engines.package_settings import npm_settings
+from ralph_sandbox.host.package_settings import npm_settings
 
 _REGISTRY_KEY = re.compile(r"(@[\w.-]+:)?registry")
 

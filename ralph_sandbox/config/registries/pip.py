@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from ralph_sandbox.config.policy import Entry, Key
 from ralph_sandbox.config.registries.memory import recall, remember
 from ralph_sandbox.config.registries.urls import for_sandbox, learnt, opening, target_of, without_login
-from ralph_sandbox.engines.package_settings import pip_settings
-from ralph_sandbox.engines.system import output_of
+from ralph_sandbox.host.package_settings import pip_settings
+from ralph_sandbox.host.system import output_of
 
 HELP = ("-m", "pip", "--isolated", "download", "--help")
 _KEYS = {"index-url": Key.PIP_INDEX, "extra-index-url": Key.PIP_EXTRA_INDEX}

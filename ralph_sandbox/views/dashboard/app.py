@@ -7,7 +7,7 @@ from textual.app import App
 from textual.binding import Binding, BindingType
 
 from ralph_sandbox.core.errors import RalphError
-from ralph_sandbox.review.showing import shown
+from ralph_sandbox.findings.showing import shown
 from ralph_sandbox.store.runs import RunDir, Store
 from ralph_sandbox.views.dashboard.history import Runs
 from ralph_sandbox.views.dashboard.live import Live, Resume

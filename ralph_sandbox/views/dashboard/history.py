@@ -14,9 +14,9 @@ from textual.widgets import DataTable, Footer, Static
 from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import summarise
-from ralph_sandbox.review.changes import span
-from ralph_sandbox.review.patches import read_patch
-from ralph_sandbox.review.showing import shown_line
+from ralph_sandbox.findings.changes import span
+from ralph_sandbox.findings.patches import read_patch
+from ralph_sandbox.findings.showing import shown_line
 from ralph_sandbox.store.runs import RunDir, Store
 from ralph_sandbox.views.dashboard import panels
 from ralph_sandbox.views.following import Follower

@@ -19,7 +19,7 @@ from textual.widgets import Footer, RichLog, Static
 
 from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.events import Request
-from ralph_sandbox.review.showing import shown
+from ralph_sandbox.findings.showing import shown
 from ralph_sandbox.views.dashboard import panels
 from ralph_sandbox.views.dashboard.dialogs import Choice, Note
 from ralph_sandbox.views.dashboard.history import Diff, Iterations

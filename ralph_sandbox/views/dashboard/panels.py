@@ -11,8 +11,8 @@ from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import summarise
 from ralph_sandbox.core.tallies import Iteration
 from ralph_sandbox.core.units import format_cost, format_count, format_duration, format_size
-from ralph_sandbox.review.patches import Kind, Patch
-from ralph_sandbox.review.showing import shown, shown_line
+from ralph_sandbox.findings.patches import Kind, Patch
+from ralph_sandbox.findings.showing import shown, shown_line
 from ralph_sandbox.views.marks import Progress, iteration_mark, run_mark, situation, task_marks
 from ralph_sandbox.views.wording import STAGES, Tone, Words, cost_cell, counted, enforced, spent
 

@@ -9,10 +9,10 @@ from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary, summarise
 from ralph_sandbox.core.tallies import Host, Iteration, Spend
-from ralph_sandbox.review.attention import attention
-from ralph_sandbox.review.changes import span
-from ralph_sandbox.review.patches import Patch, read_patch
-from ralph_sandbox.review.showing import shown
+from ralph_sandbox.findings.attention import attention
+from ralph_sandbox.findings.changes import span
+from ralph_sandbox.findings.patches import Patch, read_patch
+from ralph_sandbox.findings.showing import shown
 from ralph_sandbox.views.marks import TaskMark, iteration_mark, run_mark, situation, task_marks
 from ralph_sandbox.views.wording import Words
 from ralph_sandbox.workspace.repo import Change, Repo

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import format_cost, format_count, format_duration
-from ralph_sandbox.review.attention import grouped, heading
+from ralph_sandbox.findings.attention import grouped, heading
 from ralph_sandbox.views.report.data import Report
 from ralph_sandbox.views.wording import counted
 

@@ -15,10 +15,10 @@ from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.events import Limits
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import one_line, tail
-from ralph_sandbox.review.attention import MOST_PER_KIND, grouped, heading
-from ralph_sandbox.review.changes import Span, span
-from ralph_sandbox.review.patches import Patch, read_patch
-from ralph_sandbox.review.showing import shown
+from ralph_sandbox.findings.attention import MOST_PER_KIND, grouped, heading
+from ralph_sandbox.findings.changes import Span, span
+from ralph_sandbox.findings.patches import Patch, read_patch
+from ralph_sandbox.findings.showing import shown
 from ralph_sandbox.views import wording
 from ralph_sandbox.views.report.charts import charts, timeline
 from ralph_sandbox.views.report.data import Report, run_patch

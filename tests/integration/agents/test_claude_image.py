@@ -4,8 +4,8 @@ import json
 import os
 
 from ralph_sandbox.demo.script import Bash, Say, Tool
-from ralph_sandbox.engines.images import ensure_images
-from ralph_sandbox.engines.recipe import Recipe
+from ralph_sandbox.images.ensure import ensure_images
+from ralph_sandbox.images.recipe import Recipe
 
 PDF = """\
 %PDF-1.4

@@ -10,9 +10,9 @@ from ralph_sandbox.agents.custom import CustomAgent
 from ralph_sandbox.agents.protocol import Result, Used
 from ralph_sandbox.agents.registry import find_agent
 from ralph_sandbox.demo.script import Bash, Say, low_credit
-from ralph_sandbox.engines.images import ensure_images
-from ralph_sandbox.engines.recipe import Recipe
 from ralph_sandbox.gateway.protocol import Decision, Trouble, Usage
+from ralph_sandbox.images.ensure import ensure_images
+from ralph_sandbox.images.recipe import Recipe
 from tests.support.impostors import impostors
 
 PROMPT = '/init $HOME `id` "a"\r\n café \n'

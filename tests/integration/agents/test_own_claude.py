@@ -5,8 +5,8 @@ import json
 import pytest
 
 from ralph_sandbox.agents.protocol import Notice
-from ralph_sandbox.config import own_claude
 from ralph_sandbox.demo.script import Bash, Say, Tool
+from ralph_sandbox.user_claude import own_files
 from tests.support import claude_folder as own
 from tests.support.claude_folder import MCP_SERVER, SECRET, described
 
@@ -65,10 +65,10 @@ def played(play, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(home))
         patch.setenv("CLAUDE_CONFIG_DIR", str(folder))
-        settings = own_claude.OwnClaudeSettings(
+        settings = files.OwnClaudeSettings(
             load="all", mcp_servers="mine, absent, untyped, plugin:kit:greeter"
         )
-        copies = own_claude.copies(settings, home / "repo")
+        copies = own_files.copies(settings, home / "repo")
     return play(
         Tool("Read", {"file_path": "/workspace/src/a.py"}),
         Bash("~/.claude/skills/both/run.sh"),

@@ -10,11 +10,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from ralph_sandbox.core.errors import InfrastructureError
-from ralph_sandbox.engines.images import ensure_images
-from ralph_sandbox.engines.imaging import base as bases
-from ralph_sandbox.engines.imaging import layers, retention
-from ralph_sandbox.engines.imaging.builder import Builder
-from ralph_sandbox.engines.recipe import Recipe
+from ralph_sandbox.images import base as bases
+from ralph_sandbox.images import layers, retention
+from ralph_sandbox.images.builder import Builder
+from ralph_sandbox.images.ensure import ensure_images
+from ralph_sandbox.images.recipe import Recipe
 
 
 @pytest.fixture

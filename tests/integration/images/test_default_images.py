@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from ralph_sandbox.engines.images import ensure_images, find_images, has_image, with_current_scripts
-from ralph_sandbox.engines.imaging import layers
-from ralph_sandbox.engines.imaging.builder import Builder
-from ralph_sandbox.engines.imaging.layers import script
-from ralph_sandbox.engines.recipe import Recipe
+from ralph_sandbox.images import layers
+from ralph_sandbox.images.builder import Builder
+from ralph_sandbox.images.ensure import ensure_images, find_images, has_image, with_current_scripts
+from ralph_sandbox.images.layers import script
+from ralph_sandbox.images.recipe import Recipe
 from tests.support.repos import make_repo
 
 

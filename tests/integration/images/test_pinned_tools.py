@@ -11,15 +11,15 @@ from contextlib import suppress
 import pytest
 from docker.errors import NotFound
 
-from ralph_sandbox.config import wiring
 from ralph_sandbox.config.credentials import Credential
 from ralph_sandbox.config.load import load_config
 from ralph_sandbox.core.errors import InfrastructureError
-from ralph_sandbox.engines.images import ensure_images
-from ralph_sandbox.engines.imaging import layers
-from ralph_sandbox.engines.imaging.builder import Builder
-from ralph_sandbox.engines.recipe import Recipe
 from ralph_sandbox.gateway.protocol import Decision
+from ralph_sandbox.images import layers
+from ralph_sandbox.images.builder import Builder
+from ralph_sandbox.images.ensure import ensure_images
+from ralph_sandbox.images.recipe import Recipe
+from ralph_sandbox.run import container_specs
 from ralph_sandbox.sandbox.gateway import Gateway
 from tests.support.mirror import serve_mirror
 from tests.support.sandboxes import blueprint, run_job, shell
@@ -84,14 +84,18 @@ def online(engine, images, run_id, tmp_path):
     def run(image, script):
         config = load_config(tmp_path, {"policy": ("npm", "pip")})
         credential = Credential("api_key", "dummy-key", "NONE")
-        configure = wiring.configure(config, credential, config.limits(), upstream_url="http://model.invalid")
+        configure = container_specs.configure(
+            config, credential, config.limits(), upstream_url="http://model.invalid"
+        )
         reports = []
-        gateway = Gateway(engine, run_id, images.gateway, configure, reports.append, wiring.hosts(config))
+        gateway = Gateway(
+            engine, run_id, images.gateway, configure, reports.append, container_specs.hosts(config)
+        )
         gateway.start()
         try:
             gateway.open(None)
             job = shell(script, files=NATIVE_SOURCES)
-            result = run_job(engine, wiring.blueprint(config, run_id, image), job)
+            result = run_job(engine, container_specs.blueprint(config, run_id, image), job)
             gateway.close()
         finally:
             gateway.stop()

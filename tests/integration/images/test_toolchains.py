@@ -7,10 +7,10 @@ import pytest
 import trustme
 
 from ralph_sandbox.core.errors import InfrastructureError
-from ralph_sandbox.engines.images import ensure_images, find_images
-from ralph_sandbox.engines.imaging import layers
-from ralph_sandbox.engines.imaging.base import find_base
-from ralph_sandbox.engines.recipe import Recipe
+from ralph_sandbox.images import layers
+from ralph_sandbox.images.base import find_base
+from ralph_sandbox.images.ensure import ensure_images, find_images
+from ralph_sandbox.images.recipe import Recipe
 from tests.support.sandboxes import blueprint, run_job
 
 # As in public images: a user 1000 who may sudo, a setuid file, and an entry point and PATH of its own.

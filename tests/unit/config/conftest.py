@@ -12,7 +12,7 @@ from ralph_sandbox.config import locations
 from ralph_sandbox.config.load import load_config
 from ralph_sandbox.config.registries import learn, pip
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.engines import package_settings
+from ralph_sandbox.host import package_settings
 from tests.support.repos import write_files
 
 

@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from ralph_sandbox.config import wiring
 from ralph_sandbox.config.load import load_config
 from ralph_sandbox.config.locations import project_folder
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.launch.build_spec import rehearsal_order
 from ralph_sandbox.launch.diagnosis import diagnose
-from ralph_sandbox.launch.orders import rehearsal_order
+from ralph_sandbox.run import container_specs
 from tests.support.repos import make_repo, write_files
 
 TOP = 'verify = "make all"\nprotect = "/LICENSE"\ndeny = "bad.test"\n'
@@ -107,7 +107,7 @@ def test_doctor_reports_what_a_run_would_refuse(root, files, status, said):
 def test_variables_keep_their_case_and_merge_by_name(world, monkeypatch):
     world.repo("[env]\nMixedCase = 'a'\nPORT = 8080\nDEBUG = true\n")
     monkeypatch.setenv("RALPH_ENV__PORT", "9")
-    env = wiring.blueprint(world.load(), "run", "image").env
+    env = container_specs.blueprint(world.load(), "run", "image").env
     assert env == {"MixedCase": "a", "PORT": "9", "DEBUG": "true"}
 
 

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from ralph_sandbox.config import inherited, wiring
-from ralph_sandbox.config.inherited import agent_variables, chosen_model, inherit
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.run import container_specs
+from ralph_sandbox.user_claude import settings
+from ralph_sandbox.user_claude.settings import agent_variables, chosen_model, inherit
 
 COMPANY = {"ANTHROPIC_BASE_URL": "https://company.test", "ANTHROPIC_AUTH_TOKEN": "canary-token"}
 LOCAL = {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}
@@ -18,7 +19,7 @@ LOCAL = {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}
 @pytest.fixture
 def start(world, monkeypatch):
     """Sets the shell and the files, and gives what a run would get. No message may hold a canary."""
-    monkeypatch.setattr(inherited, "MANAGED_SETTINGS", ())
+    monkeypatch.setattr(settings, "MANAGED_SETTINGS", ())
     monkeypatch.setenv("ANTHROPIC_API_KEY", "canary-key")
 
     def go(shell=(), own=None, repo=None, config=None, **flags):
@@ -175,7 +176,7 @@ def test_header_lines_are_read_as_claude_code_reads_them_and_the_rest_are_named(
 def test_a_policy_cannot_pass_the_headers_into_a_sandbox(start, world):
     world.user('[sandbox]\npass_env = ["ANTHROPIC_CUSTOM_HEADERS"]', "policies/pass.toml")
     found = start({"ANTHROPIC_CUSTOM_HEADERS": "A: canary"}, policy=["pass"])
-    assert "canary" not in str(wiring.blueprint(found.config, "run", "image").env)
+    assert "canary" not in str(container_specs.blueprint(found.config, "run", "image").env)
 
 
 def test_a_resumed_run_keeps_its_model_and_says_what_became_of_its_connection(start, world):
@@ -195,7 +196,7 @@ def test_a_broken_file_of_the_users_is_named_and_stops_nothing(start):
 
 def test_managed_settings_are_named_while_no_address_is_set(start, monkeypatch, tmp_path):
     (tmp_path / "managed.json").touch()
-    monkeypatch.setattr(inherited, "MANAGED_SETTINGS", (tmp_path / "managed.json",))
+    monkeypatch.setattr(settings, "MANAGED_SETTINGS", (tmp_path / "managed.json",))
     assert "managed.json is not read" in said(start())
     assert start(LOCAL).warnings == ()
 

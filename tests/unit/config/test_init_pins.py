@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from ralph_sandbox.config.starter.folder import Folder
-from ralph_sandbox.config.starter.pins import read_pins
-from ralph_sandbox.config.starter.tools import choose
+from ralph_sandbox.starter.folder import Folder
+from ralph_sandbox.starter.pins import read_pins
+from ralph_sandbox.starter.tools import choose
 from tests.support.repos import write_files
 
 

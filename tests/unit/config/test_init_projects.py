@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from ralph_sandbox.config.starter.folder import Folder
-from ralph_sandbox.config.starter.survey import survey
+from ralph_sandbox.starter.folder import Folder
+from ralph_sandbox.starter.survey import survey
 from tests.support.repos import make_repo, write_files
 
 CI = ".github/workflows/ci.yml"

@@ -3,8 +3,8 @@ import pytest
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.gateway.egress.rules import Verdict
 from ralph_sandbox.gateway.names import Target
-from ralph_sandbox.gateway.rules import Verdict
 
 
 def test_no_flag_lifts_a_denial(world):

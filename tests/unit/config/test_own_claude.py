@@ -5,10 +5,10 @@ import os
 import pytest
 from pydantic import ValidationError
 
-from ralph_sandbox.config import own_claude
-from ralph_sandbox.config.own_claude import OwnClaudeSettings
-from ralph_sandbox.config.own_claude.copier import MAX_BYTES, MAX_FILES
+from ralph_sandbox.config.claude_table import OwnClaudeSettings
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.user_claude import own_files
+from ralph_sandbox.user_claude.own_files.copier import MAX_BYTES, MAX_FILES
 from tests.support import claude_folder as own
 from tests.support.claude_folder import SECRET, write
 
@@ -29,12 +29,12 @@ def folder(home):
 
 @pytest.fixture
 def copied(home):
-    return lambda **settings: own_claude.copies(OwnClaudeSettings(**settings), home / "repo")
+    return lambda **settings: own_files.copies(OwnClaudeSettings(**settings), home / "repo")
 
 
 @pytest.fixture
 def told(home):
-    return lambda **settings: "\n".join(own_claude.notices(OwnClaudeSettings(**settings), home / "repo"))
+    return lambda **settings: "\n".join(own_files.notices(OwnClaudeSettings(**settings), home / "repo"))
 
 
 def test_until_the_user_chooses_nothing_is_copied_and_one_line_names_it_all(home, folder, copied, told):
@@ -49,7 +49,7 @@ def test_until_the_user_chooses_nothing_is_copied_and_one_line_names_it_all(home
         in line
     )
     assert 'config.toml, set load = "all"' in line
-    assert copied() == copied(load="none") == own_claude.OwnClaude()
+    assert copied() == copied(load="none") == files.OwnClaude()
     assert told(load="none") == ""
     assert "enabledPlugins (team@shop). Under" in told(load="skills", mcp_servers=[])
 

@@ -4,12 +4,12 @@ import re
 import pytest
 
 from ralph_sandbox.assets import asset_dir
-from ralph_sandbox.config import wiring
 from ralph_sandbox.config.credentials import Credential
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.config.policy_files import descriptions
 from ralph_sandbox.engines.protocol import Mount, Resources
 from ralph_sandbox.gateway.names import Target
+from ralph_sandbox.run import container_specs
 
 PRESETS = {"strict", "npm", "pip", "apt", "github", "cargo", "go", "maven", "rubygems", "composer", "public"}
 EVERYTHING = """
@@ -46,12 +46,14 @@ def test_every_key_reaches_the_gateway_or_the_sandbox(world, monkeypatch):
     (world.root / "mine/data").mkdir()
     config = world.load(policy=("mine/all.toml",), max_cost="3")
 
-    gateway = wiring.configure(config, Credential("api_key", "dummy", "ANY"), config.limits(), spent_usd=1)
+    gateway = container_specs.configure(
+        config, Credential("api_key", "dummy", "ANY"), config.limits(), spent_usd=1
+    )
     assert gateway.allow == ["docs.example.test", "git.test:8443"]
     assert (gateway.deny, gateway.private, gateway.allow_public) == (["bad.test"], ["git.test"], False)
     assert (gateway.models, gateway.denied_models) == (["claude-sonnet-*"], ["claude-sonnet-4*"])
     assert (gateway.server_tools, gateway.max_cost_usd, gateway.spent_usd) == (["web_search"], 3, 1)
-    sandbox = wiring.blueprint(config, "run", "image")
+    sandbox = container_specs.blueprint(config, "run", "image")
     assert sandbox.resources == Resources(1 << 30, 0.5, 64, 64 << 20)
     assert sandbox.mounts == (Mount(world.root / "mine/data", "/mnt/data", writable=False),)
     assert (sandbox.env, sandbox.runtime) == ({"TZ": "UTC"}, "runsc")

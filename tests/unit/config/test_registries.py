@@ -3,13 +3,13 @@ import tomllib
 import pytest
 
 from ralph_sandbox.assets import asset_dir
-from ralph_sandbox.config import wiring
 from ralph_sandbox.config.load import load_config
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.config.registries import learn, memory
 from ralph_sandbox.config.registries.urls import HOST_ALIAS
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.engines.imaging.apt import AptMirror
+from ralph_sandbox.host.apt import AptMirror
+from ralph_sandbox.run import container_specs
 from tests.support.mirror import serve_mirror
 
 NPMRC = """\
@@ -21,7 +21,7 @@ registry = "https://me:canary@npm.corp.test:8443/all/"
 
 
 def handed_over(config):
-    blueprint = wiring.blueprint(config, "run", "image")
+    blueprint = container_specs.blueprint(config, "run", "image")
     return {**blueprint.env, **blueprint.files}
 
 
@@ -164,7 +164,7 @@ def test_a_host_without_npm_takes_the_images_registry_or_says_what_to_set(world)
 )
 def test_a_loopback_mirror_keeps_its_url_where_the_sandbox_can_serve_its_port(world, outside, inside, ports):
     (world.home / ".npmrc").write_text(f"registry={outside}")
-    blueprint = wiring.blueprint(world.load(policy=("npm",)), "run", "image")
+    blueprint = container_specs.blueprint(world.load(policy=("npm",)), "run", "image")
     assert blueprint.files[".npmrc"] == f"registry={inside}\n"
     assert [service.port for service in blueprint.services] == ports
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from ralph_sandbox.config import wiring
 from ralph_sandbox.config.credentials import DEFAULT_UPSTREAM, find_credential, upstream
 from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import Limits
+from ralph_sandbox.run import container_specs
 from ralph_sandbox.sandbox.job import Service
 
 
@@ -41,7 +41,7 @@ def test_protected_paths_add_up_and_checks_are_replaced(world):
 def test_tables_merge_key_by_key(world, monkeypatch):
     world.user('[image]\nbase = "node:22"')
     monkeypatch.setenv("RALPH_IMAGE__APT", "jq, postgresql")
-    recipe = wiring.recipe(world.load())
+    recipe = container_specs.recipe(world.load())
     assert (recipe.project_base, recipe.apt) == ("node:22", ("jq", "postgresql"))
 
 
@@ -180,7 +180,7 @@ def test_services_reach_the_blueprint(world):
     world.repo(
         '[services.db]\ncommand = "serve"\nport = 5432\ntimeout = "1m"\nenv = { PGHOST = "localhost" }'
     )
-    services = wiring.blueprint(world.load(), "run", "image").services
+    services = container_specs.blueprint(world.load(), "run", "image").services
     assert services == (Service("db", "serve", None, 5432, {"PGHOST": "localhost"}, 60),)
 
 
@@ -188,9 +188,9 @@ def test_a_custom_agent_brings_its_install_step_and_keeps_its_key_to_itself(worl
     monkeypatch.setenv("AMP_KEY", "dummy")
     world.user('[agents.amp]\ninstall = "get amp"\ncommand = "amp -x"\nenv = ["AMP_KEY"]')
     config = world.load(agent="amp")
-    assert wiring.recipe(config).agent_install == "get amp"
-    assert not wiring.agent(config).brokered
-    assert "AMP_KEY" not in wiring.blueprint(config, "run", "image").env
+    assert container_specs.recipe(config).agent_install == "get amp"
+    assert not container_specs.agent(config).brokered
+    assert "AMP_KEY" not in container_specs.blueprint(config, "run", "image").env
 
 
 def test_only_the_certificates_of_an_extra_ca_file_are_taken(world):
@@ -198,7 +198,7 @@ def test_only_the_certificates_of_an_extra_ca_file_are_taken(world):
     world.user('extra_ca = "ca.pem"')
     assert "is missing, or holds no certificate" in world.refusal()
     world.user(f"-----BEGIN PRIVATE KEY-----\nBBBB\n-----END PRIVATE KEY-----\n{certificate}", "ca.pem")
-    assert wiring.recipe(world.load()).extra_ca == certificate
+    assert container_specs.recipe(world.load()).extra_ca == certificate
 
 
 def test_a_mistyped_price_is_refused_before_anything_starts(world):

@@ -1,6 +1,6 @@
 import pytest
 
-from ralph_sandbox.config import wiring
+from ralph_sandbox.run import container_specs
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ from ralph_sandbox.config import wiring
 def test_a_version_reaches_the_recipe_after_trust(world, written, read):
     world.repo(f"[image]\ntools = {{ node = {written} }}")
     assert "image.tools.node" in world.refusal()
-    assert wiring.recipe(world.trusted()).tools == (("node", read),)
+    assert container_specs.recipe(world.trusted()).tools == (("node", read),)
 
 
 @pytest.mark.parametrize(

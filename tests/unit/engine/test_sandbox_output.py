@@ -8,7 +8,7 @@ from ralph_sandbox.engines.protocol import Exit, Output
 from ralph_sandbox.gateway.protocol import SILENT
 from ralph_sandbox.sandbox.heartbeat import SilenceError
 from ralph_sandbox.sandbox.job import Job
-from ralph_sandbox.sandbox.lines import LineBuffer, LineTooLongError
+from ralph_sandbox.sandbox.line_buffer import LineBuffer, LineTooLongError
 from ralph_sandbox.sandbox.sandbox import Blueprint, Ended, Line, Sandbox
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from ralph_sandbox.gateway import holding
+from ralph_sandbox.gateway.model import holding
 from tests.support.gateway_rig import PUBLIC, Rig
 
 

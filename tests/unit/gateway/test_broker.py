@@ -3,7 +3,8 @@ import threading
 
 import pytest
 
-from ralph_sandbox.gateway import broker, call, reports, server, wire
+from ralph_sandbox.gateway import reports, server, wire
+from ralph_sandbox.gateway.model import broker, call
 from ralph_sandbox.gateway.protocol import MODEL_SOCKET, Trouble, Usage
 from tests.support.gateway_rig import (
     DEADLINE,

@@ -5,9 +5,9 @@ import threading
 
 import pytest
 
-from ralph_sandbox.gateway import broker, call, holding
-from ralph_sandbox.gateway.holding import MAX_HOLD, Hold
-from ralph_sandbox.gateway.meter import Meter
+from ralph_sandbox.gateway.model import broker, call, holding
+from ralph_sandbox.gateway.model.holding import MAX_HOLD, Hold
+from ralph_sandbox.gateway.model.meter import Meter
 from ralph_sandbox.gateway.protocol import Flowing, Held, Paced, Released, Trouble, Usage
 from tests.support.gateway_rig import (
     DEADLINE,

@@ -3,7 +3,7 @@ import pytest
 from ralph_sandbox.config import prices
 from ralph_sandbox.config.prices import price_table
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.gateway.pricing import Prices, Tokens
+from ralph_sandbox.gateway.model.pricing import Prices, Tokens
 
 
 def cost(model, user_prices=None, **tokens):

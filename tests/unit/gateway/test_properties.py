@@ -9,14 +9,14 @@ from ipaddress import IPv4Address, IPv6Address
 
 import pytest
 
-from ralph_sandbox.gateway.addresses import Reach, classify
-from ralph_sandbox.gateway.hello import MAX_HELLO, IncompleteError, server_name
-from ralph_sandbox.gateway.meter import Meter
+from ralph_sandbox.gateway.egress.addresses import Reach, classify
+from ralph_sandbox.gateway.egress.hello import MAX_HELLO, IncompleteError, server_name
+from ralph_sandbox.gateway.egress.rules import Rule, Rules
+from ralph_sandbox.gateway.model.meter import Meter
+from ralph_sandbox.gateway.model.pricing import Prices, Tokens
+from ralph_sandbox.gateway.model.vetting import ForbiddenError, vet
 from ralph_sandbox.gateway.names import Target, as_address
-from ralph_sandbox.gateway.pricing import Prices, Tokens
 from ralph_sandbox.gateway.protocol import Configure
-from ralph_sandbox.gateway.rules import Rule, Rules
-from ralph_sandbox.gateway.vetting import ForbiddenError, vet
 from tests.support.gateway_rig import PRICES, STREAM_END, STREAM_START, client_hello
 
 PIECES = [*"aA.....:[]*%@/\\\0 \n-_10\u212a\u3002", "a.test", "b.", "0x7f", "127", "::", ":443", "*.", "**."]

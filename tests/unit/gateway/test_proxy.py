@@ -1,9 +1,10 @@
 import pytest
 
-from ralph_sandbox.gateway import reports, server, tunnel
+from ralph_sandbox.gateway import reports, server
+from ralph_sandbox.gateway.egress import tunnel
+from ralph_sandbox.gateway.egress.rules import Ruling, Verdict
 from ralph_sandbox.gateway.names import Target
 from ralph_sandbox.gateway.protocol import PROXY_SOCKET, Decision, Traffic
-from ralph_sandbox.gateway.rules import Ruling, Verdict
 from tests.support.gateway_rig import PUBLIC, chunk, client_hello, reply, until
 
 GET = "GET http://good.test/ HTTP/1.1\r\nHost: good.test\r\n"

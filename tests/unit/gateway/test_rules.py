@@ -2,9 +2,9 @@ from ipaddress import ip_address
 
 import pytest
 
-from ralph_sandbox.gateway.addresses import Reach, classify
+from ralph_sandbox.gateway.egress.addresses import Reach, classify
+from ralph_sandbox.gateway.egress.rules import Rule, Rules, Verdict, advice
 from ralph_sandbox.gateway.names import Target
-from ralph_sandbox.gateway.rules import Rule, Rules, Verdict, advice
 
 
 def verdict(target, **rules):

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from ralph_sandbox.gateway import broker, troubles
-from ralph_sandbox.gateway.broker import MAX_IN_FLIGHT
-from ralph_sandbox.gateway.budget import HOUR, Budget
+from ralph_sandbox.gateway.model import broker, troubles
+from ralph_sandbox.gateway.model.broker import MAX_IN_FLIGHT
+from ralph_sandbox.gateway.model.budget import HOUR, Budget
 from ralph_sandbox.gateway.protocol import Configure, Paced, Released, Trouble, Usage
 from tests.support.gateway_rig import (
     DEADLINE,

@@ -2,8 +2,8 @@
 
 import pytest
 
-from ralph_sandbox.gateway.budget import Budget
-from ralph_sandbox.gateway.meter import Meter
+from ralph_sandbox.gateway.model.budget import Budget
+from ralph_sandbox.gateway.model.meter import Meter
 from ralph_sandbox.gateway.protocol import Configure
 from tests.support.gateway_rig import PRICES, STREAM_START, event
 

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.engines.imaging import conda
+from ralph_sandbox.host import conda
 from tests.support.repos import write_files
 
 OURS = "https://mirror.test/conda-forge"

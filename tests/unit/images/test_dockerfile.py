@@ -1,7 +1,7 @@
 import pytest
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.engines.imaging.dockerfile import read_dockerfile
+from ralph_sandbox.images.dockerfile import read_dockerfile
 
 TEXT = """\
 # The toolchain

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from ralph_sandbox.core.errors import InfrastructureError
-from ralph_sandbox.engines import install
-from ralph_sandbox.engines.system import missing_packages
+from ralph_sandbox.engines.docker import install
+from ralph_sandbox.host.system import missing_packages
 
 SOCKET_ROW = "000000003bb00202: 00000002 00000000 00010000 0001 01 14795"
 

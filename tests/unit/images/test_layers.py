@@ -4,8 +4,8 @@ import pytest
 
 from ralph_sandbox.assets import asset_dir
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.engines.imaging import base, layers
-from ralph_sandbox.engines.recipe import Recipe
+from ralph_sandbox.images import base, layers
+from ralph_sandbox.images.recipe import Recipe
 
 PEM = "-----BEGIN CERTIFICATE-----\nabc\n-----END CERTIFICATE-----\n"
 EVERYTHING = {"python", "tools", "claude", "adapted", "locked", "sandbox"}

@@ -2,8 +2,7 @@ import os
 
 import pytest
 
-from ralph_sandbox.engines import package_settings
-from ralph_sandbox.engines.imaging import apt, mirrors
+from ralph_sandbox.host import apt, mirrors, package_settings
 
 PEM = "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n"
 

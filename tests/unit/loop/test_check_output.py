@@ -5,7 +5,7 @@ import pytest
 from ralph_sandbox.config.load import load_config
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.tallies import Host
-from ralph_sandbox.launch.orders import NO_CREDENTIAL, build_order
+from ralph_sandbox.launch.build_spec import NO_CREDENTIAL, build_order
 from ralph_sandbox.run.advice import advise
 from ralph_sandbox.run.check_output import FIRST_LINES, CheckOutput
 from ralph_sandbox.workspace.repo import Repo

@@ -10,7 +10,7 @@ from ralph_sandbox.config import locations
 from ralph_sandbox.config.load import load_config
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.launch.orders import build_order
+from ralph_sandbox.launch.build_spec import build_order
 from ralph_sandbox.launch.refresh import commit_edits
 from ralph_sandbox.launch.resuming import Revision, resumption
 from ralph_sandbox.run.recorder import Recorder

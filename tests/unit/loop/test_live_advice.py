@@ -5,13 +5,13 @@ import re
 import pytest
 
 from ralph_sandbox.config.credentials import Credential
-from ralph_sandbox.config.inherited import Access
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.machine import Machine
 from ralph_sandbox.config.policy import Policy
 from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.launch.live_advice import explain
 from ralph_sandbox.launch.live_call import LiveCall
+from ralph_sandbox.user_claude.settings import Access
 from tests.support.gateway_rig import KEY, Rig, reply, server_tls, until
 
 URL, TLS_URL = "http://model.test:8000", "https://model.test:8000"

@@ -6,8 +6,8 @@ import pytest
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.gateway import protocol as gw
-from ralph_sandbox.run import meter as meter_module
-from ralph_sandbox.run.meter import Meter
+from ralph_sandbox.run import gateway_monitor as meter_module
+from ralph_sandbox.run.gateway_monitor import Meter
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.store.runs import Store
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from ralph_sandbox.config.load import Config
-from ralph_sandbox.run.order import Brief
+from ralph_sandbox.run.spec import Brief
 
 
 def only_keys_of(old, new):

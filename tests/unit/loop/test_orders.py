@@ -1,6 +1,6 @@
 import pytest
 
-from ralph_sandbox.launch.orders import spec_order
+from ralph_sandbox.launch.build_spec import spec_order
 from tests.support.repos import make_repo
 
 

@@ -1,7 +1,7 @@
-from ralph_sandbox.workspace.cautions import cautions
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import Rules
 from ralph_sandbox.workspace.snapshot import survey
+from ralph_sandbox.workspace.start_warnings import cautions
 from tests.support.repos import make_repo, write_files
 
 

@@ -9,13 +9,13 @@ import pytest
 
 from ralph_sandbox.config.load import load_config
 from ralph_sandbox.core.errors import InfrastructureError
-from ralph_sandbox.launch.orders import build_order
+from ralph_sandbox.launch.build_spec import build_order
 from ralph_sandbox.workspace.branch import Moves, RefusedError, advance, import_pack
-from ralph_sandbox.workspace.cautions import cautions
 from ralph_sandbox.workspace.repo import Change, Repo
 from ralph_sandbox.workspace.rules import Rules
 from ralph_sandbox.workspace.scratch import init_repo
 from ralph_sandbox.workspace.snapshot import UNTRACKED_LIMIT, included_files, snapshot, survey
+from ralph_sandbox.workspace.start_warnings import cautions
 from tests.support.repos import commit_files, git, make_repo, write_files
 
 

@@ -1,0 +1,89 @@
+"""Reads every source once, and sets apart what the repository asks for."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ralph_sandbox.config import locations, sources
+from ralph_sandbox.config.claude_rules import read_claude_rules
+from ralph_sandbox.config.policy import RESTRICTIONS, Entry, Key, Policy
+from ralph_sandbox.config.policy_files import load_policy
+from ralph_sandbox.config.settings import Settings
+from ralph_sandbox.config.sources import Source
+from ralph_sandbox.config.trust_requests import Grant, entry_grants, setting_grants
+from ralph_sandbox.workspace.rules import glob_from
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """As it will be if every grant is trusted."""
+
+    settings: Settings
+    policy: Policy
+    typed: frozenset[str]  # the settings given for this run alone: by a flag, a variable or a batch file
+    grants: tuple[Grant, ...]
+    warnings: tuple[str, ...]
+    given: tuple[dict[str, Any], ...]  # the sources of `typed`, strongest first
+
+
+def gather(folder: Path, flags: Mapping[str, object], job: tuple[Source, ...] = ()) -> Gathered:
+    """`folder` is the project's. `job` is what a batch file says, strongest first."""
+    warnings = sources.check_variables()
+    typed = [sources.from_flags(flags), *job, sources.from_variables()]
+    repo, user, proxy = sources.from_repo(folder), sources.from_user(), sources.from_host_proxy()
+    outer = sources.from_outer_folders(folder)
+    claude = read_claude_rules(folder)
+    names = frozenset(name for source in typed for name in source.settings.model_fields_set)
+
+    of_user = entries_of(user)
+    of_outer = [entry for source in outer for entry in entries_of(source) if entry.key in RESTRICTIONS]
+    of_repo = [*claude.entries, *of_outer, *entries_of(repo)]
+    if "policy" in names:
+        of_repo = [entry for entry in of_repo if not entry.by_policy or entry.key in RESTRICTIONS]
+    of_typed = [entries_of(source) for source in reversed(typed)]
+    policy = Policy()
+    for entries in (of_user, of_repo, *of_typed):
+        policy = policy.overlaid(entries)
+    policy = policy.extended(list(_hidden_in_subfolders(policy, folder)))
+
+    # Always a part of `all_grants`, so that `trust` settles every run, whatever its flags.
+    grants = (
+        *entry_grants(of_repo, of_user, [entry for entries in of_typed for entry in entries]),
+        *setting_grants(repo, user.settings, names),
+    )
+    protected = Settings(protect=tuple(glob for source in outer for glob in source.settings.protect))
+    settings = sources.merge([*typed, repo, sources.from_settings(protected), user, proxy])
+    given = tuple(map(sources.to_stored, typed))
+    return Gathered(settings, policy, names, grants, (*warnings, *claude.warnings), given)
+
+
+def all_grants(folder: Path, claude_settings: bool = True) -> list[Grant]:
+    """What the repository asks for beyond the user's own file, with no flag or variable."""
+    repo, user = sources.from_repo(folder), sources.from_user()
+    entries = [*(read_claude_rules(folder).entries if claude_settings else ()), *entries_of(repo)]
+    return [*entry_grants(entries, entries_of(user)), *setting_grants(repo, user.settings)]
+
+
+def entries_of(source: Source) -> list[Entry]:
+    return [*_policies(source), *_hosts(source)]
+
+
+def _hidden_in_subfolders(policy: Policy, folder: Path) -> Iterator[Entry]:
+    """A policy's paths may be meant from the top or from the project's folder, so both are hidden."""
+    for step in locations.up_to_root(folder, locations.enclosing_root(folder))[:-1]:
+        for entry in policy.entries:
+            if entry.key is Key.HIDDEN and entry.by_policy and "/" in entry.value.rstrip("/"):
+                yield replace(entry, value=glob_from(locations.from_root(step), entry.value))
+
+
+def _policies(source: Source) -> Iterator[Entry]:
+    for reference in source.settings.policy if source.gives("policy") else ():
+        yield from load_policy(reference, source.folder, source.where("policy"), source.repo_root)
+
+
+def _hosts(source: Source) -> Iterator[Entry]:
+    for key, name in ((Key.ALLOW, "allow"), (Key.DENY, "deny")):
+        if hosts := getattr(source.settings, name):
+            where = source.where(name)
+            yield from (Entry(key, host, where) for host in hosts)

@@ -1,0 +1,146 @@
+"""What a person should look at before merging a run. These are pointers for a review, not a verdict."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+from ralph_sandbox.core.errors import RalphError
+from ralph_sandbox.core.events import Finding
+from ralph_sandbox.core.state import State
+from ralph_sandbox.core.summary import open_parked
+from ralph_sandbox.findings.check_inputs import Reach, changed_checks, reach
+from ralph_sandbox.findings.dependencies import is_manifest, new_dependencies
+from ralph_sandbox.findings.files import File, changed_files
+from ralph_sandbox.findings.launchers import changed_scripts, launcher, runs_on_install
+from ralph_sandbox.findings.leaks import buried_secrets, new_secrets
+from ralph_sandbox.findings.showing import shown_line
+from ralph_sandbox.findings.suites import is_test, weakened_tests
+from ralph_sandbox.workspace.repo import LINK_MODE, Repo
+
+MOST_PER_KIND = 25
+
+# The gravest first.
+_HEADINGS = {
+    "secret": "Likely secrets",
+    "host": "Will run on your machine",
+    "ci": "Will run in CI",
+    "checks": "Changes to what the checks execute",
+    "tests": "Deleted or skipped tests",
+    "dependency": "New dependencies",
+    "symlink": "Symbolic links",
+    "hidden_text": "Text that reads differently than it runs",
+    "restored": "Changes that were put back",
+    "parked": "Parked tasks",
+    "stranded": "Work that is not on the branch",
+    "denied": "Denied hosts",
+    "unread": "Not examined",
+}
+_REORDERING = re.compile("[\u202d\u202e\u2066-\u2068]")
+
+
+def heading(kind: str) -> str:
+    return _HEADINGS.get(kind, kind.replace("_", " ").capitalize())
+
+
+def attention(repo: Repo, state: State) -> list[Finding]:
+    """Every text in the result is one safe line, with no secret in it. A repo that is gone is a finding."""
+    found = list(_from_journal(state))
+    if state.seed and state.commit != state.seed.base:
+        commands = (*state.terms.verify, *filter(None, [state.terms.setup]))
+        try:
+            own = frozenset(state.user_files.items())
+            found += _from_changes(repo, state.seed.base, state.commit, commands, state.terms.folder, own)
+        except RalphError as error:
+            found.append(Finding("unread", "All changes", f"they cannot be read: {error.cause}"))
+    groups = grouped(dict.fromkeys(found))
+    return [finding for kind in _HEADINGS for finding in _capped(groups.get(kind, []))]
+
+
+def grouped(findings: Iterable[Finding]) -> dict[str, list[Finding]]:
+    groups: dict[str, list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault(finding.kind, []).append(finding)
+    return groups
+
+
+def _capped(group: list[Finding]) -> Iterator[Finding]:
+    for finding in group[:MOST_PER_KIND]:
+        yield Finding(finding.kind, shown_line(finding.subject), shown_line(finding.detail, 300))
+    if len(group) > MOST_PER_KIND:
+        yield Finding(group[0].kind, f"and {len(group) - MOST_PER_KIND:,} more")
+
+
+def _from_journal(state: State) -> Iterator[Finding]:
+    restored: dict[str, list[int]] = {}
+    for iteration in state.iterations:
+        for path in iteration.restored:
+            restored.setdefault(path, []).append(iteration.number)
+        for repair in iteration.repairs:
+            yield Finding("restored", state.terms.tasks_path or "The task list", repair)
+    for path, numbers in restored.items():
+        when = f"iteration {numbers[0]}" + (f" and {len(numbers) - 1} more" if numbers[1:] else "")
+        barred = "out of scope or protected" if state.terms.scope else "protected"
+        why = barred if state.terms.mode == "build" else f"not for `{state.terms.mode}` to change"
+        yield Finding("restored", path, f"{why}; the agent changed it in {when}")
+    for title, reason in open_parked(state).items():
+        yield Finding("parked", title, reason)
+    if state.stranded:
+        yield Finding("stranded", "The workspace's volume", "holds work that no checkpoint could bring back")
+    if state.terms.in_place and state.iterations:
+        yield Finding("unread", "Ignored files", "with --in-place, the agent could change them unrecorded")
+    for host in state.denied:
+        times = "once" if host.denied == 1 else f"{host.denied:,} times"
+        yield Finding("denied", f"{host.host}:{host.port}", f"refused {times}. {host.fix or host.verdict}")
+
+
+@lru_cache(maxsize=1)  # a live view asks again and again, and a commit never changes
+def _from_changes(
+    repo: Repo,
+    base: str,
+    commit: str,
+    commands: tuple[str, ...],
+    folder: str,
+    own: frozenset[tuple[str, str]],
+) -> tuple[Finding, ...]:
+    """`own` holds the user's versions of the files that a refresh took in, which need no review."""
+    files = changed_files(repo, base, commit, first=lambda file: is_manifest(file) or is_test(file))
+    reached = reach(repo, commit, commands, folder)
+    agents = (file for file in files if (file.path, f"{file.entry.mode} {file.entry.id}") not in own)
+    each = (finding for file in agents for finding in _from_file(file, reached))
+    return (*each, *weakened_tests(files), *buried_secrets(repo, base, commit, files))
+
+
+def _from_file(file: File, reached: Reach) -> Iterator[Finding]:
+    yield from _executed(file, reached)
+    if file.entry.mode == LINK_MODE:
+        yield _link(file)
+    if file.read:
+        yield from new_secrets(file)
+        yield from new_dependencies(file)
+        yield from _reordered(file)
+    elif not file.deleted:
+        yield Finding("unread", file.path, "too large to search, or one of too many")
+
+
+def _executed(file: File, reached: Reach) -> Iterator[Finding]:
+    yield from changed_checks(file, reached)
+    if found := launcher(file):
+        yield found
+    for name, change in changed_scripts(file).items():
+        checked = reached.runs_script(name)
+        if checked:
+            yield Finding("checks", file.path, change)
+        if runs_on_install(name) or not checked:
+            yield Finding("host", file.path, change)
+
+
+def _link(file: File) -> Finding:
+    target = posixpath.normpath(posixpath.join(posixpath.dirname(file.path), file.new))
+    outside = target.startswith("/") or target.split("/")[0].casefold() in ("..", ".git")
+    return Finding("symlink", file.path, f"points {'out of the working tree, ' * outside}to {file.new}")
+
+
+def _reordered(file: File) -> Iterator[Finding]:
+    if "\0" not in file.new and len(_REORDERING.findall(file.new)) > len(_REORDERING.findall(file.old)):
+        yield Finding("hidden_text", file.path, "adds characters that change the direction of text")

@@ -1,0 +1,72 @@
+"""Carries a CONNECT tunnel. Nothing is decrypted, or sent before the TLS server name is checked."""
+
+import asyncio
+from collections.abc import Coroutine
+
+from ..names import HTTPS_PORT, Target, as_address
+from ..wire import SILENCE, Client, Peer, Remote
+from .hello import HANDSHAKE, IncompleteError, server_name
+from .rules import RefusedError, Verdict
+
+HALF_CLOSED_SILENCE = 60  # seconds, once one side has finished
+ACCESS_DENIED = bytes([21, 3, 3, 0, 2, 2, 49])  # the fatal TLS alert, for a client that is past HTTP
+
+
+async def carry(client: Client, remote: Remote, target: Target) -> None:
+    """Returns when both directions have ended. Raises RefusedError for a hello that names another host."""
+    patience = SILENCE
+    now = asyncio.get_running_loop().time
+
+    async def pump(source: Peer, sink: Peer, data: bytes) -> None:
+        nonlocal patience
+        while data := data or await source.read():
+            await sink.write(data)
+            data = b""
+            _extend(silence, now() + patience)
+        patience = HALF_CLOSED_SILENCE
+        _extend(silence, now() + patience)
+        if sink.writer.can_write_eof():
+            sink.writer.write_eof()
+
+    async def upload() -> None:
+        await pump(client, remote, await _checked_opening(client, target))
+
+    async with asyncio.timeout(SILENCE) as silence:
+        # Both at once: in SSH and its like, the server speaks first.
+        await _both(upload(), pump(remote, client, remote.http.trailing_data[0]))
+
+
+def _extend(timeout: asyncio.Timeout, deadline: float) -> None:
+    # To the second only: a new timer for every chunk would cost throughput.
+    if not timeout.expired() and abs(deadline - (timeout.when() or 0)) > 1:
+        timeout.reschedule(deadline)
+
+
+async def _both(*directions: Coroutine[None, None, None]) -> None:
+    try:
+        async with asyncio.TaskGroup() as group:
+            for direction in directions:
+                group.create_task(direction)
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+
+
+async def _checked_opening(client: Client, target: Target) -> bytes:
+    data = client.http.trailing_data[0] or await client.read()
+    # A rule that names another port may be for any protocol.
+    if not data or (target.port != HTTPS_PORT and data[0] != HANDSHAKE):
+        return data
+    while True:
+        try:
+            name = server_name(data)
+            break
+        except ValueError as error:
+            raise RefusedError(target, Verdict.MALFORMED, str(error)) from None
+        except IncompleteError:
+            if not (more := await client.read()):
+                return b""
+            data += more
+    # TLS has no way to name an address.
+    if name != target.host and not (name is None and as_address(target.host)):
+        raise RefusedError(target, Verdict.NAME_MISMATCH, name or "no TLS server name")
+    return data

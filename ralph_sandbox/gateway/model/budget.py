@@ -1,0 +1,83 @@
+"""The run's account: what is spent, and whether another call may go. No I/O; the caller gives the time."""
+
+from collections import deque
+from dataclasses import replace
+
+from ..protocol import Configure, Trouble, Usage
+from .meter import Meter
+from .pricing import Prices
+
+HOUR = 3600
+
+
+class Budget:
+    def __init__(self, limits: Configure, now: float) -> None:
+        self._limits = limits
+        self._prices = Prices(limits.prices)
+        self._usd = limits.spent_usd
+        self._tokens = limits.spent_tokens
+        self._calls = deque(sorted(now - ago for ago in limits.recent_calls), limits.max_calls_per_hour or 0)
+        self._max_context: int | None = None
+        self._context = 0
+        self._overage: Trouble | None = None
+        self._overage_ends: float | None = None
+        self._overage_told = False
+
+    def begin_turn(self, max_context: int | None) -> None:
+        self._max_context = max_context
+        self._context = 0
+        if self._overage_told:  # the controller has waited since, so the upstream is asked again
+            self._overage, self._overage_told = None, False
+
+    def refusal(self, now: float) -> Trouble | None:
+        """Why no further call may go, if there is a reason. Status 402 stops a client from retrying."""
+        cost, tokens, context = self._limits.max_cost_usd, self._limits.max_tokens, self._max_context
+        if cost is not None and self._usd >= cost:
+            return Trouble(
+                "max_cost", f"The run has spent ${self._usd:.2f} of its ${cost:.2f} (--max-cost).", 402
+            )
+        if tokens is not None and self._tokens >= tokens:
+            message = f"The run has used {self._tokens:,} of its {tokens:,} tokens (--max-tokens)."
+            return Trouble("max_tokens", message, 402)
+        if self._overage and (self._overage_ends is None or now < self._overage_ends):
+            self._overage_told = True
+            return replace(self._overage, retry_after=self._overage_ends and self._overage_ends - now)
+        if context and self._context > context:
+            message = (
+                f"The conversation has reached {self._context:,} tokens, past {context:,} (--max-context)."
+            )
+            return Trouble("max_context", message, 402)
+        return None
+
+    def note_overage(self, overage: Trouble, now: float) -> None:
+        if not self._limits.allow_overage:
+            self._overage = overage
+            self._overage_ends = overage.retry_after and now + overage.retry_after
+
+    def delay(self, now: float) -> float:
+        """Seconds until a call fits under the hourly limit."""
+        full = self._calls and len(self._calls) == self._calls.maxlen
+        return max(0.0, self._calls[0] + HOUR - now) if full else 0.0
+
+    def count_call(self, now: float) -> None:
+        self._calls.append(now)
+
+    def charge(self, requested_model: str, meter: Meter) -> Usage:
+        # A company's own gateway may answer under an alias that has no price.
+        known = [model for model in (meter.model[:256], requested_model) if self._prices.knows(model)]
+        model = known[0] if known else requested_model
+        parts = meter.parts()
+        usage = Usage(
+            model=model,
+            input_tokens=sum(part.input for part in parts),
+            output_tokens=sum(part.output for part in parts),
+            cache_read_tokens=sum(part.cache_read for part in parts),
+            cache_write_tokens=sum(part.cache_write + part.cache_write_1h for part in parts),
+            cost_usd=sum(self._prices.cost(part.model or model, part) for part in parts),
+            known_price=all(self._prices.knows(part.model or model) for part in parts),
+            cut=not meter.complete,
+        )
+        self._usd += usage.cost_usd
+        self._tokens += sum(part.prompt + part.output for part in parts)
+        self._context = max(self._context, meter.context)
+        return usage

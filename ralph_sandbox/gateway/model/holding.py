@@ -1,0 +1,43 @@
+"""Decides whether a failed call is held and sent again, and after how long. No I/O.
+
+While the gateway holds a call, the agent sees only a slow reply, and so keeps its conversation.
+"""
+
+import random
+
+from ..protocol import Trouble
+
+FIRST_DELAY, LONGEST_DELAY = 1.0, 60.0  # seconds, doubling in between
+# After an attempt that cost money the delay grows faster, to just under the life of the prompt's cache.
+CHARGED_FACTOR, LONGEST_CHARGED_DELAY = 4, 240.0
+# Past this, the prompt's cache has expired anyway. The call fails, and the loop waits with no agent running.
+MAX_HOLD = 3600.0
+
+_PASSING = ("rate_limit", "server_error", "unreachable")
+
+
+class Hold:
+    """The failed attempts at one call.
+
+    `outages` has the time at which each failing model's first call was held. Calls share it, so that a
+    client's own retry does not begin another hour.
+    """
+
+    def __init__(self, outages: dict[str, float]) -> None:
+        self._outages = outages
+        self._backoff = FIRST_DELAY
+
+    def delay(self, trouble: Trouble, charged: bool, now: float) -> float | None:
+        """Seconds until the next attempt, or None if the failure goes to the agent."""
+        ends_by_itself = trouble.kind in _PASSING or (trouble.kind == "usage_limit" and trouble.retry_after)
+        if not ends_by_itself:
+            return None
+        # The jitter keeps parallel calls, and parallel runs, from all coming back at once.
+        delay = max(self._backoff * random.uniform(0.8, 1), trouble.retry_after or 0)
+        factor, longest = (CHARGED_FACTOR, LONGEST_CHARGED_DELAY) if charged else (2, LONGEST_DELAY)
+        self._backoff = min(self._backoff * factor, longest)
+        since = self._outages.get(trouble.model, now)
+        if now - since + delay >= MAX_HOLD:
+            return None
+        self._outages[trouble.model] = since
+        return delay

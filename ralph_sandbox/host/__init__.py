@@ -1,0 +1,1 @@
+"""This machine: its programs, and the settings of its package managers."""

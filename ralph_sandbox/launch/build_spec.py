@@ -1,0 +1,159 @@
+"""Makes an order from what the user gave. What is wrong with it is found here, before anything slow."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+from ralph_sandbox.config import locations
+from ralph_sandbox.config.credentials import Credential, upstream
+from ralph_sandbox.config.load import Config, load_config
+from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.host.system import Ask
+from ralph_sandbox.launch import starts
+from ralph_sandbox.launch.inputs import read_inputs
+from ralph_sandbox.run.spec import Brief, Order, Start
+from ralph_sandbox.tasks.assignment import load_assignment
+from ralph_sandbox.tasks.drafts import plan_assignment, spec_assignment
+from ralph_sandbox.tasks.layouts import NoTaskError
+from ralph_sandbox.tasks.model import Assignment
+from ralph_sandbox.user_claude import own_files
+from ralph_sandbox.user_claude.settings import inherit
+from ralph_sandbox.views.notify import check_targets
+from ralph_sandbox.workspace import preflight
+from ralph_sandbox.workspace.repo import Repo
+from ralph_sandbox.workspace.rules import MANIFESTS, Globs, Rules
+
+Flags = Mapping[str, object]
+Access = tuple[Credential, str]  # and the upstream that it is for
+
+NO_CREDENTIAL = Credential("api_key", "", "")
+_NO_TASK = Assignment("", "", "", "")
+_IN_PLACE = (
+    "--in-place is the weaker mode: the agent sees ignored files, and what it writes is on this machine at "
+    "once. Run nothing in this folder until you have reviewed it."
+)
+_UNBROKERED = (
+    "The agent {name} bypasses the gateway's broker: a key that it is given enters the sandbox, and its "
+    "spend is neither metered nor capped."
+)
+
+
+def build_order(
+    repo: Repo,
+    config: Config,
+    task: str | None,
+    cwd: Path,
+    stdin: BinaryIO | None = None,
+    access: Access | None = None,
+) -> Order:
+    assignment = read_assignment(repo, config, task, cwd, stdin, config.settings.tasks)
+    return checked(_new_order(repo, config, assignment), access)
+
+
+def rehearsal_order(
+    directory: Path, task: str | None, flags: Flags, ask: Ask, stdin: BinaryIO | None
+) -> Order:
+    """For `check` and `shell`: a run's order, but it needs neither a key nor a task."""
+    repo = Repo.open(directory)
+    config = on_a_copy(load_config(locations.project_folder(directory), flags, ask))
+    try:
+        assignment = read_assignment(repo, config, task, Path.cwd(), stdin, config.settings.tasks)
+    except NoTaskError:
+        assignment = _NO_TASK
+    order = _new_order(repo, config, replace(assignment, warnings=()))
+    preflight.check(repo, order.rules)
+    return with_folder_notice(order, directory)
+
+
+def on_a_copy(config: Config) -> Config:
+    return replace(config, settings=config.settings.model_copy(update={"in_place": False}))
+
+
+def plan_order(directory: Path, goal: str | None, flags: Flags, ask: Ask) -> Order:
+    repo = Repo.open(directory)
+    config = load_config(locations.project_folder(directory), flags, ask)
+    brief = Brief.of(plan_assignment(repo.root, goal, config.folder), "plan")
+    return checked(Order(repo, config, brief, NO_CREDENTIAL, "", inputs=read_inputs(repo, config, brief)))
+
+
+def spec_order(directory: Path, idea: str, flags: Flags, ask: Ask) -> Order:
+    repo = Repo.open(directory)
+    # A round that only asks a question changes nothing, and is no stall.
+    config = load_config(locations.project_folder(directory), {"max_stalls": 0, **flags}, ask)
+    brief = Brief.of(spec_assignment(idea, config.folder), "spec")
+    return checked(Order(repo, config, brief, NO_CREDENTIAL, "", inputs=read_inputs(repo, config, brief)))
+
+
+def read_assignment(
+    repo: Repo, config: Config, task: str | None, cwd: Path, stdin: BinaryIO | None, tasks: str | None
+) -> Assignment:
+    settings = config.settings
+    promise, verified = settings.completion_promise, bool(settings.verify)
+    found = load_assignment(
+        repo.root, cwd, task, tasks, promise, stdin, settings.prompt, verified=verified, folder=config.folder
+    )
+    if found.prompt_file and (path := Path(found.prompt_file).resolve()).is_relative_to(repo.root):
+        name = path.relative_to(repo.root).as_posix()
+        if name in Rules(hidden=config.policy.withheld(settings.include)).hidden_paths:
+            raise UsageError(
+                f"{name} is hidden by the policy, yet as the prompt it would go to the model.",
+                "Name another prompt, or give this one on standard input.",
+            )
+    return found
+
+
+def checked(order: Order, access: Access | None = None) -> Order:
+    """With its credential, and the warnings that apply to every start. Raises for what would stop it."""
+    if access is None and order.agent.brokered:
+        found = inherit(order.config, order.repo.root / order.config.folder)
+        order = replace(order, config=found.config, warnings=(*found.warnings, *order.warnings))
+        access = found.credential, found.upstream
+    access = access or (NO_CREDENTIAL, upstream())
+    warnings = (*_warnings(order), *order.warnings, *preflight.ownership_warnings(order.repo))
+    preflight.check(order.repo, order.rules)
+    check_targets(order.config.settings.notify)
+    return replace(order, credential=access[0], upstream=access[1], warnings=warnings)
+
+
+def with_folder_notice(order: Order, directory: Path) -> Order:
+    """Warns if the user stands in what looks like a project of its own, yet the run works further up."""
+    works_in, manifests = order.repo.root / order.config.folder, Globs(MANIFESTS)
+    for folder in locations.up_to_root(directory.resolve(), works_in)[:-1]:
+        if manifest := min((path.name for path in folder.iterdir() if path.name in manifests), default=""):
+            notice = (
+                f"{locations.from_root(folder)} has a {manifest} but no ralph.toml, so this works in "
+                f"{order.config.folder or 'the top folder'}. To make it a project of its own, type "
+                "`ralph-sandbox init` in it."
+            )
+            return replace(order, warnings=(*order.warnings, notice))
+    return order
+
+
+def _new_order(repo: Repo, config: Config, assignment: Assignment) -> Order:
+    start = _start(repo, config)
+    if start:
+        assignment = starts.with_list_of(repo, start, assignment)
+    brief = Brief.of(assignment)
+    inputs = read_inputs(repo, config, brief)
+    order = Order(repo, config, brief, NO_CREDENTIAL, upstream(), assignment.warnings, start, inputs)
+    return replace(order, warnings=(*order.warnings, *starts.left_behind(order))) if start else order
+
+
+def _start(repo: Repo, config: Config) -> Start | None:
+    name = config.settings.from_
+    if name and config.settings.in_place:
+        raise UsageError(
+            "--in-place works on your files as they are, so it cannot start --from somewhere else.",
+            "Leave out one of them.",
+        )
+    return starts.find_start(repo, name) if name else None
+
+
+def _warnings(order: Order) -> Iterator[str]:
+    if order.rules.in_place:
+        yield _IN_PLACE
+    if not order.agent.brokered:
+        yield _UNBROKERED.format(name=order.agent.name)
+    if order.agent.name == "claude":
+        yield from own_files.notices(order.config.settings.claude, order.repo.root, order.config.folder)

@@ -1,0 +1,91 @@
+"""Takes a commissioned run to its end, in this process."""
+
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from ralph_sandbox.core import events as ev
+from ralph_sandbox.core.decide import Stop
+from ralph_sandbox.core.errors import RalphError
+from ralph_sandbox.core.state import State
+from ralph_sandbox.core.summary import Summary, summarise
+from ralph_sandbox.core.text import one_line
+from ralph_sandbox.engines.docker.engine import DockerEngine
+from ralph_sandbox.host.system import Progress
+from ralph_sandbox.launch.prepare import Commission
+from ralph_sandbox.run.controller import Controller
+from ralph_sandbox.run.controls import Controls
+from ralph_sandbox.run.loop import Interviewer
+from ralph_sandbox.run.recorder import Listener, Recorder
+from ralph_sandbox.views.notify import Notifier
+from ralph_sandbox.workspace.repo import Repo
+
+NAMED_FILES = 50
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def conduct(
+    commission: Commission,
+    listeners: Sequence[Listener],
+    progress: Progress,
+    interrupted: threading.Event,
+    interviewer: Interviewer = lambda question: "",
+) -> Summary:
+    """`listeners` must not block. A terminal or a pipe belongs behind a `LiveView`."""
+    run, order = commission.run, commission.order
+    notifier = Notifier(order.config.settings.notify, progress)
+    with commission.lock, Recorder(run, commission.opening, [*listeners, notifier.show]) as recorder:
+        for warning in order.all_warnings:
+            recorder.warn(warning)
+        controls = Controls(run, recorder, interrupted)
+        stop = Controller(DockerEngine, run, order, recorder, controls, interviewer).drive(commission.engine)
+        recorder.record(_ended(stop, order.repo, recorder.state))
+        failure = _write_report(commission)
+    if failure:
+        progress(f"Warning: the report could not be written: {failure}")
+    notifier.finish()
+    return summarise(recorder.state, False, recorder.state.updated_at)
+
+
+@contextmanager
+def stop_signals() -> Iterator[threading.Event]:
+    """The first signal asks for a stop that keeps the work. A second Ctrl-C does not wait for it."""
+    interrupted = threading.Event()
+
+    def on_signal(number: int, _: object) -> None:
+        if interrupted.is_set() and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        interrupted.set()
+
+    # One that is ignored, as under nohup, stays ignored.
+    wanted = [number for number in _STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+    before = {number: signal.signal(number, on_signal) for number in wanted}
+    try:
+        yield interrupted
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _ended(stop: Stop, repo: Repo, state: State) -> ev.Ended:
+    from ralph_sandbox.findings.attention import attention
+
+    if state.seed is None:
+        return ev.Ended(stop.outcome, stop.reason)
+    try:
+        changed = repo.entries(state.seed.base, state.commit)
+    except RalphError:  # the repo is gone: that must not cost the run its ending too
+        changed = []
+    names = tuple(one_line(entry.path) for entry in changed[:NAMED_FILES])
+    return ev.Ended(stop.outcome, stop.reason, len(changed), names, tuple(attention(repo, state)))
+
+
+def _write_report(commission: Commission) -> Exception | None:
+    from ralph_sandbox.views.report.write import write_report
+
+    try:
+        write_report(commission.run)
+    except (RalphError, OSError) as error:
+        return error
+    return None

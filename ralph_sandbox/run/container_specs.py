@@ -1,0 +1,131 @@
+"""Turns a configuration into what the image builder, the sandboxes and the gateway take."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from ralph_sandbox.agents.custom import CustomAgent
+from ralph_sandbox.agents.protocol import Agent, OwnClaude
+from ralph_sandbox.agents.registry import find_agent
+from ralph_sandbox.config.credentials import CUSTOM_HEADERS, Credential, upstream
+from ralph_sandbox.config.load import Config
+from ralph_sandbox.config.policy import Key
+from ralph_sandbox.config.prices import price_table
+from ralph_sandbox.config.registries.handover import registry_files, registry_services, registry_variables
+from ralph_sandbox.config.registries.urls import HOST_ALIAS
+from ralph_sandbox.core.events import Limits
+from ralph_sandbox.core.passed import spellings
+from ralph_sandbox.engines.protocol import SANDBOX_USER, ContainerSpec, Engine
+from ralph_sandbox.engines.query import query
+from ralph_sandbox.gateway.protocol import Configure
+from ralph_sandbox.images.recipe import Recipe
+from ralph_sandbox.sandbox.job import Service
+from ralph_sandbox.sandbox.sandbox import Blueprint
+from ralph_sandbox.user_claude import own_files
+from ralph_sandbox.user_claude.settings import agent_variables
+
+
+def agent(config: Config) -> Agent:
+    custom = {
+        name: CustomAgent(name, own.install, own.command, own.env, own.brokered)
+        for name, own in config.settings.agents.items()
+    }
+    return find_agent(config.settings.agent, custom)
+
+
+def claude_copies(config: Config, root: Path) -> OwnClaude:
+    """For the agent's job alone. They must not enter the blueprint, which set-up and checks share."""
+    if config.settings.agent != "claude":
+        return OwnClaude()
+    copies = own_files.copies(config.settings.claude, root, config.folder)
+    return replace(copies, variables=agent_variables(config))
+
+
+def recipe(config: Config) -> Recipe:
+    image = config.settings.image
+    return Recipe(
+        base=config.settings.base_image,
+        project_base=image.base,
+        apt=image.apt,
+        tools=tuple(sorted(image.tools.items())),
+        dockerfile=Path(image.dockerfile) if image.dockerfile else None,
+        agent_install=agent(config).install,
+        extra_ca=config.extra_ca,
+    )
+
+
+def fit_to_image(config: Config, engine: Engine, run_id: str, image: str, offline: bool = False) -> Config:
+    """Call it once the image is built. It starts a container only for apt, or a tool that the host lacks."""
+
+    def shell(command: str) -> str:
+        spec = ContainerSpec(run_id, "query", image, ("/bin/sh", "-c", command), env={"HOME": "/tmp"})
+        return query(engine, spec).stdout
+
+    return config.with_image(shell, offline)
+
+
+def blueprint(config: Config, run_id: str, image: str, user: str = SANDBOX_USER) -> Blueprint:
+    policy = config.policy
+    passed = {name: os.environ[name] for name in policy.values(Key.PASS_ENV) if name in os.environ}
+    if agent(config).brokered:
+        passed.pop(CUSTOM_HEADERS, None)  # the gateway adds them
+    services = (
+        Service(name, own.command, own.ready, own.port, own.env, own.timeout)
+        for name, own in config.settings.services.items()
+    )
+    return Blueprint(
+        run_id,
+        image,
+        user,
+        resources=policy.resources,
+        runtime=policy.runtime,
+        mounts=policy.mounts,
+        env={**registry_variables(policy), **config.settings.env, **passed},
+        secrets=spellings(passed),
+        folder=config.folder,
+        heartbeat_timeout=config.settings.heartbeat_timeout,
+        files=registry_files(policy),
+        services=(*registry_services(policy), *services),
+    )
+
+
+def hosts(config: Config) -> dict[str, str]:
+    """The extra names that the gateway resolves."""
+    return {HOST_ALIAS: "127.0.0.1", **config.settings.add_hosts}
+
+
+def configure(
+    config: Config,
+    credential: Credential,
+    limits: Limits,
+    spent_usd: float = 0.0,
+    spent_tokens: int = 0,
+    recent_calls: Iterable[float] = (),
+    upstream_url: str | None = None,
+) -> Configure:
+    """`upstream_url` replaces the user's own, for a scripted model."""
+    policy, settings = config.policy, config.settings
+    return Configure(
+        upstream=upstream_url or upstream(),
+        credential_kind=credential.kind,
+        credential=credential.value,
+        allow=list(policy.values(Key.ALLOW)),
+        deny=list(policy.values(Key.DENY)),
+        private=list(policy.values(Key.PRIVATE)),
+        allow_public=policy.public,
+        server_tools=list(policy.server_tools),
+        models=list(policy.models),
+        denied_models=list(policy.values(Key.DENIED_MODELS)),
+        proxy=settings.proxy,
+        no_proxy=[*settings.no_proxy, HOST_ALIAS],
+        extra_ca=config.extra_ca,
+        prices=price_table(settings.prices),
+        max_cost_usd=limits.max_cost,
+        max_tokens=limits.max_tokens,
+        spent_usd=spent_usd,
+        spent_tokens=spent_tokens,
+        max_calls_per_hour=limits.max_calls_per_hour,
+        recent_calls=list(recent_calls),
+        allow_overage=settings.allow_overage,
+    )

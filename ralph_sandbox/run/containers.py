@@ -1,0 +1,207 @@
+"""What a run has going on the engine: its gateway, its workspace and its sandboxes.
+
+Starting a container takes longer than anything else between two iterations, so the next sandbox is started
+while the current one works. Until it is given a job it runs nothing of the agent's, and has no placeholder.
+"""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Self
+
+from ralph_sandbox.core.errors import InfrastructureError
+from ralph_sandbox.core.events import REFRESH_HINT
+from ralph_sandbox.engines.protocol import SANDBOX_USER, Engine, Mount
+from ralph_sandbox.gateway.protocol import CustomHeaders
+from ralph_sandbox.run import container_specs
+from ralph_sandbox.run.dependencies import DependencyCache
+from ralph_sandbox.run.gateway_monitor import Meter
+from ralph_sandbox.run.recorder import Recorder
+from ralph_sandbox.run.spec import Order
+from ralph_sandbox.run.watchdog import Watchdog
+from ralph_sandbox.sandbox.gateway import SOCKETS, Gateway
+from ralph_sandbox.sandbox.job import SESSION_DIR
+from ralph_sandbox.sandbox.sandbox import Ended, Sandbox
+from ralph_sandbox.sandbox.terminal import Terminal
+from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.workspace.branch import is_only_copy
+from ralph_sandbox.workspace.workspace import VOLUMES, Workspace
+
+OLDER_IMAGES = (
+    "This run's images lack newer guards: their containers go on while the controller is suspended or out of "
+    "reach, and the gateway neither waits for its spending to be recorded nor holds a call through an "
+    f"outage. {REFRESH_HINT}"
+)
+
+
+class Rig:
+    """After a fault the whole rig is thrown away and another is made. Only the volumes last."""
+
+    def __init__(self, engine: Engine, run: RunDir, order: Order, recorder: Recorder) -> None:
+        self._engine = engine
+        self._run = run
+        self._order = order
+        self._recorder = recorder
+        self._state = state = recorder.state
+        self._workers = ThreadPoolExecutor(thread_name_prefix="rig")
+        self._spare: Future[Sandbox] | None = None
+        self._starting: Future[None] | None = None
+        self._image = state.terms.images["sandbox"]
+        self.meter = Meter(recorder)
+        scratch, runtime = run.path / "scratch", order.config.policy.runtime
+        settings = order.config.settings
+        self.workspace = Workspace(
+            engine,
+            order.repo,
+            run.id,
+            self._image,
+            order.rules,
+            scratch,
+            runtime,
+            heartbeat_timeout=settings.heartbeat_timeout,
+        )
+        places = (run.path, order.repo.root)
+        self.watchdog = Watchdog(self._measure, places, settings.max_workspace_size, settings.min_free_space)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.watchdog.stop()
+        if self._spare:
+            self._workers.submit(lambda spare: spare.result().remove(), self._spare)
+        if self._starting:
+            self._workers.submit(self._stop_gateway, self._starting)
+        self._workers.submit(self.workspace.close)
+        self._workers.shutdown()
+        # With the engine gone, the containers have gone too, or will at the end of their input.
+        with suppress(InfrastructureError):
+            self._engine.remove_containers(self._run.id)
+
+    def start(self) -> None:
+        """Returns before the gateway and the first sandbox are up: the workspace is filled meanwhile."""
+        engine, run_id = self._engine, self._run.id
+        engine.remove_containers(run_id)
+        if self._state.littered and not (is_only_copy(self._state) or self._state.terms.in_place):
+            # An interrupted check left files here. Recreate the workspace, so that they are not committed.
+            for purpose in VOLUMES:
+                engine.remove_volume(run_id, purpose)
+        user = self.workspace.user
+        session = {"session": user} if self._state.terms.keep_context else {}
+        volumes = self.workspace.prepare({SOCKETS: SANDBOX_USER, "cache": user, **session})
+        self._blueprint = container_specs.blueprint(self._order.config, run_id, self._image, user)
+        self._cache = volumes["cache"]
+        self.dependencies = DependencyCache(engine, self._order, self._blueprint, self._recorder)
+        self._mounts = self.workspace.mounts
+        if session:
+            self._mounts += (Mount(volumes["session"], SESSION_DIR, writable=True),)
+        self._starting = self._workers.submit(self._start_gateway)
+        if user != SANDBOX_USER:
+            self._starting.result()  # Podman gives the sockets' volume to the first user to mount it
+        self.warm()
+
+    def warm(self) -> None:
+        """Starts the next sandbox in the background, if none is waiting."""
+        if self._spare is None:
+            self._spare = self._workers.submit(self._new_sandbox, self._mounts, self._cache)
+
+    @contextmanager
+    def turn(self, placeholder: str | None, clean: Sequence[Mount] | None = None) -> Iterator[Sandbox]:
+        """A fresh sandbox, with the gateway open to it. Without a placeholder it cannot call the model.
+
+        When the turn is over, none of its processes runs and all its traffic is in the journal.
+        """
+        assert self._starting
+        self._starting.result()
+        sandbox = self._take_spare() if clean is None else self._new_sandbox(clean, self.cache_volume(clean))
+        ended = False
+        try:
+            self.meter.begin_turn()
+            self._gateway.open(placeholder, self._order.limits.max_context)
+            yield sandbox
+            self._gateway.close()
+            end = sandbox.read(0)
+            # The clean checkout's volumes are removed next, which a lingering container would prevent.
+            ended = clean is None and isinstance(end, Ended)
+            if end == Ended(0) and "heartbeat" not in sandbox.abilities:
+                self._recorder.warn(OLDER_IMAGES)
+        finally:
+            if ended:
+                self._workers.submit(sandbox.remove)
+            else:
+                sandbox.remove()
+
+    @contextmanager
+    def clean_checkout(self) -> Iterator[Sequence[Mount]]:
+        """The mounts for `turn`: the checkpoint alone, beside caches that no agent has touched."""
+        self._engine.remove_volume(self._run.id, "clean-cache")
+        with self.workspace.clean_checkout() as mounts:
+            yield mounts
+
+    def cache_volume(self, clean: Sequence[Mount] | None) -> str:
+        """The volume with the package caches of the run, or those of a clean checkout."""
+        if clean is None:
+            return self._cache
+        return self._engine.ensure_volume(self._run.id, "clean-cache", self.workspace.user)
+
+    @contextmanager
+    def terminal(self, image: str) -> Iterator[Terminal]:
+        """Like `turn` with no placeholder, for a job that is connected to the user."""
+        assert self._starting
+        self._starting.result()
+        terminal = Terminal(self._engine, replace(self._blueprint, image=image), self._mounts, self._cache)
+        try:
+            self._gateway.open(None)
+            yield terminal
+            self._gateway.close()
+        finally:
+            terminal.remove()
+
+    def require_gateway(self) -> None:
+        if not self._gateway.alive:
+            self._gateway.close()  # raises, with the cause
+
+    def _take_spare(self) -> Sandbox:
+        self.warm()
+        assert self._spare
+        spare, self._spare = self._spare, None
+        sandbox = spare.result()
+        if sandbox.read(0) is not None:
+            sandbox.remove()
+            raise InfrastructureError(
+                "A sandbox died before it was given its job.", "Check the engine's log."
+            )
+        return sandbox
+
+    def _new_sandbox(self, mounts: Sequence[Mount], cache: str) -> Sandbox:
+        return Sandbox(self._engine, self._blueprint, "sandbox", mounts, cache)
+
+    def _start_gateway(self) -> None:
+        order, state, now = self._order, self._state, self._recorder.now()
+        calls = [now - at for at in state.recent_calls]
+        spent = state.spend.cost_usd, state.spend.tokens
+        configure = container_specs.configure(
+            order.config, order.credential, order.limits, *spent, calls, order.upstream
+        )
+        image, hosts = state.terms.images["gateway"], container_specs.hosts(order.config)
+        timeout = order.config.settings.heartbeat_timeout
+        self._gateway = Gateway(
+            self._engine, self._run.id, image, configure, self.meter.on_report, hosts, timeout
+        )
+        self._gateway.start()
+        if order.credential.headers and not self._gateway.tell(CustomHeaders(dict(order.credential.headers))):
+            self._recorder.warn(
+                "ANTHROPIC_CUSTOM_HEADERS is ignored, since this run's gateway is too old to send them. "
+                "`ralph-sandbox resume --refresh` gives it a new one."
+            )
+        if not self._gateway.follows_controller:
+            self._recorder.warn(OLDER_IMAGES)
+
+    def _stop_gateway(self, starting: Future[None]) -> None:
+        starting.result()
+        self._gateway.stop()
+
+    def _measure(self) -> tuple[int, int]:
+        usage = self.workspace.usage()
+        return usage.used, usage.free

@@ -1,0 +1,169 @@
+"""Turns the gateway's reports into events. All that a run knows of spend and of the model is from here."""
+
+import math
+import time
+from dataclasses import replace
+
+from ralph_sandbox.core import events as ev
+from ralph_sandbox.core.decide import WAITS
+from ralph_sandbox.core.text import one_line
+from ralph_sandbox.gateway import protocol as gw
+from ralph_sandbox.gateway.egress.rules import advice
+from ralph_sandbox.gateway.model.pricing import plain_name
+from ralph_sandbox.gateway.names import Target
+from ralph_sandbox.run.recorder import Recorder
+
+# How an iteration ends if the agent cannot get past one of these.
+FINAL: dict[str, ev.Ending] = {
+    "rejected_key": "refused",
+    "no_credit": "refused",
+    "usage_limit": "refused",
+    "max_cost": "stopped",
+    "max_tokens": "stopped",
+    "max_context": "context_full",
+}
+# Seconds for which an address that has never served a call may fail before the run does.
+FIRST_CONTACT = 20.0
+SAME_WAIT = 60.0  # seconds; calls that are held side by side, and due about as soon, show as one wait
+# These may be about one model only, such as a subagent's. The agent then goes on without that call.
+_MAYBE_ONE_MODEL = ("rejected_key", "usage_limit")
+
+
+class Meter:
+    """Reports arrive in the gateway's reader thread. Times are monotonic, except for `retry_at`."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._unreachable_since = math.inf
+        self.begin_turn()
+
+    def begin_turn(self) -> None:
+        self.trouble: gw.Trouble | None = None  # the most recent model failure; a successful call clears it
+        self._retry_due: float | None = None
+        self.last_heard = -math.inf  # when the model last sent something
+        self._served: set[str] = set()  # the models that have answered in this turn
+        self.in_outage = False  # a call that failed is being held, to be sent again
+        self._held_since, self._held_until = math.inf, -math.inf
+
+    @property
+    def retry_at(self) -> float | None:
+        """The time of day at which the failed call is worth sending again, if that is known."""
+        due = self._retry_due
+        return None if due is None else self._recorder.now() + due - time.monotonic()
+
+    @property
+    def holding(self) -> bool:
+        """Whether the gateway is holding a call back, through an outage or for the hourly limit."""
+        return self.in_outage or time.monotonic() < self._held_until
+
+    @property
+    def hold_length(self) -> float:
+        """Seconds from the start of the present hold to its next attempt."""
+        return max(0.0, self._held_until - self._held_since)
+
+    @property
+    def bad_address(self) -> bool:
+        """Whether the model's address has kept failing, and has not worked since the run began or resumed."""
+        if self._recorder.state.reached_model or not self.trouble or self.trouble.kind != "unreachable":
+            return False
+        return time.monotonic() - self._unreachable_since >= FIRST_CONTACT
+
+    def about_one_model(self, trouble: gw.Trouble) -> bool:
+        return trouble.kind in _MAYBE_ONE_MODEL and bool(self._served - {plain_name(trouble.model)})
+
+    def hopeless(self, trouble: gw.Trouble) -> bool:
+        """Whether no call that the agent makes next can succeed. The agent itself gives up on a 403."""
+        if trouble.kind not in FINAL or isinstance(trouble, gw.Held):
+            return False
+        return trouble.status != 403 and not self.about_one_model(trouble)
+
+    def on_report(self, report: gw.Report) -> None:
+        record = self._recorder.record
+        match report:
+            case gw.Usage():
+                self._used(report)
+            case gw.Flowing():
+                self._answered()
+            case gw.Held():
+                self._troubled(report)
+                self.in_outage = True
+                said = one_line(report.message, 300).rstrip(".")
+                reason = said if report.kind == "unreachable" else f"{WAITS[report.kind]} ({said})"
+                self._hold(report.retry_after or 0, reason)
+            case gw.Trouble():
+                self._troubled(report)
+            case gw.Paced():
+                self._hold(report.seconds, "the model calls for this hour are used up")
+            case gw.Released():
+                self.in_outage, self._held_since, self._held_until = False, math.inf, -math.inf
+                if self._recorder.state.wait:
+                    record(ev.Continued())
+            case gw.Decision():
+                record(_decided(report))
+            case gw.Traffic():
+                record(ev.Transferred(one_line(report.host), report.port, report.sent, report.received))
+
+    def _hold(self, seconds: float, reason: str) -> None:
+        now = time.monotonic()
+        shown = self._recorder.state.wait and now + 0.5 < self._held_until
+        if not shown or now + seconds > self._held_until + SAME_WAIT:
+            self._recorder.record(ev.Waiting(self._recorder.now() + seconds, reason))
+            self._held_since, self._held_until = min(self._held_since, now), now + seconds
+
+    def _used(self, usage: gw.Usage) -> None:
+        model = one_line(usage.model, 100)
+        tokens = (usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
+        self._recorder.record(ev.ModelCalled(model, *tokens, usage.cost_usd))
+        self.last_heard = time.monotonic()
+        if not usage.cut:
+            self._served.add(plain_name(usage.model))
+            self._answered()
+        if not usage.known_price:
+            self._recorder.warn(
+                f"No price is known for {model}, so it is charged as the dearest known model. "
+                "Give its prices under [prices] in your config file."
+            )
+
+    def _answered(self) -> None:
+        self.last_heard = time.monotonic()
+        trouble = self.trouble
+        if trouble is None or self._lasting(trouble):
+            return
+        unknown_model = trouble.status == 404 and plain_name(trouble.model) not in self._served
+        if (trouble.kind in _MAYBE_ONE_MODEL or unknown_model) and not isinstance(trouble, gw.Held):
+            self._recorder.warn(
+                f"The model service refused a call to {one_line(trouble.model, 100) or 'one model'}, and the "
+                f"agent went on without it. It said: {one_line(trouble.message)}"
+            )
+        self.trouble = self._retry_due = None
+
+    def _lasting(self, trouble: gw.Trouble) -> bool:
+        """Whether it stands even if a call that was already under way then succeeds."""
+        return trouble.kind == "overage" or (trouble.kind in FINAL and trouble.kind not in _MAYBE_ONE_MODEL)
+
+    def _troubled(self, trouble: gw.Trouble) -> None:
+        if self.trouble and self._lasting(self.trouble) and not self.hopeless(trouble):
+            return
+        if (
+            trouble.kind == "rejected_key"
+            and trouble.status == 403
+            and plain_name(trouble.model) in self._served
+        ):
+            # A firewall can object to what one call holds. The next iteration shows if it was the key.
+            trouble = replace(trouble, kind="bad_request")
+        if trouble.kind == "refused":
+            self._recorder.record(ev.Activity("notice", f"The gateway refused: {one_line(trouble.message)}"))
+        elif trouble.kind == "unreachable":
+            self._unreachable_since = min(self._unreachable_since, time.monotonic())
+        else:
+            self._unreachable_since = math.inf
+        self._retry_due = None if trouble.retry_after is None else time.monotonic() + trouble.retry_after
+        self.trouble = trouble
+
+
+def _decided(decision: gw.Decision) -> ev.NetworkDecided:
+    host, detail = one_line(decision.host), one_line(decision.detail)
+    fix = "" if decision.allowed else advice(Target(host, decision.port), decision.verdict, detail)
+    return ev.NetworkDecided(
+        host, decision.port, decision.allowed, decision.verdict, detail, decision.count, fix
+    )

@@ -1,0 +1,180 @@
+"""All that a run is given. It is frozen outside the sandbox, so nothing the agent writes can change it."""
+
+import platform
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+from ralph_sandbox.agents.protocol import Agent, OwnClaude
+from ralph_sandbox.config.credentials import Credential
+from ralph_sandbox.config.load import Config
+from ralph_sandbox.config.policy import Key
+from ralph_sandbox.core.events import Limits, Terms
+from ralph_sandbox.core.text import one_line
+from ralph_sandbox.run import container_specs
+from ralph_sandbox.tasks.drafts import PLAN_FILES, SPEC_FILES
+from ralph_sandbox.tasks.model import Assignment
+from ralph_sandbox.user_claude.settings import chosen_model
+from ralph_sandbox.workspace.repo import Repo
+from ralph_sandbox.workspace.rules import Rules, glob_from
+
+Mode = Literal["build", "plan", "spec"]
+
+RESULTS: dict[Mode, tuple[str, ...]] = {"build": (), "plan": PLAN_FILES, "spec": SPEC_FILES}
+
+
+@dataclass(frozen=True)
+class Brief:
+    """The task. For `spec`, `prompt` is the idea, since each round's prompt holds the interview so far."""
+
+    mode: Mode
+    prompt: str
+    promise: str
+    title: str
+    source: str
+    prompt_file: str | None = None
+    tasks_path: str | None = None
+    drafts: str | None = None  # the list that `plan` or `spec` is to write
+    open_tasks: int = 0  # at the start
+    notes: tuple[str, ...] = ()
+    verify: tuple[str, ...] = ()  # this and the next are the task file's own
+    max_iterations: int | None = None
+    promise_source: str = ""
+
+    @classmethod
+    def of(cls, assignment: Assignment, mode: Mode = "build") -> "Brief":
+        shared = {name: value for name, value in vars(assignment).items() if name in cls.__annotations__}
+        return cls(mode, open_tasks=len(assignment.tasks.open) if assignment.tasks else 0, **shared)
+
+    @classmethod
+    def restore(cls, data: dict[str, Any]) -> "Brief":
+        return replace(cls(**data), notes=tuple(data["notes"]), verify=tuple(data["verify"]))
+
+
+@dataclass(frozen=True)
+class Start:
+    """The commit that `--from` names."""
+
+    commit: str
+    name: str  # for the user
+    origin_base: str | None = None  # as in `Seeded`
+    origin_head: str | None = None
+
+
+@dataclass(frozen=True)
+class Order:
+    repo: Repo
+    config: Config
+    brief: Brief
+    credential: Credential
+    upstream: str
+    warnings: tuple[str, ...] = ()
+    start: Start | None = None
+    inputs: Mapping[str, str] = field(default_factory=dict)  # each file that the run was made from: its hash
+
+    @cached_property
+    def agent(self) -> Agent:
+        return container_specs.agent(self.config)
+
+    @cached_property
+    def own_claude(self) -> OwnClaude:
+        """Read once, so that an edit or a plugin's update cannot change or stop a run under way."""
+        return container_specs.claude_copies(self.config, self.repo.root)
+
+    @cached_property
+    def limits(self) -> Limits:
+        brief = self.brief
+        return self.config.limits(self.credential.subscription, brief.open_tasks, brief.max_iterations)
+
+    @property
+    def all_warnings(self) -> list[str]:
+        return [one_line(warning, 1000) for warning in (*self.config.warnings, *self.warnings)]
+
+    @property
+    def verify(self) -> tuple[str, ...]:
+        if self.brief.mode != "build":
+            return ()
+        given = self.config.settings.verify
+        return given if "verify" in self.config.typed else self.brief.verify or given
+
+    @property
+    def results(self) -> tuple[str, ...]:
+        """Globs of the files that `plan` or `spec` is to write."""
+        return tuple(glob_from(self.config.folder, glob) for glob in RESULTS[self.brief.mode])
+
+    @property
+    def rules(self) -> Rules:
+        settings, brief, root = self.config.settings, self.brief, self.repo.root
+        files = {Path(file) for entry in self.config.chosen.entries for file in entry.files}
+        return Rules(
+            hidden=self.config.policy.withheld(settings.include),
+            include=settings.include,
+            always=tuple(path for path in (brief.tasks_path, brief.drafts) if path),
+            protect=settings.protect,
+            only=self.results,
+            scope=self._scope if brief.mode == "build" else (),
+            policy_files=tuple(
+                sorted(path.relative_to(root).as_posix() for path in files if root in path.parents)
+            ),
+            notes=brief.notes,
+            pass_env=self.config.policy.values(Key.PASS_ENV),
+            in_place=settings.in_place and brief.mode == "build",
+        )
+
+    @property
+    def _scope(self) -> tuple[str, ...]:
+        """A typed glob starts at the project's folder, unless it begins with / or with the way to that."""
+        scope, folder = self.config.settings.scope, self.config.folder
+        from_top = ("", folder.partition("/")[0])
+        if "scope" not in self.config.typed:
+            return scope
+        return tuple(
+            glob if glob.removeprefix("!").partition("/")[0] in from_top else glob_from(folder, glob)
+            for glob in scope
+        )
+
+    def terms(self, images: dict[str, str], versions: dict[str, str]) -> Terms:
+        settings, brief = self.config.settings, self.brief
+        model, model_source = chosen_model(self.config, self.credential.subscription)
+        return Terms(
+            title=brief.title,
+            source=brief.source,
+            promise=brief.promise,
+            limits=self.limits,
+            mode=brief.mode,
+            verify=self.verify,
+            setup=settings.setup if brief.mode == "build" else None,
+            protect=self.rules.protect,
+            tasks_path=brief.tasks_path,
+            agent=self.agent.name,
+            model=model,
+            model_source=model_source,
+            in_place=self.rules.in_place,
+            keep_context=settings.keep_context,
+            subscription=self.credential.subscription,
+            metered=self.agent.brokered,
+            policy_headline=self.config.policy.headline,
+            policy=self.config.policy.describe(),
+            folder=self.config.folder,
+            scope=self.rules.scope,
+            promise_source=brief.promise_source,
+            start=self.start.name if self.start else "",
+            images=images,
+            versions={
+                **versions,
+                "ralph-sandbox": version("ralph-sandbox"),
+                "python": platform.python_version(),
+            },
+        )
+
+    def dump(self) -> dict[str, Any]:
+        """What a later `resume` needs. It holds no secret."""
+        return {
+            "brief": asdict(self.brief),
+            "config": self.config.dump(),
+            "start": self.start and asdict(self.start),
+            "inputs": dict(self.inputs),
+        }

@@ -1,0 +1,174 @@
+"""Reads what a project's CI does: the best evidence of how it is installed and tested.
+
+It knows GitHub Actions and GitLab CI. It is only evidence, so a file that cannot be read is passed over.
+"""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.starter.folder import Folder, Table, at, items, string, strings, table
+from ralph_sandbox.starter.versions import NUMBER
+
+_TESTS = re.compile(r"(?:\S*/)?(?:tests?(?:[:.-]\S+)?|pytest|unittest|tox|nox|vitest|jest|mocha)")
+_NOT_TESTS = ("test", "[", "if", "echo", "cd", "ls", "cp", "mv", "rm", "mkdir", "git", "docker", "cat")
+_MAX_STEPS = 200  # YAML's aliases can repeat a list without bound
+_MAX_SCRIPT = 10_000
+
+Words = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Command:
+    folder: str  # from the top of the repository, which is "."
+    words: Words
+    conditional: bool
+
+    @property
+    def runs_tests(self) -> bool:
+        installs = {"install", "sync", "add"}.intersection(self.words)
+        return not installs and self.words[0] not in _NOT_TESTS and any(map(_TESTS.fullmatch, self.words))
+
+
+@dataclass(frozen=True)
+class Container:
+    image: str
+    port: str = ""  # where the job reaches it on localhost, if it does
+    env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Job:
+    commands: tuple[Command, ...]
+    versions: tuple[tuple[str, str], ...]  # a tool and one of its versions
+    services: tuple[Container, ...]
+    env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Ci:
+    jobs: tuple[Job, ...]  # those that run tests, if any does
+
+    def commands(self, folder: Folder) -> list[list[Command]]:
+        """For each job, what it runs in `folder`."""
+        place = folder.shown(".")
+        return [[command for command in job.commands if command.folder == place] for job in self.jobs]
+
+    def words(self, folder: Folder) -> list[Words]:
+        return [command.words for job in self.commands(folder) for command in job]
+
+    def versions(self, tool: str) -> list[str]:
+        return [version for job in self.jobs for name, version in job.versions if name == tool]
+
+
+def read_ci(top: Folder) -> Ci:
+    jobs: list[Job] = []
+    for name in top.glob(".github/workflows/*.yml", ".github/workflows/*.yaml", ".gitlab-ci.yml"):
+        with suppress(UsageError):
+            read = _gitlab if name == ".gitlab-ci.yml" else _github
+            jobs += read(top, top.yaml(name))
+    testing = [job for job in jobs if any(command.runs_tests for command in job.commands)]
+    return Ci(tuple(testing or jobs))
+
+
+def values_after(words: Words, *flags: str) -> list[str]:
+    """What follows each of `flags`, as the next word or after `=`."""
+    pairs = [*pairwise(words), *(word.split("=", 1) for word in words if "=" in word)]
+    return [value for flag, value in pairs if flag in flags]
+
+
+def image_version(image: str) -> list[tuple[str, str]]:
+    """The toolchain of a container image such as `python:3.12-slim`."""
+    found = re.search(rf"(?:^|/)(node|python|ruby):({NUMBER})", image)
+    return [(found[1], found[2])] if found else []
+
+
+def _github(top: Folder, workflow: Table) -> Iterator[Job]:
+    for job in list(table(workflow, "jobs").values())[:_MAX_STEPS]:
+        if re.match("windows|macos", string(job, "runs-on"), re.IGNORECASE):
+            continue
+        default = ("defaults", "run", "working-directory")
+        start = string(job, *default) or string(workflow, *default)
+        commands: list[Command] = []
+        versions = image_version(string(job, "container") or string(job, "container", "image"))
+        for step in _steps(top, job):
+            folder = string(step, "working-directory") or start
+            commands += _commands(string(step, "run"), folder, conditional=at(step, "if") is not None)
+            for key, value in table(step, "with").items():
+                tool = "pnpm" if key == "version" and string(step, "uses").startswith("pnpm/") else key
+                for text in _expanded(value, job, workflow):
+                    if found := re.match(rf"v?({NUMBER})(?![0-9.]*t)", text):
+                        versions.append((tool.removesuffix("-version"), found[1]))
+        services = tuple(map(_container, table(job, "services").values()))
+        if at(job, "container"):  # its services are on other hosts
+            services = tuple(Container(service.image) for service in services)
+        yield Job(tuple(commands), tuple(versions), services, _variables(workflow, job, *_steps(top, job)))
+
+
+def _container(service: object) -> Container:
+    port = re.match(r"([0-9]{4,5}):", "".join(strings(service, "ports")[:1]))
+    return Container(string(service, "image"), port[1] if port else "", _variables(service))
+
+
+def _variables(*scopes: object) -> dict[str, str]:
+    """Those with a plain value: an expression may stand for a secret."""
+    return {
+        name: value
+        for scope in scopes
+        for name, value in table(scope, "env").items()
+        if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and re.fullmatch(r"[ -#%-~]+", string(value))
+    }
+
+
+def _steps(top: Folder, job: object) -> Iterator[object]:
+    """A job's steps, with those of the repository's own actions."""
+    for step in items(job, "steps")[:_MAX_STEPS]:
+        yield step
+        if re.fullmatch(r"\./[\w./-]+", action := string(step, "uses")) and ".." not in action:
+            for name in (f"{action[2:]}/action.yml", f"{action[2:]}/action.yaml"):
+                yield from items(top.yaml(name), "runs", "steps")[:_MAX_STEPS]
+
+
+def _expanded(value: object, job: object, workflow: Table) -> list[str]:
+    """A step's input, or every value that its expression can take."""
+    if not isinstance(value, str):
+        return []
+    found = re.search(r"\$\{\{ *(matrix|env)\.([\w-]+)", value)
+    if not found:
+        return value.split()
+    if found[1] == "env":
+        return strings(job, "env", found[2]) or strings(workflow, "env", found[2])
+    matrix = table(job, "strategy", "matrix")
+    return [text for row in (matrix, *items(matrix, "include")) for text in strings(row, found[2])]
+
+
+def _gitlab(_: Folder, pipeline: Table) -> Iterator[Job]:
+    for job in list(pipeline.values())[:_MAX_STEPS]:
+        merged = {**pipeline, **table(pipeline, "default"), **table(job)}
+        if script := strings(job, "script"):
+            commands = _commands("\n".join([*strings(merged, "before_script"), *script][:_MAX_STEPS]), "")
+            image = string(merged, "image") or string(merged, "image", "name")
+            services = tuple(
+                Container(string(one) or string(one, "name")) for one in items(merged, "services")
+            )
+            yield Job(tuple(commands), tuple(image_version(image)), services)
+
+
+def _commands(script: str, folder: str, conditional: bool = False) -> Iterator[Command]:
+    """The simple commands of a script. It follows `cd`, and nothing else of the shell's."""
+    script = re.sub(r"\$\{\{.{0,200}?\}\}", "$VALUE", script[:_MAX_SCRIPT].replace("\\\n", " "))
+    for text in re.split(r"\n|&&|;", script):
+        try:
+            words = tuple(shlex.split(text, comments=True))
+        except ValueError:
+            continue
+        if words[:1] == ("cd",):
+            folder = posixpath.join(folder, *words[1:2])
+        elif words:
+            conditional = conditional or words[0] in ("if", "for", "case")
+            yield Command(posixpath.normpath(folder), words, conditional)

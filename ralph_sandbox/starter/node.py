@@ -1,0 +1,239 @@
+"""How a Node project installs and checks itself."""
+
+import re
+import shlex
+from dataclasses import dataclass
+
+from ralph_sandbox.starter import versions
+from ralph_sandbox.starter.ci import Ci
+from ralph_sandbox.starter.folder import Folder, items, string, strings, table
+from ralph_sandbox.starter.node_scripts import NEEDS_BROWSER, choose_scripts
+from ralph_sandbox.starter.part import Part, in_folder
+from ralph_sandbox.starter.pins import Pin, read_pins
+from ralph_sandbox.starter.proxy import without_proxy
+from ralph_sandbox.starter.versions import NUMBER, numbers
+from ralph_sandbox.workspace.rules import Globs
+
+# Where there are several, npm's is most likely the one that was left by mistake.
+_LOCKS = {
+    "pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun",
+    "npm-shrinkwrap.json": "npm", "package-lock.json": "npm",
+}  # fmt: skip
+# The release that keeps each format of lock file.
+_PNPM_FORMATS = {"5.3": "6", "5.4": "7", "6.0": "8", "6.1": "8"}
+_YARN_FORMATS = {"4": "2", "5": "3", "6": "3"}
+_OLDEST_NODE = {
+    "npm": {10: "18.17", 11: "20.17", 12: "22.22"},
+    "pnpm": {8: "16.14", 9: "18.12", 11: "22.13"},
+    "yarn": {4: "18.12"},
+}
+# These download a program from a host of their own as they install, and fail the install if they cannot.
+_DOWNLOADERS = {
+    "cypress": ("CYPRESS_INSTALL_BINARY", "0"),
+    "puppeteer": ("PUPPETEER_SKIP_DOWNLOAD", "true"),
+    "electron": ("ELECTRON_SKIP_BINARY_DOWNLOAD", "1"),
+    "chromedriver": ("CHROMEDRIVER_SKIP_DOWNLOAD", "true"),
+    "@sentry/cli": ("SENTRYCLI_SKIP_DOWNLOAD", "1"),
+}
+_FROM_GITHUB = re.compile(
+    r"codeload\.github\.com/|(?:resolved|resolution|repo)\"?:? \"?(?:\S+@)?(?:git\+)?\w+://(?:git@)?github\.com/"
+)
+
+
+@dataclass(frozen=True)
+class _Manager:
+    name: str
+    version: str = ""  # none: the image's own npm, or the newest release
+
+    @property
+    def major(self) -> int:
+        return numbers(self.version.partition("-")[0] or "0")[0]
+
+    @property
+    def modern_yarn(self) -> bool:
+        return self.name == "yarn" and self.major > 1
+
+
+def node(folder: Folder, ci: Ci) -> Part:
+    top = workspace_root(folder) or folder
+    manager = _manager(top, ci)
+    lock = next((name for name, owner in _LOCKS.items() if owner == manager.name and top.has(name)), None)
+    part = Part(f"Node ({manager.name})", "node", policies=["npm"])
+    part.setup = [*_get(manager, top), in_folder(folder.way_to(top), _install(manager, lock))]
+    part.verify = _checks(folder, manager, ci, part.notes)
+    if top != folder:
+        _add_workspace(part, folder, top, manager, ci)
+    needs = [
+        version for major, version in _OLDEST_NODE.get(manager.name, {}).items() if major <= manager.major
+    ]
+    if needs and (wanted := versions.at_least(needs[-1])):
+        part.pins.append(Pin("node", manager.name, needs[-1], wanted))
+    package = top.json("package.json")
+    if not (lock or _dependencies(top) or _member_globs(top) or package.get("packageManager")):
+        part.tested.append("20")  # with nothing to install, the default image's will do
+    _add_downloads(part, top, top.raw_text(lock) if lock else "")
+    return part
+
+
+def workspace_root(folder: Folder) -> Folder | None:
+    """The folder above that installs this one's dependencies, if there is one."""
+    for parent in folder.parents:
+        globs = [re.sub(r"^(!?)(\./)?", r"\1/", glob.rstrip("/"), count=1) for glob in _member_globs(parent)]
+        members = Globs(f"{glob}/package.json" for glob in globs if re.fullmatch(r"!?[\w@*/.-]+", glob))
+        if f"{parent.way_to(folder)}/package.json" in members:
+            return parent
+    return None
+
+
+def _member_globs(folder: Folder) -> list[str]:
+    package = folder.json("package.json")
+    return [
+        *strings(folder.yaml("pnpm-workspace.yaml"), "packages"),
+        *strings(package, "workspaces"),
+        *strings(package, "workspaces", "packages"),
+    ]
+
+
+def _members(top: Folder) -> list[Folder]:
+    paths = (path.removesuffix("/package.json") for path in top.files if path.endswith("/package.json"))
+    return (
+        [child for child in map(top.child, paths) if workspace_root(child) == top]
+        if _member_globs(top)
+        else []
+    )
+
+
+def _dependencies(folder: Folder) -> dict[str, object]:
+    package = folder.json("package.json")
+    return {**table(package, "dependencies"), **table(package, "devDependencies")}
+
+
+def _manager(top: Folder, ci: Ci) -> _Manager:
+    package = top.json("package.json")
+    declared = [
+        string(package, "packageManager"),
+        *(
+            f"{string(one, 'name')}@{string(one, 'version')}"
+            for one in items(package, "devEngines", "packageManager")
+        ),
+    ]
+    pattern = rf"\^?(npm|pnpm|yarn|bun)@[\^~>= ]*({NUMBER}(?:-[a-z]+\.[0-9]+)?)?"
+    found = next(filter(None, (re.match(pattern, text) for text in declared)), None)
+    signs = {**_LOCKS, "pnpm-workspace.yaml": "pnpm", ".yarnrc.yml": "yarn"}
+    name = found[1] if found else next((owner for sign, owner in signs.items() if top.has(sign)), "npm")
+    version = (found and found[2]) or read_pins(top).managers.get(name)
+    return _Manager(name, version or _likely_version(name, top, ci))
+
+
+def _likely_version(name: str, top: Folder, ci: Ci) -> str:
+    if name == "yarn":
+        found = re.search(r"(?m)^__metadata:\s+version: ([0-9]+)", top.raw_text("yarn.lock"))
+        modern = found or (top.has(".yarnrc.yml") and not top.has("yarn.lock"))
+        return _YARN_FORMATS.get(found[1] if found else "", "4") if modern else "1"
+    if name != "pnpm":
+        return ""
+    found = re.search(r"lockfileVersion: ['\"]?([0-9.]+)", top.raw_text("pnpm-lock.yaml"))
+    if found and found[1] in _PNPM_FORMATS:
+        return _PNPM_FORMATS[found[1]]
+    allowed = versions.npm_range(string(top.json("package.json"), "engines", "pnpm"))
+    candidates = (*ci.versions("pnpm"), "10", "9", "11", "12")
+    return next(
+        (one for one in candidates if not allowed or allowed.accepts(versions.padded(one, 999))), "10"
+    )
+
+
+def _get(manager: _Manager, top: Folder) -> list[str]:
+    """Not through Corepack, which ignores the proxy on Node 20 and is gone from Node 25."""
+    if manager.name == "npm" and not manager.version:
+        return []
+    package, version = manager.name, manager.version
+    if manager.modern_yarn:
+        package = "@yarnpkg/cli-dist"
+        # It hands over to the release that the project commits. Not every release is on npm.
+        version = str(manager.major) if string(top.yaml(".yarnrc.yml"), "yarnPath") else version
+    return [f"npm install -g {package}{'@' * bool(version)}{version}"]
+
+
+def _install(manager: _Manager, lock: str | None) -> str:
+    if manager.name == "npm" and lock:
+        return "npm ci"
+    # Set-up has CI=1, where a modern Yarn refuses to write even the first lock file.
+    return f"{manager.name} install" + " --no-immutable" * (manager.modern_yarn and not lock)
+
+
+def _checks(folder: Folder, manager: _Manager, ci: Ci, notes: list[str]) -> list[str]:
+    scripts = _scripts(folder)
+    members = _members(folder)
+    chosen = choose_scripts(scripts, ci.commands(folder), monorepo=bool(members))
+    checks = [_run(manager, name, scripts[name]) for name in chosen.names]
+    if chosen.left_out:
+        notes.append(
+            f"These scripts in {folder.shown('package.json')} {NEEDS_BROWSER}: {', '.join(chosen.left_out)}."
+        )
+    tests = chosen.tests
+    if not tests and any("test" in choose_scripts(_scripts(one), [], False).names for one in members):
+        checks.append(_in_every_member(manager, "test"))
+        tests = True
+    if tests:
+        checks[-1] = without_proxy(folder, notes) + checks[-1]
+    return checks
+
+
+def _scripts(folder: Folder) -> dict[str, str]:
+    scripts = table(folder.json("package.json"), "scripts")
+    return {name: script for name, script in scripts.items() if isinstance(script, str)}
+
+
+def _run(manager: _Manager, name: str, script: str) -> str:
+    """The checks have CI set, but the agent's shell does not. Without it, react-scripts waits for changes."""
+    command = f"{'CI=true ' * ('react-scripts test' in script)}{manager.name} run {shlex.quote(name)}"
+    watches = re.search(r"\b(?:jest|vitest)\b[^&|;]* (--watch(?:All)?)(?: [^&|;]*)?$", script)
+    return f"{command}{' --' * (manager.name == 'npm')} {watches[1]}=false" if watches else command
+
+
+def _in_every_member(manager: _Manager, script: str) -> str:
+    if manager.name == "pnpm":
+        return f"pnpm --recursive run {script}"
+    if manager.name == "bun":
+        return f"bun run --filter '*' {script}"
+    if manager.modern_yarn:
+        return f"yarn workspaces foreach --all --topological run {script}"
+    # Yarn 1's own form fails on a member that lacks the script.
+    return f"npm run {script} --workspaces --if-present"
+
+
+def _add_workspace(part: Part, folder: Folder, top: Folder, manager: _Manager, ci: Ci) -> None:
+    """For one member of a workspace: its siblings must be built, and its tests may be run from the top."""
+    way = folder.way_to(top)
+    needed = [
+        one for one in _members(top) if string(one.json("package.json"), "name") in _dependencies(folder)
+    ]
+    if any("build" in _scripts(one) for one in needed):
+        if manager.name == "pnpm":
+            part.setup.append("pnpm --filter '{.}^...' --if-present run build")
+        elif "build" in _scripts(top):
+            part.setup.append(in_folder(way, f"{manager.name} run build"))
+        else:
+            part.setup.append(in_folder(way, _in_every_member(manager, "build")))
+    if not choose_scripts(_scripts(folder), [], False).tests:
+        outer = [in_folder(way, check) for check in _checks(top, manager, ci, part.notes)]
+        part.verify = outer or part.verify
+
+
+def _add_downloads(part: Part, top: Folder, lock: str) -> None:
+    """Deals with the dependencies that need more than the registry."""
+    declared = _dependencies(top)
+    skipped = [
+        name
+        for name in _DOWNLOADERS
+        if name in declared or re.search(rf"(?m)(?:node_modules/{name}\"|^ *['\"/]?{name}[@/][0-9^~n])", lock)
+    ]
+    part.env = dict(_DOWNLOADERS[name] for name in skipped)
+    if skipped:
+        part.notes.append(
+            f"[env] keeps {', '.join(skipped)} from downloading a program at install. "
+            "If the checks need it, remove that variable and allow its host."
+        )
+    direct = r"github:.*|git\S*github\.com.*|\w[\w-]*/[\w.-]+(?:#.*)?"
+    if _FROM_GITHUB.search(lock) or any(re.fullmatch(direct, str(source)) for source in declared.values()):
+        part.policies.append("github")

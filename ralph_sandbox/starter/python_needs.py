@@ -1,0 +1,155 @@
+"""Finds what a Python project's tests need beyond the project itself.
+
+Projects say it by convention (an extra called `test`), in tox's or Hatch's settings, or only in CI.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from ralph_sandbox.starter.ci import Ci, values_after
+from ralph_sandbox.starter.folder import Folder, Table, is_plain_path, items, string, strings, table
+from ralph_sandbox.starter.part import distinct
+
+_FOR_TESTS = ("test", "tests", "testing")
+_FOR_WORK = ("dev", "develop", "development", "local")
+_NAME = re.compile(r"\w[\w.-]{0,60}", re.ASCII)
+_REQUIREMENTS = ("*requirements*.txt", "requirements/*.txt", "test*/requirements*.txt")
+
+
+@dataclass(frozen=True)
+class Needs:
+    files: list[str]
+    extras: list[str]
+    groups: list[str]
+    packages: list[str]
+    offers_extras: bool
+    installs_pytest: bool  # whether these extras and groups bring it
+
+
+def read_needs(folder: Folder, ci: Ci) -> Needs:
+    project = folder.toml("pyproject.toml")
+    runners = _runners(folder, project)
+    packages = [
+        line for runner in runners for line in _lines(runner, "deps", "dependencies", "extra-dependencies")
+    ]
+    installs = [words for words in ci.words(folder) if {"install", "sync", "run"} & set(words)]
+    in_ci = [word for words in installs for word in words]
+
+    def asked(*flags: str) -> list[str]:
+        return [name for words in installs for value in values_after(words, *flags) for name in _split(value)]
+
+    offered = _offered_extras(folder, project)
+    bracketed = (re.fullmatch(r"(?:-e ?)?\.\[(.*)\]", word) for word in (*in_ci, *packages))
+    extras = [
+        *(
+            name
+            for runner in runners
+            for line in _lines(runner, "extras", "features")
+            for name in _split(line)
+        ),
+        *(name for found in bracketed if found for name in _split(found[1])),
+        *asked("--extra", "--extras", "-E", "-G"),
+    ]
+    groups = {**table(project, "tool", "poetry", "group"), **table(project, "dependency-groups")}
+    wanted_groups = [
+        *(
+            name
+            for runner in runners
+            for line in _lines(runner, "dependency_groups", "dependency-groups")
+            for name in _split(line)
+        ),
+        *asked("--group", "--with"),
+    ]
+    extras, wanted_groups = _chosen(offered, extras), _chosen(groups, wanted_groups)
+
+    named = [*asked("-r", "--requirement"), *(line[2:].strip() for line in packages if line.startswith("-r"))]
+    installed = [
+        *(offered[name] for name in extras),
+        *(
+            _group(groups, name)
+            for name in (*wanted_groups, "dev", *strings(project, "tool", "uv", "default-groups"))
+        ),
+        *strings(project, "tool", "uv", "dev-dependencies"),
+        *strings(project, "project", "dependencies"),
+    ]
+    plugins = [word for words in installs if "pip" in words for word in words if word.startswith("pytest-")]
+    return Needs(
+        _files(folder, named),
+        extras,
+        wanted_groups,
+        distinct(filter(_is_requirement, (*packages, *plugins))),
+        bool(offered),
+        "pytest" in str(installed),
+    )
+
+
+def _runners(folder: Folder, project: Table) -> list[Table]:
+    """The settings of tox's and Hatch's test environments."""
+    hatch = table(project, "tool", "hatch", "envs")
+    return [
+        table(folder.ini("tox.ini"), "testenv") or table(folder.ini("setup.cfg"), "testenv"),
+        table(folder.toml("tox.toml"), "env_run_base") or table(project, "tool", "tox", "env_run_base"),
+        next((table(hatch, name) for name in ("hatch-test", *_FOR_TESTS, "default") if name in hatch), {}),
+    ]
+
+
+def _lines(settings: Table, *keys: str) -> list[str]:
+    """A list's items or a value's lines. tox's conditional lines (`py39: six`) are left out."""
+    lines = (line for key in keys for text in strings(settings, key) for line in text.split("\n"))
+    plain = (re.sub(r"\{tox_?(?:inidir|root)\}/|\s+#.*", "", line).strip() for line in lines)
+    return [line for line in plain if line and not re.match(r"[\w!{},.-]+ ?:", line)]
+
+
+def _split(text: str) -> list[str]:
+    return re.split(r"[,\s]+", text.strip())
+
+
+def _offered_extras(folder: Folder, project: Table) -> Table:
+    # setup.py is a program, so its extras are a guess. pip only warns about one that does not exist.
+    script = folder.text("setup.py")
+    guessed = re.findall(r"""["']([\w-]+)["']\s*(?::|\]\s*=)""", script) if "extras_require" in script else []
+    return {
+        **dict.fromkeys(guessed, ""),
+        **table(folder.ini("setup.cfg"), "options.extras_require"),
+        **table(project, "tool", "setuptools", "dynamic", "optional-dependencies"),
+        **table(project, "tool", "poetry", "extras"),
+        **table(project, "project", "optional-dependencies"),
+    }
+
+
+def _chosen(offered: Table, asked: Iterable[str]) -> list[str]:
+    wanted = {*asked, *_FOR_TESTS, *_FOR_WORK}
+    return [name for name in offered if name in wanted and _NAME.fullmatch(name)]
+
+
+def _group(groups: Table, name: str) -> list[object]:
+    """A dependency group, with those that it includes."""
+    entries = items(groups, name)
+    return [entries, *(groups.get(string(entry, "include-group")) for entry in entries)]
+
+
+def _files(folder: Folder, named: Iterable[str]) -> list[str]:
+    """The main requirements file, those that CI or tox names, and those named as being for tests."""
+    found = [name for name in folder.glob(*_REQUIREMENTS) if is_plain_path(name)]
+
+    def called(*names: str) -> list[str]:
+        words = {name: set(re.split(r"[/_.-]", name)) - {"requirements", "txt"} for name in found}
+        return [name for name in found if words[name] <= set(names) and bool(words[name]) == bool(names)]
+
+    main = called()[:1] or called("base", "common")[:1]
+    given = [
+        name
+        for name in (name.removeprefix("./") for name in named)
+        if is_plain_path(name) and folder.has(name)
+    ]
+    return distinct([*main, *(given or called(*_FOR_WORK)), *called(*_FOR_TESTS)])
+
+
+def _is_requirement(text: str) -> bool:
+    try:
+        return text.isascii() and text.isprintable() and Requirement(text).url is None
+    except InvalidRequirement:
+        return False

@@ -1,0 +1,222 @@
+"""Finds the projects in and below a folder, and joins them into one set-up, list of checks and image."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatch
+
+from ralph_sandbox.config.locations import REPO_FILE
+from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.starter import others, uncovered
+from ralph_sandbox.starter.ci import Ci, image_version, read_ci
+from ralph_sandbox.starter.folder import Folder, is_plain_path
+from ralph_sandbox.starter.node import node, workspace_root
+from ralph_sandbox.starter.part import Part, distinct, in_folder
+from ralph_sandbox.starter.pins import MANIFESTS, Pin, read_pins
+from ralph_sandbox.starter.python import python, uv_workspace_root
+from ralph_sandbox.starter.services import Service, services_in
+from ralph_sandbox.starter.tools import IN_DEFAULT_IMAGE, choose, first_choice, series
+from ralph_sandbox.starter.uncovered import listed
+from ralph_sandbox.workspace.repo import Repo
+
+_DETECTORS: dict[str, Callable[[Folder, Ci], Part]] = {
+    "node": node,
+    "python": python,
+    "go": others.go,
+    "rust": others.rust,
+    "java": others.java,
+    "ruby": others.ruby,
+    "php": others.php,
+}
+MAX_DEPTH = 2
+MAX_PARTS = 8
+# What such a folder holds is about the project, and not a part of it.
+_ASIDE = re.compile(
+    r"(?i)(?:^|/)_*(?:docs?|documentation|website|examples?|samples?|demos?|templates?|bench(?:marks?)?|fixtures?"
+    r"|playgrounds?|tests?|e2e|fuzz|scripts|third[_-]party|android|ios)_*(?:/|$)"
+)
+
+Placed = tuple[Folder, Part]
+
+
+@dataclass(frozen=True)
+class Survey:
+    found: list[str]
+    setup: str
+    verify: list[str]
+    policies: list[str]
+    tools: dict[str, str]
+    apt: list[str]
+    env: dict[str, str]
+    services: list[Service]
+    notes: list[str]
+
+
+def survey(home: Folder, default_image: bool) -> Survey:
+    """With `default_image`, a toolchain that it already has at a fitting version is not added."""
+    ci = read_ci(Folder(home.root, home.root))
+    notes: list[str] = []
+    below = _subfolders(home)
+    placed = _parts(home, below, ci, notes)
+    if not any(part.verify for _, part in placed) and (make := others.make(home)):
+        placed.append((home, make))
+    parts = [part for _, part in placed]
+    setup = [
+        in_folder(home.way_to(folder), " && ".join(steps))
+        for folder in distinct(folder for folder, _ in placed)
+        if (
+            steps := [
+                *(step for own, part in placed if own == folder for step in part.setup),
+                *_prepared(folder, ci),
+            ]
+        )
+    ]
+    jobs = [job for folder, _ in placed for job in ci.commands(folder)]
+    services = services_in(ci) if any(command.runs_tests for job in jobs for command in job) else []
+    started = [service.name for service in services]
+    tools = _tools(home, placed, ci, default_image, notes)
+    notes += [note for part in parts for note in part.notes]
+    for folder in (home, *(one for one in below if not _ASIDE.search(home.way_to(one)))):
+        notes += uncovered.in_folder(folder, started)
+    return Survey(
+        [part.name + f" in {home.way_to(folder)}" * (folder != home) for folder, part in placed],
+        " && ".join(setup),
+        [in_folder(home.way_to(folder), check) for folder, part in placed for check in part.verify],
+        distinct(policy for part in parts for policy in part.policies),
+        tools,
+        distinct([*(name for part in parts for name in part.apt), *(one.package for one in services)]),
+        {name: value for part in parts for name, value in part.env.items()},
+        services,
+        distinct([*notes, *uncovered.in_ci(ci, started)]),
+    )
+
+
+def _subfolders(home: Folder) -> list[Folder]:
+    """The folders below that hold a manifest or a compose file, and that git does not ignore."""
+    patterns = (*uncovered.TOOLCHAINS, *uncovered.COMPOSE_FILES)
+    manifests = {name for names in MANIFESTS.values() for name in names}
+    split = (path.rpartition("/") for path in home.files if 0 < path.count("/") <= MAX_DEPTH)
+    paths = distinct(
+        path for path, _, name in split if name in manifests or any(fnmatch(name, one) for one in patterns)
+    )
+    ignored: tuple[str, ...] = ()
+    with suppress(UsageError):  # there is no repository yet
+        listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        ignored = tuple(name for name in Repo.open(home.root).git.fields(*listing) if name.endswith("/"))
+    return [home.child(path) for path in paths if not f"{home.shown(path)}/".startswith(ignored)]
+
+
+def _parts(home: Folder, below: list[Folder], ci: Ci, notes: list[str]) -> list[Placed]:
+    placed = [(home, _DETECTORS[tool](home, ci)) for tool in _tools_used(home)]
+    left: list[str] = []
+    for folder in below:
+        way = home.way_to(folder)
+        for tool in _tools_used(folder):
+            if tool == "python" and _ASIDE.search(way) and not folder.has("pyproject.toml", "setup.py"):
+                continue  # only a list of requirements, as in docs/
+            above = [part for own, part in placed if own in folder.parents and part.tool == tool]
+            try:
+                if above and _is_member(folder, tool):
+                    continue
+                # A project's checks cover its own subfolders, as far as it wants them covered.
+                covered = any(part.verify for part in above) or folder.has(REPO_FILE)
+                if covered or _ASIDE.search(way) or not is_plain_path(way) or len(placed) >= MAX_PARTS:
+                    left.append(way)
+                else:
+                    placed.append((folder, _DETECTORS[tool](folder, ci)))
+            except UsageError as error:
+                notes.append(f"{error.cause} That project is left out.")
+    if left:
+        notes.append(f"The projects in {listed(left)} are left out. To work on one, run init in its folder.")
+    idle = [(folder, part) for folder, part in placed if not part.verify]
+    if idle and len(idle) < len(placed):
+        # Node or Python at the top may be what builds the others. A Gemfile is often only for the docs.
+        dropped = [(own, part) for own, part in idle if own != home or part.tool not in IN_DEFAULT_IMAGE]
+        for folder, part in idle:
+            fate = "is left out" if (folder, part) in dropped else "is only installed"
+            notes.append(f"Found no checks for {part.name} in {folder.shown('.')}/, so it {fate}.")
+        placed = [one for one in placed if one not in dropped]
+    return placed
+
+
+def _tools_used(folder: Folder) -> list[str]:
+    used = [tool for tool, names in MANIFESTS.items() if folder.has(*names)]
+    # Many projects have a pyproject.toml only for a tool's settings, and then no Python files.
+    only_settings = not folder.has(*MANIFESTS["python"][1:]) and "[project]" not in folder.text(
+        "pyproject.toml"
+    )
+    if "python" in used and only_settings and not any(path.endswith(".py") for path in folder.files):
+        used.remove("python")
+    return used
+
+
+def _is_member(folder: Folder, tool: str) -> bool:
+    """Whether the project above builds this one too."""
+    if tool == "rust":
+        return any("workspace" in parent.toml("Cargo.toml") for parent in folder.parents)
+    find = {"node": workspace_root, "python": uv_workspace_root}.get(tool)
+    return find(folder) is not None if find else tool == "java"
+
+
+def _prepared(folder: Folder, ci: Ci) -> Iterator[str]:
+    """The folders that CI makes, and the sample settings that it copies, before it runs the tests."""
+    for job in ci.commands(folder):
+        first = next((index for index, command in enumerate(job) if command.runs_tests), None)
+        for command in job[:first] if first is not None else ():
+            program, *paths = [word for word in command.words if not word.startswith("-")] or [""]
+            if (
+                command.conditional
+                or not paths
+                or not all(is_plain_path(path.lstrip("./")) for path in paths)
+            ):
+                continue
+            if any(path.startswith(("/", "..")) for path in paths):
+                continue
+            flags = [word for word in command.words if word.startswith("-")]
+            if not all(re.fullmatch(r"-[aRrfpv]+|--parents|--recursive", flag) for flag in flags):
+                continue  # it may take a value, or change what the paths mean
+            if program == "mkdir":
+                yield shlex.join(["mkdir", "-p", *paths])
+            elif program == "cp" and len(paths) == 2 and folder.has(paths[0].removeprefix("./")):
+                yield f"{{ test -e {paths[1]} || {shlex.join([program, *flags, *paths])}; }}"
+        if first is not None:
+            return
+
+
+def _tools(
+    home: Folder, placed: list[Placed], ci: Ci, default_image: bool, notes: list[str]
+) -> dict[str, str]:
+    read = [read_pins(folder) for folder in distinct([home, *(folder for folder, _ in placed)])]
+    notes += [problem for pins in read for problem in pins.problems]
+    pins = [pin for _, part in placed for pin in part.pins]
+    pins += [pin for own in read for pin in own.found]
+    tools = {}
+    for tool in distinct([*(part.tool for _, part in placed if part.tool), *(pin.tool for pin in pins)]):
+        known = [version for _, part in placed if part.tool == tool for version in part.tested]
+        tested = ci.versions(tool) or _in_dockerfiles(placed, tool) or known
+        value = choose(tool, pins, tested if tool != "php" else ())
+        notes += _overruled(tool, value, pins)
+        built_in = IN_DEFAULT_IMAGE.get(tool, "") if default_image else ""
+        if not (
+            built_in
+            and value in (series(tool, built_in), built_in)
+            and all(pin.wanted.accepts(built_in) for pin in pins if pin.tool == tool)
+        ):
+            tools[tool] = value
+    return tools
+
+
+def _in_dockerfiles(placed: list[Placed], tool: str) -> list[str]:
+    texts = (folder.text("Dockerfile") for folder, _ in placed if (folder.path / "Dockerfile").is_file())
+    images = (image for text in texts for image in re.findall(r"(?im)^FROM +(?:--\S+ +)*(\S+)", text))
+    return [version for image in images for name, version in image_version(image) if name == tool]
+
+
+def _overruled(tool: str, value: str, pins: list[Pin]) -> Iterator[str]:
+    version = first_choice(value)
+    for pin in pins:
+        same_series = pin.wanted.version and series(tool, pin.wanted.version) == series(tool, version or "0")
+        if pin.tool == tool and version and not same_series and not pin.wanted.accepts(version):
+            yield f"{pin.file} asks for {tool} {pin.text}, but {series(tool, version)} is used."

@@ -1,0 +1,88 @@
+"""Reads what the user has set for Claude Code: in the shell, and in its settings files."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ralph_sandbox.config import locations
+from ralph_sandbox.config.claude_rules import FILES
+from ralph_sandbox.config.credentials import CONNECTION_VARIABLES
+from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.user_claude.own_files.folder import ClaudeFolder, read_json, resolved
+from ralph_sandbox.user_claude.settings import names
+
+SHELL = "your environment"
+
+
+@dataclass(frozen=True)
+class Given:
+    """One variable, or one key of a settings file."""
+
+    name: str
+    value: str = field(repr=False)
+    place: str
+    in_repo: bool = False
+    is_key: bool = False
+    usable: bool = True  # False for a table, a list, or a name or text that no variable can have
+
+    @property
+    def variable(self) -> str:
+        """The variable that it is or stands for, if any."""
+        if not self.usable:
+            return ""
+        return names.KEYS.get(self.name, "") if self.is_key else self.name
+
+    @property
+    def source(self) -> str:
+        return self.name if self.place == SHELL else f"{self.name} in {self.place}"
+
+
+def read_all(project: Path, repo_files: bool) -> tuple[list[Given], list[str]]:
+    """All that is set, weakest first as Claude Code ranks it, and a warning for each unreadable file."""
+    own, root = ClaudeFolder().path / "settings.json", locations.enclosing_root(project)
+    files = {own: str(own)}
+    if repo_files:
+        paths = (folder / name for folder in locations.up_to_root(project, root)[::-1] for name in FILES)
+        files |= {path: path.relative_to(root).as_posix() for path in paths if path != own}
+    found, warnings = list(_from_shell()), []
+    for path, place in files.items():
+        try:
+            found += _from_file(read_json(path), place, in_repo=path != own)
+        except UsageError as error:
+            warnings.append(f"{error.cause} Its model and variables are ignored.")
+    if _lies_in_repo(own, root):  # so an agent can edit it, and must not choose where the key is sent
+        found = [
+            replace(each, in_repo=True) if each.place != SHELL and each.name in CONNECTION_VARIABLES else each
+            for each in found
+        ]
+    return sorted(found, key=lambda given: not given.is_key), warnings
+
+
+def _lies_in_repo(file: Path, root: Path) -> bool:
+    """Whether the repository holds the file, or what it links to."""
+    places = (resolved(file.parent), resolved(file))
+    return os.path.lexists(root / ".git") and any(place.is_relative_to(resolved(root)) for place in places)
+
+
+def _from_shell() -> Iterator[Given]:
+    for name, value in sorted(os.environ.items()):
+        if value.strip() and names.among(name, names.IN_SHELL):
+            yield Given(name, value.strip(), SHELL)
+
+
+def _from_file(values: Mapping[str, object], place: str, in_repo: bool) -> Iterator[Given]:
+    def given(name: str, value: object, is_key: bool) -> Given:
+        text = value.strip() if isinstance(value, str) else str(value).lower()
+        usable = isinstance(value, str | int | float) and "".join(text.split()).isprintable()
+        usable = usable and name.isidentifier()
+        return Given(name, text if usable else "", place, in_repo, is_key, usable)
+
+    for key, value in values.items():
+        if key == "env" and isinstance(value, dict):
+            # An empty value counts: it unsets the shell's.
+            yield from (given(name, text, False) for name, text in value.items())
+        elif key == "permissions" and isinstance(value, dict):
+            yield from (given(f"{key}.{name}", rules, True) for name, rules in value.items() if rules)
+        elif value not in (None, "", [], {}) and (key, value) != ("alwaysThinkingEnabled", True):
+            yield given(key, value, True)
