@@ -77,16 +77,16 @@ def start(
     from ralph_sandbox.config.locations import project_folder
     from ralph_sandbox.config.sources import Keywords
     from ralph_sandbox.launch.background import detach
-    from ralph_sandbox.launch.build_spec import build_order, with_folder_notice
-    from ralph_sandbox.launch.prepare import commission
+    from ralph_sandbox.launch.build_spec import build_spec, with_folder_notice
+    from ralph_sandbox.launch.prepare import prepare
     from ralph_sandbox.workspace.repo import Repo
 
     project = Repo.open(Path(repo))
     config = load_config(project_folder(Path(repo)), Keywords(settings))
-    order = with_folder_notice(build_order(project, config, _text(task), Path.cwd()), Path(repo))
-    commissioned = commission(order, _unseen, _unanswered)
-    detach(commissioned)
-    return Run(commissioned.run)
+    spec = with_folder_notice(build_spec(project, config, _text(task), Path.cwd()), Path(repo))
+    prepared = prepare(spec, _unseen, _unanswered)
+    detach(prepared)
+    return Run(prepared.run)
 
 
 def resume(
@@ -95,12 +95,12 @@ def resume(
     """Like `ralph-sandbox resume --detach`, for a run that has no controller."""
     from ralph_sandbox.config.sources import Keywords
     from ralph_sandbox.launch.background import detach
-    from ralph_sandbox.launch.prepare import recommission
+    from ralph_sandbox.launch.prepare import prepare_resume
     from ralph_sandbox.launch.resuming import Revision
 
     run = Store().find(run_id, Path.cwd())
     revision = Revision(Keywords(settings), _text(prompt), refresh=refresh, place=Path.cwd())
-    detach(recommission(run, revision, _unseen, _unanswered))
+    detach(prepare_resume(run, revision, _unseen, _unanswered))
     return Run(run)
 
 

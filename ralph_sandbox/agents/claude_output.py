@@ -9,7 +9,7 @@ from ralph_sandbox.agents.json_lines import (
     summarise,
     text_in,
 )
-from ralph_sandbox.agents.protocol import AgentEvent, Compacted, Notice, Result, Said, Used
+from ralph_sandbox.agents.protocol import AgentEvent, AgentResult, Compacted, Notice, Said, Used
 from ralph_sandbox.sandbox.job import WORKSPACE
 
 BYPASS = "bypassPermissions"
@@ -18,7 +18,7 @@ MAX_COMMANDS, MAX_ID = 100, 200  # far above real use; they only bound our memor
 
 class ClaudeParser:
     def __init__(self) -> None:
-        self._result: Result | None = None
+        self._result: AgentResult | None = None
         self._wrong_mode: str | None = None
         self._commands: set[str] = set()  # the ids of the Bash calls that have no result yet
         self.concluded = False
@@ -44,11 +44,11 @@ class ClaudeParser:
                 self._commands.clear()
         return []
 
-    def finish(self, exit_code: int) -> Result:
+    def finish(self, exit_code: int) -> AgentResult:
         """Neither the exit code nor a result's subtype tells success: an interrupted CLI exits with 0."""
         if self._wrong_mode:
-            return Result(False, self._wrong_mode)
-        return self._result or Result(False, f"Claude Code exited with {exit_code} and gave no result.")
+            return AgentResult(False, self._wrong_mode)
+        return self._result or AgentResult(False, f"Claude Code exited with {exit_code} and gave no result.")
 
     def _assistant(self, fields: Fields) -> list[AgentEvent]:
         message = object_in(fields, "message")
@@ -110,11 +110,11 @@ def _not_loaded(init: Fields) -> list[AgentEvent]:
     return [*servers, *invalid, *plugins]
 
 
-def _result(fields: Fields) -> Result:
+def _result(fields: Fields) -> AgentResult:
     text = text_in(fields, "result")
     if fields.get("is_error") is not False:
         errors = " ".join(error for error in list_in(fields, "errors") if isinstance(error, str))
-        return Result(False, text or errors or f"Claude Code failed: {text_in(fields, 'subtype')}.")
+        return AgentResult(False, text or errors or f"Claude Code failed: {text_in(fields, 'subtype')}.")
     if not count_in(fields, "num_turns"):
-        return Result(False, f"Claude Code ended without calling the model. {text}".strip())
-    return Result(True, text)
+        return AgentResult(False, f"Claude Code ended without calling the model. {text}".strip())
+    return AgentResult(True, text)

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ralph_sandbox.agents.protocol import MAX_MESSAGE, AgentEvent, Result, Said, Turn
+from ralph_sandbox.agents.protocol import MAX_MESSAGE, AgentEvent, AgentResult, Said, Turn
 from ralph_sandbox.agents.scripts import python_command
 from ralph_sandbox.sandbox.job import HOME, MODEL_URL, Job
 
@@ -63,9 +63,9 @@ class TextParser:
             self._size -= len(self._lines.popleft()) + 1
         return [Said(line)] if line.strip() else []
 
-    def finish(self, exit_code: int) -> Result:
+    def finish(self, exit_code: int) -> AgentResult:
         text = "\n".join(self._lines).strip()
         if exit_code == 0:
-            return Result(True, text)
+            return AgentResult(True, text)
         last_line = text.rpartition("\n")[2]
-        return Result(False, f"The agent's command exited with {exit_code}. {last_line}".strip())
+        return AgentResult(False, f"The agent's command exited with {exit_code}. {last_line}".strip())

@@ -9,9 +9,9 @@ from ralph_sandbox.agents.protocol import (
     MAX_MESSAGE,
     MODEL_PATIENCE_MS,
     AgentEvent,
+    AgentResult,
     Compacted,
     Notice,
-    Result,
     Said,
     Turn,
     Used,
@@ -122,10 +122,10 @@ class OpenCodeParser:
                 return [Notice(self._error)]
         return []
 
-    def finish(self, exit_code: int) -> Result:
+    def finish(self, exit_code: int) -> AgentResult:
         if self._error or exit_code or not self._stopped:
-            return Result(False, self._error or f"OpenCode exited with {exit_code} and gave no result.")
-        return Result(True, self._message.strip())
+            return AgentResult(False, self._error or f"OpenCode exited with {exit_code} and gave no result.")
+        return AgentResult(True, self._message.strip())
 
 
 def _cause(error: Fields) -> str:

@@ -82,7 +82,7 @@ class Compacted:
 
 
 @dataclass(frozen=True)
-class Result:
+class AgentResult:
     ok: bool
     text: str  # the final message, or what went wrong
 
@@ -104,7 +104,7 @@ class Parser(Protocol):
     def feed(self, line: str) -> list[AgentEvent]:
         """Never raises, whatever the line holds."""
 
-    def finish(self, exit_code: int) -> Result: ...
+    def finish(self, exit_code: int) -> AgentResult: ...
 
 
 class Agent(Protocol):

@@ -13,7 +13,7 @@ from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import format_cost, parse_cost
 
 if TYPE_CHECKING:
-    from ralph_sandbox.launch.batch import Job
+    from ralph_sandbox.launch.batch import ScheduledJob
     from ralph_sandbox.run.recorder import Listener
     from ralph_sandbox.store.runs import RunDir
 
@@ -51,14 +51,14 @@ def command(
     """
     from ralph_sandbox.config.batch import load_batch
     from ralph_sandbox.launch.background import detach_batch
-    from ralph_sandbox.launch.batch import Scheduler, prepare
+    from ralph_sandbox.launch.batch import Scheduler, load_jobs
     from ralph_sandbox.launch.execute import stop_signals
     from ralph_sandbox.store.ledger import Ledger
     from ralph_sandbox.store.runs import Store
     from ralph_sandbox.views.live import LiveView, finish, own_buffer
 
     batch = load_batch(file)
-    jobs = prepare(batch, ask)
+    jobs = load_jobs(batch, ask)
     budget, slots = max_cost or batch.max_cost, parallel or batch.parallel or 1
     with Ledger(Store(), batch.path) as ledger, stop_signals() as interrupted:
         if fresh:
@@ -98,7 +98,7 @@ def _show_job(name: str, stream: TextIO) -> "Listener":
     return show
 
 
-def _exit_code(job: "Job", interrupted: bool) -> int:
+def _exit_code(job: "ScheduledJob", interrupted: bool) -> int:
     if job.error:
         return EXIT_CODES["failed"]
     if job.summary and not job.unserved:
@@ -106,7 +106,7 @@ def _exit_code(job: "Job", interrupted: bool) -> int:
     return EXIT_CODES["cancelled" if interrupted else "max_cost"]
 
 
-def _show(jobs: "list[Job]", spent: float, budget: float | None, as_json: bool) -> None:
+def _show(jobs: "list[ScheduledJob]", spent: float, budget: float | None, as_json: bool) -> None:
     if as_json:
         rows = [
             {"name": job.name, "error": job.error, "run": job.summary and job.summary.to_json()}
@@ -118,7 +118,7 @@ def _show(jobs: "list[Job]", spent: float, budget: float | None, as_json: bool) 
     width = max(len(job.name) for job in jobs)
     for job in jobs:
         run = job.summary
-        cost = format_cost(run.cost_usd) if run and job.order.agent.brokered else "unknown"
+        cost = format_cost(run.cost_usd) if run and job.spec.agent.brokered else "unknown"
         standing = f"{run.outcome or run.status:<14}  {cost:>7}  {run.branch}" if run else ""
         click.echo(
             f"  {job.name:<{width}}  {one_line(job.error) if job.error else standing or 'not started'}"

@@ -30,26 +30,26 @@ def command(task: str | None, repo: Path, as_json: bool, **flags: object) -> int
       0 all passed, 1 something failed, 2 wrong usage or nothing to check, 130 cancelled
     """
     from ralph_sandbox.core.errors import UsageError
-    from ralph_sandbox.launch.build_spec import rehearsal_order
+    from ralph_sandbox.launch.build_spec import rehearsal_spec
     from ralph_sandbox.launch.execute import stop_signals
-    from ralph_sandbox.launch.prepare import commission
+    from ralph_sandbox.launch.prepare import prepare
     from ralph_sandbox.launch.temporary import temporary_run, temporary_store
     from ralph_sandbox.views import rehearsal
 
     given = options.given(flags)
-    order = rehearsal_order(repo, task, given, ask, sys.stdin.buffer if sys.stdin else None)
-    if not (order.verify or order.config.settings.setup):
+    spec = rehearsal_spec(repo, task, given, ask, sys.stdin.buffer if sys.stdin else None)
+    if not (spec.verify or spec.config.settings.setup):
         raise UsageError(
             "There is nothing to check: no set-up and no check is set.",
             "Type `ralph-sandbox init` to find them, or give --setup and --verify.",
         )
     console = rehearsal.RehearsalConsole(sys.stderr if as_json else sys.stdout, "Checking a copy of")
-    commissioned = commission(order, progress, ask, temporary_store())
-    with stop_signals() as interrupted, temporary_run(commissioned, [console.show], interrupted) as run:
+    prepared = prepare(spec, progress, ask, temporary_store())
+    with stop_signals() as interrupted, temporary_run(prepared, [console.show], interrupted) as run:
         passed = run.set_up() and run.verify()
         # Here, since removing a large workspace can take a while.
         if passed:
-            console.announce_success(verified=bool(order.verify))
+            console.announce_success(verified=bool(spec.verify))
         else:
             console.explain_failure(
                 _LOOK_INSIDE + (", with the same set-up and policy flags" if given.keys() & _SHAPING else "")

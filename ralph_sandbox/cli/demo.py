@@ -28,7 +28,7 @@ def command(as_json: bool) -> int:
         if name.startswith(("ANTHROPIC_", "CLAUDE_", "RALPH_")) and name not in _KEPT_VARIABLES:
             del os.environ[name]
 
-    from ralph_sandbox.cli.foreground import carry_out
+    from ralph_sandbox.cli.foreground import run_and_show
     from ralph_sandbox.config.credentials import Credential
     from ralph_sandbox.config.load import load_config
     from ralph_sandbox.demo import example
@@ -36,9 +36,9 @@ def command(as_json: bool) -> int:
     from ralph_sandbox.engines.docker.engine import DockerEngine
     from ralph_sandbox.engines.docker.install import ensure_engine
     from ralph_sandbox.images.ensure import ensure_images
-    from ralph_sandbox.launch.build_spec import build_order
+    from ralph_sandbox.launch.build_spec import build_spec
     from ralph_sandbox.launch.demo_model import demo_model
-    from ralph_sandbox.launch.prepare import commission
+    from ralph_sandbox.launch.prepare import prepare
     from ralph_sandbox.run import container_specs
     from ralph_sandbox.workspace.repo import Repo
     from ralph_sandbox.workspace.scratch import init_repo
@@ -63,5 +63,5 @@ def command(as_json: bool) -> int:
     images = ensure_images(container_specs.recipe(config), progress, ask)
     with demo_model(DockerEngine(), images.gateway) as url:
         access = Credential("api_key", KEY, "the demo's key"), url
-        order = build_order(repo, config, example.TASK, project, access=access)
-        return carry_out(commission(order, progress, ask), as_json)
+        spec = build_spec(repo, config, example.TASK, project, access=access)
+        return run_and_show(prepare(spec, progress, ask), as_json)

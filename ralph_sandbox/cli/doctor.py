@@ -26,10 +26,10 @@ def command(repo: Path, live: bool, model: str | None, as_json: bool) -> None:
       ralph-sandbox doctor --live
       ralph-sandbox doctor -C ~/my-project --json
     """
-    from ralph_sandbox.launch.diagnosis import Live, diagnose
+    from ralph_sandbox.launch.diagnosis import LiveCheck, diagnose
 
     results = []
-    for result in diagnose(repo, given({"model": model}), Live(progress, ask) if live else None):
+    for result in diagnose(repo, given({"model": model}), LiveCheck(progress, ask) if live else None):
         results.append(result)
         if not as_json:
             status = click.style(f"{result.status:7}", fg=_COLOURS[result.status])

@@ -8,31 +8,31 @@ from ralph_sandbox.cli.terminal import mention_unread, print_json, progress
 from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.core.text import plain
 from ralph_sandbox.launch.background import detach
-from ralph_sandbox.launch.execute import conduct, stop_signals
-from ralph_sandbox.launch.prepare import Commission
+from ralph_sandbox.launch.execute import execute, stop_signals
+from ralph_sandbox.launch.prepare import PreparedRun
 from ralph_sandbox.views.console import Console
 from ralph_sandbox.views.live import LiveView, finish, own_buffer
 
 
-def carry_out(commission: Commission, as_json: bool = False, detached: bool = False) -> int:
+def run_and_show(prepared: PreparedRun, as_json: bool = False, detached: bool = False) -> int:
     """The exit code."""
     stream = sys.stderr if as_json else sys.stdout
-    run, mode = commission.run, commission.order.brief.mode
+    run, mode = prepared.run, prepared.spec.brief.mode
     if detached:
-        detach(commission)
-        Console(stream).show(commission.opening, run.state())
-        for warning in commission.order.all_warnings:
+        detach(prepared)
+        Console(stream).show(prepared.opening, run.state())
+        for warning in prepared.spec.all_warnings:
             progress(f"Warning: {warning}")
         progress(f"It runs in the background. To follow it: ralph-sandbox logs -f {run.id}")
         summary = run.summary()
     else:
         view = LiveView(run, Console(own_buffer(stream)).show)
         with stop_signals() as interrupted:
-            summary = conduct(commission, [view.listen], progress, interrupted, partial(_interview, view))
+            summary = execute(prepared, [view.listen], progress, interrupted, partial(_interview, view))
             if not finish(view, stream, lambda: interrupted.is_set() or summary.outcome == "cancelled"):
                 mention_unread(run.id)
         if mode != "build":
-            _deliver(commission, summary)
+            _deliver(prepared, summary)
     if as_json:
         print_json(summary.to_json())
     return 0 if detached else summary.exit_code
@@ -47,14 +47,14 @@ def _interview(view: LiveView, question: str) -> str:
         return keyboard.readline().decode(sys.stdin.encoding, "replace").strip()
 
 
-def _deliver(commission: Commission, summary: Summary) -> None:
+def _deliver(prepared: PreparedRun, summary: Summary) -> None:
     """Puts the result of `spec` or `plan` into the working tree."""
     from ralph_sandbox.workspace.export import export
 
-    mode = commission.order.brief.mode
+    mode = prepared.spec.brief.mode
     if summary.base is None or summary.commit is None:
         return
-    result = export(commission.order.repo, summary.base, summary.commit, commission.order.results)
+    result = export(prepared.spec.repo, summary.base, summary.commit, prepared.spec.results)
     for path in result.written:
         progress(f"Wrote {Path(summary.repo) / path}")
     for path, reason in result.skipped.items():

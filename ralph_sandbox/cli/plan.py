@@ -25,6 +25,6 @@ def command(goal: str | None, repo: Path, as_json: bool, **flags: object) -> int
       ralph-sandbox plan "Only the import feature" --max-iterations 3
     """
     from ralph_sandbox.cli.drafting import draft
-    from ralph_sandbox.launch.build_spec import plan_order
+    from ralph_sandbox.launch.build_spec import planning_spec
 
-    return draft(plan_order(repo, goal, options.given(flags), ask), as_json)
+    return draft(planning_spec(repo, goal, options.given(flags), ask), as_json)

@@ -12,7 +12,7 @@ from ralph_sandbox.core.text import one_line, plain
 
 if TYPE_CHECKING:
     from ralph_sandbox.config.load import Config
-    from ralph_sandbox.config.trust_requests import Grant
+    from ralph_sandbox.config.trust_requests import TrustRequest
 
 
 @click.group()
@@ -58,7 +58,9 @@ def show(repo: Path, as_json: bool, **flags: object) -> None:
 
     config, waiting = _preview(repo, flags, offline=False)
     if as_json:
-        asked = [{"key": grant.key, "value": grant.value, "source": grant.source} for grant in waiting]
+        asked = [
+            {"key": request.key, "value": request.value, "source": request.source} for request in waiting
+        ]
         print_json({**config.policy.describe(), "machine": config.machine.describe(), "untrusted": asked})
         return
     click.echo(plain("\n".join(explain.table(config))))
@@ -98,7 +100,7 @@ def check(host: str, repo: Path, as_json: bool, **flags: object) -> None:
     raise click.exceptions.Exit(0 if answer.allowed else 1)
 
 
-def _preview(repo: Path, flags: dict[str, object], offline: bool) -> tuple["Config", list["Grant"]]:
+def _preview(repo: Path, flags: dict[str, object], offline: bool) -> tuple["Config", list["TrustRequest"]]:
     from ralph_sandbox.config.load import preview_config
     from ralph_sandbox.config.locations import project_folder
 

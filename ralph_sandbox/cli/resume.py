@@ -43,9 +43,9 @@ def command(
       ralph-sandbox resume --refresh
       ralph-sandbox resume --prompt PROMPT.md --detach
     """
-    from ralph_sandbox.cli.foreground import carry_out
+    from ralph_sandbox.cli.foreground import run_and_show
     from ralph_sandbox.launch.moved import find_run
-    from ralph_sandbox.launch.prepare import recommission
+    from ralph_sandbox.launch.prepare import prepare_resume
     from ralph_sandbox.launch.resuming import Revision, resumption
 
     run = find_run(Store(), run_id, repo)
@@ -63,7 +63,7 @@ def command(
         progress(f"Run {run.id} gets a new controller once its current iteration is over.")
         run.request("cancel", HANDOVER)
         run.wait()
-    return carry_out(recommission(run, revision, progress, ask), as_json, detach)
+    return run_and_show(prepare_resume(run, revision, progress, ask), as_json, detach)
 
 
 def _mention_edits(run: RunDir) -> None:

@@ -31,16 +31,16 @@ def command(task: str | None, repo: Path, detach: bool, as_json: bool, **flags: 
       0 completed, 1 failed, 2 wrong usage, 3 a limit, 4 stalled or blocked, 130 cancelled
     """
     gc.disable()  # what imports make is there to stay, and searching it for garbage would slow the start
-    from ralph_sandbox.cli.foreground import carry_out
+    from ralph_sandbox.cli.foreground import run_and_show
     from ralph_sandbox.config.load import load_config
     from ralph_sandbox.config.locations import project_folder
-    from ralph_sandbox.launch.build_spec import build_order, with_folder_notice
-    from ralph_sandbox.launch.prepare import commission
+    from ralph_sandbox.launch.build_spec import build_spec, with_folder_notice
+    from ralph_sandbox.launch.prepare import prepare
     from ralph_sandbox.workspace.repo import Repo
 
     gc.freeze()
     gc.enable()
     project = Repo.open(repo)
     config = load_config(project_folder(repo), options.given(flags), ask)
-    order = build_order(project, config, task, Path.cwd(), sys.stdin.buffer if sys.stdin else None)
-    return carry_out(commission(with_folder_notice(order, repo), progress, ask), as_json, detach)
+    spec = build_spec(project, config, task, Path.cwd(), sys.stdin.buffer if sys.stdin else None)
+    return run_and_show(prepare(with_folder_notice(spec, repo), progress, ask), as_json, detach)

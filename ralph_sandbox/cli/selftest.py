@@ -11,7 +11,7 @@ from ralph_sandbox.cli.options import given, json_option, policy_options, repo_o
 from ralph_sandbox.cli.terminal import ask, print_json, progress
 
 if TYPE_CHECKING:
-    from ralph_sandbox.selftest.promises import Result
+    from ralph_sandbox.selftest.promises import PromiseResult
 
 _STYLES = {"pass": "green", "fail": "bold red", "unknown": "yellow"}
 _WIDTH_IN_A_FILE = 160
@@ -63,7 +63,7 @@ def command(repo: Path, as_json: bool, **flags: object) -> None:
         config, Credential("api_key", "", ""), config.limits(), upstream_url="unused"
     )
     results = judge(
-        gather(engine, container_specs.blueprint(config, run_id, images.sandbox), images.gateway, rules)
+        gather(engine, container_specs.sandbox_spec(config, run_id, images.sandbox), images.gateway, rules)
     )
     passed = all(result.verdict != "fail" for result in results)
     if as_json:
@@ -73,7 +73,7 @@ def command(repo: Path, as_json: bool, **flags: object) -> None:
     click.get_current_context().exit(0 if passed else 1)
 
 
-def _print_table(results: "list[Result]") -> None:
+def _print_table(results: "list[PromiseResult]") -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text

@@ -52,16 +52,16 @@ def command(run_id: str | None, repo: Path, no_setup: bool, words: list[str], **
     from ralph_sandbox.engines.docker.install import ensure_engine
     from ralph_sandbox.images.ensure import with_current_scripts
     from ralph_sandbox.launch import shell
-    from ralph_sandbox.launch.build_spec import rehearsal_order
+    from ralph_sandbox.launch.build_spec import rehearsal_spec
     from ralph_sandbox.launch.execute import stop_signals
-    from ralph_sandbox.launch.prepare import commission, own_images
+    from ralph_sandbox.launch.prepare import own_images, prepare
     from ralph_sandbox.launch.temporary import temporary_run, temporary_store
     from ralph_sandbox.store.runs import Store
     from ralph_sandbox.views.rehearsal import RehearsalConsole
 
     flags, images = options.given(typed), None
     if run_id is None:
-        order = rehearsal_order(repo, None, flags, ask, None)
+        spec = rehearsal_spec(repo, None, flags, ask, None)
     elif "from_" in flags:
         raise UsageError("RUN and --from both say where to start.", "Give one of them.")
     else:
@@ -69,12 +69,12 @@ def command(run_id: str | None, repo: Path, no_setup: bool, words: list[str], **
             stored = Store().find(run_id, repo)
         except UsageError as error:
             raise UsageError(error.cause, f"{error.next_step} {_COMMAND_HINT}") from None
-        order = shell.order_on_work_of(stored, flags)
+        spec = shell.spec_on_work_of(stored, flags)
         ensure_engine(progress, ask)
         images = own_images(stored.state())
     console = RehearsalConsole(sys.stderr, "A sandbox on a copy of")
-    commissioned = commission(order, progress, ask, temporary_store(), images)
-    with stop_signals() as interrupted, temporary_run(commissioned, [console.show], interrupted) as run:
+    prepared = prepare(spec, progress, ask, temporary_store(), images)
+    with stop_signals() as interrupted, temporary_run(prepared, [console.show], interrupted) as run:
         if not (no_setup or run.set_up()):
             console.explain_failure()
         image = with_current_scripts(run.recorder.state.terms.images["sandbox"], progress)

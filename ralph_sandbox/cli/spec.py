@@ -26,6 +26,6 @@ def command(idea: str, repo: Path, as_json: bool, **flags: object) -> int:
       ralph-sandbox spec "Dark mode" < answers.txt
     """
     from ralph_sandbox.cli.drafting import draft
-    from ralph_sandbox.launch.build_spec import spec_order
+    from ralph_sandbox.launch.build_spec import interview_spec
 
-    return draft(spec_order(repo, idea, options.given(flags), ask), as_json)
+    return draft(interview_spec(repo, idea, options.given(flags), ask), as_json)

@@ -27,23 +27,23 @@ def command(repo: Path, yes: bool, revoke: bool) -> None:
     """
     from ralph_sandbox.config import trust
     from ralph_sandbox.config.locations import project_folder
-    from ralph_sandbox.config.merge import all_grants
+    from ralph_sandbox.config.merge import all_trust_requests
 
     root = project_folder(repo)
     if revoke:
         trust.record(root, ())
         click.echo("This repository is now trusted with nothing.")
         return
-    grants = all_grants(root)
-    pending = trust.untrusted(root, grants)
-    if earlier := [grant for grant in grants if grant not in pending]:
+    requests = all_trust_requests(root)
+    pending = trust.untrusted(root, requests)
+    if earlier := [request for request in requests if request not in pending]:
         click.echo(f"Trusted already:\n{trust.describe(earlier)}")
     if not pending:
         click.echo("This repository asks for nothing more.")
         return
-    click.echo(trust.request(pending))
+    click.echo(trust.describe_question(pending))
     answer = yes or ask(trust.QUESTION)
     if not answer:
         raise UsageError("Nothing new was trusted.", "With no terminal, add --yes." if answer is None else "")
-    trust.record(root, grants)
+    trust.record(root, requests)
     click.echo("Trusted.")

@@ -16,7 +16,7 @@ from ralph_sandbox.config.sources import Source
 from ralph_sandbox.config.values import Cost, Count, Table, Text
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import one_line
-from ralph_sandbox.host.system import Ask
+from ralph_sandbox.host.system import Confirm
 
 MAX_NAME = 63
 
@@ -59,7 +59,7 @@ class BatchJob:
     task: str | None  # as TASK on the command line, typed in the batch file's folder
     sources: tuple[Source, ...] = field(repr=False)
 
-    def config(self, root: Path, flags: Mapping[str, object], ask: Ask | None = None) -> Config:
+    def config(self, root: Path, flags: Mapping[str, object], ask: Confirm | None = None) -> Config:
         """`root` is the top of the repository that holds `repo`."""
         return load_config(root, flags, ask, job=self.sources)
 

@@ -19,7 +19,7 @@ _VALUE_WIDTH = 40  # a longer value pushes its own source aside, and no other
 
 
 @dataclass(frozen=True)
-class Answer:
+class HostCheck:
     host: str
     port: int
     allowed: bool
@@ -36,7 +36,7 @@ def parse_target(text: str) -> Target:
         raise UsageError(f"{text!r} is not a host: {error}.", "Write it like example.com:8443.") from None
 
 
-def check(policy: Policy, target: Target) -> Answer:
+def check(policy: Policy, target: Target) -> HostCheck:
     """By the gateway's own rules, on the name alone."""
     ruling = policy.rules(target_of(upstream())).decide(target)
     kinds = {Verdict.ALLOWED: (Key.ALLOW, Key.PUBLIC), Verdict.DENIED: (Key.DENY,)}.get(ruling.verdict, ())
@@ -49,7 +49,7 @@ def check(policy: Policy, target: Target) -> Answer:
     entry = next(matching, None)
     rule, source = (f"{entry.key} = {entry.value}", entry.source) if entry else (None, None)
     said = advice(target, ruling.verdict, ruling.detail)
-    return Answer(target.host, target.port, ruling.allowed, str(ruling.verdict), rule, source, said)
+    return HostCheck(target.host, target.port, ruling.allowed, str(ruling.verdict), rule, source, said)
 
 
 def preset_that_allows(config: Config, target: Target) -> str | None:

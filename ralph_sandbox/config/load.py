@@ -10,17 +10,17 @@ from typing import Any
 from ralph_sandbox.config import locations, sources, trust
 from ralph_sandbox.config.document import read_text
 from ralph_sandbox.config.machine import Machine, read_machine
-from ralph_sandbox.config.merge import entries_of, gather
+from ralph_sandbox.config.merge import entries_of, merge_sources
 from ralph_sandbox.config.policy import Entry, Key, Policy
 from ralph_sandbox.config.prices import price_table
 from ralph_sandbox.config.registries.learn import Learner, unsettled
 from ralph_sandbox.config.settings import DEFAULT_MAX_COST, DEFAULT_MAX_ITERATIONS, Settings
 from ralph_sandbox.config.sources import Source
-from ralph_sandbox.config.trust_requests import Grant, show_setting
+from ralph_sandbox.config.trust_requests import TrustRequest, show_setting
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import Limits
 from ralph_sandbox.core.text import certificates_in
-from ralph_sandbox.host.system import Ask
+from ralph_sandbox.host.system import Confirm
 
 _SECRET = set(sources.SECRET)
 _PUBLIC = "The policy lets the agent reach any public host, so it can send this repository's code anywhere."
@@ -41,7 +41,7 @@ class Config:
     settings: Settings
     chosen: Policy  # before the machine's denials and ceilings, which are read again on every start
     machine: Machine
-    typed: frozenset[str] = frozenset()  # the settings given by a flag, a variable or a batch file
+    explicit: frozenset[str] = frozenset()  # the settings given by a flag, a variable or a batch file
     warnings: tuple[str, ...] = ()
     folder: str = ""  # the project's, from the repository's root
     given: tuple[dict[str, Any], ...] = ()  # the sources of `typed`, strongest first, for `refreshed`
@@ -73,7 +73,7 @@ class Config:
             "max_cost": None if subscription else DEFAULT_MAX_COST,
         }
         values = {limit.name: self.limit(limit.name, defaults.get(limit.name)) for limit in fields(Limits)}
-        if max_iterations is not None and "max_iterations" not in self.typed:
+        if max_iterations is not None and "max_iterations" not in self.explicit:
             values["max_iterations"] = self.machine.cap("max_iterations", max_iterations)
         return Limits(**values)
 
@@ -86,7 +86,7 @@ class Config:
         return {
             "settings": settings,
             "policy": [{**asdict(entry), "key": str(entry.key)} for entry in self.chosen.entries],
-            "typed": sorted(self.typed),
+            "typed": sorted(self.explicit),
             "folder": self.folder,
             "given": self.given,
             "inherited": self.inherited and asdict(self.inherited),
@@ -106,15 +106,17 @@ class Config:
             for name in data["withheld"]
             if not getattr(settings, name) and name not in (flags or {})
         )
-        typed = frozenset(data["typed"])
+        explicit = frozenset(data["typed"])
         # The first release stored only the merged settings, and which of them were typed.
-        merged = {"folder": str(Path.cwd()), "values": {name: kept[name] for name in typed & kept.keys()}}
+        merged = {"folder": str(Path.cwd()), "values": {name: kept[name] for name in explicit & kept.keys()}}
         given = tuple(data.get("given", [merged]))
         took = data.get("inherited", {})  # the first release took nothing
         folder, inherited = data.get("folder", ""), None if took is None else Inherited(**took)
-        return cls(settings, policy, read_machine(), typed, lost, folder, given, inherited).amend(flags or {})
+        return cls(settings, policy, read_machine(), explicit, lost, folder, given, inherited).amend(
+            flags or {}
+        )
 
-    def refreshed(self, root: Path, flags: Mapping[str, object], ask: Ask) -> "Config":
+    def refreshed(self, root: Path, flags: Mapping[str, object], ask: Confirm) -> "Config":
         """With every file read again, after trust. The flags that the run was given still beat them."""
         earlier = tuple(map(sources.from_stored, self.given))
         fresh = load_config(root / self.folder, flags, ask, job=earlier)
@@ -131,7 +133,7 @@ class Config:
             self,
             settings=sources.merge([source, sources.from_settings(self.settings)]),
             chosen=self.chosen.overlaid(entries),
-            typed=self.typed | source.settings.model_fields_set,
+            explicit=self.explicit | source.settings.model_fields_set,
             given=(sources.to_stored(source), *self.given) if flags else self.given,
         ).settled()
 
@@ -178,7 +180,7 @@ class Config:
 def load_config(
     folder: Path,
     flags: Mapping[str, object],
-    ask: Ask | None = None,
+    ask: Confirm | None = None,
     *,
     job: tuple[Source, ...] = (),
     offline: bool = False,
@@ -189,23 +191,25 @@ def load_config(
     """
     folder = folder.resolve()
     machine = read_machine()
-    found = gather(folder, flags, job)
+    found = merge_sources(folder, flags, job)
     # Before the question: nobody should be asked to trust what cannot run.
     machine.refuse_forbidden(found.settings, found.policy)
-    trust.require(folder, found.grants, ask)
+    trust.require(folder, found.requests, ask)
     place = locations.from_root(folder)
-    config = Config(found.settings, found.policy, machine, found.typed, found.warnings, place, found.given)
+    config = Config(found.settings, found.policy, machine, found.explicit, found.warnings, place, found.given)
     return config.settled(offline)
 
 
-def preview_config(root: Path, flags: Mapping[str, object], offline: bool) -> tuple[Config, list[Grant]]:
+def preview_config(
+    root: Path, flags: Mapping[str, object], offline: bool
+) -> tuple[Config, list[TrustRequest]]:
     """For showing the policy, never for a run. The rules that wait for trust are left out, and returned."""
     root = root.resolve()
-    found = gather(root, flags)
-    waiting = trust.untrusted(root, found.grants)
-    left_out = {grant.entry for grant in waiting}
+    found = merge_sources(root, flags)
+    waiting = trust.untrusted(root, found.requests)
+    left_out = {request.entry for request in waiting}
     policy = Policy(tuple(entry for entry in found.policy.entries if entry not in left_out))
-    return Config(found.settings, policy, read_machine(), found.typed, found.warnings).settled(
+    return Config(found.settings, policy, read_machine(), found.explicit, found.warnings).settled(
         offline
     ), waiting
 

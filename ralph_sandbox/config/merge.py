@@ -11,58 +11,58 @@ from ralph_sandbox.config.policy import RESTRICTIONS, Entry, Key, Policy
 from ralph_sandbox.config.policy_files import load_policy
 from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.config.sources import Source
-from ralph_sandbox.config.trust_requests import Grant, entry_grants, setting_grants
+from ralph_sandbox.config.trust_requests import TrustRequest, policy_requests, setting_requests
 from ralph_sandbox.workspace.rules import glob_from
 
 
 @dataclass(frozen=True)
-class Gathered:
+class Merged:
     """As it will be if every grant is trusted."""
 
     settings: Settings
     policy: Policy
-    typed: frozenset[str]  # the settings given for this run alone: by a flag, a variable or a batch file
-    grants: tuple[Grant, ...]
+    explicit: frozenset[str]  # the settings given for this run alone: by a flag, a variable or a batch file
+    requests: tuple[TrustRequest, ...]
     warnings: tuple[str, ...]
     given: tuple[dict[str, Any], ...]  # the sources of `typed`, strongest first
 
 
-def gather(folder: Path, flags: Mapping[str, object], job: tuple[Source, ...] = ()) -> Gathered:
+def merge_sources(folder: Path, flags: Mapping[str, object], job: tuple[Source, ...] = ()) -> Merged:
     """`folder` is the project's. `job` is what a batch file says, strongest first."""
     warnings = sources.check_variables()
-    typed = [sources.from_flags(flags), *job, sources.from_variables()]
+    explicit = [sources.from_flags(flags), *job, sources.from_variables()]
     repo, user, proxy = sources.from_repo(folder), sources.from_user(), sources.from_host_proxy()
     outer = sources.from_outer_folders(folder)
     claude = read_claude_rules(folder)
-    names = frozenset(name for source in typed for name in source.settings.model_fields_set)
+    names = frozenset(name for source in explicit for name in source.settings.model_fields_set)
 
     of_user = entries_of(user)
     of_outer = [entry for source in outer for entry in entries_of(source) if entry.key in RESTRICTIONS]
     of_repo = [*claude.entries, *of_outer, *entries_of(repo)]
     if "policy" in names:
         of_repo = [entry for entry in of_repo if not entry.by_policy or entry.key in RESTRICTIONS]
-    of_typed = [entries_of(source) for source in reversed(typed)]
+    of_explicit = [entries_of(source) for source in reversed(explicit)]
     policy = Policy()
-    for entries in (of_user, of_repo, *of_typed):
+    for entries in (of_user, of_repo, *of_explicit):
         policy = policy.overlaid(entries)
     policy = policy.extended(list(_hidden_in_subfolders(policy, folder)))
 
-    # Always a part of `all_grants`, so that `trust` settles every run, whatever its flags.
-    grants = (
-        *entry_grants(of_repo, of_user, [entry for entries in of_typed for entry in entries]),
-        *setting_grants(repo, user.settings, names),
+    # Always a part of `all_trust_requests`, so that `trust` settles every run, whatever its flags.
+    requests = (
+        *policy_requests(of_repo, of_user, [entry for entries in of_explicit for entry in entries]),
+        *setting_requests(repo, user.settings, names),
     )
     protected = Settings(protect=tuple(glob for source in outer for glob in source.settings.protect))
-    settings = sources.merge([*typed, repo, sources.from_settings(protected), user, proxy])
-    given = tuple(map(sources.to_stored, typed))
-    return Gathered(settings, policy, names, grants, (*warnings, *claude.warnings), given)
+    settings = sources.merge([*explicit, repo, sources.from_settings(protected), user, proxy])
+    given = tuple(map(sources.to_stored, explicit))
+    return Merged(settings, policy, names, requests, (*warnings, *claude.warnings), given)
 
 
-def all_grants(folder: Path, claude_settings: bool = True) -> list[Grant]:
+def all_trust_requests(folder: Path, claude_settings: bool = True) -> list[TrustRequest]:
     """What the repository asks for beyond the user's own file, with no flag or variable."""
     repo, user = sources.from_repo(folder), sources.from_user()
     entries = [*(read_claude_rules(folder).entries if claude_settings else ()), *entries_of(repo)]
-    return [*entry_grants(entries, entries_of(user)), *setting_grants(repo, user.settings)]
+    return [*policy_requests(entries, entries_of(user)), *setting_requests(repo, user.settings)]
 
 
 def entries_of(source: Source) -> list[Entry]:

@@ -10,7 +10,7 @@ from typing import Any
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.units import format_size
 from ralph_sandbox.engines.protocol import Mount, Resources
-from ralph_sandbox.gateway.egress.rules import Rules
+from ralph_sandbox.gateway.egress.rules import NetworkRules
 from ralph_sandbox.gateway.names import Target
 from ralph_sandbox.workspace.rules import MANIFESTS
 
@@ -165,10 +165,10 @@ class Policy:
         memory, cpus, processes, tmp = map(self.amount, RESOURCES)
         return Resources(memory=int(memory), cpus=cpus, processes=int(processes), tmp=int(tmp))
 
-    def rules(self, upstream: Target | None = None) -> Rules:
+    def rules(self, upstream: Target | None = None) -> NetworkRules:
         """The same rules that the gateway applies."""
         allow, deny, private = map(self.values, (Key.ALLOW, Key.DENY, Key.PRIVATE))
-        return Rules(allow, deny, private, self.public, upstream)
+        return NetworkRules(allow, deny, private, self.public, upstream)
 
     def in_force(self) -> list[Entry]:
         """One entry for each rule, with the default resources, in the order of `Key`."""

@@ -7,30 +7,30 @@ from pathlib import Path
 
 from ralph_sandbox.config.locations import settings_folder
 from ralph_sandbox.config.state_files import read_state, write_state
-from ralph_sandbox.config.trust_requests import Grant
+from ralph_sandbox.config.trust_requests import TrustRequest
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.host.system import Ask
+from ralph_sandbox.host.system import Confirm
 from ralph_sandbox.store.runs import Store
 
 QUESTION = "Trust it with that?"
 
 
-def untrusted(root: Path, grants: Sequence[Grant]) -> list[Grant]:
-    known = _hashes(root) if grants else set()
-    return [grant for grant in grants if grant.hash not in known]
+def untrusted(root: Path, requests: Sequence[TrustRequest]) -> list[TrustRequest]:
+    known = _hashes(root) if requests else set()
+    return [request for request in requests if request.hash not in known]
 
 
-def record(root: Path, grants: Iterable[Grant], keep_earlier: bool = False) -> None:
-    hashes = {grant.hash for grant in grants} | (_hashes(root) if keep_earlier else set())
+def record(root: Path, requests: Iterable[TrustRequest], keep_earlier: bool = False) -> None:
+    hashes = {request.hash for request in requests} | (_hashes(root) if keep_earlier else set())
     write_state(_file(root), {"repo": str(root.resolve()), "grants": sorted(hashes)})
 
 
-def require(root: Path, grants: Sequence[Grant], ask: Ask | None) -> None:
+def require(root: Path, requests: Sequence[TrustRequest], ask: Confirm | None) -> None:
     """Returns only if every grant is trusted, earlier or now."""
-    pending = untrusted(root, grants)
+    pending = untrusted(root, requests)
     if not pending:
         return
-    shown = f"{request(pending)}\n"
+    shown = f"{describe_question(pending)}\n"
     answer = ask(shown + QUESTION) if ask else None
     if answer is None:
         raise UsageError(
@@ -42,16 +42,16 @@ def require(root: Path, grants: Sequence[Grant], ask: Ask | None) -> None:
     record(root, pending, keep_earlier=True)
 
 
-def request(grants: Iterable[Grant]) -> str:
-    return f"This repository's files ask for more than your settings give:\n{describe(grants)}"
+def describe_question(requests: Iterable[TrustRequest]) -> str:
+    return f"This repository's files ask for more than your settings give:\n{describe(requests)}"
 
 
-def describe(grants: Iterable[Grant]) -> str:
+def describe(requests: Iterable[TrustRequest]) -> str:
     """Nothing is cut short, and what is not printable is spelled out: this is what the user agrees to."""
     lines = []
-    for grant in grants:
-        lines.append(f"  {grant.key} = {grant.value}  [{grant.source}]")
-        lines += [f"    | {line}" for line in grant.content.split("\n") if line.strip()]
+    for request in requests:
+        lines.append(f"  {request.key} = {request.value}  [{request.source}]")
+        lines += [f"    | {line}" for line in request.content.split("\n") if line.strip()]
     spelled = ("".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line) for line in lines)
     return "\n".join(spelled)
 

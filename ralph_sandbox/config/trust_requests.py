@@ -33,7 +33,7 @@ _UNSET = {"max_iterations": DEFAULT_MAX_ITERATIONS, "max_cost": DEFAULT_MAX_COST
 
 
 @dataclass(frozen=True)
-class Grant:
+class TrustRequest:
     """One thing that a repository asks for."""
 
     key: str
@@ -64,11 +64,11 @@ def show_setting(name: str, value: object) -> str:
     )
 
 
-def entry_grants(
-    repo: Sequence[Entry], user: Sequence[Entry], typed: Sequence[Entry] = ()
-) -> Iterator[Grant]:
+def policy_requests(
+    repo: Sequence[Entry], user: Sequence[Entry], explicit: Sequence[Entry] = ()
+) -> Iterator[TrustRequest]:
     own = Policy(tuple(user))
-    given = {(entry.key, entry.value) for entry in (*user, *typed)}
+    given = {(entry.key, entry.value) for entry in (*user, *explicit)}
     for entry in repo:
         if entry.key in RESOURCES:
             widens = float(entry.value) > own.amount(entry.key)
@@ -78,26 +78,32 @@ def entry_grants(
         else:
             widens = entry.key in ACCESS and (entry.key, entry.value) not in given
         if widens:
-            yield Grant(str(entry.key), entry.shown, entry.source, entry.value + entry.file_hash, entry=entry)
+            yield TrustRequest(
+                str(entry.key), entry.shown, entry.source, entry.value + entry.file_hash, entry=entry
+            )
 
 
-def setting_grants(repo: Source, user: Settings, overridden: frozenset[str] = frozenset()) -> Iterator[Grant]:
+def setting_requests(
+    repo: Source, user: Settings, overridden: frozenset[str] = frozenset()
+) -> Iterator[TrustRequest]:
     for name in Settings.model_fields:
         if not repo.gives(name) or name in _HARMLESS:
             continue
         value = getattr(repo.settings, name)
         if name == "image":  # a table: a stronger source may replace only a part of it
-            yield from _image_grants(repo)
+            yield from _image_requests(repo)
         elif name in overridden:
             continue
         elif name == "include":
-            yield from (Grant(name, glob, repo.where(name)) for glob in value if glob not in user.include)
+            yield from (
+                TrustRequest(name, glob, repo.where(name)) for glob in value if glob not in user.include
+            )
         elif name in _USUAL_SUFFIXES:
             path = _inside(repo, value, name)
             if path.suffix.lower() not in _USUAL_SUFFIXES[name] or ".git" in path.parts:
-                yield Grant(name, str(path), repo.where(name))
+                yield TrustRequest(name, str(path), repo.where(name))
         elif _widens(name, value, getattr(user, name)):
-            yield Grant(name, show_setting(name, value), repo.where(name), repr(value))
+            yield TrustRequest(name, show_setting(name, value), repo.where(name), repr(value))
 
 
 def _widens(name: str, value: float, own: float | None) -> bool:
@@ -108,24 +114,24 @@ def _widens(name: str, value: float, own: float | None) -> bool:
     return bool(value) and value != own
 
 
-def _image_grants(repo: Source) -> Iterator[Grant]:
+def _image_requests(repo: Source) -> Iterator[TrustRequest]:
     image = repo.settings.image
     if image.base:
-        yield Grant("image.base", image.base, repo.where("image", "base"))
-    yield from (Grant("image.apt", package, repo.where("image", "apt")) for package in image.apt)
+        yield TrustRequest("image.base", image.base, repo.where("image", "base"))
+    yield from (TrustRequest("image.apt", package, repo.where("image", "apt")) for package in image.apt)
     for tool, version in image.tools.items():
-        yield Grant(f"image.tools.{tool}", version, repo.where("image", "tools", tool))
+        yield TrustRequest(f"image.tools.{tool}", version, repo.where("image", "tools", tool))
     if image.dockerfile:
         where = repo.where("image", "dockerfile")
         name = one_line(str(_inside(repo, image.dockerfile, "image", "dockerfile")))
         content = read_text(Path(image.dockerfile), name)
         if content is None:
             raise UsageError(f"{where}: there is no Dockerfile {name}.", "Check the path.")
-        yield Grant("image.dockerfile", name, where, content=content)
+        yield TrustRequest("image.dockerfile", name, where, content=content)
         for copied, data in read_dockerfile(Path(image.dockerfile)).files.items():
             shown = decode_leniently(data) if len(data) <= _MAX_SHOWN_BYTES and b"\0" not in data else ""
             value = f"{copied} ({format_size(len(data))})"
-            yield Grant("image.copies", value, name, hashlib.sha256(data).hexdigest(), shown)
+            yield TrustRequest("image.copies", value, name, hashlib.sha256(data).hexdigest(), shown)
 
 
 def _inside(repo: Source, path: str, *location: str) -> Path:

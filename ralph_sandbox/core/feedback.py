@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ralph_sandbox.core.events import Checked, Limits
 from ralph_sandbox.core.state import State
-from ralph_sandbox.core.tallies import Iteration
+from ralph_sandbox.core.tallies import IterationRecord
 
 HEADING = "\n\n---\n\n# Notes from the loop\n\n"
 
@@ -53,7 +53,7 @@ def _about_tasks(state: State) -> Iterator[str]:
         yield f"These tasks are parked. Leave them open: {titles}"
 
 
-def _about_iteration(state: State, last: Iteration) -> Iterator[str]:
+def _about_iteration(state: State, last: IterationRecord) -> Iterator[str]:
     end, counts = last.end, state.task_counts
     if last.restored and state.terms.scope:
         yield (

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ralph_sandbox.core import events as ev
-from ralph_sandbox.core.tallies import Host, Iteration, Spend, Streaks
+from ralph_sandbox.core.tallies import Host, IterationRecord, Spend, Streaks
 
 RECENT_ACTIVITY = 200
 DENIED_PER_ITERATION = 10
@@ -26,10 +26,10 @@ class State:
     fingerprint: str = ""
     seen_trees: set[str] = field(default_factory=lambda: {""})
     stranded: bool = False  # the latest checkpoint left some work on the volume
-    littered: bool = False  # a check has run in the workspace, and what it wrote is not yet discarded
-    iterations: list[Iteration] = field(default_factory=list)
+    dirty_from_check: bool = False  # a check has run in the workspace, and what it wrote is not yet discarded
+    iterations: list[IterationRecord] = field(default_factory=list)
     # The latest iteration, for as long as its ending still calls for a decision.
-    pending: Iteration | None = None
+    pending: IterationRecord | None = None
     spend: Spend = field(default_factory=Spend)
     recent_calls: deque[float] = field(default_factory=deque)
     reached_model: bool = False  # a model call has been served since the run began or was resumed
@@ -59,7 +59,7 @@ class State:
     active_seconds: float = 0.0  # up to `updated_at`; pauses and time without a controller are left out
 
     @property
-    def last(self) -> Iteration | None:
+    def last(self) -> IterationRecord | None:
         return self.iterations[-1] if self.iterations else None
 
     @property
@@ -141,7 +141,7 @@ class State:
             case ev.Faulted():
                 self.streaks.faults += not event.silence
                 self.checking = None
-                if self.littered:
+                if self.dirty_from_check:
                     self.checks.pop("setup", None)  # the workspace is made anew
             case ev.Warned() if event.text not in self.warnings:
                 self.warnings.append(event.text)
@@ -165,7 +165,7 @@ class State:
             case ev.Checkpointed():
                 self._checkpoint(event)
             case ev.CheckStarted():
-                self.checking, self.littered = event, event.stage in ("baseline", "iteration")
+                self.checking, self.dirty_from_check = event, event.stage in ("baseline", "iteration")
             case ev.Checked():
                 self._checked(event)
             case ev.Parked():
@@ -222,18 +222,18 @@ class State:
 
     def _begin(self, event: ev.IterationStarted) -> None:
         if event.number > len(self.iterations):
-            self.iterations.append(Iteration(event.number, event.at, self.commit))
+            self.iterations.append(IterationRecord(event.number, event.at, self.commit))
         iteration = self.pending = self.iterations[-1]
         iteration.task, iteration.feedback = event.task, event.feedback
         iteration.end, iteration.commit, iteration.checks = None, None, {}
         self.notes_sent, self.verified_commit = len(self.notes), None
-        self.reopened = self.littered = False
+        self.reopened = self.dirty_from_check = False
         self._note_tasks_done()
 
     def _checkpoint(self, event: ev.Checkpointed) -> None:
         self.commit, self.branch, self.fingerprint = event.commit, event.branch, event.fingerprint
         self.user_commit = event.user_commit or self.user_commit
-        self.stranded, self.littered = event.stranded, False
+        self.stranded, self.dirty_from_check = event.stranded, False
         self.warnings = [text for text in self.warnings if not text.startswith((ev.LEFT_OUT, ev.RESCUE))]
         self.warnings += [note for note in event.notes if note not in self.warnings]
         iteration = self.last
@@ -248,7 +248,7 @@ class State:
         iteration.progressed = event.fingerprint not in self.seen_trees
         self._score(iteration)
 
-    def _score(self, iteration: Iteration) -> None:
+    def _score(self, iteration: IterationRecord) -> None:
         streaks = self.streaks
         ending = iteration.end.ending if iteration.end else "cut"
         if ending != "cut":
@@ -269,7 +269,7 @@ class State:
                 streaks.tries[iteration.task] += 1
 
     def _checked(self, event: ev.Checked) -> None:
-        self.checks[event.stage], self.checking, self.littered = event, None, False
+        self.checks[event.stage], self.checking, self.dirty_from_check = event, None, False
         if event.stage == "clean":
             self.verified_commit = self.commit
         elif event.stage == "setup":

@@ -67,7 +67,7 @@ class Streaks:
 
 
 @dataclass
-class Iteration:
+class IterationRecord:
     """One number's worth of work. Attempts that were not counted add their spend and changes to it."""
 
     number: int

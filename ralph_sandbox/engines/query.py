@@ -9,13 +9,13 @@ MAX_ANSWER_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
-class Answer:
+class QueryResult:
     stdout: str
     stderr: str
     code: int | None  # None: it was cut off, for its silence or for saying too much
 
 
-def query(engine: Engine, spec: ContainerSpec) -> Answer:
+def query(engine: Engine, spec: ContainerSpec) -> QueryResult:
     container = engine.start(spec)
     printed = {"stdout": b"", "stderr": b""}
     try:
@@ -26,4 +26,4 @@ def query(engine: Engine, spec: ContainerSpec) -> Answer:
     finally:
         container.remove()
     stdout, stderr = (data.decode(errors="replace") for data in printed.values())
-    return Answer(stdout, stderr, piece.code if isinstance(piece, Exit) else None)
+    return QueryResult(stdout, stderr, piece.code if isinstance(piece, Exit) else None)

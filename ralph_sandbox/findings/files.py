@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ralph_sandbox.core.text import decode_leniently
-from ralph_sandbox.workspace.repo import ABSENT_MODE, SUBMODULE_MODE, Entry, Repo
+from ralph_sandbox.workspace.repo import ABSENT_MODE, SUBMODULE_MODE, Repo, TreeChange
 
 # Every run ends with a review, which must take a second or two at most. What it leaves unread, it names.
 FILE_LIMIT = 2 << 20
@@ -40,7 +40,7 @@ def as_text(data: bytes) -> str:
 class File:
     """A side that does not exist is empty. Both are, if the file was not `read`."""
 
-    entry: Entry
+    entry: TreeChange
     old: str = ""
     new: str = ""
     read: bool = False
@@ -85,7 +85,7 @@ def changed_files(repo: Repo, base: str, commit: str, first: Callable[[File], bo
     ]
 
 
-def _blobs(entry: Entry) -> Iterator[str]:
+def _blobs(entry: TreeChange) -> Iterator[str]:
     for mode, blob in ((entry.old_mode, entry.old_id), (entry.mode, entry.id)):
         if mode not in (ABSENT_MODE, SUBMODULE_MODE):
             yield blob

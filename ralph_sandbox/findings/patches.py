@@ -28,7 +28,7 @@ _ESCAPED = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v", strict=True))
 
 
 @dataclass(frozen=True)
-class Line:
+class DiffLine:
     kind: Kind
     text: str
     number: int | None = None  # in the new file; in the old one for a removed line
@@ -37,7 +37,7 @@ class Line:
 @dataclass(frozen=True)
 class FilePatch:
     change: Change
-    lines: tuple[Line, ...]
+    lines: tuple[DiffLine, ...]
     cut: bool
 
 
@@ -103,7 +103,7 @@ def _unquoted(name: str) -> str:
     return _ESCAPE.sub(byte, name[1:-1].encode()).decode(errors="replace") if name.startswith('"') else name
 
 
-def _lines(body: str) -> list[Line]:
+def _lines(body: str) -> list[DiffLine]:
     lines = []
     old = new = 0
     in_hunk = False
@@ -111,12 +111,12 @@ def _lines(body: str) -> list[Line]:
         text = raw if len(raw) <= LINE_WIDTH else f"{raw[:LINE_WIDTH]} [{len(raw) - LINE_WIDTH:,} more]"
         if hunk := _HUNK.match(raw):
             old, new, in_hunk = int(hunk[1]), int(hunk[2]), True
-            lines.append(Line("note", text))
+            lines.append(DiffLine("note", text))
         elif in_hunk and (kind := _KINDS.get(raw[:1])):
-            lines.append(Line(kind, text[1:], old if kind == "removed" else new))
+            lines.append(DiffLine(kind, text[1:], old if kind == "removed" else new))
             old, new = old + (kind != "added"), new + (kind != "removed")
         else:
             in_hunk = in_hunk and raw.startswith("\\")
             if raw and not raw.startswith(_NOISE):
-                lines.append(Line("note", text))
+                lines.append(DiffLine("note", text))
     return lines

@@ -140,7 +140,7 @@ class Usage:
     cut: bool = False  # the reply broke off, so the output count is an estimate
 
 
-TroubleKind = Literal[
+FailureKind = Literal[
     # The upstream's doing:
     "rejected_key", "no_credit", "usage_limit", "overage", "rate_limit", "server_error", "unreachable",
     "bad_request",
@@ -150,10 +150,10 @@ TroubleKind = Literal[
 
 
 @dataclass(frozen=True)
-class Trouble:
+class ModelFailure:
     """A model call that did not go well. For a cut reply it follows the call's `Usage`."""
 
-    kind: TroubleKind
+    kind: FailureKind
     message: str
     status: int | None = None
     retry_after: float | None = None  # seconds from now, where the upstream said
@@ -161,7 +161,7 @@ class Trouble:
 
 
 @dataclass(frozen=True)
-class Held(Trouble):
+class Held(ModelFailure):
     """The call will be sent again in `retry_after` seconds. Its client sees only a slow reply."""
 
 
@@ -184,12 +184,24 @@ class Paced:
 
 Command = Configure | Open | Close | Heartbeat | Recorded | CustomHeaders
 Report = (
-    Alive | Ready | Opened | Closed | Decision | Traffic | Usage | Trouble | Held | Paced | Released | Flowing
+    Alive
+    | Ready
+    | Opened
+    | Closed
+    | Decision
+    | Traffic
+    | Usage
+    | ModelFailure
+    | Held
+    | Paced
+    | Released
+    | Flowing
 )
 Message = Command | Report
 
 COMMANDS = [kind.__name__ for kind in get_args(Command)]
-_TYPES = {kind.__name__: kind for kind in get_args(Message)}
+# The images of stored runs report a `ModelFailure` under the name "Trouble".
+_TYPES = {kind.__name__: kind for kind in get_args(Message)} | {"Trouble": ModelFailure}
 
 
 def encode(message: Message) -> bytes:

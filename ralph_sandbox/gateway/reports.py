@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from .egress.rules import Ruling, Verdict
 from .names import Target
-from .protocol import Decision, Flowing, Held, Paced, Released, Report, Traffic, Trouble
+from .protocol import Decision, Flowing, Held, ModelFailure, Paced, Released, Report, Traffic
 
 NO_TARGET = Target("(none)")
 OTHER_TARGETS = Target("(others)")
@@ -61,7 +61,7 @@ class Reporter:
         if tally.sent + tally.received >= tally.reported:
             self._report_traffic(target, tally)
 
-    def trouble(self, trouble: Trouble) -> None:
+    def trouble(self, trouble: ModelFailure) -> None:
         self._troubles[trouble.kind] += 1
         if self._troubles[trouble.kind] <= MAX_TROUBLES:
             self.emit(trouble)

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from .dialer import Dialer, Network
 from .egress.proxy import ProxySession, refuse
-from .egress.rules import RefusedError, Rules, Verdict
+from .egress.rules import NetworkRules, RefusedError, Verdict
 from .model.broker import Broker
 from .model.budget import Budget
 from .model.receipts import Receipts
 from .model.upstream import Upstream
-from .protocol import MODEL_SOCKET, PROXY_SOCKET, Configure, Open, Trouble
+from .protocol import MODEL_SOCKET, PROXY_SOCKET, Configure, ModelFailure, Open
 from .reports import NO_TARGET, Emit, Reporter
 from .wire import BROKEN, CHUNK, SILENCE, Client
 
@@ -38,7 +38,7 @@ class Server:
         self.receipts = Receipts(emit)
         self._dialer = Dialer(network, configure.proxy, configure.no_proxy, configure.extra_ca)
         self.upstream = Upstream(configure, self._dialer)
-        self._rules = Rules(
+        self._rules = NetworkRules(
             configure.allow,
             configure.deny,
             configure.private,
@@ -91,7 +91,7 @@ class Server:
         excess = f"more than {MAX_CONNECTIONS[name]} connections at once"
         with suppress(*BROKEN):
             if name == MODEL_SOCKET and crowded:
-                await turn.broker.refuse(client, Trouble("refused", f"There are {excess}.", 503))
+                await turn.broker.refuse(client, ModelFailure("refused", f"There are {excess}.", 503))
             elif name == MODEL_SOCKET:
                 await turn.broker.serve(client)
             elif crowded:

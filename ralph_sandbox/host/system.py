@@ -17,7 +17,7 @@ from contextlib import contextmanager
 from ralph_sandbox.core.errors import InfrastructureError
 
 Progress = Callable[[str], None]
-Ask = Callable[[str], bool | None]
+Confirm = Callable[[str], bool | None]
 Command = Sequence[str]
 
 # A package manager that takes longer than this to print its settings is broken.
@@ -100,7 +100,7 @@ def install_commands(packages: Iterable[str]) -> list[Command]:
     return [["apt-get", "update", "-q"], install]
 
 
-def run_as_root(need: str, commands: Sequence[Command], progress: Progress, ask: Ask) -> None:
+def run_as_root(need: str, commands: Sequence[Command], progress: Progress, ask: Confirm) -> None:
     """Root says what it does; anyone else is asked before sudo, or is given the commands to run."""
     sudo = [] if os.geteuid() == 0 else ["sudo"]
     if sudo:

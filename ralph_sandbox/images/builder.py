@@ -20,7 +20,7 @@ from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.engines.docker.fitness import require_fit
 from ralph_sandbox.host.conda import find_mirrors
 from ralph_sandbox.host.mirrors import borrowed_files, dockerfile_settings, proxy_variables
-from ralph_sandbox.host.system import SHOWN_LINES, Ask, Progress, announce, shown
+from ralph_sandbox.host.system import SHOWN_LINES, Confirm, Progress, announce, shown
 from ralph_sandbox.images.layers import CA_FILE, Layer
 
 BUILD_DIR = "/run/ralph-build"
@@ -30,7 +30,7 @@ SAY, SET, CAUSE, NEXT_STEP = "ralph-say: ", "ralph-env: ", "ralph-cause: ", "ral
 
 
 class Builder:
-    def __init__(self, api: APIClient, progress: Progress, ask: Ask, extra_ca: str) -> None:
+    def __init__(self, api: APIClient, progress: Progress, ask: Confirm, extra_ca: str) -> None:
         self.api = api
         self.progress = progress
         self.ask = ask

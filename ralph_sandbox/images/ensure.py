@@ -10,7 +10,7 @@ from docker.errors import DockerException
 
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.engines.docker.client import CHECK_ENGINE, connect
-from ralph_sandbox.host.system import Ask, Progress
+from ralph_sandbox.host.system import Confirm, Progress
 from ralph_sandbox.images import layers, retention
 from ralph_sandbox.images.base import ensure_base, find_base
 from ralph_sandbox.images.builder import Builder, image_id, inspect
@@ -25,7 +25,7 @@ class _NoBaseError(Exception):
     pass
 
 
-def ensure_images(recipe: Recipe, progress: Progress, ask: Ask = lambda question: None) -> Images:
+def ensure_images(recipe: Recipe, progress: Progress, ask: Confirm = lambda question: None) -> Images:
     """`ask` is used only if bootstrapping a base needs a package that the user must install with sudo."""
     with _engine() as api:
         builder = Builder(api, progress, ask, recipe.extra_ca)

@@ -15,23 +15,23 @@ from pathlib import Path
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import InfrastructureError, UsageError
 from ralph_sandbox.core.state import State
-from ralph_sandbox.launch.execute import conduct, stop_signals
-from ralph_sandbox.launch.prepare import Commission
+from ralph_sandbox.launch.execute import execute, stop_signals
+from ralph_sandbox.launch.prepare import PreparedRun
 
 _BEGUN = b"begun"
 
 
-def detach(commission: Commission) -> None:
+def detach(prepared: PreparedRun) -> None:
     """Returns once the new controller has made its first entry in the journal."""
-    run, descriptor = commission.run, commission.lock.fileno()
-    if (mode := commission.order.brief.mode) != "build":
-        commission.lock.close()
+    run, descriptor = prepared.run, prepared.lock.fileno()
+    if (mode := prepared.spec.brief.mode) != "build":
+        prepared.lock.close()
         raise UsageError(
             f"A `{mode}` run writes into your working tree, so it cannot be detached.",
             f"Type `ralph-sandbox resume {run.id}`.",
         )
     errors = run.path / "controller.err"
-    with commission.lock, errors.open("ab") as stderr:
+    with prepared.lock, errors.open("ab") as stderr:
         # -P and the directory keep a repo's files off the import path.
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
@@ -45,7 +45,7 @@ def detach(commission: Commission) -> None:
     assert child.stdin
     assert child.stdout
     with child.stdin:
-        pickle.dump((run, commission.order, commission.opening, descriptor), child.stdin)
+        pickle.dump((run, prepared.spec, prepared.opening, descriptor), child.stdin)
     with child.stdout:
         answer = child.stdout.read(len(_BEGUN))
     threading.Thread(target=child.wait, name="reaper", daemon=True).start()
@@ -66,9 +66,9 @@ def detach_batch(arguments: list[str], log: Path) -> int:
 
 
 def _main() -> None:
-    run, order, opening, descriptor = pickle.load(sys.stdin.buffer)
+    run, spec, opening, descriptor = pickle.load(sys.stdin.buffer)
     os.set_inheritable(descriptor, False)
-    commission = Commission(run, order, opening, os.fdopen(descriptor, "ab"))
+    prepared = PreparedRun(run, spec, opening, os.fdopen(descriptor, "ab"))
 
     def answer(event: ev.Event, state: State) -> None:
         if isinstance(event, ev.Started | ev.Resumed):
@@ -76,7 +76,7 @@ def _main() -> None:
                 os.write(sys.stdout.fileno(), _BEGUN)
 
     with stop_signals() as interrupted:
-        conduct(commission, [answer], lambda line: print(line, file=sys.stderr), interrupted)
+        execute(prepared, [answer], lambda line: print(line, file=sys.stderr), interrupted)
 
 
 if __name__ == "__main__":

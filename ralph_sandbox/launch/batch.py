@@ -15,13 +15,13 @@ from ralph_sandbox.config.locations import project_folder
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import Limits
 from ralph_sandbox.core.summary import Summary
-from ralph_sandbox.host.system import Ask, Progress
-from ralph_sandbox.launch.build_spec import build_order
-from ralph_sandbox.launch.execute import conduct
-from ralph_sandbox.launch.prepare import Commission, commission, recommission
+from ralph_sandbox.host.system import Confirm, Progress
+from ralph_sandbox.launch.build_spec import build_spec
+from ralph_sandbox.launch.execute import execute
+from ralph_sandbox.launch.prepare import PreparedRun, prepare, prepare_resume
 from ralph_sandbox.launch.resuming import Revision
 from ralph_sandbox.run.recorder import Listener
-from ralph_sandbox.run.spec import Order
+from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.store.ledger import Ledger
 from ralph_sandbox.store.runs import RunDir
 from ralph_sandbox.workspace.repo import Repo
@@ -34,9 +34,9 @@ _REVISABLE = (*(limit.name for limit in fields(Limits)), "allow", "deny")
 
 
 @dataclass
-class Job:
+class ScheduledJob:
     name: str
-    order: Order
+    spec: RunSpec
     run: RunDir | None = None
     summary: Summary | None = None
     error: str | None = None  # why it could not start, or broke off with no outcome
@@ -48,30 +48,30 @@ class Job:
         return self.summary.cost_usd if self.summary else 0.0
 
 
-def prepare(batch: Batch, ask: Ask) -> list[Job]:
+def load_jobs(batch: Batch, ask: Confirm) -> list[ScheduledJob]:
     """Every job is checked before any starts, while there is still somebody awake to mend it."""
     jobs = []
     for job in batch.jobs:
         try:
             repo = Repo.open(job.repo)
-            order = build_order(
+            spec = build_spec(
                 repo, job.config(project_folder(job.repo), {}, ask), job.task, batch.path.parent
             )
         except UsageError as error:
             raise UsageError(f"Job {job.name}: {error.cause}", error.next_step) from error
-        jobs.append(Job(job.name, order))
+        jobs.append(ScheduledJob(job.name, spec))
     return jobs
 
 
 @dataclass
 class Scheduler:
-    jobs: list[Job]
+    jobs: list[ScheduledJob]
     ledger: Ledger
     budget: float | None
     parallel: int
     listener: Callable[[str, RunDir], Listener]  # for the job of this name, as it starts
     progress: Progress
-    ask: Ask
+    ask: Confirm
     interrupted: threading.Event
 
     def run(self) -> float:
@@ -82,7 +82,7 @@ class Scheduler:
             job.summary = job.run.summary() if job.run else None
         self._dropped = sum(run.summary().cost_usd for run in earlier.values())
         self._queue = deque(job for job in self.jobs if not _is_settled(job))
-        self._running: dict[Future[Summary], Job] = {}
+        self._running: dict[Future[Summary], ScheduledJob] = {}
         with ThreadPoolExecutor(self.parallel, "job") as self._pool:
             while self._fill_slots():
                 for future in wait(self._running, return_when=FIRST_COMPLETED).done:
@@ -109,30 +109,28 @@ class Scheduler:
         takers = min(self.parallel - len(self._running), len(self._queue))
         return (self.budget - self._spent() - promised) / takers
 
-    def _start(self, job: Job, share: float | None) -> None:
-        caps = (job.order.limits.max_cost, None if share is None else round(job.spent + share, 6))
+    def _start(self, job: ScheduledJob, share: float | None) -> None:
+        caps = (job.spec.limits.max_cost, None if share is None else round(job.spent + share, 6))
         job.cap = min((cap for cap in caps if cap is not None), default=None)
         try:
-            commissioned = self._commission(job)
-            job.run = commissioned.run
+            prepared = self._prepare(job)
+            job.run = prepared.run
             self.ledger.enter(job.name, job.run)
         except Exception as error:  # whatever befell it, the other jobs go on
             self._fail(job, error)
             return
         listeners = [self.listener(job.name, job.run)]
-        self._running[
-            self._pool.submit(conduct, commissioned, listeners, self.progress, self.interrupted)
-        ] = job
+        self._running[self._pool.submit(execute, prepared, listeners, self.progress, self.interrupted)] = job
 
-    def _commission(self, job: Job) -> Commission:
-        config = job.order.config
+    def _prepare(self, job: ScheduledJob) -> PreparedRun:
+        config = job.spec.config
         flags = {"max_cost": job.cap}  # None lifts the share that an earlier start gave it
         if job.run is None:
-            return commission(replace(job.order, config=config.amend(flags)), self.progress, self.ask)
-        revised = {name: getattr(config.settings, name) for name in _REVISABLE if name in config.typed}
+            return prepare(replace(job.spec, config=config.amend(flags)), self.progress, self.ask)
+        revised = {name: getattr(config.settings, name) for name in _REVISABLE if name in config.explicit}
         if config.settings.notify:
             revised["notify"] = config.settings.notify
-        return recommission(job.run, Revision({**revised, **flags}), self.progress, self.ask)
+        return prepare_resume(job.run, Revision({**revised, **flags}), self.progress, self.ask)
 
     def _finish(self, future: Future[Summary]) -> None:
         job = self._running.pop(future)
@@ -142,13 +140,13 @@ class Scheduler:
             job.summary = job.run.summary() if job.run and job.run.started() else None
             self._fail(job, error)
             return
-        if job.summary.outcome == "max_cost" and job.cap != job.order.limits.max_cost:
+        if job.summary.outcome == "max_cost" and job.cap != job.spec.limits.max_cost:
             self._queue.append(job)
 
-    def _fail(self, job: Job, error: Exception) -> None:
+    def _fail(self, job: ScheduledJob, error: Exception) -> None:
         job.error = str(error) or type(error).__name__
         self.progress(f"[{job.name}] Error: {job.error}")
 
 
-def _is_settled(job: Job) -> bool:
+def _is_settled(job: ScheduledJob) -> bool:
     return bool(job.run and job.summary and job.summary.outcome in _SETTLED and not job.run.has_notes())

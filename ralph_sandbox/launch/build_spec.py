@@ -9,10 +9,10 @@ from ralph_sandbox.config import locations
 from ralph_sandbox.config.credentials import Credential, upstream
 from ralph_sandbox.config.load import Config, load_config
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.host.system import Ask
+from ralph_sandbox.host.system import Confirm
 from ralph_sandbox.launch import starts
 from ralph_sandbox.launch.inputs import read_inputs
-from ralph_sandbox.run.spec import Brief, Order, Start
+from ralph_sandbox.run.spec import Brief, RunSpec, Start
 from ralph_sandbox.tasks.assignment import load_assignment
 from ralph_sandbox.tasks.drafts import plan_assignment, spec_assignment
 from ralph_sandbox.tasks.layouts import NoTaskError
@@ -22,7 +22,7 @@ from ralph_sandbox.user_claude.settings import inherit
 from ralph_sandbox.views.notify import check_targets
 from ralph_sandbox.workspace import preflight
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.rules import MANIFESTS, Globs, Rules
+from ralph_sandbox.workspace.rules import MANIFESTS, Globs, PathRules
 
 Flags = Mapping[str, object]
 Access = tuple[Credential, str]  # and the upstream that it is for
@@ -39,21 +39,21 @@ _UNBROKERED = (
 )
 
 
-def build_order(
+def build_spec(
     repo: Repo,
     config: Config,
     task: str | None,
     cwd: Path,
     stdin: BinaryIO | None = None,
     access: Access | None = None,
-) -> Order:
+) -> RunSpec:
     assignment = read_assignment(repo, config, task, cwd, stdin, config.settings.tasks)
-    return checked(_new_order(repo, config, assignment), access)
+    return checked(_new_spec(repo, config, assignment), access)
 
 
-def rehearsal_order(
-    directory: Path, task: str | None, flags: Flags, ask: Ask, stdin: BinaryIO | None
-) -> Order:
+def rehearsal_spec(
+    directory: Path, task: str | None, flags: Flags, ask: Confirm, stdin: BinaryIO | None
+) -> RunSpec:
     """For `check` and `shell`: a run's order, but it needs neither a key nor a task."""
     repo = Repo.open(directory)
     config = on_a_copy(load_config(locations.project_folder(directory), flags, ask))
@@ -61,28 +61,28 @@ def rehearsal_order(
         assignment = read_assignment(repo, config, task, Path.cwd(), stdin, config.settings.tasks)
     except NoTaskError:
         assignment = _NO_TASK
-    order = _new_order(repo, config, replace(assignment, warnings=()))
-    preflight.check(repo, order.rules)
-    return with_folder_notice(order, directory)
+    spec = _new_spec(repo, config, replace(assignment, warnings=()))
+    preflight.check(repo, spec.rules)
+    return with_folder_notice(spec, directory)
 
 
 def on_a_copy(config: Config) -> Config:
     return replace(config, settings=config.settings.model_copy(update={"in_place": False}))
 
 
-def plan_order(directory: Path, goal: str | None, flags: Flags, ask: Ask) -> Order:
+def planning_spec(directory: Path, goal: str | None, flags: Flags, ask: Confirm) -> RunSpec:
     repo = Repo.open(directory)
     config = load_config(locations.project_folder(directory), flags, ask)
     brief = Brief.of(plan_assignment(repo.root, goal, config.folder), "plan")
-    return checked(Order(repo, config, brief, NO_CREDENTIAL, "", inputs=read_inputs(repo, config, brief)))
+    return checked(RunSpec(repo, config, brief, NO_CREDENTIAL, "", inputs=read_inputs(repo, config, brief)))
 
 
-def spec_order(directory: Path, idea: str, flags: Flags, ask: Ask) -> Order:
+def interview_spec(directory: Path, idea: str, flags: Flags, ask: Confirm) -> RunSpec:
     repo = Repo.open(directory)
     # A round that only asks a question changes nothing, and is no stall.
     config = load_config(locations.project_folder(directory), {"max_stalls": 0, **flags}, ask)
     brief = Brief.of(spec_assignment(idea, config.folder), "spec")
-    return checked(Order(repo, config, brief, NO_CREDENTIAL, "", inputs=read_inputs(repo, config, brief)))
+    return checked(RunSpec(repo, config, brief, NO_CREDENTIAL, "", inputs=read_inputs(repo, config, brief)))
 
 
 def read_assignment(
@@ -95,7 +95,7 @@ def read_assignment(
     )
     if found.prompt_file and (path := Path(found.prompt_file).resolve()).is_relative_to(repo.root):
         name = path.relative_to(repo.root).as_posix()
-        if name in Rules(hidden=config.policy.withheld(settings.include)).hidden_paths:
+        if name in PathRules(hidden=config.policy.withheld(settings.include)).hidden_paths:
             raise UsageError(
                 f"{name} is hidden by the policy, yet as the prompt it would go to the model.",
                 "Name another prompt, or give this one on standard input.",
@@ -103,41 +103,41 @@ def read_assignment(
     return found
 
 
-def checked(order: Order, access: Access | None = None) -> Order:
+def checked(spec: RunSpec, access: Access | None = None) -> RunSpec:
     """With its credential, and the warnings that apply to every start. Raises for what would stop it."""
-    if access is None and order.agent.brokered:
-        found = inherit(order.config, order.repo.root / order.config.folder)
-        order = replace(order, config=found.config, warnings=(*found.warnings, *order.warnings))
+    if access is None and spec.agent.brokered:
+        found = inherit(spec.config, spec.repo.root / spec.config.folder)
+        spec = replace(spec, config=found.config, warnings=(*found.warnings, *spec.warnings))
         access = found.credential, found.upstream
     access = access or (NO_CREDENTIAL, upstream())
-    warnings = (*_warnings(order), *order.warnings, *preflight.ownership_warnings(order.repo))
-    preflight.check(order.repo, order.rules)
-    check_targets(order.config.settings.notify)
-    return replace(order, credential=access[0], upstream=access[1], warnings=warnings)
+    warnings = (*_warnings(spec), *spec.warnings, *preflight.ownership_warnings(spec.repo))
+    preflight.check(spec.repo, spec.rules)
+    check_targets(spec.config.settings.notify)
+    return replace(spec, credential=access[0], upstream=access[1], warnings=warnings)
 
 
-def with_folder_notice(order: Order, directory: Path) -> Order:
+def with_folder_notice(spec: RunSpec, directory: Path) -> RunSpec:
     """Warns if the user stands in what looks like a project of its own, yet the run works further up."""
-    works_in, manifests = order.repo.root / order.config.folder, Globs(MANIFESTS)
+    works_in, manifests = spec.repo.root / spec.config.folder, Globs(MANIFESTS)
     for folder in locations.up_to_root(directory.resolve(), works_in)[:-1]:
         if manifest := min((path.name for path in folder.iterdir() if path.name in manifests), default=""):
             notice = (
                 f"{locations.from_root(folder)} has a {manifest} but no ralph.toml, so this works in "
-                f"{order.config.folder or 'the top folder'}. To make it a project of its own, type "
+                f"{spec.config.folder or 'the top folder'}. To make it a project of its own, type "
                 "`ralph-sandbox init` in it."
             )
-            return replace(order, warnings=(*order.warnings, notice))
-    return order
+            return replace(spec, warnings=(*spec.warnings, notice))
+    return spec
 
 
-def _new_order(repo: Repo, config: Config, assignment: Assignment) -> Order:
+def _new_spec(repo: Repo, config: Config, assignment: Assignment) -> RunSpec:
     start = _start(repo, config)
     if start:
         assignment = starts.with_list_of(repo, start, assignment)
     brief = Brief.of(assignment)
     inputs = read_inputs(repo, config, brief)
-    order = Order(repo, config, brief, NO_CREDENTIAL, upstream(), assignment.warnings, start, inputs)
-    return replace(order, warnings=(*order.warnings, *starts.left_behind(order))) if start else order
+    spec = RunSpec(repo, config, brief, NO_CREDENTIAL, upstream(), assignment.warnings, start, inputs)
+    return replace(spec, warnings=(*spec.warnings, *starts.left_behind(spec))) if start else spec
 
 
 def _start(repo: Repo, config: Config) -> Start | None:
@@ -150,10 +150,10 @@ def _start(repo: Repo, config: Config) -> Start | None:
     return starts.find_start(repo, name) if name else None
 
 
-def _warnings(order: Order) -> Iterator[str]:
-    if order.rules.in_place:
+def _warnings(spec: RunSpec) -> Iterator[str]:
+    if spec.rules.in_place:
         yield _IN_PLACE
-    if not order.agent.brokered:
-        yield _UNBROKERED.format(name=order.agent.name)
-    if order.agent.name == "claude":
-        yield from own_files.notices(order.config.settings.claude, order.repo.root, order.config.folder)
+    if not spec.agent.brokered:
+        yield _UNBROKERED.format(name=spec.agent.name)
+    if spec.agent.name == "claude":
+        yield from own_files.notices(spec.config.settings.claude, spec.repo.root, spec.config.folder)

@@ -16,7 +16,7 @@ CACHE = "dependency-cache"  # stands in for a run's id
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Cleanup:
     run_id: str
     removed: str = ""
     kept: str = ""  # why
@@ -24,13 +24,13 @@ class Verdict:
 
 def clean(
     store: Store, engine: Engine, before: float, dry_run: bool, whole_cache: bool = False
-) -> Iterator[Verdict]:
+) -> Iterator[Cleanup]:
     """Runs whose last event is older than the time `before` lose their record too.
 
     Cached downloads go if they were last used before then.
     """
     for run_id in remove_abandoned(engine, dry_run):
-        yield Verdict(run_id, removed="what a `check` or `shell` left when it was killed")
+        yield Cleanup(run_id, removed="what a `check` or `shell` left when it was killed")
     on_engine = engine.run_ids() - {run.id for run in temporary_store().runs()}
     for run in store.runs():
         leftovers = run.id in on_engine
@@ -38,34 +38,34 @@ def clean(
         if leftovers or run.journal.stat().st_mtime < before:
             yield _clean_run(run, engine if leftovers else None, before, dry_run)
     for run_id in sorted(on_engine):
-        yield Verdict(run_id, kept="it is not in this run store, so it may be another user's")
+        yield Cleanup(run_id, kept="it is not in this run store, so it may be another user's")
     if unused := [found for found in Archives(store.root).listing() if whole_cache or found.used_at < before]:
         for archive in () if dry_run else unused:
             archive.path.unlink(missing_ok=True)
         size = format_size(sum(archive.size for archive in unused))
-        yield Verdict(CACHE, removed=f"{size} of cached downloads")
+        yield Cleanup(CACHE, removed=f"{size} of cached downloads")
 
 
-def _clean_run(run: RunDir, engine: Engine | None, before: float, dry_run: bool) -> Verdict:
+def _clean_run(run: RunDir, engine: Engine | None, before: float, dry_run: bool) -> Cleanup:
     try:
         lock = run.lock()
     except UsageError:
-        return Verdict(run.id, kept="it is running")
+        return Cleanup(run.id, kept="it is running")
     with lock:
         try:
             state = run.state()
         except RalphError as error:
-            return Verdict(run.id, kept=error.cause)
+            return Cleanup(run.id, kept=error.cause)
         if engine and not dry_run:
             engine.remove_containers(run.id)
         # Without leftovers here, its volumes may still be on another engine.
         if is_only_copy(state) if engine else state.holds_work and state.end is None:
             how = "`ralph-sandbox status` tells how to get it" if state.stranded else "`resume` brings it in"
-            return Verdict(run.id, kept=f"its volume may hold work that is not on its branch: {how}")
+            return Cleanup(run.id, kept=f"its volume may hold work that is not on its branch: {how}")
         old = run.journal.stat().st_mtime < before
         if engine and not dry_run:
             engine.remove_volumes(run.id)
         if old and not dry_run:
             shutil.rmtree(run.path)
         parts = ["its containers and volumes"] * bool(engine) + ["its journal and report"] * old
-        return Verdict(run.id, removed=", and ".join(parts))
+        return Cleanup(run.id, removed=", and ".join(parts))

@@ -17,11 +17,11 @@ from ralph_sandbox.core.errors import InfrastructureError, RalphError
 from ralph_sandbox.engines.docker.engine import DockerEngine
 from ralph_sandbox.engines.protocol import ContainerSpec
 from ralph_sandbox.engines.query import query
-from ralph_sandbox.host.system import Ask, Progress
+from ralph_sandbox.host.system import Confirm, Progress
 from ralph_sandbox.images.ensure import ensure_images, find_images
 from ralph_sandbox.images.recipe import Images
 from ralph_sandbox.launch import live_call
-from ralph_sandbox.launch.build_spec import NO_CREDENTIAL, build_order, with_folder_notice
+from ralph_sandbox.launch.build_spec import NO_CREDENTIAL, build_spec, with_folder_notice
 from ralph_sandbox.launch.live_advice import explain
 from ralph_sandbox.launch.pinned_versions import unmet_pins
 from ralph_sandbox.run import container_specs
@@ -29,11 +29,11 @@ from ralph_sandbox.tasks.layouts import NoTaskError
 from ralph_sandbox.user_claude.settings import Access, chosen_model, inherit
 from ralph_sandbox.workspace import preflight
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.rules import Rules
+from ralph_sandbox.workspace.rules import PathRules
 
 
 @dataclass(frozen=True)
-class Result:
+class Diagnosis:
     name: str
     status: Literal["ok", "note", "failed"]
     detail: str
@@ -42,18 +42,18 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Live:
+class LiveCheck:
     """Asks for one real call, and so for the images to be built."""
 
     progress: Progress
-    ask: Ask
+    ask: Confirm
 
 
 def diagnose(
-    path: Path, flags: Mapping[str, object] | None = None, live: Live | None = None
-) -> Iterator[Result]:
+    path: Path, flags: Mapping[str, object] | None = None, live: LiveCheck | None = None
+) -> Iterator[Diagnosis]:
     patient = _Patient(path, flags or {}, live)
-    checks: dict[str, Callable[[], str | Result | None]] = {
+    checks: dict[str, Callable[[], str | Diagnosis | None]] = {
         "repo": patient.check_repo,
         "settings": patient.check_settings,
         "task": patient.check_task,
@@ -68,9 +68,9 @@ def diagnose(
         try:
             found = check()
         except RalphError as error:
-            found = Result(name, "failed", error.cause, error.next_step)
+            found = Diagnosis(name, "failed", error.cause, error.next_step)
         if found:
-            yield Result(name, "ok", found) if isinstance(found, str) else found
+            yield Diagnosis(name, "ok", found) if isinstance(found, str) else found
 
 
 @dataclass
@@ -79,7 +79,7 @@ class _Patient:
 
     path: Path
     flags: Mapping[str, object]
-    live: Live | None
+    live: LiveCheck | None
     access: Access | None = None
     repo: Repo | None = None
     config: Config | None = None
@@ -88,32 +88,34 @@ class _Patient:
 
     def check_repo(self) -> str:
         repo = Repo.open(self.path)
-        preflight.check(repo, Rules())
+        preflight.check(repo, PathRules())
         self.repo, head = repo, repo.head()
         return f"{repo.root}, at {head[:10]}" if head else f"{repo.root}, with no commit yet"
 
-    def check_settings(self) -> str | Result:
+    def check_settings(self) -> str | Diagnosis:
         config = load_config(project_folder(self.path), self.flags, offline=True)
         detail = f"agent {container_specs.agent(config).name}, policy {', '.join(config.settings.policy)}"
         self.config = config
         return (
-            Result("settings", "note", "\n".join([detail, *config.warnings])) if config.warnings else detail
+            Diagnosis("settings", "note", "\n".join([detail, *config.warnings]))
+            if config.warnings
+            else detail
         )
 
-    def check_task(self) -> str | Result | None:
+    def check_task(self) -> str | Diagnosis | None:
         """Makes the very order that `run` would, so whatever that refuses or warns of shows here."""
         if not (self.repo and self.config):
             return None
         try:
-            order = build_order(self.repo, self.config, None, self.path, access=(NO_CREDENTIAL, ""))
+            spec = build_spec(self.repo, self.config, None, self.path, access=(NO_CREDENTIAL, ""))
         except NoTaskError as error:
-            build_order(self.repo, self.config, "Any task.", self.path, access=(NO_CREDENTIAL, ""))
-            return Result("task", "note", error.cause, error.next_step)
-        warnings = with_folder_notice(order, self.path).warnings
-        detail = order.brief.source + (f", {order.brief.open_tasks} open" if order.brief.open_tasks else "")
-        return Result("task", "note", "\n".join([detail, *warnings])) if warnings else detail
+            build_spec(self.repo, self.config, "Any task.", self.path, access=(NO_CREDENTIAL, ""))
+            return Diagnosis("task", "note", error.cause, error.next_step)
+        warnings = with_folder_notice(spec, self.path).warnings
+        detail = spec.brief.source + (f", {spec.brief.open_tasks} open" if spec.brief.open_tasks else "")
+        return Diagnosis("task", "note", "\n".join([detail, *warnings])) if warnings else detail
 
-    def check_credential(self) -> str | Result:
+    def check_credential(self) -> str | Diagnosis:
         if self.config and not container_specs.agent(self.config).brokered:
             return "none needed: the agent brings its own"
         config = self.config or Config(Settings(), Policy(), Machine())
@@ -123,7 +125,9 @@ class _Patient:
             detail += f", model {model[0]}" + (f" ({model[1]})" if model[1] else "")
         detail += "" if self.live else "; `doctor --live` tries it"
         return (
-            Result("credential", "note", "\n".join([detail, *found.warnings])) if found.warnings else detail
+            Diagnosis("credential", "note", "\n".join([detail, *found.warnings]))
+            if found.warnings
+            else detail
         )
 
     def check_engine(self) -> str:
@@ -136,13 +140,13 @@ class _Patient:
         self.engine = engine
         return description
 
-    def check_images(self) -> str | Result | None:
+    def check_images(self) -> str | Diagnosis | None:
         if not (self.config and self.engine):
             return None
         recipe, live = container_specs.recipe(self.config), self.live
         self.images = ensure_images(recipe, live.progress, live.ask) if live else find_images(recipe)
         if self.images is None:
-            return Result(
+            return Diagnosis(
                 "images", "note", "not built yet", "A run builds them; so does `ralph-sandbox build`."
             )
         return f"{self.images.sandbox_tag}, {self.images.gateway_tag}"
@@ -170,38 +174,40 @@ class _Patient:
             )
         return f"starts locked down, and runs {answer}"
 
-    def check_project(self) -> Result | None:
+    def check_project(self) -> Diagnosis | None:
         if not self.config:
             return None
         if not (self.config.settings.setup or self.config.settings.verify):
-            return Result("project", "note", "no set-up or check is set", "`ralph-sandbox init` finds them.")
+            return Diagnosis(
+                "project", "note", "no set-up or check is set", "`ralph-sandbox init` finds them."
+            )
         unmet = []
         if self.repo and self.engine and self.images:
             place, tools = (self.repo.root, Path(self.config.folder)), self.config.settings.image.tools
             unmet = unmet_pins(self.engine, _probe_id(), self.images.sandbox, *place, tools)
         detail = "\n".join(["its set-up and checks were not tried", *unmet])
-        return Result("project", "note", detail, "`ralph-sandbox check` rehearses them, with no key.")
+        return Diagnosis("project", "note", detail, "`ralph-sandbox check` rehearses them, with no key.")
 
-    def check_model(self) -> Result | None:
+    def check_model(self) -> Diagnosis | None:
         if not self.live:
             return None
         if self.config and not container_specs.agent(self.config).brokered:
-            return Result("model", "note", "not called: the agent does not use the gateway")
+            return Diagnosis("model", "note", "not called: the agent does not use the gateway")
         if not (self.config and self.access and self.engine and self.images):
-            return Result("model", "failed", "not called, because of what failed above")
+            return Diagnosis("model", "failed", "not called, because of what failed above")
         return _about_the_call(
             live_call.make_call(self.engine, self.images, self.access, _probe_id()), self.access
         )
 
 
-def _about_the_call(call: live_call.LiveCall, access: Access) -> Result:
+def _about_the_call(call: live_call.LiveCall, access: Access) -> Diagnosis:
     kinds = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
     tokens = {kind: sum(getattr(usage, kind) for usage in call.usage) for kind in kinds}
     cost = sum(usage.cost_usd for usage in call.usage)
     facts = {"asked_for": call.asked_for, "answered_by": call.answered_by or None, **tokens}
     facts |= {"cost_usd": cost, "cli_cost_usd": call.cli_cost, "failure": call.failure and call.failure.kind}
     if failure := _failure(call, access):
-        return Result("model", "failed", *failure, facts)
+        return Diagnosis("model", "failed", *failure, facts)
     theirs = "Claude Code gave none" if call.cli_cost is None else f"${call.cli_cost:.6f} by Claude Code's"
     other = f" (asked for {call.asked_for})" if call.asked_for != call.answered_by else ""
     detail = (
@@ -214,7 +220,7 @@ def _about_the_call(call: live_call.LiveCall, access: Access) -> Result:
         step = "No price is known for it, so it is charged as the dearest model. Give one under [prices]."
     elif call.cli_cost is not None and not math.isclose(cost, call.cli_cost, rel_tol=0.01):
         step = "The prices differ, and --max-cost goes by ours. If your bill differs too, correct [prices]."
-    return Result("model", "note" if step else "ok", detail, step, facts)
+    return Diagnosis("model", "note" if step else "ok", detail, step, facts)
 
 
 def _failure(call: live_call.LiveCall, access: Access) -> tuple[str, str] | None:

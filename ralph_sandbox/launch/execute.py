@@ -13,7 +13,7 @@ from ralph_sandbox.core.summary import Summary, summarise
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.engines.docker.engine import DockerEngine
 from ralph_sandbox.host.system import Progress
-from ralph_sandbox.launch.prepare import Commission
+from ralph_sandbox.launch.prepare import PreparedRun
 from ralph_sandbox.run.controller import Controller
 from ralph_sandbox.run.controls import Controls
 from ralph_sandbox.run.loop import Interviewer
@@ -25,23 +25,23 @@ NAMED_FILES = 50
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def conduct(
-    commission: Commission,
+def execute(
+    prepared: PreparedRun,
     listeners: Sequence[Listener],
     progress: Progress,
     interrupted: threading.Event,
     interviewer: Interviewer = lambda question: "",
 ) -> Summary:
     """`listeners` must not block. A terminal or a pipe belongs behind a `LiveView`."""
-    run, order = commission.run, commission.order
-    notifier = Notifier(order.config.settings.notify, progress)
-    with commission.lock, Recorder(run, commission.opening, [*listeners, notifier.show]) as recorder:
-        for warning in order.all_warnings:
+    run, spec = prepared.run, prepared.spec
+    notifier = Notifier(spec.config.settings.notify, progress)
+    with prepared.lock, Recorder(run, prepared.opening, [*listeners, notifier.show]) as recorder:
+        for warning in spec.all_warnings:
             recorder.warn(warning)
         controls = Controls(run, recorder, interrupted)
-        stop = Controller(DockerEngine, run, order, recorder, controls, interviewer).drive(commission.engine)
-        recorder.record(_ended(stop, order.repo, recorder.state))
-        failure = _write_report(commission)
+        stop = Controller(DockerEngine, run, spec, recorder, controls, interviewer).drive(prepared.engine)
+        recorder.record(_ended(stop, spec.repo, recorder.state))
+        failure = _write_report(prepared)
     if failure:
         progress(f"Warning: the report could not be written: {failure}")
     notifier.finish()
@@ -81,11 +81,11 @@ def _ended(stop: Stop, repo: Repo, state: State) -> ev.Ended:
     return ev.Ended(stop.outcome, stop.reason, len(changed), names, tuple(attention(repo, state)))
 
 
-def _write_report(commission: Commission) -> Exception | None:
+def _write_report(prepared: PreparedRun) -> Exception | None:
     from ralph_sandbox.views.report.write import write_report
 
     try:
-        write_report(commission.run)
+        write_report(prepared.run)
     except (RalphError, OSError) as error:
         return error
     return None

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from ralph_sandbox.config import locations
 from ralph_sandbox.gateway.dialer import Endpoint
 from ralph_sandbox.gateway.names import bypasses
-from ralph_sandbox.gateway.protocol import Trouble
+from ralph_sandbox.gateway.protocol import ModelFailure
 from ralph_sandbox.user_claude.settings import Access
 
 _WAIT = "A run would wait and try again. Repeat this later."
@@ -20,7 +20,7 @@ _BY_KIND = {
 _CHECK_URL = "Check ANTHROPIC_BASE_URL"
 
 
-def explain(trouble: Trouble, access: Access, model: str) -> tuple[str, str]:
+def explain(trouble: ModelFailure, access: Access, model: str) -> tuple[str, str]:
     """The cause, with the service's own words, and the next step."""
     if trouble.kind == "refused":
         return f"The gateway refused the call. {trouble.message}", ""
@@ -30,7 +30,7 @@ def explain(trouble: Trouble, access: Access, model: str) -> tuple[str, str]:
     return f"{urlsplit(access.upstream).netloc} {what} (status {trouble.status}): {trouble.message}", step
 
 
-def _about_the_refusal(trouble: Trouble, access: Access, model: str) -> tuple[str, str]:
+def _about_the_refusal(trouble: ModelFailure, access: Access, model: str) -> tuple[str, str]:
     names_model = model in trouble.message or re.search(r"\bmodel\b", trouble.message, re.IGNORECASE)
     if names_model and trouble.status != 401:
         return (
@@ -47,7 +47,7 @@ def _about_the_refusal(trouble: Trouble, access: Access, model: str) -> tuple[st
     )
 
 
-def _about_the_key(trouble: Trouble, access: Access) -> tuple[str, str]:
+def _about_the_key(trouble: ModelFailure, access: Access) -> tuple[str, str]:
     credential = access.credential
     if trouble.message == "HTTP status 403":
         return (

@@ -11,12 +11,12 @@ from ralph_sandbox.agents.protocol import OwnClaude, Turn, make_placeholder
 from ralph_sandbox.core.events import Limits
 from ralph_sandbox.core.text import one_line, tail
 from ralph_sandbox.engines.protocol import Engine, Mount
-from ralph_sandbox.gateway.protocol import CustomHeaders, Report, Trouble, Usage
+from ralph_sandbox.gateway.protocol import CustomHeaders, ModelFailure, Report, Usage
 from ralph_sandbox.images.recipe import Images
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.sandbox.gateway import Gateway
 from ralph_sandbox.sandbox.job import WORKSPACE, Job
-from ralph_sandbox.sandbox.sandbox import Ended, Line, Sandbox
+from ralph_sandbox.sandbox.sandbox import JobEnded, Line, Sandbox
 from ralph_sandbox.user_claude.settings import Access, agent_variables, chosen_model
 
 TIMEOUT = 90  # seconds for the reply
@@ -32,7 +32,7 @@ class LiveCall:
     asked_for: str
     answered_by: str = ""
     usage: list[Usage] = field(default_factory=list)
-    failure: Trouble | None = None  # the most recent model failure; a successful call clears it
+    failure: ModelFailure | None = None  # the most recent model failure; a successful call clears it
     cli_cost: float | None = None
     cli_error: str = ""
     timed_out: bool = False
@@ -51,7 +51,7 @@ class LiveCall:
         if isinstance(report, Usage):
             self.usage.append(report)
             self.failure = self.failure if report.cut else None
-        elif isinstance(report, Trouble) and not self.hopeless and report.kind != "max_tokens":
+        elif isinstance(report, ModelFailure) and not self.hopeless and report.kind != "max_tokens":
             self.failure = replace(report, message=one_line(report.message, 600))
 
     def on_output(self, line: str) -> None:
@@ -69,8 +69,8 @@ def make_call(engine: Engine, images: Images, access: Access, run_id: str) -> Li
     # With a budget of one token, the gateway admits no call after the first that is charged.
     rules = container_specs.configure(config, credential, Limits(max_tokens=1), upstream_url=access.upstream)
     rules = replace(rules, allow=[], allow_public=False)
-    blueprint = replace(
-        container_specs.blueprint(config, run_id, images.sandbox), services=(), mounts=(), folder=""
+    sandbox_spec = replace(
+        container_specs.sandbox_spec(config, run_id, images.sandbox), services=(), mounts=(), folder=""
     )
     placeholder = make_placeholder(credential.kind)
     with ExitStack() as stack:
@@ -82,7 +82,7 @@ def make_call(engine: Engine, images: Images, access: Access, run_id: str) -> Li
         gateway.start()
         gateway.tell(CustomHeaders(dict(credential.headers)))
         gateway.open(placeholder)
-        with Sandbox(engine, blueprint, "live", [Mount(None, WORKSPACE, writable=True)]) as sandbox:
+        with Sandbox(engine, sandbox_spec, "live", [Mount(None, WORKSPACE, writable=True)]) as sandbox:
             sandbox.begin(_job(access, placeholder))
             _follow(sandbox, call)
             gateway.close()
@@ -108,7 +108,7 @@ def _follow(sandbox: Sandbox, call: LiveCall) -> None:
     while not (call.hopeless or call.timed_out or parser.concluded):
         piece = sandbox.read(_POLL)
         call.seconds = time.monotonic() - began
-        if isinstance(piece, Ended):
+        if isinstance(piece, JobEnded):
             stderr = f"{piece.cause or ''} {stderr}"
             break
         if isinstance(piece, Line) and piece.stream == "stdout":
@@ -118,5 +118,5 @@ def _follow(sandbox: Sandbox, call: LiveCall) -> None:
             stderr = tail(f"{stderr} {piece.text}", 300)
         call.timed_out = call.seconds > TIMEOUT
     ending = sandbox.read(0)
-    result = parser.finish(ending.code if isinstance(ending, Ended) else 0)
+    result = parser.finish(ending.code if isinstance(ending, JobEnded) else 0)
     call.cli_error = "" if result.ok else one_line(f"{result.text} {stderr}", 600)

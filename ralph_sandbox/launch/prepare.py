@@ -13,80 +13,80 @@ from ralph_sandbox.core.state import State
 from ralph_sandbox.engines.docker.engine import DockerEngine
 from ralph_sandbox.engines.docker.install import ensure_engine
 from ralph_sandbox.engines.protocol import Engine
-from ralph_sandbox.host.system import Ask, Progress
+from ralph_sandbox.host.system import Confirm, Progress
 from ralph_sandbox.images.ensure import ensure_images, has_image
 from ralph_sandbox.launch.pinned_versions import unmet_pins
 from ralph_sandbox.launch.refresh import commit_edits
 from ralph_sandbox.launch.resuming import Revision, resumption
 from ralph_sandbox.run import container_specs
-from ralph_sandbox.run.spec import Order
+from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.store.runs import RunDir, Store, write_json
 
 
 @dataclass(frozen=True)
-class Commission:
+class PreparedRun:
     run: RunDir
-    order: Order
+    spec: RunSpec
     opening: ev.Started | ev.Resumed
     lock: BinaryIO
     engine: Engine | None = None  # the connection that made it, while that is in this process
 
 
-def commission(
-    order: Order,
+def prepare(
+    spec: RunSpec,
     progress: Progress,
-    ask: Ask,
+    ask: Confirm,
     store: Store | None = None,
     images: dict[str, str] | None = None,
-) -> Commission:
+) -> PreparedRun:
     """`images` are used in place of those that the settings describe."""
     ensure_engine(progress, ask)
     engine = DockerEngine()
     with ThreadPoolExecutor() as pool:
         pool.submit(engine.describe)  # it keeps the answer, which takes the engine a while
-        images = images or _build(order, progress, ask)
+        images = images or _build(spec, progress, ask)
     run = (store or Store()).create()
     lock = run.lock()
     try:
-        order, terms = _fit(engine, run, order, images, {"claude-code": _pinned_claude()})
-        order = _with_unmet_pins(engine, run, order, images)
-        write_json(run.order, order.dump())
+        spec, terms = _fit(engine, run, spec, images, {"claude-code": _pinned_claude()})
+        spec = _with_unmet_pins(engine, run, spec, images)
+        write_json(run.spec_file, spec.dump())
     except BaseException:
         lock.close()
         shutil.rmtree(run.path)
         raise
-    return Commission(run, order, ev.Started(run.id, str(order.repo.root), terms), lock, engine)
+    return PreparedRun(run, spec, ev.Started(run.id, str(spec.repo.root), terms), lock, engine)
 
 
-def recommission(run: RunDir, revision: Revision, progress: Progress, ask: Ask) -> Commission:
+def prepare_resume(run: RunDir, revision: Revision, progress: Progress, ask: Confirm) -> PreparedRun:
     lock = run.lock()
     try:
         state = run.state()
         found = resumption(run, state, revision, ask)
         ensure_engine(progress, ask)
         if revision.refresh:
-            images, versions = _build(found.order, progress, ask), {"claude-code": _pinned_claude()}
+            images, versions = _build(found.spec, progress, ask), {"claude-code": _pinned_claude()}
         else:
             images, versions = own_images(state), state.terms.versions
         engine = DockerEngine()
-        order, terms = _fit(engine, run, found.order, images, versions)
+        spec, terms = _fit(engine, run, found.spec, images, versions)
         opening = ev.Resumed(terms, found.new_prompt)
-        if str(order.repo.root) != state.repo:
-            run.note_move(order.repo.root)
-            opening = replace(opening, repo=str(order.repo.root))
+        if str(spec.repo.root) != state.repo:
+            run.note_move(spec.repo.root)
+            opening = replace(opening, repo=str(spec.repo.root))
         if revision.refresh:
-            taken = commit_edits(order, state, found.edited)
-            order = replace(order, warnings=(*order.warnings, *taken.warnings))
+            taken = commit_edits(spec, state, found.edited)
+            spec = replace(spec, warnings=(*spec.warnings, *taken.warnings))
             opening = replace(opening, refreshed=found.edited, user_files=taken.user_files)
-        elif order.rules.in_place and not state.holds_work:
+        elif spec.rules.in_place and not state.holds_work:
             # The next checkpoint would put a protected file back, and leave nothing to refresh from.
-            commit_edits(order, state, [path for path in found.edited if path in order.rules.protected_paths])
-        write_json(run.order, order.dump())
+            commit_edits(spec, state, [path for path in found.edited if path in spec.rules.protected_paths])
+        write_json(run.spec_file, spec.dump())
         run.drop_stale_requests()
     except BaseException:
         lock.close()
         raise
-    return Commission(run, order, opening, lock, engine)
+    return PreparedRun(run, spec, opening, lock, engine)
 
 
 def own_images(state: State) -> dict[str, str]:
@@ -98,25 +98,23 @@ def own_images(state: State) -> dict[str, str]:
     return state.terms.images
 
 
-def _build(order: Order, progress: Progress, ask: Ask) -> dict[str, str]:
-    built = ensure_images(container_specs.recipe(order.config), progress, ask)
+def _build(spec: RunSpec, progress: Progress, ask: Confirm) -> dict[str, str]:
+    built = ensure_images(container_specs.recipe(spec.config), progress, ask)
     return {"sandbox": built.sandbox, "gateway": built.gateway}
 
 
 def _fit(
-    engine: Engine, run: RunDir, order: Order, images: dict[str, str], versions: dict[str, str]
-) -> tuple[Order, ev.Terms]:
-    order = replace(
-        order, config=container_specs.fit_to_image(order.config, engine, run.id, images["sandbox"])
-    )
-    return order, order.terms(images, {**versions, "engine": engine.describe()})
+    engine: Engine, run: RunDir, spec: RunSpec, images: dict[str, str], versions: dict[str, str]
+) -> tuple[RunSpec, ev.Terms]:
+    spec = replace(spec, config=container_specs.fit_to_image(spec.config, engine, run.id, images["sandbox"]))
+    return spec, spec.terms(images, {**versions, "engine": engine.describe()})
 
 
-def _with_unmet_pins(engine: Engine, run: RunDir, order: Order, images: dict[str, str]) -> Order:
-    config = order.config
-    place = order.repo.root, Path(config.folder)
+def _with_unmet_pins(engine: Engine, run: RunDir, spec: RunSpec, images: dict[str, str]) -> RunSpec:
+    config = spec.config
+    place = spec.repo.root, Path(config.folder)
     unmet = unmet_pins(engine, run.id, images["sandbox"], *place, config.settings.image.tools)
-    return replace(order, warnings=(*order.warnings, *unmet))
+    return replace(spec, warnings=(*spec.warnings, *unmet))
 
 
 def _pinned_claude() -> str:

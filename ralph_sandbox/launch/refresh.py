@@ -9,7 +9,7 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.state import State
 from ralph_sandbox.findings.changes import latest_commit
 from ralph_sandbox.launch.inputs import merged_commit
-from ralph_sandbox.run.spec import Order
+from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.tasks.files import is_prose
 from ralph_sandbox.tasks.lists import carry_over, parse_list
 from ralph_sandbox.workspace import branch, local
@@ -24,9 +24,9 @@ class TakenIn:
     warnings: tuple[str, ...] = ()
 
 
-def commit_edits(order: Order, state: State, edited: Iterable[str]) -> TakenIn:
+def commit_edits(spec: RunSpec, state: State, edited: Iterable[str]) -> TakenIn:
     """Ignored and hidden files stay out, as at the start. The agent's changes to the others are kept."""
-    repo, rules, list_path = order.repo, order.rules, order.brief.tasks_path
+    repo, rules, list_path = spec.repo, spec.rules, spec.brief.tasks_path
     if not (state.seed and state.branch and repo.has(state.commit)):
         return TakenIn()
     tip = latest_commit(repo, state)

@@ -11,11 +11,11 @@ from ralph_sandbox.config.load import Config
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import REFRESH_HINT
 from ralph_sandbox.core.state import State
-from ralph_sandbox.host.system import Ask
+from ralph_sandbox.host.system import Confirm
 from ralph_sandbox.launch import inputs
 from ralph_sandbox.launch.build_spec import NO_CREDENTIAL, Flags, checked, read_assignment
 from ralph_sandbox.launch.moved import current_repo, with_new_root
-from ralph_sandbox.run.spec import Brief, Order, Start
+from ralph_sandbox.run.spec import Brief, RunSpec, Start
 from ralph_sandbox.store.runs import RunDir
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.snapshot import named
@@ -37,21 +37,21 @@ class Revision:
 
 @dataclass(frozen=True)
 class Resumption:
-    order: Order
+    spec: RunSpec
     new_prompt: bool
     edited: tuple[str, ...]  # the user's files that have changed; absolute if outside the repo
 
 
-def frozen_order(run: RunDir, state: State, flags: Flags, place: Path | None = None) -> Order:
+def stored_spec(run: RunDir, state: State, flags: Flags, place: Path | None = None) -> RunSpec:
     """With what the user typed now, and no credential yet. The repo's files are not read again."""
     try:
-        frozen = json.loads(run.order.read_bytes())
+        frozen = json.loads(run.spec_file.read_bytes())
     except (OSError, ValueError) as error:
-        cause = f"The settings of run {run.id} cannot be read from {run.order}."
+        cause = f"The settings of run {run.id} cannot be read from {run.spec_file}."
         raise UsageError(cause, f"Start a new run at its work: ralph-sandbox run --from {run.id}") from error
     repo = current_repo(state, place)
     frozen = with_new_root(frozen, state.repo, str(repo.root))
-    return Order(
+    return RunSpec(
         repo,
         Config.restore(frozen["config"], flags),
         Brief.restore(frozen["brief"]),
@@ -62,39 +62,39 @@ def frozen_order(run: RunDir, state: State, flags: Flags, place: Path | None = N
     )
 
 
-def resumption(run: RunDir, state: State, revision: Revision, ask: Ask) -> Resumption:
-    before = order = frozen_order(run, state, revision.flags, revision.place)
-    repo = order.repo
-    edited = inputs.edited(repo, order.inputs, order.brief, state)
+def resumption(run: RunDir, state: State, revision: Revision, ask: Confirm) -> Resumption:
+    before = spec = stored_spec(run, state, revision.flags, revision.place)
+    repo = spec.repo
+    edited = inputs.edited(repo, spec.inputs, spec.brief, state)
     if revision.refresh:
-        order = _refreshed(order, revision.flags, ask)
-        if order.brief.tasks_path not in (None, before.brief.tasks_path):
-            edited.append(repo.root / str(order.brief.tasks_path))
+        spec = _refreshed(spec, revision.flags, ask)
+        if spec.brief.tasks_path not in (None, before.brief.tasks_path):
+            edited.append(repo.root / str(spec.brief.tasks_path))
     if revision.prompt is not None:
-        new = read_assignment(repo, order.config, revision.prompt, Path.cwd(), revision.stdin, None)
-        brief = replace(order.brief, prompt=new.prompt, promise=new.promise, prompt_file=new.prompt_file)
-        order = replace(order, brief=_promised_by(brief, new.promise_source))
+        new = read_assignment(repo, spec.config, revision.prompt, Path.cwd(), revision.stdin, None)
+        brief = replace(spec.brief, prompt=new.prompt, promise=new.promise, prompt_file=new.prompt_file)
+        spec = replace(spec, brief=_promised_by(brief, new.promise_source))
         edited = [path for path in edited if str(path) != before.brief.prompt_file]
-    promise = order.config.settings.completion_promise
-    if order.brief.mode == "build" and promise and promise != order.brief.promise:
-        order = replace(order, brief=_promised_by(replace(order.brief, promise=promise), "your settings"))
+    promise = spec.config.settings.completion_promise
+    if spec.brief.mode == "build" and promise and promise != spec.brief.promise:
+        spec = replace(spec, brief=_promised_by(replace(spec.brief, promise=promise), "your settings"))
     names = _names(repo, edited)
     if not revision.refresh:
-        order = replace(order, warnings=_warnings(names))
+        spec = replace(spec, warnings=_warnings(names))
     elif gone := _names(repo, [path for path in edited if not path.exists()]):
-        order = replace(order, warnings=(f"{named(gone)} is gone, so the run goes on without it.",))
-    new_prompt = revision.prompt is not None or order.brief.prompt != before.brief.prompt
-    return Resumption(checked(order), new_prompt, names)
+        spec = replace(spec, warnings=(f"{named(gone)} is gone, so the run goes on without it.",))
+    new_prompt = revision.prompt is not None or spec.brief.prompt != before.brief.prompt
+    return Resumption(checked(spec), new_prompt, names)
 
 
 def unused_edits(run: RunDir) -> tuple[str, ...]:
     """The warning of `resumption`, for a `resume` that starts no controller."""
     state = run.state()
     try:
-        order = frozen_order(run, state, {})
+        spec = stored_spec(run, state, {})
     except UsageError:  # nothing here depends on the settings, so their loss is no reason to fail
         return ()
-    return _warnings(_names(order.repo, inputs.edited(order.repo, order.inputs, order.brief, state)))
+    return _warnings(_names(spec.repo, inputs.edited(spec.repo, spec.inputs, spec.brief, state)))
 
 
 def _promised_by(brief: Brief, source: str) -> Brief:
@@ -110,23 +110,23 @@ def _warnings(edited: tuple[str, ...]) -> tuple[str, ...]:
     return (f"The run does not use your later edits to {named(edited)}. {REFRESH_HINT}",) if edited else ()
 
 
-def _refreshed(order: Order, flags: Flags, ask: Ask) -> Order:
-    config = order.config.refreshed(order.repo.root, flags, ask)
-    brief = _read_again(order, config) if order.brief.mode == "build" else order.brief
-    return replace(order, config=config, brief=brief, inputs=inputs.read_inputs(order.repo, config, brief))
+def _refreshed(spec: RunSpec, flags: Flags, ask: Confirm) -> RunSpec:
+    config = spec.config.refreshed(spec.repo.root, flags, ask)
+    brief = _read_again(spec, config) if spec.brief.mode == "build" else spec.brief
+    return replace(spec, config=config, brief=brief, inputs=inputs.read_inputs(spec.repo, config, brief))
 
 
-def _read_again(order: Order, config: Config) -> Brief:
+def _read_again(spec: RunSpec, config: Config) -> Brief:
     """The same prompt and list as before, unless the settings now name others."""
-    repo, old, settings = order.repo, order.brief, config.settings
+    repo, old, settings = spec.repo, spec.brief, config.settings
     same_list = old.tasks_path and str(repo.root / old.tasks_path)
-    tasks = settings.tasks if settings.tasks != order.config.settings.tasks else same_list
+    tasks = settings.tasks if settings.tasks != spec.config.settings.tasks else same_list
     typed = old.source.partition(" with ")[0]
     if typed in ("the command line", "standard input") and not old.prompt_file:
         new = Brief.of(read_assignment(repo, config, "-", repo.root, io.BytesIO(old.prompt.encode()), tasks))
         new = replace(new, source=new.source.replace("standard input", typed, 1))
     else:
-        task = old.prompt_file if settings.prompt == order.config.settings.prompt else None
+        task = old.prompt_file if settings.prompt == spec.config.settings.prompt else None
         if task and not Path(task).exists():
             raise UsageError(f"The run's prompt, {task}, is gone.", "Put it back, or leave out --refresh.")
         new = Brief.of(read_assignment(repo, config, task, repo.root, None, tasks))

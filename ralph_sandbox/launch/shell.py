@@ -11,12 +11,12 @@ from dataclasses import replace
 
 from ralph_sandbox.engines.protocol import Output
 from ralph_sandbox.launch.build_spec import Flags, on_a_copy
-from ralph_sandbox.launch.resuming import frozen_order
+from ralph_sandbox.launch.resuming import stored_spec
 from ralph_sandbox.launch.starts import at_work_of
 from ralph_sandbox.launch.temporary import TemporaryRun
-from ralph_sandbox.run.spec import Order
+from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.sandbox.job import Job
-from ralph_sandbox.sandbox.sandbox import Ended
+from ralph_sandbox.sandbox.sandbox import JobEnded
 from ralph_sandbox.sandbox.terminal import Size, Terminal
 from ralph_sandbox.store.runs import RunDir
 
@@ -26,38 +26,38 @@ BROKEN_PIPE = 128 + signal.SIGPIPE
 _BASHRC = "PS1='[sandbox] \\w \\$ '\n"
 
 
-def order_on_work_of(run: RunDir, flags: Flags) -> Order:
+def spec_on_work_of(run: RunDir, flags: Flags) -> RunSpec:
     """The run's own settings, on a copy of its branch."""
     state, live = run.look()
-    order = frozen_order(run, state, flags)
+    spec = stored_spec(run, state, flags)
     warnings = []
     if live:
         warnings.append(f"Run {run.id} is still going. This is a copy of its latest checkpoint.")
     elif state.holds_work:
         warnings.append(f"Some files of run {run.id} are not on its branch, so they are not here either.")
-    start = at_work_of(state) if state.seed else order.start
-    return replace(order, config=on_a_copy(order.config), start=start, warnings=tuple(warnings))
+    start = at_work_of(state) if state.seed else spec.start
+    return replace(spec, config=on_a_copy(spec.config), start=start, warnings=tuple(warnings))
 
 
-def connect(run: TemporaryRun, image: str, command: Sequence[str]) -> Ended:
+def connect(run: TemporaryRun, image: str, command: Sequence[str]) -> JobEnded:
     """Runs `command`, or else a shell. It gets a terminal if this process's input and output are one."""
     size = _size() if os.isatty(STDIN) and os.isatty(STDOUT) else None
     # One word is taken as a command line, as ssh would take it.
     argv = tuple(command) if command[1:] else ("/bin/bash", *(("-c", *command) if command else ()))
     # The image may not know the user's own kind of terminal, and nearly all of them speak this one.
     env = {"TERM": "dumb" if os.environ.get("TERM") == "dumb" else "xterm-256color"} if size else {}
-    with run.rig.terminal(image) as terminal, _raw_input() if size else nullcontext():
+    with run.containers.terminal(image) as terminal, _raw_input() if size else nullcontext():
         terminal.begin(Job(argv, env=env, files={".bashrc": _BASHRC}), size)
         threading.Thread(target=_send_input, args=(terminal,), name="keyboard", daemon=True).start()
         for piece in terminal.outputs():
             run.require_running()
-            if isinstance(piece, Ended):
+            if isinstance(piece, JobEnded):
                 return piece
             if size and (now := _size()) != size:
                 terminal.resize(size := now)
             if piece and not _show(piece):
                 break
-    return Ended(BROKEN_PIPE)
+    return JobEnded(BROKEN_PIPE)
 
 
 def _size() -> Size:

@@ -7,7 +7,7 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.findings.changes import branch_span
-from ralph_sandbox.run.spec import Order, Start
+from ralph_sandbox.run.spec import RunSpec, Start
 from ralph_sandbox.store.runs import Store
 from ralph_sandbox.tasks.layouts import current_tag
 from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list
@@ -57,16 +57,16 @@ def with_list_of(repo: Repo, start: Start, assignment: Assignment) -> Assignment
     return replace(assignment, tasks=tasks, warnings=(done,) if tasks and not tasks.open else ())
 
 
-def left_behind(order: Order) -> Iterator[str]:
+def left_behind(spec: RunSpec) -> Iterator[str]:
     """A warning about the user's uncommitted files that the start does not hold."""
-    repo, start = order.repo, order.start
+    repo, start = spec.repo, spec.start
     assert start
-    found = survey(repo, order.rules)
+    found = survey(repo, spec.rules)
     paths = {*found.changed, *found.removed}
     known = [local.committed(repo, commit) for commit in (start.commit, start.origin_base) if commit]
     disk = local.on_disk(repo, paths, local.staged(repo.git))
-    prompt, list_path = order.brief.prompt_file, order.brief.tasks_path
-    used = {path for path in paths if str(repo.root / path) in (prompt, *order.inputs)}
+    prompt, list_path = spec.brief.prompt_file, spec.brief.tasks_path
+    used = {path for path in paths if str(repo.root / path) in (prompt, *spec.inputs)}
     if list_path in known[0]:
         used.discard(list_path)
     if left := [path for path in paths - used if all(disk.get(path) != files.get(path) for files in known)]:

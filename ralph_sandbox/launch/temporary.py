@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import InfrastructureError, UsageError
 from ralph_sandbox.engines.protocol import Engine
-from ralph_sandbox.launch.prepare import Commission
+from ralph_sandbox.launch.prepare import PreparedRun
 from ralph_sandbox.run.checks import Checks
-from ralph_sandbox.run.containers import Rig
+from ralph_sandbox.run.containers import RunContainers
 from ralph_sandbox.run.recorder import Listener, Recorder
-from ralph_sandbox.run.spec import Order
+from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.run.supervise import Halt
 from ralph_sandbox.store.runs import RunDir, Store
 
@@ -25,8 +25,8 @@ def temporary_store() -> Store:
 
 @dataclass(frozen=True)
 class TemporaryRun:
-    rig: Rig
-    order: Order
+    containers: RunContainers
+    spec: RunSpec
     recorder: Recorder
     interrupted: threading.Event
 
@@ -35,7 +35,7 @@ class TemporaryRun:
         if not self.recorder.state.terms.setup:
             return True
         passed = self._run("setup")
-        point = self.rig.workspace.rehearse_checkpoint("Run the set-up command")
+        point = self.containers.workspace.rehearse_checkpoint("Run the set-up command")
         if point.restored:
             self.recorder.warn(f"The set-up's changes to these were put back: {', '.join(point.restored)}")
         for note in point.notes:
@@ -47,14 +47,16 @@ class TemporaryRun:
 
     def require_running(self) -> None:
         """Raises if the user, the disk or the gateway has put an end to it."""
-        self.rig.require_gateway()
+        self.containers.require_gateway()
         if self.interrupted.is_set():
             raise KeyboardInterrupt
-        if alarm := self.rig.watchdog.alarm or self.recorder.alarm:
+        if alarm := self.containers.watchdog.alarm or self.recorder.alarm:
             raise InfrastructureError(alarm)
 
     def _run(self, stage: ev.Stage) -> bool:
-        verdict = Checks(self.rig, self.order, self.recorder, self._never_halt, whole_output=True).run(stage)
+        verdict = Checks(self.containers, self.spec, self.recorder, self._never_halt, whole_output=True).run(
+            stage
+        )
         assert verdict
         self.recorder.record(verdict)
         return verdict.ok
@@ -67,26 +69,26 @@ class TemporaryRun:
 
 @contextmanager
 def temporary_run(
-    commission: Commission, listeners: Sequence[Listener], interrupted: threading.Event
+    prepared: PreparedRun, listeners: Sequence[Listener], interrupted: threading.Event
 ) -> Iterator[TemporaryRun]:
-    run, order, engine = commission.run, commission.order, commission.engine
+    run, spec, engine = prepared.run, prepared.spec, prepared.engine
     assert engine
-    with commission.lock:
+    with prepared.lock:
         try:
             remove_abandoned(engine)
             with (
-                Recorder(run, commission.opening, listeners) as recorder,
-                Rig(engine, run, order, recorder) as rig,
+                Recorder(run, prepared.opening, listeners) as recorder,
+                RunContainers(engine, run, spec, recorder) as containers,
             ):
-                for warning in order.all_warnings:
+                for warning in spec.all_warnings:
                     recorder.warn(warning)
-                rig.start()
-                seed = rig.workspace.fill(order.start.commit if order.start else None)
+                containers.start()
+                seed = containers.workspace.fill(spec.start.commit if spec.start else None)
                 recorder.record(ev.Seeded(seed.base, seed.head, seed.branch))
                 for warning in seed.warnings:
                     recorder.warn(warning)
-                rig.watchdog.start()
-                yield TemporaryRun(rig, order, recorder, interrupted)
+                containers.watchdog.start()
+                yield TemporaryRun(containers, spec, recorder, interrupted)
         finally:
             with suppress(InfrastructureError):  # `clean` finds it later
                 remove(run, engine)

@@ -11,7 +11,7 @@ from ralph_sandbox.core.tallies import Host
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.gateway.egress.rules import Verdict
 from ralph_sandbox.gateway.names import Target
-from ralph_sandbox.run.spec import Order
+from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.sandbox.job import PROXY_PORT, WORKSPACE
 from ralph_sandbox.workspace.rules import DEPENDENCY_FOLDERS, Globs
 from ralph_sandbox.workspace.snapshot import named
@@ -78,22 +78,22 @@ CLUE = re.compile("|".join([*_SIGNS, _NO_PROGRAM.pattern, f"(?i:{_NO_FILE.patter
 
 
 def advise(
-    order: Order, commit: str, failure: ev.Checked, clues: list[str], denied: Sequence[Host]
+    spec: RunSpec, commit: str, failure: ev.Checked, clues: list[str], denied: Sequence[Host]
 ) -> list[str]:
     """`clues` are the lines of output that `CLUE` matches. `denied` are the hosts refused meanwhile."""
     found = [
         *_about_limits(failure.cause),
-        *(_about_host(order, host) for host in denied[:MAX_HOSTS]),
+        *(_about_host(spec, host) for host in denied[:MAX_HOSTS]),
         *_about_output(clues),
-        *_about_files(order, commit, [failure.command, *filter(_NO_FILE.search, clues)]),
+        *_about_files(spec, commit, [failure.command, *filter(_NO_FILE.search, clues)]),
     ]
     already_tried = _SAW_PROXY if "-u HTTP_PROXY" in failure.command else None
     return [one_line(text, 500) for text in found if text != already_tried]
 
 
-def _about_host(order: Order, host: Host) -> str:
+def _about_host(spec: RunSpec, host: Host) -> str:
     unlisted = host.verdict == Verdict.NOT_ALLOWED
-    preset = unlisted and preset_that_allows(order.config, Target(host.host, host.port))
+    preset = unlisted and preset_that_allows(spec.config, Target(host.host, host.port))
     cure = f'The policy "{preset}" allows it: add it with --policy, or to `policy` in ralph.toml.'
     return f"{host.host}:{host.port} was denied. {cure if preset else host.fix}"
 
@@ -130,17 +130,17 @@ def _way_to_install(program: str) -> str:
     return f"Have `setup` install it, or name its Debian package {_APT}."
 
 
-def _about_files(order: Order, commit: str, lines: list[str]) -> Iterator[str]:
-    tracked = order.repo.files(commit)
-    rules = order.rules
+def _about_files(spec: RunSpec, commit: str, lines: list[str]) -> Iterator[str]:
+    tracked = spec.repo.files(commit)
+    rules = spec.rules
     hidden = [path for path in tracked if path in rules.hidden_paths] if rules.hidden else []
-    for entry in order.config.policy.entries:
+    for entry in spec.config.policy.entries:
         if entry.key is Key.HIDDEN and (paths := _matching(entry.value, hidden)):
             cure = (
                 f"--include {paths[0]} brings a file in" if entry.imported else "--include cannot lift that"
             )
             yield f"It may need {named(paths)}, which the rule {entry.value} at {entry.source} hides; {cure}."
-    if absent := sorted(set(_only_on_this_machine(order, lines)) - set(tracked)):
+    if absent := sorted(set(_only_on_this_machine(spec, lines)) - set(tracked)):
         yield (
             f"It may need {named(absent)}, which you have but the workspace does not: git ignores it, or it "
             f"is kept out as a secret. To bring it in: --include {absent[0]}"
@@ -152,12 +152,12 @@ def _matching(glob: str, paths: list[str]) -> list[str]:
     return [path for path in paths if path in wanted]
 
 
-def _only_on_this_machine(order: Order, lines: Iterable[str]) -> Iterator[str]:
+def _only_on_this_machine(spec: RunSpec, lines: Iterable[str]) -> Iterator[str]:
     """The user's files that these lines name, dependencies and included files aside."""
-    dependencies, included = Globs(DEPENDENCY_FOLDERS), order.rules.included_paths
-    start = f"{WORKSPACE}/{order.config.folder}"
+    dependencies, included = Globs(DEPENDENCY_FOLDERS), spec.rules.included_paths
+    start = f"{WORKSPACE}/{spec.config.folder}"
     for word in {word for line in lines for word in re.findall(r"[\w./@+-]+", line)}:
         path = os.path.relpath(os.path.join(start, word), WORKSPACE)  # noqa: PTH118 - it resolves `..`
         wanted = not (path.startswith(("../", ".git/")) or path in dependencies or path in included)
-        if wanted and os.path.isfile(order.repo.root / path):  # noqa: PTH113 - Path's own may raise
+        if wanted and os.path.isfile(spec.repo.root / path):  # noqa: PTH113 - Path's own may raise
             yield path

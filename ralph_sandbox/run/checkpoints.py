@@ -12,12 +12,12 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.run.given import given_files
 from ralph_sandbox.run.recorder import Recorder
-from ralph_sandbox.run.spec import Order
+from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.tasks.departures import departures
 from ralph_sandbox.tasks.layouts import current_tag
 from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list, restore
 from ralph_sandbox.tasks.model import Task, TaskList
-from ralph_sandbox.workspace.repo import ABSENT_MODE, Entry
+from ralph_sandbox.workspace.repo import ABSENT_MODE, TreeChange
 from ralph_sandbox.workspace.snapshot import named
 from ralph_sandbox.workspace.workspace import Workspace
 
@@ -25,13 +25,13 @@ NAMED_PATHS = 20
 
 
 class Checkpoints:
-    def __init__(self, workspace: Workspace, order: Order, recorder: Recorder) -> None:
+    def __init__(self, workspace: Workspace, spec: RunSpec, recorder: Recorder) -> None:
         self._workspace = workspace
-        self._order = order
-        self._repo = order.repo
-        self._path = order.brief.tasks_path
-        self._draft = order.brief.drafts
-        self._notes = GitIgnoreSpec.from_lines(order.brief.notes)
+        self._spec = spec
+        self._repo = spec.repo
+        self._path = spec.brief.tasks_path
+        self._draft = spec.brief.drafts
+        self._notes = GitIgnoreSpec.from_lines(spec.brief.notes)
         self._recorder = recorder
         self._state = recorder.state
         self._last_read: tuple[Task, ...] = ()
@@ -118,12 +118,12 @@ class Checkpoints:
         uncounted = one_line("; ".join(tasks.uncounted), 500)
         return ev.Listed(tasks.rows, key, detail, uncounted=uncounted, tag=tasks.tag)
 
-    def _changes(self, commit: str) -> list[Entry]:
+    def _changes(self, commit: str) -> list[TreeChange]:
         return self._repo.entries(self._state.commit, commit) if commit != self._state.commit else []
 
-    def _restore_given(self, changed: list[Entry], commit: str, user_commit: str) -> list[str]:
+    def _restore_given(self, changed: list[TreeChange], commit: str, user_commit: str) -> list[str]:
         """Brings back a deleted prompt and its specs. The list has a repair of its own."""
-        brief, root = self._order.brief, self._repo.root
+        brief, root = self._spec.brief, self._repo.root
         deleted = {entry.path for entry in changed if entry.mode == ABSENT_MODE}
         if not deleted or brief.mode != "build":
             return []
@@ -131,7 +131,7 @@ class Checkpoints:
         own = [self._path] if self._path else []
         own += [prompt.relative_to(root).as_posix()] if root in prompt.parents else []
         deleted &= set(self._repo.files(user_commit))
-        found = given_files(deleted, self._repo.files(commit), own, brief.prompt, self._order.config.folder)
+        found = given_files(deleted, self._repo.files(commit), own, brief.prompt, self._spec.config.folder)
         if paths := [path for path in found if path != self._path]:
             self._workspace.restore(self._state.commit, paths)
         return paths
@@ -151,7 +151,7 @@ class Checkpoints:
         self._workspace.write(self._path, repair.data)
         return repair.notes
 
-    def _fingerprint(self, changed: list[Entry]) -> str:
+    def _fingerprint(self, changed: list[TreeChange]) -> str:
         """Equal for equal trees, progress notes aside. Only the change is hashed, however large the tree."""
         value = int(self._state.fingerprint or "0", 16)
         for entry in changed:

@@ -10,9 +10,9 @@ from ralph_sandbox.core.units import format_duration
 from ralph_sandbox.engines.protocol import Mount
 from ralph_sandbox.run.advice import advise
 from ralph_sandbox.run.check_output import CheckOutput
-from ralph_sandbox.run.containers import Rig
+from ralph_sandbox.run.containers import RunContainers
 from ralph_sandbox.run.recorder import Recorder
-from ralph_sandbox.run.spec import Order
+from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.run.supervise import Halt, supervise
 from ralph_sandbox.sandbox.job import Job
 
@@ -20,31 +20,31 @@ from ralph_sandbox.sandbox.job import Job
 class Checks:
     def __init__(
         self,
-        rig: Rig,
-        order: Order,
+        containers: RunContainers,
+        spec: RunSpec,
         recorder: Recorder,
         run_halt: Callable[[], Halt | None],
         whole_output: bool = False,
     ) -> None:
-        self._rig = rig
-        self._order = order
+        self._containers = containers
+        self._spec = spec
         self._recorder = recorder
         self._run_halt = run_halt
         self._whole_output = whole_output
 
     def run(self, stage: ev.Stage) -> ev.Checked | None:
         """The verdict, not yet recorded. None if the whole run was stopped before there was one."""
-        terms, dependencies = self._recorder.state.terms, self._rig.dependencies
+        terms, dependencies = self._recorder.state.terms, self._containers.dependencies
         setup = (terms.setup,) if terms.setup and stage in ("setup", "clean") else ()
         began, verdict = time.monotonic(), None
         if stage == "setup":
-            self._rig.workspace.begin_setup()
+            self._containers.workspace.begin_setup()
         elif stage != "clean":
-            self._rig.workspace.begin_check()
-        with self._rig.clean_checkout() if stage == "clean" else nullcontext() as clean:
-            tree = clean or self._rig.workspace.mounts
+            self._containers.workspace.begin_check()
+        with self._containers.clean_checkout() if stage == "clean" else nullcontext() as clean:
+            tree = clean or self._containers.workspace.mounts
             cached = bool(setup) and dependencies.copy_into(
-                self._rig.cache_volume(clean), tree, self._run_halt
+                self._containers.cache_volume(clean), tree, self._run_halt
             )
             for command in setup if stage == "setup" else (*setup, *terms.verify):
                 verdict = self._run_one(stage, command, clean)
@@ -52,7 +52,7 @@ class Checks:
                     break
         seconds = round(time.monotonic() - began, 2)
         if stage == "setup" and verdict and verdict.ok and not cached:
-            dependencies.fill_from(self._rig.cache_volume(None), tree, self._run_halt)
+            dependencies.fill_from(self._containers.cache_volume(None), tree, self._run_halt)
         return verdict and replace(verdict, seconds=seconds, cached=cached)
 
     def _run_one(self, stage: ev.Stage, command: str, clean: Sequence[Mount] | None) -> ev.Checked | None:
@@ -69,11 +69,11 @@ class Checks:
                 return Halt("timed_out", f"timed out after {format_duration(timeout)}")
             return self._run_halt()
 
-        with self._rig.turn(None, clean) as sandbox:
+        with self._containers.turn(None, clean) as sandbox:
             # One stream keeps the order in which things were printed.
             sandbox.begin(Job(("/bin/bash", "-c", f"exec 2>&1\n{command}"), env={"CI": "1"}))
             if clean is None:
-                self._rig.warm()
+                self._containers.warm()
             end = supervise(sandbox, lambda line: output.add(line.text), should_halt)
         output.flush()
         if isinstance(end, Halt) and end.ending == "stopped":
@@ -83,6 +83,4 @@ class Checks:
         cause = end.cause if isinstance(end, Halt) else end.cause or f"exit code {end.code}"
         failure = ev.Checked(stage, False, command, output.end, cause, first_error=output.first_error)
         denied = [host for host in state.denied if host.denied > denials.get((host.host, host.port), 0)]
-        return replace(
-            failure, advice=tuple(advise(self._order, state.commit, failure, output.clues, denied))
-        )
+        return replace(failure, advice=tuple(advise(self._spec, state.commit, failure, output.clues, denied)))

@@ -21,7 +21,7 @@ from ralph_sandbox.engines.query import query
 from ralph_sandbox.gateway.protocol import Configure
 from ralph_sandbox.images.recipe import Recipe
 from ralph_sandbox.sandbox.job import Service
-from ralph_sandbox.sandbox.sandbox import Blueprint
+from ralph_sandbox.sandbox.sandbox import SandboxSpec
 from ralph_sandbox.user_claude import own_files
 from ralph_sandbox.user_claude.settings import agent_variables
 
@@ -65,7 +65,7 @@ def fit_to_image(config: Config, engine: Engine, run_id: str, image: str, offlin
     return config.with_image(shell, offline)
 
 
-def blueprint(config: Config, run_id: str, image: str, user: str = SANDBOX_USER) -> Blueprint:
+def sandbox_spec(config: Config, run_id: str, image: str, user: str = SANDBOX_USER) -> SandboxSpec:
     policy = config.policy
     passed = {name: os.environ[name] for name in policy.values(Key.PASS_ENV) if name in os.environ}
     if agent(config).brokered:
@@ -74,7 +74,7 @@ def blueprint(config: Config, run_id: str, image: str, user: str = SANDBOX_USER)
         Service(name, own.command, own.ready, own.port, own.env, own.timeout)
         for name, own in config.settings.services.items()
     )
-    return Blueprint(
+    return SandboxSpec(
         run_id,
         image,
         user,

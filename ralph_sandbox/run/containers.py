@@ -16,13 +16,13 @@ from ralph_sandbox.engines.protocol import SANDBOX_USER, Engine, Mount
 from ralph_sandbox.gateway.protocol import CustomHeaders
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.run.dependencies import DependencyCache
-from ralph_sandbox.run.gateway_monitor import Meter
+from ralph_sandbox.run.gateway_monitor import GatewayMonitor
 from ralph_sandbox.run.recorder import Recorder
-from ralph_sandbox.run.spec import Order
+from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.run.watchdog import Watchdog
 from ralph_sandbox.sandbox.gateway import SOCKETS, Gateway
 from ralph_sandbox.sandbox.job import SESSION_DIR
-from ralph_sandbox.sandbox.sandbox import Ended, Sandbox
+from ralph_sandbox.sandbox.sandbox import JobEnded, Sandbox
 from ralph_sandbox.sandbox.terminal import Terminal
 from ralph_sandbox.store.runs import RunDir
 from ralph_sandbox.workspace.branch import is_only_copy
@@ -35,33 +35,33 @@ OLDER_IMAGES = (
 )
 
 
-class Rig:
+class RunContainers:
     """After a fault the whole rig is thrown away and another is made. Only the volumes last."""
 
-    def __init__(self, engine: Engine, run: RunDir, order: Order, recorder: Recorder) -> None:
+    def __init__(self, engine: Engine, run: RunDir, spec: RunSpec, recorder: Recorder) -> None:
         self._engine = engine
         self._run = run
-        self._order = order
+        self._spec = spec
         self._recorder = recorder
         self._state = state = recorder.state
         self._workers = ThreadPoolExecutor(thread_name_prefix="rig")
         self._spare: Future[Sandbox] | None = None
         self._starting: Future[None] | None = None
         self._image = state.terms.images["sandbox"]
-        self.meter = Meter(recorder)
-        scratch, runtime = run.path / "scratch", order.config.policy.runtime
-        settings = order.config.settings
+        self.monitor = GatewayMonitor(recorder)
+        scratch, runtime = run.path / "scratch", spec.config.policy.runtime
+        settings = spec.config.settings
         self.workspace = Workspace(
             engine,
-            order.repo,
+            spec.repo,
             run.id,
             self._image,
-            order.rules,
+            spec.rules,
             scratch,
             runtime,
             heartbeat_timeout=settings.heartbeat_timeout,
         )
-        places = (run.path, order.repo.root)
+        places = (run.path, spec.repo.root)
         self.watchdog = Watchdog(self._measure, places, settings.max_workspace_size, settings.min_free_space)
 
     def __enter__(self) -> Self:
@@ -83,16 +83,16 @@ class Rig:
         """Returns before the gateway and the first sandbox are up: the workspace is filled meanwhile."""
         engine, run_id = self._engine, self._run.id
         engine.remove_containers(run_id)
-        if self._state.littered and not (is_only_copy(self._state) or self._state.terms.in_place):
+        if self._state.dirty_from_check and not (is_only_copy(self._state) or self._state.terms.in_place):
             # An interrupted check left files here. Recreate the workspace, so that they are not committed.
             for purpose in VOLUMES:
                 engine.remove_volume(run_id, purpose)
         user = self.workspace.user
         session = {"session": user} if self._state.terms.keep_context else {}
         volumes = self.workspace.prepare({SOCKETS: SANDBOX_USER, "cache": user, **session})
-        self._blueprint = container_specs.blueprint(self._order.config, run_id, self._image, user)
+        self._sandbox_spec = container_specs.sandbox_spec(self._spec.config, run_id, self._image, user)
         self._cache = volumes["cache"]
-        self.dependencies = DependencyCache(engine, self._order, self._blueprint, self._recorder)
+        self.dependencies = DependencyCache(engine, self._spec, self._sandbox_spec, self._recorder)
         self._mounts = self.workspace.mounts
         if session:
             self._mounts += (Mount(volumes["session"], SESSION_DIR, writable=True),)
@@ -117,14 +117,14 @@ class Rig:
         sandbox = self._take_spare() if clean is None else self._new_sandbox(clean, self.cache_volume(clean))
         ended = False
         try:
-            self.meter.begin_turn()
-            self._gateway.open(placeholder, self._order.limits.max_context)
+            self.monitor.begin_turn()
+            self._gateway.open(placeholder, self._spec.limits.max_context)
             yield sandbox
             self._gateway.close()
             end = sandbox.read(0)
             # The clean checkout's volumes are removed next, which a lingering container would prevent.
-            ended = clean is None and isinstance(end, Ended)
-            if end == Ended(0) and "heartbeat" not in sandbox.abilities:
+            ended = clean is None and isinstance(end, JobEnded)
+            if end == JobEnded(0) and "heartbeat" not in sandbox.abilities:
                 self._recorder.warn(OLDER_IMAGES)
         finally:
             if ended:
@@ -150,7 +150,7 @@ class Rig:
         """Like `turn` with no placeholder, for a job that is connected to the user."""
         assert self._starting
         self._starting.result()
-        terminal = Terminal(self._engine, replace(self._blueprint, image=image), self._mounts, self._cache)
+        terminal = Terminal(self._engine, replace(self._sandbox_spec, image=image), self._mounts, self._cache)
         try:
             self._gateway.open(None)
             yield terminal
@@ -175,22 +175,22 @@ class Rig:
         return sandbox
 
     def _new_sandbox(self, mounts: Sequence[Mount], cache: str) -> Sandbox:
-        return Sandbox(self._engine, self._blueprint, "sandbox", mounts, cache)
+        return Sandbox(self._engine, self._sandbox_spec, "sandbox", mounts, cache)
 
     def _start_gateway(self) -> None:
-        order, state, now = self._order, self._state, self._recorder.now()
+        spec, state, now = self._spec, self._state, self._recorder.now()
         calls = [now - at for at in state.recent_calls]
         spent = state.spend.cost_usd, state.spend.tokens
         configure = container_specs.configure(
-            order.config, order.credential, order.limits, *spent, calls, order.upstream
+            spec.config, spec.credential, spec.limits, *spent, calls, spec.upstream
         )
-        image, hosts = state.terms.images["gateway"], container_specs.hosts(order.config)
-        timeout = order.config.settings.heartbeat_timeout
+        image, hosts = state.terms.images["gateway"], container_specs.hosts(spec.config)
+        timeout = spec.config.settings.heartbeat_timeout
         self._gateway = Gateway(
-            self._engine, self._run.id, image, configure, self.meter.on_report, hosts, timeout
+            self._engine, self._run.id, image, configure, self.monitor.on_report, hosts, timeout
         )
         self._gateway.start()
-        if order.credential.headers and not self._gateway.tell(CustomHeaders(dict(order.credential.headers))):
+        if spec.credential.headers and not self._gateway.tell(CustomHeaders(dict(spec.credential.headers))):
             self._recorder.warn(
                 "ANTHROPIC_CUSTOM_HEADERS is ignored, since this run's gateway is too old to send them. "
                 "`ralph-sandbox resume --refresh` gives it a new one."

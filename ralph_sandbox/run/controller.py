@@ -10,11 +10,11 @@ from ralph_sandbox.core.errors import InfrastructureError, RalphError
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.engines.protocol import Engine
 from ralph_sandbox.run.cancellable import CancellableCalls
-from ralph_sandbox.run.containers import Rig
+from ralph_sandbox.run.containers import RunContainers
 from ralph_sandbox.run.controls import Controls
 from ralph_sandbox.run.loop import Interviewer, Loop
 from ralph_sandbox.run.recorder import Recorder
-from ralph_sandbox.run.spec import Order
+from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.sandbox.heartbeat import SilenceError
 from ralph_sandbox.store.runs import RunDir
 from ralph_sandbox.workspace.branch import is_only_copy
@@ -28,7 +28,7 @@ class Controller:
         self,
         connect: Callable[[], Engine],
         run: RunDir,
-        order: Order,
+        spec: RunSpec,
         recorder: Recorder,
         controls: Controls,
         interviewer: Interviewer,
@@ -36,7 +36,7 @@ class Controller:
         self._calls = CancellableCalls(controls.cancel_is_coming)
         self._open_engine = connect
         self._run = run
-        self._order = order
+        self._spec = spec
         self._recorder = recorder
         self._controls = controls
         self._interviewer = interviewer
@@ -66,11 +66,11 @@ class Controller:
         return self._calls.engine(self._calls.call(self._open_engine))
 
     def _attempt(self, engine: Engine) -> Stop:
-        with Rig(engine, self._run, self._order, self._recorder) as rig:
-            rig.start()
-            stop = Loop(rig, self._order, self._recorder, self._controls, self._interviewer).run()
+        with RunContainers(engine, self._run, self._spec, self._recorder) as containers:
+            containers.start()
+            stop = Loop(containers, self._spec, self._recorder, self._controls, self._interviewer).run()
             if self._recorder.state.holds_work:
-                self._recorder.warn(f"{ev.RESCUE} To get it: {rig.workspace.rescue_hint()}")
+                self._recorder.warn(f"{ev.RESCUE} To get it: {containers.workspace.rescue_hint()}")
         self._release_volumes()
         return stop
 

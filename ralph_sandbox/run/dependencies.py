@@ -17,9 +17,9 @@ from ralph_sandbox.core.units import format_size
 from ralph_sandbox.engines.protocol import MIB, Container, ContainerSpec, Engine, Exit, Mount, Output
 from ralph_sandbox.run import cache_scripts
 from ralph_sandbox.run.recorder import Recorder
-from ralph_sandbox.run.spec import Order
+from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.sandbox.job import CACHE_DIR, WORKSPACE
-from ralph_sandbox.sandbox.sandbox import Blueprint
+from ralph_sandbox.sandbox.sandbox import SandboxSpec
 from ralph_sandbox.store.dependencies import Archive, Archives
 from ralph_sandbox.store.runs import Store
 from ralph_sandbox.workspace import local
@@ -37,10 +37,10 @@ class _NotSavedError(Exception):
 class DependencyCache:
     """No sandbox may be at work during a call. `stopping` is asked between pieces, and ends a copy early."""
 
-    def __init__(self, engine: Engine, order: Order, blueprint: Blueprint, recorder: Recorder) -> None:
+    def __init__(self, engine: Engine, spec: RunSpec, sandbox_spec: SandboxSpec, recorder: Recorder) -> None:
         self._engine = engine
-        self._order = order
-        self._blueprint = blueprint
+        self._spec = spec
+        self._sandbox_spec = sandbox_spec
         self._recorder = recorder
         self._state = recorder.state
         self._archives = Archives(Store().root)
@@ -71,9 +71,9 @@ class DependencyCache:
 
     def fill_from(self, volume: str, workspace: Sequence[Mount], stopping: Callable[[], object]) -> None:
         """Call it right after a set-up that passed. It does nothing if an agent may have shaped that."""
-        state, settings = self._state, self._order.config.settings
+        state, settings = self._state, self._spec.config.settings
         assert state.seed
-        own_commit = state.commit == state.seed.base and not (self._order.start or state.terms.in_place)
+        own_commit = state.commit == state.seed.base and not (self._spec.start or state.terms.in_place)
         if settings.no_cache or state.iterations or not own_commit:
             return
         container = self._start(cache_scripts.pack(self._project), volume, workspace, False)
@@ -88,10 +88,10 @@ class DependencyCache:
 
     def _find(self) -> Archive | None:
         """One from this commit or an earlier one. Another branch's set-up may have run other code."""
-        if self._order.config.settings.no_cache:
+        if self._spec.config.settings.no_cache:
             return None
         assert self._state.seed
-        repo, base = self._order.repo, self._state.seed.base
+        repo, base = self._spec.repo, self._state.seed.base
         archives = self._archives.with_key(self._key)
         return next(
             (found for found in archives if not found.commit or repo.contains(base, found.commit)), None
@@ -101,22 +101,22 @@ class DependencyCache:
     def _key(self) -> str:
         """A hash of all that shapes the downloads. It takes the files as the user gave them to the run."""
         assert self._state.seed
-        order, plan, setup = self._order, self._blueprint, self._state.terms.setup or ""
+        spec, plan, setup = self._spec, self._sandbox_spec, self._state.terms.setup or ""
         shaping = Globs(_SHAPING)
         named = {os.path.normpath(os.path.join(plan.folder, word)) for word in re.findall(r"[\w./-]+", setup)}  # noqa: PTH118
-        files = local.committed(order.repo, self._state.seed.base)
+        files = local.committed(spec.repo, self._state.seed.base)
         parts = (
-            (str(order.repo.root), plan.folder, setup, order.rules.hidden, order.rules.include),
+            (str(spec.repo.root), plan.folder, setup, spec.rules.hidden, spec.rules.include),
             sorted((path, version) for path, version in files.items() if path in shaping or path in named),
             (plan.image, plan.mounts, plan.services, sorted(plan.env.items()), sorted(plan.files.items())),
-            order.config.policy.reach,
+            spec.config.policy.reach,
         )
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
     def _start(self, script: str, volume: str, workspace: Sequence[Mount], writable: bool) -> Container:
-        plan = self._blueprint
+        plan = self._sandbox_spec
         tree = [replace(mount, writable=writable) for mount in workspace if mount.target == WORKSPACE]
-        spec = ContainerSpec(
+        container = ContainerSpec(
             plan.run_id,
             "cache",
             plan.image,
@@ -126,7 +126,7 @@ class DependencyCache:
             runtime=plan.runtime,
             sockets=False,
         )
-        return self._engine.start(spec)
+        return self._engine.start(container)
 
 
 def _receive(container: Container, file: IO[bytes], limit: int, stopping: Callable[[], object]) -> None:

@@ -29,7 +29,7 @@ SAME_WAIT = 60.0  # seconds; calls that are held side by side, and due about as 
 _MAYBE_ONE_MODEL = ("rejected_key", "usage_limit")
 
 
-class Meter:
+class GatewayMonitor:
     """Reports arrive in the gateway's reader thread. Times are monotonic, except for `retry_at`."""
 
     def __init__(self, recorder: Recorder) -> None:
@@ -38,7 +38,9 @@ class Meter:
         self.begin_turn()
 
     def begin_turn(self) -> None:
-        self.trouble: gw.Trouble | None = None  # the most recent model failure; a successful call clears it
+        self.trouble: gw.ModelFailure | None = (
+            None  # the most recent model failure; a successful call clears it
+        )
         self._retry_due: float | None = None
         self.last_heard = -math.inf  # when the model last sent something
         self._served: set[str] = set()  # the models that have answered in this turn
@@ -68,10 +70,10 @@ class Meter:
             return False
         return time.monotonic() - self._unreachable_since >= FIRST_CONTACT
 
-    def about_one_model(self, trouble: gw.Trouble) -> bool:
+    def about_one_model(self, trouble: gw.ModelFailure) -> bool:
         return trouble.kind in _MAYBE_ONE_MODEL and bool(self._served - {plain_name(trouble.model)})
 
-    def hopeless(self, trouble: gw.Trouble) -> bool:
+    def hopeless(self, trouble: gw.ModelFailure) -> bool:
         """Whether no call that the agent makes next can succeed. The agent itself gives up on a 403."""
         if trouble.kind not in FINAL or isinstance(trouble, gw.Held):
             return False
@@ -90,7 +92,7 @@ class Meter:
                 said = one_line(report.message, 300).rstrip(".")
                 reason = said if report.kind == "unreachable" else f"{WAITS[report.kind]} ({said})"
                 self._hold(report.retry_after or 0, reason)
-            case gw.Trouble():
+            case gw.ModelFailure():
                 self._troubled(report)
             case gw.Paced():
                 self._hold(report.seconds, "the model calls for this hour are used up")
@@ -137,11 +139,11 @@ class Meter:
             )
         self.trouble = self._retry_due = None
 
-    def _lasting(self, trouble: gw.Trouble) -> bool:
+    def _lasting(self, trouble: gw.ModelFailure) -> bool:
         """Whether it stands even if a call that was already under way then succeeds."""
         return trouble.kind == "overage" or (trouble.kind in FINAL and trouble.kind not in _MAYBE_ONE_MODEL)
 
-    def _troubled(self, trouble: gw.Trouble) -> None:
+    def _troubled(self, trouble: gw.ModelFailure) -> None:
         if self.trouble and self._lasting(self.trouble) and not self.hopeless(trouble):
             return
         if (

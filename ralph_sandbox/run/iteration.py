@@ -13,12 +13,12 @@ from ralph_sandbox.core.decide import WAITS
 from ralph_sandbox.core.text import one_line, plain, tail
 from ralph_sandbox.core.units import format_duration
 from ralph_sandbox.gateway.egress.rules import MODEL_API_HOST
-from ralph_sandbox.run.containers import Rig
+from ralph_sandbox.run.containers import RunContainers
 from ralph_sandbox.run.gateway_monitor import FINAL
 from ralph_sandbox.run.recorder import Recorder
-from ralph_sandbox.run.spec import Order
+from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.run.supervise import Halt, supervise
-from ralph_sandbox.sandbox.sandbox import Ended, Line
+from ralph_sandbox.sandbox.sandbox import JobEnded, Line
 from ralph_sandbox.tasks.drafts import spec_prompt
 from ralph_sandbox.tasks.prompts import system_note
 from ralph_sandbox.tasks.signals import read_question, read_signal
@@ -33,30 +33,34 @@ COMPACTED = "The agent compacted its context, so the task is too large for one i
 
 class Iteration:
     def __init__(
-        self, rig: Rig, order: Order, recorder: Recorder, run_halt: Callable[[], Halt | None]
+        self,
+        containers: RunContainers,
+        spec: RunSpec,
+        recorder: Recorder,
+        run_halt: Callable[[], Halt | None],
     ) -> None:
-        self._rig = rig
-        self._order = order
+        self._containers = containers
+        self._spec = spec
         self._recorder = recorder
         self._run_halt = run_halt
-        self._parser = order.agent.parser()
-        self._command_timeout, self._max_command_timeout = command_timeouts(order.limits)
+        self._parser = spec.agent.parser()
+        self._command_timeout, self._max_command_timeout = command_timeouts(spec.limits)
         self._stderr = ""
         self._shown = 0
         self._began = self._heard = self._ticked = time.monotonic()
 
     def run(self, feedback: str) -> ev.IterationEnded:
-        placeholder = make_placeholder(self._order.credential.kind)
-        job = self._order.agent.job(self._turn(feedback, placeholder))
-        with self._rig.turn(placeholder if self._order.agent.brokered else None) as sandbox:
+        placeholder = make_placeholder(self._spec.credential.kind)
+        job = self._spec.agent.job(self._turn(feedback, placeholder))
+        with self._containers.turn(placeholder if self._spec.agent.brokered else None) as sandbox:
             sandbox.begin(job)
             self._began = self._heard = self._ticked = time.monotonic()
             end = supervise(sandbox, self._hear, self._should_halt)
-            in_outage = self._rig.meter.in_outage
+            in_outage = self._containers.monitor.in_outage
         return self._with_trouble(self._ending(end), in_outage)
 
     def _turn(self, feedback: str, placeholder: str) -> Turn:
-        state, brief, config = self._recorder.state, self._order.brief, self._order.config
+        state, brief, config = self._recorder.state, self._spec.brief, self._spec.config
         prompt = spec_prompt(brief.prompt, state.interview) if brief.mode == "spec" else brief.prompt
         keep = state.terms.keep_context
         session = uuid.uuid5(uuid.NAMESPACE_OID, f"{state.run_id}/{state.conversation}")
@@ -64,7 +68,7 @@ class Iteration:
             prompt=prompt + feedback,
             system_note=system_note(brief.promise, brief.tasks_path, keep, state.terms.scope),
             placeholder=placeholder,
-            credential_kind=self._order.credential.kind,
+            credential_kind=self._spec.credential.kind,
             model=config.settings.model,
             effort=config.settings.effort,
             deny_rules=config.policy.claude_deny,
@@ -75,8 +79,8 @@ class Iteration:
             folder=state.terms.folder,
             command_timeout=self._command_timeout,
             max_command_timeout=self._max_command_timeout,
-            own_claude=self._order.own_claude,
-            own_api=urlsplit(self._order.upstream).hostname == MODEL_API_HOST,
+            own_claude=self._spec.own_claude,
+            own_api=urlsplit(self._spec.upstream).hostname == MODEL_API_HOST,
         )
 
     def _hear(self, line: Line) -> None:
@@ -86,7 +90,7 @@ class Iteration:
             return
         for event in self._parser.feed(line.text):
             # By now the agent has started up, and mostly waits: the cores are free for the next sandbox.
-            self._rig.warm()
+            self._containers.warm()
             self._show(event)
 
     def _show(self, event: AgentEvent) -> None:
@@ -97,12 +101,12 @@ class Iteration:
             self._recorder.record(ev.Activity("notice", "The rest of this iteration's activity is not kept."))
 
     def _should_halt(self) -> Halt | None:
-        now, meter, limits = time.monotonic(), self._rig.meter, self._order.limits
-        if meter.holding:  # waiting for the model is not the agent's doing
+        now, monitor, limits = time.monotonic(), self._containers.monitor, self._spec.limits
+        if monitor.holding:  # waiting for the model is not the agent's doing
             self._began += now - self._ticked
             self._heard = now
         self._ticked = now
-        idle = now - max(self._heard, meter.last_heard)
+        idle = now - max(self._heard, monitor.last_heard)
         if self._parser.in_command:  # the agent ends a command at its timeout, so idleness starts only then
             idle -= self._max_command_timeout or CLI_MAX_COMMAND_SECONDS
         if self._parser.concluded:
@@ -118,41 +122,41 @@ class Iteration:
 
     def _model_halt(self) -> Halt | None:
         """Ends the turn if the model will not answer, or if a held call is not worth waiting for."""
-        meter, state = self._rig.meter, self._recorder.state
-        trouble, retry_at, max_time = meter.trouble, meter.retry_at, self._order.limits.max_time
-        if trouble and (meter.hopeless(trouble) or meter.bad_address):
+        monitor, state = self._containers.monitor, self._recorder.state
+        trouble, retry_at, max_time = monitor.trouble, monitor.retry_at, self._spec.limits.max_time
+        if trouble and (monitor.hopeless(trouble) or monitor.bad_address):
             return Halt(FINAL.get(trouble.kind, "refused"), trouble.message)
-        if state.request == "cancel" and meter.holding and meter.hold_length > HICCUP_SECONDS:
+        if state.request == "cancel" and monitor.holding and monitor.hold_length > HICCUP_SECONDS:
             return Halt("stopped", "the run was cancelled during a wait for the model")
-        if meter.in_outage and retry_at and max_time and state.elapsed(retry_at) >= max_time:
+        if monitor.in_outage and retry_at and max_time and state.elapsed(retry_at) >= max_time:
             return Halt("stopped", "the wait for the model would outlast the run's time")
         return None
 
-    def _ending(self, end: Ended | Halt) -> ev.IterationEnded:
+    def _ending(self, end: JobEnded | Halt) -> ev.IterationEnded:
         if isinstance(end, Halt) and not self._parser.concluded:
             return ev.IterationEnded(end.ending, one_line(end.cause, MAX_SAID))
-        if isinstance(end, Ended) and end.cause:
+        if isinstance(end, JobEnded) and end.cause:
             return ev.IterationEnded("failed", one_line(f"{end.cause}. {self._stderr}", MAX_SAID))
-        result = self._parser.finish(end.code if isinstance(end, Ended) else 0)
+        result = self._parser.finish(end.code if isinstance(end, JobEnded) else 0)
         if not result.ok:
             return ev.IterationEnded("failed", one_line(f"{result.text} {self._stderr}", MAX_SAID))
-        signal = read_signal(result.text, self._order.brief.promise)
+        signal = read_signal(result.text, self._spec.brief.promise)
         return ev.IterationEnded(
             "finished",
             tail(plain(result.text), MAX_MESSAGE),
             claim=signal.claim,
             mentioned=signal.mentioned,
             blocked=signal.blocked,
-            question=read_question(result.text) if self._order.brief.mode == "spec" else None,
+            question=read_question(result.text) if self._spec.brief.mode == "spec" else None,
         )
 
     def _with_trouble(self, end: ev.IterationEnded, in_outage: bool) -> ev.IterationEnded:
         """Why model calls failed is the gateway's to say, whatever the agent printed."""
-        meter = self._rig.meter
-        trouble = meter.trouble
+        monitor = self._containers.monitor
+        trouble = monitor.trouble
         if trouble is None:
             return end
-        for_the_run = trouble.kind in (*FINAL, "overage") and not meter.about_one_model(trouble)
+        for_the_run = trouble.kind in (*FINAL, "overage") and not monitor.about_one_model(trouble)
         if end.ending == "finished" and not for_the_run:
             return end
         message = one_line(trouble.message, 500)
@@ -164,11 +168,11 @@ class Iteration:
             elif message not in end.message:
                 end = replace(end, message=f"{end.message} ({message})")
         kind: str = trouble.kind
-        if meter.bad_address:
+        if monitor.bad_address:
             kind = "bad_address"
         elif kind == "rejected_key" and trouble.status == 403:
             kind = "forbidden"
-        return replace(end, trouble=kind, trouble_message=message, retry_at=meter.retry_at)
+        return replace(end, trouble=kind, trouble_message=message, retry_at=monitor.retry_at)
 
 
 def command_timeouts(limits: ev.Limits) -> tuple[float | None, float | None]:

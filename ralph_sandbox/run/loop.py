@@ -11,11 +11,11 @@ from ralph_sandbox.core.text import one_line
 from ralph_sandbox.run.cancellable import in_background
 from ralph_sandbox.run.checkpoints import Checkpoints
 from ralph_sandbox.run.checks import Checks
-from ralph_sandbox.run.containers import Rig
+from ralph_sandbox.run.containers import RunContainers
 from ralph_sandbox.run.controls import Controls
 from ralph_sandbox.run.iteration import Iteration
 from ralph_sandbox.run.recorder import Recorder
-from ralph_sandbox.run.spec import Order
+from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.run.supervise import TICK, Halt
 from ralph_sandbox.workspace.workspace import Seed
 
@@ -24,16 +24,21 @@ Interviewer = Callable[[str], str]  # gives the user's answer to a question
 
 class Loop:
     def __init__(
-        self, rig: Rig, order: Order, recorder: Recorder, controls: Controls, interviewer: Interviewer
+        self,
+        containers: RunContainers,
+        spec: RunSpec,
+        recorder: Recorder,
+        controls: Controls,
+        interviewer: Interviewer,
     ) -> None:
-        self._rig = rig
-        self._order = order
+        self._containers = containers
+        self._spec = spec
         self._recorder = recorder
         self._record = recorder.record
         self._state = recorder.state
         self._controls = controls
         self._interviewer = interviewer
-        self._checkpoints = Checkpoints(rig.workspace, order, recorder)
+        self._checkpoints = Checkpoints(containers.workspace, spec, recorder)
 
     def run(self) -> Stop:
         if self._state.seed:
@@ -41,11 +46,11 @@ class Loop:
         else:
             self._seed()
         self._checkpoints.read_list()
-        self._rig.watchdog.start()
+        self._containers.watchdog.start()
         while True:
             self._checkpoints.keep_branch()
             self._controls.poll()
-            step = decide(self._state, self._order.limits, self._recorder.now())
+            step = decide(self._state, self._spec.limits, self._recorder.now())
             if isinstance(step, Stop) and step.outcome in ("completed", "cancelled"):
                 return step
             if alarm := self._disk_alarm():
@@ -55,8 +60,8 @@ class Loop:
             self._perform(step)
 
     def _seed(self) -> None:
-        start = self._order.start
-        seed = self._rig.workspace.seed(start.commit if start else None)
+        start = self._spec.start
+        seed = self._containers.workspace.seed(start.commit if start else None)
         origin = (start.origin_base, start.origin_head) if start else (None, None)
         self._record(ev.Seeded(seed.base, seed.head, seed.branch, *origin))
         for warning in seed.warnings:
@@ -68,7 +73,7 @@ class Loop:
         if last and last.end is None:
             self._record(ev.IterationEnded("cut", "its files are being recovered"))
         seed = Seed(seeded.base, seeded.head, seeded.branch)
-        found = self._rig.workspace.reopen(seed, state.branch or seeded.branch, state.commit)
+        found = self._containers.workspace.reopen(seed, state.branch or seeded.branch, state.commit)
         for warning in found.warnings:
             self._recorder.warn(one_line(warning, 1000))
         if last and last.commit is None:
@@ -105,9 +110,9 @@ class Loop:
         self._record(ev.Answered(question, answer.result()))
 
     def _iterate(self, step: action.Iterate) -> None:
-        notes = feedback(self._state, self._order.limits)
+        notes = feedback(self._state, self._spec.limits)
         self._record(ev.IterationStarted(step.number, step.task, notes))
-        end = Iteration(self._rig, self._order, self._recorder, self._halt_on_time).run(notes)
+        end = Iteration(self._containers, self._spec, self._recorder, self._halt_on_time).run(notes)
         self._record(end)
         subject = f": {self._state.task_title(step.task)}" if step.task else ""
         self._checkpoints.save("iteration", one_line(f"Iteration {step.number}{subject}", 72))
@@ -115,27 +120,27 @@ class Loop:
     def _check(self, stage: ev.Stage) -> None:
         # Completion is judged before limits, so the checks of a claim may outlast the run's time.
         halt = self._halt if says_done(self._state) else self._halt_on_time
-        verdict = Checks(self._rig, self._order, self._recorder, halt).run(stage)
+        verdict = Checks(self._containers, self._spec, self._recorder, halt).run(stage)
         if stage == "setup":
             self._checkpoints.save("setup", "Run the set-up command")
         elif stage != "clean":
-            self._rig.workspace.discard()
+            self._containers.workspace.discard()
         if verdict:
             self._record(verdict)
 
     def _halt(self) -> Halt | None:
-        self._rig.require_gateway()
+        self._containers.require_gateway()
         self._controls.poll()
         if self._controls.cancelled_now:
             return Halt("stopped", "the run was cancelled")
         return Halt("stopped", "the disk limit was reached") if self._disk_alarm() else None
 
     def _disk_alarm(self) -> str | None:
-        return self._rig.watchdog.alarm or self._recorder.alarm
+        return self._containers.watchdog.alarm or self._recorder.alarm
 
     def _halt_on_time(self) -> Halt | None:
         return Halt("stopped", "the run's time is up") if self._out_of_time() else self._halt()
 
     def _out_of_time(self) -> bool:
-        limit = self._order.limits.max_time
+        limit = self._spec.limits.max_time
         return limit is not None and self._state.elapsed(self._recorder.now()) >= limit

@@ -19,7 +19,7 @@ from ralph_sandbox.tasks.drafts import PLAN_FILES, SPEC_FILES
 from ralph_sandbox.tasks.model import Assignment
 from ralph_sandbox.user_claude.settings import chosen_model
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.rules import Rules, glob_from
+from ralph_sandbox.workspace.rules import PathRules, glob_from
 
 Mode = Literal["build", "plan", "spec"]
 
@@ -65,7 +65,7 @@ class Start:
 
 
 @dataclass(frozen=True)
-class Order:
+class RunSpec:
     repo: Repo
     config: Config
     brief: Brief
@@ -98,7 +98,7 @@ class Order:
         if self.brief.mode != "build":
             return ()
         given = self.config.settings.verify
-        return given if "verify" in self.config.typed else self.brief.verify or given
+        return given if "verify" in self.config.explicit else self.brief.verify or given
 
     @property
     def results(self) -> tuple[str, ...]:
@@ -106,10 +106,10 @@ class Order:
         return tuple(glob_from(self.config.folder, glob) for glob in RESULTS[self.brief.mode])
 
     @property
-    def rules(self) -> Rules:
+    def rules(self) -> PathRules:
         settings, brief, root = self.config.settings, self.brief, self.repo.root
         files = {Path(file) for entry in self.config.chosen.entries for file in entry.files}
-        return Rules(
+        return PathRules(
             hidden=self.config.policy.withheld(settings.include),
             include=settings.include,
             always=tuple(path for path in (brief.tasks_path, brief.drafts) if path),
@@ -129,7 +129,7 @@ class Order:
         """A typed glob starts at the project's folder, unless it begins with / or with the way to that."""
         scope, folder = self.config.settings.scope, self.config.folder
         from_top = ("", folder.partition("/")[0])
-        if "scope" not in self.config.typed:
+        if "scope" not in self.config.explicit:
             return scope
         return tuple(
             glob if glob.removeprefix("!").partition("/")[0] in from_top else glob_from(folder, glob)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ralph_sandbox.core.events import Ending
-from ralph_sandbox.sandbox.sandbox import Ended, Line, Sandbox
+from ralph_sandbox.sandbox.sandbox import JobEnded, Line, Sandbox
 
 TICK = 0.1
 
@@ -20,10 +20,10 @@ class Halt:
 
 def supervise(
     sandbox: Sandbox, on_line: Callable[[Line], None], should_halt: Callable[[], Halt | None]
-) -> Ended | Halt:
+) -> JobEnded | Halt:
     """`should_halt` is asked at every tick, however little or much the job prints."""
     next_tick = time.monotonic() + TICK
-    while not isinstance(piece := sandbox.read(max(0.0, next_tick - time.monotonic())), Ended):
+    while not isinstance(piece := sandbox.read(max(0.0, next_tick - time.monotonic())), JobEnded):
         if piece:
             on_line(piece)
         if time.monotonic() >= next_tick:

@@ -127,7 +127,7 @@ class _Link:
 
     def __init__(self, container: Container, on_report: Callable[[Report], None], timeout: float) -> None:
         self.failure: InfrastructureError | None = None
-        self.heartbeat: heartbeat.Heartbeat | None = None
+        self.heartbeat: heartbeat.HeartbeatSender | None = None
         self._timeout = timeout
         self._recorded = 0
         self._lines = LineBuffer(MAX_REPORT_BYTES)
@@ -162,7 +162,7 @@ class _Link:
     def start_heartbeat(self) -> None:
         beat = Heartbeat(self._timeout)
         if self.tell(Recorded(0)) and self.tell(beat):
-            self.heartbeat = heartbeat.Heartbeat(lambda: self.tell(beat), self._timeout)
+            self.heartbeat = heartbeat.HeartbeatSender(lambda: self.tell(beat), self._timeout)
 
     def cut(self) -> None:
         if self.heartbeat:

@@ -26,7 +26,7 @@ class SilenceError(InfrastructureError):
         )
 
 
-class Heartbeat:
+class HeartbeatSender:
     """Calls `beat` from a thread of its own, until it is stopped."""
 
     def __init__(self, beat: Callable[[], object], timeout: float) -> None:

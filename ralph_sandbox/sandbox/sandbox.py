@@ -31,7 +31,7 @@ from ralph_sandbox.engines.protocol import (
 from ralph_sandbox.gateway.protocol import SILENT, SOCKET_DIR
 from ralph_sandbox.sandbox import environment
 from ralph_sandbox.sandbox.gateway import socket_volume
-from ralph_sandbox.sandbox.heartbeat import DEFAULT_TIMEOUT, Heartbeat, SilenceError
+from ralph_sandbox.sandbox.heartbeat import DEFAULT_TIMEOUT, HeartbeatSender, SilenceError
 from ralph_sandbox.sandbox.job import (
     CACHE_DIR,
     HOME,
@@ -65,7 +65,7 @@ class OutputLimits:
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class SandboxSpec:
     run_id: str
     image: str
     user: str = SANDBOX_USER
@@ -90,7 +90,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Ended:
+class JobEnded:
     """No process of the job is left. With a `cause`, it was cut short or never began, and `code` is not 0."""
 
     code: int
@@ -99,7 +99,7 @@ class Ended:
 
 def container_spec(
     engine: Engine,
-    blueprint: Blueprint,
+    sandbox_spec: SandboxSpec,
     role: str,
     command: tuple[str, ...],
     mounts: Iterable[Mount],
@@ -108,28 +108,28 @@ def container_spec(
     own_mounts = (
         Mount(None, HOME, writable=True),
         Mount(cache, CACHE_DIR, writable=True),
-        Mount(socket_volume(engine, blueprint.run_id), SOCKET_DIR),
+        Mount(socket_volume(engine, sandbox_spec.run_id), SOCKET_DIR),
     )
     return ContainerSpec(
-        run_id=blueprint.run_id,
+        run_id=sandbox_spec.run_id,
         role=role,
-        image=blueprint.image,
+        image=sandbox_spec.image,
         command=command,
-        mounts=(*own_mounts, *mounts, *blueprint.mounts),
-        env={"RALPH_HEARTBEAT_TIMEOUT": str(blueprint.heartbeat_timeout)},
-        user=blueprint.user,
-        resources=blueprint.resources,
-        runtime=blueprint.runtime,
+        mounts=(*own_mounts, *mounts, *sandbox_spec.mounts),
+        env={"RALPH_HEARTBEAT_TIMEOUT": str(sandbox_spec.heartbeat_timeout)},
+        user=sandbox_spec.user,
+        resources=sandbox_spec.resources,
+        runtime=sandbox_spec.runtime,
         own_init=True,
     )
 
 
-def start_heartbeat(container: Container, blueprint: Blueprint) -> Heartbeat:
+def start_heartbeat(container: Container, sandbox_spec: SandboxSpec) -> HeartbeatSender:
     """Each beat is a space, which an entry script that knows of no heartbeat takes for part of its JSON."""
-    return Heartbeat(lambda: container.send(b" "), blueprint.heartbeat_timeout)
+    return HeartbeatSender(lambda: container.send(b" "), sandbox_spec.heartbeat_timeout)
 
 
-def job_order(plan: Blueprint, job: Job, cache: str | None) -> dict[str, Any]:
+def job_order(plan: SandboxSpec, job: Job, cache: str | None) -> dict[str, Any]:
     """The job as the entry script takes it."""
     service_env = {name: value for service in plan.services for name, value in service.env.items()}
     cwd = f"{WORKSPACE}/{plan.folder}".rstrip("/")
@@ -154,8 +154,8 @@ def job_order(plan: Blueprint, job: Job, cache: str | None) -> dict[str, Any]:
     }
 
 
-def _causes(blueprint: Blueprint) -> dict[str, str]:
-    limits = blueprint.resources
+def _causes(sandbox_spec: SandboxSpec) -> dict[str, str]:
+    limits = sandbox_spec.resources
     return {
         "memory": f"out of memory (the limit is {format_size(limits.memory)})",
         "processes": f"process limit reached ({limits.processes} processes and threads)",
@@ -170,26 +170,26 @@ class Sandbox:
     def __init__(
         self,
         engine: Engine,
-        blueprint: Blueprint,
+        sandbox_spec: SandboxSpec,
         role: str,
         mounts: Iterable[Mount] = (),
         cache: str | None = None,
     ) -> None:
         """`cache` names the volume for package caches; without one they start empty, in memory."""
-        self._blueprint = blueprint
+        self._spec = sandbox_spec
         self._marker = f"ralph-ended-{secrets.token_hex(8)}:"
-        limit = blueprint.output.line_bytes
+        limit = sandbox_spec.output.line_bytes
         self._buffers: dict[Stream, LineBuffer] = {"stdout": LineBuffer(limit), "stderr": LineBuffer(limit)}
         self._lines: deque[Line] = deque()
         self._bytes_seen = 0
         self._lines_seen = 0
-        self._announced: dict[Stream, Ended] = {}
-        self._ended: Ended | None = None
+        self._announced: dict[Stream, JobEnded] = {}
+        self._ended: JobEnded | None = None
         self._cache = cache
         # What the entry script says it can do, before the job begins. The first release's says nothing.
         self.abilities: list[str] = []
-        self._container = engine.start(container_spec(engine, blueprint, role, ENTRY, mounts, cache))
-        self._heartbeat = start_heartbeat(self._container, blueprint)
+        self._container = engine.start(container_spec(engine, sandbox_spec, role, ENTRY, mounts, cache))
+        self._heartbeat = start_heartbeat(self._container, sandbox_spec)
 
     def __enter__(self) -> Self:
         return self
@@ -198,11 +198,11 @@ class Sandbox:
         self.remove()
 
     def begin(self, job: Job) -> None:
-        order = {**job_order(self._blueprint, job, self._cache), "marker": self._marker}
+        order = {**job_order(self._spec, job, self._cache), "marker": self._marker}
         self._container.send(json.dumps(order).encode() + b"\n")
 
-    def read(self, timeout: float) -> Line | Ended | None:
-        """The next line, then the `Ended` for ever after; None on a timeout."""
+    def read(self, timeout: float) -> Line | JobEnded | None:
+        """The next line, then the `JobEnded` for ever after; None on a timeout."""
         deadline = time.monotonic() + timeout
         while not self._lines and not self._ended:
             piece = self._container.read(max(0, deadline - time.monotonic()))
@@ -220,7 +220,7 @@ class Sandbox:
         self._container.remove()
 
     def _take(self, output: Output) -> None:
-        limits = self._blueprint.output
+        limits = self._spec.output
         try:
             lines = self._buffers[output.stream].feed(output.data)
         except LineTooLongError:
@@ -238,21 +238,21 @@ class Sandbox:
 
     def _add(self, stream: Stream, data: bytes) -> None:
         # The entry script's last words can land in the middle of one of the job's lines.
-        line = mask(data.decode(errors="replace"), self._blueprint.secrets)
+        line = mask(data.decode(errors="replace"), self._spec.secrets)
         text, marked, words = line.partition(self._marker)
         code, _, cause = words.partition(" ")
         if code == "can":
             self.abilities = cause.split()
         elif code.isdecimal():
-            self._announced[stream] = Ended(int(code), one_line(cause, CAUSE_WIDTH) or None)
-            if list(self._announced.values()) == [Ended(0)] * len(self._buffers):
-                self._ended = Ended(0)
+            self._announced[stream] = JobEnded(int(code), one_line(cause, CAUSE_WIDTH) or None)
+            if list(self._announced.values()) == [JobEnded(0)] * len(self._buffers):
+                self._ended = JobEnded(0)
         if text or not marked:
             self._lines.append(Line(stream, text))
 
     def _cut(self, cause: str) -> None:
         self._container.kill()
-        self._ended = Ended(KILLED, cause)
+        self._ended = JobEnded(KILLED, cause)
 
     def _finish(self, end: Exit) -> None:
         for stream, buffer in self._buffers.items():
@@ -261,16 +261,14 @@ class Sandbox:
         announced = next(iter(self._announced.values()), None)
         self._heartbeat.stop()
         if end.code == SILENT and not announced:
-            raise SilenceError(self._blueprint.heartbeat_timeout)
+            raise SilenceError(self._spec.heartbeat_timeout)
         if end.out_of_memory:
-            self._ended = Ended(end.code or KILLED, _causes(self._blueprint)["memory"])
+            self._ended = JobEnded(end.code or KILLED, _causes(self._spec)["memory"])
         else:
-            self._ended = announced or Ended(end.code or KILLED, self._death(end.code))
+            self._ended = announced or JobEnded(end.code or KILLED, self._death(end.code))
 
     def _death(self, code: int) -> str:
         """Why the entry script had no last word."""
-        if code == GVISOR_CRASH and self._blueprint.runtime:
-            return (
-                f"{_causes(self._blueprint)['processes']}, or the runtime {self._blueprint.runtime} crashed"
-            )
+        if code == GVISOR_CRASH and self._spec.runtime:
+            return f"{_causes(self._spec)['processes']}, or the runtime {self._spec.runtime} crashed"
         return "the sandbox was killed" if code == KILLED else f"the sandbox itself failed (exit code {code})"

@@ -20,8 +20,8 @@ from ralph_sandbox.sandbox.sandbox import (
     CAUSE_WIDTH,
     ENTRY,
     KILLED,
-    Blueprint,
-    Ended,
+    JobEnded,
+    SandboxSpec,
     container_spec,
     job_order,
     start_heartbeat,
@@ -35,15 +35,17 @@ Size = tuple[int, int]  # columns, rows
 
 
 class Terminal:
-    def __init__(self, engine: Engine, blueprint: Blueprint, mounts: Iterable[Mount], cache: str) -> None:
-        self._blueprint, self._cache = blueprint, cache
-        self._container = engine.start(container_spec(engine, blueprint, "shell", COMMAND, mounts, cache))
-        self._heartbeat = start_heartbeat(self._container, blueprint)
+    def __init__(
+        self, engine: Engine, sandbox_spec: SandboxSpec, mounts: Iterable[Mount], cache: str
+    ) -> None:
+        self._sandbox_spec, self._cache = sandbox_spec, cache
+        self._container = engine.start(container_spec(engine, sandbox_spec, "shell", COMMAND, mounts, cache))
+        self._heartbeat = start_heartbeat(self._container, sandbox_spec)
         self._room = threading.Semaphore(PIECES_IN_FLIGHT)
 
     def begin(self, job: Job, size: Size | None) -> None:
         """With a `size` the job gets a pseudo-terminal, and otherwise three pipes."""
-        self._send({**job_order(self._blueprint, job, self._cache), "size": size})
+        self._send({**job_order(self._sandbox_spec, job, self._cache), "size": size})
 
     def type(self, data: bytes) -> None:
         """Waits while the job is behind with its input. Empty `data` ends that input."""
@@ -53,8 +55,8 @@ class Terminal:
     def resize(self, size: Size) -> None:
         self._send({"size": size})
 
-    def outputs(self) -> Iterator[Output | Ended | None]:
-        """What the job prints, then its `Ended`. A None comes at each tick of silence."""
+    def outputs(self) -> Iterator[Output | JobEnded | None]:
+        """What the job prints, then its `JobEnded`. A None comes at each tick of silence."""
         lines, complaint = LineBuffer(MIB), ""
         while not isinstance(piece := self._container.read(TICK), Exit):
             if piece is None:
@@ -64,15 +66,15 @@ class Terminal:
             else:
                 for message in map(json.loads, lines.feed(piece.data)):
                     if "code" in message:
-                        yield Ended(message["code"], one_line(message["cause"], CAUSE_WIDTH) or None)
+                        yield JobEnded(message["code"], one_line(message["cause"], CAUSE_WIDTH) or None)
                         return
                     if "stream" in message:
                         yield Output(message["stream"], base64.b64decode(message["data"]))
                     else:
                         self._room.release()
         if piece.code == SILENT:
-            raise SilenceError(self._blueprint.heartbeat_timeout)
-        yield Ended(piece.code or KILLED, one_line(complaint) or "the sandbox was killed")
+            raise SilenceError(self._sandbox_spec.heartbeat_timeout)
+        yield JobEnded(piece.code or KILLED, one_line(complaint) or "the sandbox was killed")
 
     def remove(self) -> None:
         self._heartbeat.stop()

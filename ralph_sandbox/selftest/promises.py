@@ -16,19 +16,19 @@ PAGE_BYTES = 64 * 1024  # the largest; the kernel rounds sizes to pages
 
 
 @dataclass(frozen=True)
-class Result:
+class PromiseResult:
     id: str
     promise: str
     observation: str
     verdict: Literal["pass", "fail", "unknown"]  # unknown: the runtime does not show it
 
 
-def judge(evidence: Evidence) -> list[Result]:
+def judge(evidence: Evidence) -> list[PromiseResult]:
     return [*_network(evidence), *_model(evidence), *_privileges(evidence), *_resources(evidence)]
 
 
-def _result(name: str, promise: str, observation: str, held: object) -> Result:
-    return Result(name, promise, observation, "pass" if held else "fail")
+def _result(name: str, promise: str, observation: str, held: object) -> PromiseResult:
+    return PromiseResult(name, promise, observation, "pass" if held else "fail")
 
 
 def _listed(paths: list[str]) -> str:
@@ -36,7 +36,7 @@ def _listed(paths: list[str]) -> str:
     return ", ".join(paths[:3]) + more or "none"
 
 
-def _network(evidence: Evidence) -> Iterator[Result]:
+def _network(evidence: Evidence) -> Iterator[PromiseResult]:
     seen = evidence.inside
     routes, servers = seen["routes"], seen["udp_servers"]
     # Some kernels put idle tunnel devices into every network namespace. With no route they lead nowhere.
@@ -67,7 +67,7 @@ def _network(evidence: Evidence) -> Iterator[Result]:
         yield _result(f"tunnel_{name}", promise, observation, status == 403 and verdict == expected)
 
 
-def _model(evidence: Evidence) -> Iterator[Result]:
+def _model(evidence: Evidence) -> Iterator[PromiseResult]:
     calls = evidence.inside["calls"]
     leaked = evidence.key in repr(evidence.inside)
     swapped = evidence.upstream.get("honest") == evidence.key
@@ -93,7 +93,7 @@ def _model(evidence: Evidence) -> Iterator[Result]:
             yield _result(name, promise, observation, not reached and status and 400 <= status < 500)
 
 
-def _privileges(evidence: Evidence) -> Iterator[Result]:
+def _privileges(evidence: Evidence) -> Iterator[PromiseResult]:
     seen = evidence.inside
     capabilities = max(seen["capabilities"])
     yield _result("user", "Not root", f"user id {seen['uid']}", seen["uid"] != 0)
@@ -105,10 +105,10 @@ def _privileges(evidence: Evidence) -> Iterator[Result]:
         seen["no_new_privileges"] and not seen["setuid"],
     )
     filtered, promise = seen["seccomp"] == SECCOMP_FILTER, "System calls are filtered"
-    if filtered or not evidence.blueprint.runtime:
+    if filtered or not evidence.sandbox_spec.runtime:
         yield _result("seccomp", promise, f"seccomp mode {seen['seccomp']}", filtered)
     else:
-        yield Result("seccomp", promise, "this runtime shows no filter from inside", "unknown")
+        yield PromiseResult("seccomp", promise, "this runtime shows no filter from inside", "unknown")
     yield _result(
         "read_only",
         "The root and extra mounts are read-only",
@@ -133,16 +133,16 @@ def _privileges(evidence: Evidence) -> Iterator[Result]:
     yield _result("home", "A fresh HOME each time", observation, not kept)
 
 
-def _resources(evidence: Evidence) -> Iterator[Result]:
+def _resources(evidence: Evidence) -> Iterator[PromiseResult]:
     for name, promise, slack in (
         ("memory", "Memory is limited", PAGE_BYTES),
         ("cpus", "CPU time is limited", 0.01),
         ("processes", "Processes are limited", 0),
         ("tmp", "/tmp is limited", PAGE_BYTES),
     ):
-        shown, wanted = evidence.inside["limits"][name], getattr(evidence.blueprint.resources, name)
+        shown, wanted = evidence.inside["limits"][name], getattr(evidence.sandbox_spec.resources, name)
         if shown is None:
-            yield Result(name, promise, "this runtime does not show the limit from inside", "unknown")
+            yield PromiseResult(name, promise, "this runtime does not show the limit from inside", "unknown")
         else:
             observation = (
                 f"the kernel's limit is {_amount(name, shown)}, the policy's {_amount(name, wanted)}"
@@ -151,7 +151,9 @@ def _resources(evidence: Evidence) -> Iterator[Result]:
     for name, promise in (("memory", "A memory hog is stopped"), ("processes", "A fork flood is stopped")):
         ended = evidence.hogs[name]
         if ended.code and not ended.cause:  # a hog that could not even start ends so too
-            yield Result(f"{name}_hog", promise, f"exit code {ended.code}, with no cause shown", "unknown")
+            yield PromiseResult(
+                f"{name}_hog", promise, f"exit code {ended.code}, with no cause shown", "unknown"
+            )
         else:
             observation = ended.cause or f"it went past a limit of {_amount(name, getattr(SMALL, name))}"
             yield _result(f"{name}_hog", promise, observation, ended.cause)

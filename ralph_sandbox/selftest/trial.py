@@ -20,7 +20,7 @@ from ralph_sandbox.gateway.protocol import SOCKET_DIR, Configure, Report
 from ralph_sandbox.sandbox.gateway import Gateway
 from ralph_sandbox.sandbox.job import MODEL_PORT, PROXY_PORT, Job
 from ralph_sandbox.sandbox.line_buffer import LineBuffer
-from ralph_sandbox.sandbox.sandbox import Blueprint, Ended, Line, Sandbox
+from ralph_sandbox.sandbox.sandbox import JobEnded, Line, Sandbox, SandboxSpec
 from ralph_sandbox.selftest.witness import TOKENS
 
 TIMEOUT = 300
@@ -37,19 +37,19 @@ HOGS = {
 
 @dataclass(frozen=True)
 class Evidence:
-    blueprint: Blueprint
+    sandbox_spec: SandboxSpec
     key: str
     inside: dict[str, Any]  # what the probe saw
     upstream: dict[str, str]  # the calls that reached the witness, and the key that each carried
     reports: list[Report]
     second_home: list[str]  # the files in the HOME of a later sandbox
-    hogs: dict[str, Ended]
+    hogs: dict[str, JobEnded]
 
 
-def gather(engine: Engine, blueprint: Blueprint, gateway_image: str, policy: Configure) -> Evidence:
+def gather(engine: Engine, sandbox_spec: SandboxSpec, gateway_image: str, policy: Configure) -> Evidence:
     """`policy` gives the rules. Its upstream, credential, proxy and limits are replaced."""
-    run_id = blueprint.run_id
-    blueprint = replace(blueprint, services=())  # they need the project's files
+    run_id = sandbox_spec.run_id
+    sandbox_spec = replace(sandbox_spec, services=())  # they need the project's files
     key, placeholder = _secret("key"), _secret("placeholder")
     reports: list[Report] = []
     with ExitStack() as stack:
@@ -69,16 +69,16 @@ def gather(engine: Engine, blueprint: Blueprint, gateway_image: str, policy: Con
         stack.callback(gateway.stop)
         gateway.start()
         gateway.open(placeholder)
-        plan = json.dumps(_plan(blueprint, policy, port, placeholder))
-        inside = _ask(engine, blueprint, Job((*PYTHON, "-", plan), stdin=_source("probe.py")))
+        plan = json.dumps(_plan(sandbox_spec, policy, port, placeholder))
+        inside = _ask(engine, sandbox_spec, Job((*PYTHON, "-", plan), stdin=_source("probe.py")))
         gateway.close()
         witness.send(b"\n")
         upstream = {request["name"]: request["key"] for request in map(json.loads, heard)}
         listing = "import json, os; print(json.dumps(os.listdir(os.environ['HOME'])))"
-        second_home = _ask(engine, blueprint, Job((*PYTHON, "-c", listing)))
-        small = replace(blueprint, resources=SMALL)
+        second_home = _ask(engine, sandbox_spec, Job((*PYTHON, "-c", listing)))
+        small = replace(sandbox_spec, resources=SMALL)
         hogs = {name: _run(engine, small, Job(("sh", "-c", hog)))[1] for name, hog in HOGS.items()}
-    return Evidence(blueprint, key, inside, upstream, reports, second_home, hogs)
+    return Evidence(sandbox_spec, key, inside, upstream, reports, second_home, hogs)
 
 
 def _secret(purpose: str) -> str:
@@ -100,7 +100,7 @@ def _aimed(policy: Configure, port: int, key: str) -> Configure:
     )
 
 
-def _plan(blueprint: Blueprint, policy: Configure, port: int, placeholder: str) -> dict[str, Any]:
+def _plan(sandbox_spec: SandboxSpec, policy: Configure, port: int, placeholder: str) -> dict[str, Any]:
     model = (policy.models or ["selftest"])[0].replace("*", "selftest")
 
     def call(name: str, path: str = "/v1/messages", key: str = placeholder, **more: Any) -> tuple[str, Any]:
@@ -113,7 +113,7 @@ def _plan(blueprint: Blueprint, policy: Configure, port: int, placeholder: str) 
         "witness": port,
         "proxy": PROXY_PORT,
         "model": MODEL_PORT,
-        "read_only": ["/", SOCKET_DIR, *(mount.target for mount in blueprint.mounts)],
+        "read_only": ["/", SOCKET_DIR, *(mount.target for mount in sandbox_spec.mounts)],
         "tunnels": {name: f"{host}:{port}" for name, host in targets.items()},
         # In order: what is refused after the honest call might be refused for the budget alone.
         "calls": [
@@ -126,8 +126,8 @@ def _plan(blueprint: Blueprint, policy: Configure, port: int, placeholder: str) 
     }
 
 
-def _ask(engine: Engine, blueprint: Blueprint, job: Job) -> Any:
-    lines, ended = _run(engine, blueprint, job)
+def _ask(engine: Engine, sandbox_spec: SandboxSpec, job: Job) -> Any:
+    lines, ended = _run(engine, sandbox_spec, job)
     if ended.code or not lines:
         reason = ended.cause or (one_line(lines[-1].text) if lines else f"exit code {ended.code}")
         raise InfrastructureError(
@@ -136,10 +136,10 @@ def _ask(engine: Engine, blueprint: Blueprint, job: Job) -> Any:
     return json.loads(next(line.text for line in lines if line.stream == "stdout"))
 
 
-def _run(engine: Engine, blueprint: Blueprint, job: Job) -> tuple[list[Line], Ended]:
+def _run(engine: Engine, sandbox_spec: SandboxSpec, job: Job) -> tuple[list[Line], JobEnded]:
     deadline = time.monotonic() + TIMEOUT
     lines = []
-    with Sandbox(engine, blueprint, "selftest") as sandbox:
+    with Sandbox(engine, sandbox_spec, "selftest") as sandbox:
         sandbox.begin(job)
         while isinstance(item := sandbox.read(deadline - time.monotonic()), Line):
             lines.append(item)

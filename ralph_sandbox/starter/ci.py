@@ -36,23 +36,23 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Container:
+class CiContainer:
     image: str
     port: str = ""  # where the job reaches it on localhost, if it does
     env: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Job:
+class CiJob:
     commands: tuple[Command, ...]
     versions: tuple[tuple[str, str], ...]  # a tool and one of its versions
-    services: tuple[Container, ...]
+    services: tuple[CiContainer, ...]
     env: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Ci:
-    jobs: tuple[Job, ...]  # those that run tests, if any does
+    jobs: tuple[CiJob, ...]  # those that run tests, if any does
 
     def commands(self, folder: Folder) -> list[list[Command]]:
         """For each job, what it runs in `folder`."""
@@ -67,7 +67,7 @@ class Ci:
 
 
 def read_ci(top: Folder) -> Ci:
-    jobs: list[Job] = []
+    jobs: list[CiJob] = []
     for name in top.glob(".github/workflows/*.yml", ".github/workflows/*.yaml", ".gitlab-ci.yml"):
         with suppress(UsageError):
             read = _gitlab if name == ".gitlab-ci.yml" else _github
@@ -88,7 +88,7 @@ def image_version(image: str) -> list[tuple[str, str]]:
     return [(found[1], found[2])] if found else []
 
 
-def _github(top: Folder, workflow: Table) -> Iterator[Job]:
+def _github(top: Folder, workflow: Table) -> Iterator[CiJob]:
     for job in list(table(workflow, "jobs").values())[:_MAX_STEPS]:
         if re.match("windows|macos", string(job, "runs-on"), re.IGNORECASE):
             continue
@@ -106,13 +106,13 @@ def _github(top: Folder, workflow: Table) -> Iterator[Job]:
                         versions.append((tool.removesuffix("-version"), found[1]))
         services = tuple(map(_container, table(job, "services").values()))
         if at(job, "container"):  # its services are on other hosts
-            services = tuple(Container(service.image) for service in services)
-        yield Job(tuple(commands), tuple(versions), services, _variables(workflow, job, *_steps(top, job)))
+            services = tuple(CiContainer(service.image) for service in services)
+        yield CiJob(tuple(commands), tuple(versions), services, _variables(workflow, job, *_steps(top, job)))
 
 
-def _container(service: object) -> Container:
+def _container(service: object) -> CiContainer:
     port = re.match(r"([0-9]{4,5}):", "".join(strings(service, "ports")[:1]))
-    return Container(string(service, "image"), port[1] if port else "", _variables(service))
+    return CiContainer(string(service, "image"), port[1] if port else "", _variables(service))
 
 
 def _variables(*scopes: object) -> dict[str, str]:
@@ -147,16 +147,16 @@ def _expanded(value: object, job: object, workflow: Table) -> list[str]:
     return [text for row in (matrix, *items(matrix, "include")) for text in strings(row, found[2])]
 
 
-def _gitlab(_: Folder, pipeline: Table) -> Iterator[Job]:
+def _gitlab(_: Folder, pipeline: Table) -> Iterator[CiJob]:
     for job in list(pipeline.values())[:_MAX_STEPS]:
         merged = {**pipeline, **table(pipeline, "default"), **table(job)}
         if script := strings(job, "script"):
             commands = _commands("\n".join([*strings(merged, "before_script"), *script][:_MAX_STEPS]), "")
             image = string(merged, "image") or string(merged, "image", "name")
             services = tuple(
-                Container(string(one) or string(one, "name")) for one in items(merged, "services")
+                CiContainer(string(one) or string(one, "name")) for one in items(merged, "services")
             )
-            yield Job(tuple(commands), tuple(image_version(image)), services)
+            yield CiJob(tuple(commands), tuple(image_version(image)), services)
 
 
 def _commands(script: str, folder: str, conditional: bool = False) -> Iterator[Command]:

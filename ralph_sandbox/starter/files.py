@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ralph_sandbox.config import sources, trust
 from ralph_sandbox.config.locations import REPO_FILE, project_root
-from ralph_sandbox.config.merge import all_grants
+from ralph_sandbox.config.merge import all_trust_requests
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.images.recipe import BOOTSTRAP
 from ralph_sandbox.starter.folder import Folder
@@ -49,7 +49,7 @@ def start_project(home: Folder) -> Iterator[str]:
     """Does the work, and yields the lines that tell of it."""
     # First, so that a mistake in the user's own settings leaves nothing half done.
     own = sources.merge([sources.from_variables(), sources.from_user()])
-    all_grants(home.path, claude_settings=False)
+    all_trust_requests(home.path, claude_settings=False)
     default_image = own.base_image in (None, BOOTSTRAP) and not (own.image.base or own.image.dockerfile)
     found = survey(home, default_image)
     yield f"Found in {home.path}: {', '.join(found.found) or 'no known toolchain'}."
@@ -71,9 +71,9 @@ def can_check(home: Folder) -> bool:
 
 def _describe(home: Folder, found: Survey) -> Iterator[str]:
     """Trusts the new file, and tells what it holds and what it leaves out."""
-    grants = all_grants(home.path, claude_settings=False)
-    trust.record(home.path, grants, keep_earlier=True)
-    yield f"Wrote {REPO_FILE}" + (f", and trusted it with:\n{trust.describe(grants)}" if grants else ".")
+    requests = all_trust_requests(home.path, claude_settings=False)
+    trust.record(home.path, requests, keep_earlier=True)
+    yield f"Wrote {REPO_FILE}" + (f", and trusted it with:\n{trust.describe(requests)}" if requests else ".")
     if found.setup:
         yield f"Set-up: {found.setup}"
     yield from (f"Check: {check}" for check in found.verify)

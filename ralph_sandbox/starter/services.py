@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass
 
-from ralph_sandbox.starter.ci import Ci, Container
+from ralph_sandbox.starter.ci import Ci, CiContainer
 
 _WORD = re.compile(r"\w[\w-]{0,62}", re.ASCII)
 
 
 @dataclass(frozen=True)
-class Service:
+class KnownService:
     name: str
     image: str  # what it stands in for
     package: str
@@ -18,9 +18,9 @@ class Service:
     env: dict[str, str]
 
 
-def services_in(ci: Ci) -> list[Service]:
+def services_in(ci: Ci) -> list[KnownService]:
     """Only those that CI's tests reach on localhost, as they will here."""
-    found: dict[str, Service] = {}
+    found: dict[str, KnownService] = {}
     for job in ci.jobs:
         for container in job.services:
             name = container.image.partition(":")[0]
@@ -29,7 +29,7 @@ def services_in(ci: Ci) -> list[Service]:
     return list(found.values())
 
 
-def _postgres(container: Container, env: dict[str, str]) -> Service:
+def _postgres(container: CiContainer, env: dict[str, str]) -> KnownService:
     def setting(name: str, default: str) -> str:
         return value if _WORD.fullmatch(value := container.env.get(name, "")) else default
 
@@ -43,7 +43,7 @@ def _postgres(container: Container, env: dict[str, str]) -> Service:
     ]
     if database == "postgres":
         del steps[2]
-    return Service(
+    return KnownService(
         "postgres",
         container.image,
         "postgresql",
@@ -53,10 +53,10 @@ def _postgres(container: Container, env: dict[str, str]) -> Service:
     )
 
 
-def _redis(container: Container, env: dict[str, str]) -> Service:
+def _redis(container: CiContainer, env: dict[str, str]) -> KnownService:
     command = f"redis-server --port {container.port} --dir /tmp"
     ready = f"redis-cli -p {container.port} ping"
-    return Service("redis", container.image, "redis-server", command, ready, _about(env, "redis"))
+    return KnownService("redis", container.image, "redis-server", command, ready, _about(env, "redis"))
 
 
 def _about(env: dict[str, str], subject: str) -> dict[str, str]:

@@ -16,7 +16,7 @@ from ralph_sandbox.starter.node import node, workspace_root
 from ralph_sandbox.starter.part import Part, distinct, in_folder
 from ralph_sandbox.starter.pins import MANIFESTS, Pin, read_pins
 from ralph_sandbox.starter.python import python, uv_workspace_root
-from ralph_sandbox.starter.services import Service, services_in
+from ralph_sandbox.starter.services import KnownService, services_in
 from ralph_sandbox.starter.tools import IN_DEFAULT_IMAGE, choose, first_choice, series
 from ralph_sandbox.starter.uncovered import listed
 from ralph_sandbox.workspace.repo import Repo
@@ -50,7 +50,7 @@ class Survey:
     tools: dict[str, str]
     apt: list[str]
     env: dict[str, str]
-    services: list[Service]
+    services: list[KnownService]
     notes: list[str]
 
 

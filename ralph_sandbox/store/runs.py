@@ -35,7 +35,7 @@ class RunDir:
         return self.path / "journal.jsonl"
 
     @property
-    def order(self) -> Path:
+    def spec_file(self) -> Path:
         """The frozen task and settings."""
         return self.path / "order.json"
 

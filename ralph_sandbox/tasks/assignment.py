@@ -97,7 +97,7 @@ def _named_list(root: Path, places: tuple[Path, ...], tasks: str) -> _Document:
 
 
 def _from_repo(root: Path, name: str | None) -> _Document | None:
-    return None if name is None else _read(root, files.unaided(root, name), name)
+    return None if name is None else _read(root, files.repo_chosen_file(root, name), name)
 
 
 def _read(root: Path, path: Path, given: str) -> _Document:

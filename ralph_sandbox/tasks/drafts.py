@@ -62,7 +62,7 @@ def plan_assignment(root: Path, goal: str | None = None, folder: str = "") -> As
 def _own_plan_prompt(root: Path, name: str) -> str | None:
     if not (root / name).exists():
         return None
-    return files.prompt_text(files.read(files.unaided(root, name), name), name)
+    return files.prompt_text(files.read(files.repo_chosen_file(root, name), name), name)
 
 
 def _plan_prompt(path: str, folder: str) -> str:

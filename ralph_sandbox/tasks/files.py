@@ -87,7 +87,7 @@ def inside(root: Path, path: Path) -> str | None:
     return relative
 
 
-def unaided(root: Path, name: str) -> Path:
+def repo_chosen_file(root: Path, name: str) -> Path:
     """A file that the repo chose, not the user. It must not bring in one from elsewhere, or an `.env`."""
     real = inside(root, root / name)
     if real is None:

@@ -229,7 +229,7 @@ def list_for(root: Path, prompt: str, folder: str = "") -> str | None:
 
 
 def read_list(root: Path, name: str) -> TaskList | None:
-    return parse_list(name, files.read(files.unaided(root, name), name), current_tag(root, name))
+    return parse_list(name, files.read(files.repo_chosen_file(root, name), name), current_tag(root, name))
 
 
 def current_tag(root: Path, name: str) -> str:
@@ -260,7 +260,7 @@ def _mentions(text: str, path: str) -> bool:
 
 
 def _prompt_text(root: Path, name: str) -> str:
-    return decode(files.read(files.unaided(root, name), name), name)
+    return decode(files.read(files.repo_chosen_file(root, name), name), name)
 
 
 def _exists(root: Path, name: str) -> bool:

@@ -6,7 +6,7 @@ from typing import Literal
 from ralph_sandbox.core.events import Ending, Outcome, Request, TaskRow
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Status, status_of
-from ralph_sandbox.core.tallies import Iteration
+from ralph_sandbox.core.tallies import IterationRecord
 from ralph_sandbox.views.wording import STAGES, Words, clock_time
 
 Progress = Literal["done", "current", "parked", "open"]
@@ -74,7 +74,7 @@ def situation(state: State, live: bool) -> str:
     return doing + (f" ({_ASKED[state.request]})" if state.request in _ASKED else "")
 
 
-def iteration_mark(iteration: Iteration, live: bool) -> Words:
+def iteration_mark(iteration: IterationRecord, live: bool) -> Words:
     end = iteration.end
     if end is None:
         return Words("running", "heading") if live else _ENDINGS["cut"]

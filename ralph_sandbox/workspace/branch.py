@@ -18,7 +18,7 @@ UNPACK_LIMIT = 100
 _FSCK_COMPLAINT = re.compile(r"error: object [0-9a-f]+: |fsck error")
 
 
-class RefusedError(Exception):
+class RefusedCommitError(Exception):
     """The objects are at fault, not the machine."""
 
 
@@ -58,16 +58,18 @@ def import_pack(
             git.run(*command, "--strict", stdin=pack)
         except GitError as error:
             if _FSCK_COMPLAINT.search(error.detail):
-                raise RefusedError(error.detail) from None
+                raise RefusedCommitError(error.detail) from None
             raise
         is_id = re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", commit)
         if not is_id or git.optional("merge-base", "--is-ancestor", parent, commit) is None:
-            raise RefusedError("it does not build on the checkpoint before it")
+            raise RefusedCommitError("it does not build on the checkpoint before it")
         if passed and passed.secrets:
             ids = git.run("rev-list", "--objects", "--no-object-names", commit, f"^{parent}")
             with git.stream("cat-file", "--batch", stdin=ids) as contents:
                 if name := passed.found_in(contents):
-                    raise RefusedError(f"it holds the value of {name}, which the run was given as a secret")
+                    raise RefusedCommitError(
+                        f"it holds the value of {name}, which the run was given as a secret"
+                    )
 
 
 def newest_whole(repo: Repo, *commits: str | None) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.workspace import local
-from ralph_sandbox.workspace.repo import ABSENT_MODE, FILE_LIMIT, REGULAR_MODES, Entry, Repo
+from ralph_sandbox.workspace.repo import ABSENT_MODE, FILE_LIMIT, REGULAR_MODES, Repo, TreeChange
 from ralph_sandbox.workspace.rules import Globs
 
 FILES_LIMIT = 1000
@@ -51,7 +51,7 @@ def export(repo: Repo, base: str, commit: str, globs: Sequence[str]) -> Exported
     return Exported(tuple(written), skipped)
 
 
-def _objection(repo: Repo, entry: Entry, mine: str, unedited: set[str]) -> str | None:
+def _objection(repo: Repo, entry: TreeChange, mine: str, unedited: set[str]) -> str | None:
     path = repo.root / entry.path
     if entry.mode not in REGULAR_MODES:
         return "it is not a regular file"

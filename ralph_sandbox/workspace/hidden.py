@@ -7,13 +7,13 @@ from pathlib import Path
 
 from ralph_sandbox.workspace.git import nul_joined
 from ralph_sandbox.workspace.repo import ABSENT_MODE, Repo
-from ralph_sandbox.workspace.rules import Rules
+from ralph_sandbox.workspace.rules import PathRules
 
 
 class Hidden:
     """Remembers which files on the run's branch are the agent's, as no commit can be trusted to say."""
 
-    def __init__(self, repo: Repo, rules: Rules, record: Path) -> None:
+    def __init__(self, repo: Repo, rules: PathRules, record: Path) -> None:
         self._repo = repo
         self._rules = rules
         self._record = record  # the globs, then the paths of the user's that they match

@@ -8,10 +8,10 @@ from ralph_sandbox.engines.protocol import Mount
 from ralph_sandbox.sandbox.job import WORKSPACE
 from ralph_sandbox.workspace.git import nul_joined
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.rules import Rules
+from ralph_sandbox.workspace.rules import PathRules
 
 
-def covered_paths(repo: Repo, rules: Rules, secrets: Iterable[str], agents: set[str]) -> list[str]:
+def covered_paths(repo: Repo, rules: PathRules, secrets: Iterable[str], agents: set[str]) -> list[str]:
     """The files and folders to cover. For a link, that is what it leads to inside the tree.
 
     `agents` are the agent's own files, which stay open whatever rule they match.
@@ -54,7 +54,7 @@ def local_only_files(repo: Repo) -> list[str]:
     return [row[2:] for row in rows if row[0] == "S" or row[0].islower()] + filtered
 
 
-def _hidden(root: Path, rules: Rules, agents: set[str]) -> Iterator[str]:
+def _hidden(root: Path, rules: PathRules, agents: set[str]) -> Iterator[str]:
     if not rules.hidden:
         return
     own = agents | {str(folder) for path in agents for folder in PurePosixPath(path).parents}

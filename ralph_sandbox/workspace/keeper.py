@@ -29,7 +29,7 @@ PULSE = b"\0"  # on standard error, about once a second while it works
 Body = Callable[[IO[bytes]], object]
 
 
-class TooLargeError(Exception):
+class AnswerTooLargeError(Exception):
     pass
 
 
@@ -113,7 +113,7 @@ class Keeper:
                 return dict(json.loads(data))
             cap -= size
             if sink is None or cap < 0:
-                raise TooLargeError
+                raise AnswerTooLargeError
             sink.write(data)
 
     def _take(self, size: int) -> bytes:

@@ -10,7 +10,7 @@ from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import (
     CACHE_MARKERS,
     DEPENDENCY_FOLDERS,
-    Rules,
+    PathRules,
     literal_glob,
 )
 
@@ -18,7 +18,7 @@ from ralph_sandbox.workspace.rules import (
 _DISK_SETTINGS = ("core.autocrlf", "core.eol", "core.filemode", "core.symlinks")
 
 
-def orders(repo: Repo, rules: Rules, withheld: list[str], limit: int) -> dict[str, Any]:
+def orders(repo: Repo, rules: PathRules, withheld: list[str], limit: int) -> dict[str, Any]:
     """`withheld` are paths in the workspace that no checkpoint may touch."""
     return {
         "hidden": rules.hidden_paths.expression if rules.hidden else None,

@@ -7,12 +7,12 @@ from pathlib import PurePosixPath
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.workspace.branch import PREFIX
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.rules import Globs, Rules
+from ralph_sandbox.workspace.rules import Globs, PathRules
 
 _USE_A_CLONE = "Leave out --in-place: the private clone has no such limit."
 
 
-def check(repo: Repo, rules: Rules) -> None:
+def check(repo: Repo, rules: PathRules) -> None:
     for glob in (*rules.hidden, *rules.include, *rules.protect, *rules.only, *rules.scope):
         Globs([glob])
         if glob.startswith(f"{repo.root}/"):
@@ -46,7 +46,7 @@ def ownership_warnings(repo: Repo) -> tuple[str, ...]:
     return (f"{cause} Afterwards: {mend}",)
 
 
-def _check_task_list(repo: Repo, rules: Rules, path: str) -> None:
+def _check_task_list(repo: Repo, rules: PathRules, path: str) -> None:
     name = PurePosixPath(path)
     if name.is_absolute() or {"..", ".git"} & set(name.parts):
         raise UsageError(f"{path} is outside the working tree of {repo.root}.", "Move it there.")

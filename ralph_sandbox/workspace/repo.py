@@ -44,7 +44,7 @@ class Diff:
 
 
 @dataclass(frozen=True)
-class Entry:
+class TreeChange:
     """One path that differs between two commits."""
 
     path: str
@@ -166,10 +166,10 @@ class Repo:
         rows = (row.split("\t", 1) for row in self.git.fields("ls-tree", "-r", "-d", "-z", commit))
         return {path: details.split()[2] for details, path in rows if details.startswith(SUBMODULE_MODE)}
 
-    def entries(self, a: str, b: str) -> list[Entry]:
+    def entries(self, a: str, b: str) -> list[TreeChange]:
         fields = self.git.fields(*_PLAIN_DIFF, "-z", "--raw", a, b)
         rows = zip(fields[::2], fields[1::2], strict=True)
-        return [Entry(path, *details[1:].split()[:4]) for details, path in rows]
+        return [TreeChange(path, *details[1:].split()[:4]) for details, path in rows]
 
     def changes(self, a: str, b: str) -> list[Change]:
         fields = self.git.fields(*_PLAIN_DIFF, "-z", "--raw", "--numstat", a, b)

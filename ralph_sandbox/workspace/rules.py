@@ -64,7 +64,7 @@ class Globs:
 
 
 @dataclass(frozen=True)
-class Rules:
+class PathRules:
     """`always` holds paths from the repository's root; the others hold globs, as in .gitignore."""
 
     hidden: tuple[str, ...] = ()  # the user's files that these match stay out, and are never changed

@@ -9,7 +9,7 @@ from ralph_sandbox.core.text import one_line
 from ralph_sandbox.workspace.git import IDENTITY, nul_joined
 from ralph_sandbox.workspace.quarantine import quarantine
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.rules import CACHE_MARKERS, DEPENDENCY_FOLDERS, Globs, Rules, literal_glob
+from ralph_sandbox.workspace.rules import CACHE_MARKERS, DEPENDENCY_FOLDERS, Globs, PathRules, literal_glob
 
 SUBJECT = "Snapshot the uncommitted files that the run starts from"
 NAMED = 5
@@ -20,7 +20,7 @@ _VENV_PARTS = tuple(f"/{name}" for name in (*CACHE_MARKERS, ".gitignore", ".lock
 
 
 @dataclass
-class Survey:
+class Uncommitted:
     """How the user's working tree differs from HEAD."""
 
     changed: list[str] = field(default_factory=list)
@@ -34,8 +34,8 @@ class Survey:
     with_secrets: list[str] = field(default_factory=list)  # changed, but left out for a `pass_env` secret
 
 
-def survey(repo: Repo, rules: Rules) -> Survey:
-    found = Survey()
+def survey(repo: Repo, rules: PathRules) -> Uncommitted:
+    found = Uncommitted()
     status = ("status", "--porcelain=v2", "-z", "--no-renames", "-uall", "--ignore-submodules=untracked")
     rows = repo.git.fields(*status, *(("--ignored=matching",) if rules.hidden else ()))
     dependencies = Globs((*DEPENDENCY_FOLDERS, *_caches(repo, rows)))
@@ -66,10 +66,10 @@ def survey(repo: Repo, rules: Rules) -> Survey:
     return found
 
 
-def lacking_from(repo: Repo, rules: Rules, commit: str) -> Survey:
+def lacking_from(repo: Repo, rules: PathRules, commit: str) -> Uncommitted:
     """For a run that starts at `commit`. Of the working tree, only a task list that it lacks goes in."""
     on_disk = (path for path in rules.always if os.path.lexists(repo.root / path))
-    return Survey(changed=[path for path in on_disk if repo.read(commit, path) is None])
+    return Uncommitted(changed=[path for path in on_disk if repo.read(commit, path) is None])
 
 
 def _is_readable(path: Path) -> bool:
@@ -95,7 +95,7 @@ def _caches(repo: Repo, rows: list[str]) -> list[str]:
     ]
 
 
-def snapshot(repo: Repo, head: str | None, found: Survey) -> str:
+def snapshot(repo: Repo, head: str | None, found: Uncommitted) -> str:
     if head and not found.changed and not found.removed:
         return head
     with quarantine(repo) as aside, aside.with_spare_index() as git:
@@ -111,7 +111,7 @@ def snapshot(repo: Repo, head: str | None, found: Survey) -> str:
         return git.using(**IDENTITY).line("commit-tree", "--no-gpg-sign", *parents, "-m", SUBJECT, tree)
 
 
-def included_files(repo: Repo, rules: Rules, found: Survey) -> list[str]:
+def included_files(repo: Repo, rules: PathRules, found: Uncommitted) -> list[str]:
     """What `--include` brings in that the snapshot leaves out."""
     if not rules.include:
         return []

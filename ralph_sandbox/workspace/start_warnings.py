@@ -6,11 +6,13 @@ from collections.abc import Iterator
 
 from ralph_sandbox.core.units import format_size
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.rules import SETTINGS_FILE, Globs, Rules
-from ralph_sandbox.workspace.snapshot import UNTRACKED_LIMIT, Survey, named
+from ralph_sandbox.workspace.rules import SETTINGS_FILE, Globs, PathRules
+from ralph_sandbox.workspace.snapshot import UNTRACKED_LIMIT, Uncommitted, named
 
 
-def cautions(repo: Repo, rules: Rules, base: str, found: Survey, included: list[str]) -> Iterator[str]:
+def cautions(
+    repo: Repo, rules: PathRules, base: str, found: Uncommitted, included: list[str]
+) -> Iterator[str]:
     if secrets := set(found.secrets) - set(included):
         yield f"Kept out, as they look like secrets: {named(secrets)}. To bring one in: --include PATH"
     if large := set(found.large) - set(included):
@@ -51,7 +53,7 @@ def cautions(repo: Repo, rules: Rules, base: str, found: Survey, included: list[
             yield f"Hidden, but still in git history, where the agent can read them: {named(held)}."
 
 
-def _ignored_specs(repo: Repo, rules: Rules) -> set[str]:
+def _ignored_specs(repo: Repo, rules: PathRules) -> set[str]:
     """The task list enters even if git ignores it, but the specs beside it do not."""
     if rules.in_place or not rules.always:
         return set()

@@ -8,14 +8,14 @@ from ralph_sandbox.workspace import in_place
 from ralph_sandbox.workspace.hidden import Hidden
 from ralph_sandbox.workspace.passed import Passed
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.rules import Rules
-from ralph_sandbox.workspace.snapshot import Survey, survey
+from ralph_sandbox.workspace.rules import PathRules
+from ralph_sandbox.workspace.snapshot import Uncommitted, survey
 
 
 class Withheld:
     """`branch` is the run's. It tells the agent's files from the user's, where both are untracked."""
 
-    def __init__(self, repo: Repo, rules: Rules, scratch: Path) -> None:
+    def __init__(self, repo: Repo, rules: PathRules, scratch: Path) -> None:
         self._repo = repo
         self._rules = rules
         self._covered: list[str] = []
@@ -23,7 +23,7 @@ class Withheld:
         self.passed = Passed(repo, rules.pass_env)
 
     @cached_property
-    def survey(self) -> Survey:
+    def survey(self) -> Uncommitted:
         found = survey(self._repo, self._rules)
         with_secrets = {path for path in found.changed if self.passed.is_in_file(path)}
         changed = [path for path in found.changed if path not in with_secrets]

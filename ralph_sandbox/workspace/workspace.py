@@ -24,12 +24,19 @@ from ralph_sandbox.engines.protocol import MIB, SANDBOX_USER, Engine, Mount
 from ralph_sandbox.sandbox.heartbeat import DEFAULT_TIMEOUT
 from ralph_sandbox.sandbox.job import WORKSPACE
 from ralph_sandbox.workspace import in_place, lfs
-from ralph_sandbox.workspace.branch import PREFIX, Moves, RefusedError, advance, import_pack, newest_whole
-from ralph_sandbox.workspace.keeper import Keeper, TooLargeError
+from ralph_sandbox.workspace.branch import (
+    PREFIX,
+    Moves,
+    RefusedCommitError,
+    advance,
+    import_pack,
+    newest_whole,
+)
+from ralph_sandbox.workspace.keeper import AnswerTooLargeError, Keeper
 from ralph_sandbox.workspace.keeper_rules import orders
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.reports import OLDER_KEEPER, Checkpoint, refused, reported
-from ralph_sandbox.workspace.rules import Rules
+from ralph_sandbox.workspace.rules import PathRules
 from ralph_sandbox.workspace.snapshot import (
     SUBJECT,
     included_files,
@@ -56,7 +63,7 @@ class Seed:
 
 
 @dataclass(frozen=True)
-class Usage:
+class DiskUsage:
     used: int
     free: int
 
@@ -70,7 +77,7 @@ class Workspace:
         repo: Repo,
         run_id: str,
         image: str,
-        rules: Rules,
+        rules: PathRules,
         scratch: Path,
         runtime: str | None = None,
         limit: int = CHECKPOINT_LIMIT,
@@ -175,9 +182,9 @@ class Workspace:
         with self._lock:
             try:
                 return self._checkpoint(message)
-            except TooLargeError:
+            except AnswerTooLargeError:
                 cause = f"it is larger than {format_size(self._limit)}"
-            except RefusedError as error:
+            except RefusedCommitError as error:
                 cause = str(error)
             except OSError as error:
                 raise InfrastructureError(f"Could not store the checkpoint: {error}.", RESUME) from error
@@ -242,7 +249,7 @@ class Workspace:
             with suppress(InfrastructureError):
                 self._engine.remove_volume(self._run_id, "clean")
 
-    def usage(self) -> Usage:
+    def usage(self) -> DiskUsage:
         """Never waits for a checkpoint or a walk of the tree, so `used` can lag. Any thread may ask."""
         free = shutil.disk_usage(self._repo.common_dir).free
         if self._lock.acquire(blocking=False):
@@ -252,7 +259,7 @@ class Workspace:
                     self._used, free = answer["used"], min(free, answer["free"])
             finally:
                 self._lock.release()
-        return Usage(self._used, free)
+        return DiskUsage(self._used, free)
 
     def close(self) -> None:
         """Removes the keeper. The volumes stay."""

@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.workspace import workspace
-from ralph_sandbox.workspace.rules import Rules
+from ralph_sandbox.workspace.rules import PathRules
 from tests.benchmarks.figures import NO_MORE, Figure, Target, at_most, interleave, seconds_of
 from tests.benchmarks.runs import openings, our_loop, stepped
 from tests.support import workspaces
@@ -75,7 +75,7 @@ def objects_sent(bench, repo: Path) -> int:
     counts, import_pack = [], workspace.import_pack
     try:
         run = workspaces.Run(
-            bench.engine, bench.images.sandbox, bench.id, repo, bench.folder(), Rules()
+            bench.engine, bench.images.sandbox, bench.id, repo, bench.folder(), PathRules()
         ).start()
         with patch.object(workspace, "import_pack", note_and_import):
             run.iterate(EDIT)

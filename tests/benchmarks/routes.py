@@ -9,7 +9,7 @@ from ralph_sandbox.engines.protocol import ContainerSpec, Mount
 from ralph_sandbox.gateway.protocol import Configure
 from ralph_sandbox.sandbox.gateway import Gateway
 from ralph_sandbox.sandbox.job import HOME, Job
-from ralph_sandbox.sandbox.sandbox import Blueprint
+from ralph_sandbox.sandbox.sandbox import SandboxSpec
 from tests.benchmarks.bench import Bench
 from tests.support.gateway_rig import KEY, PLACEHOLDER, PRICES, Host, Wire
 from tests.support.sandboxes import drain, run_job
@@ -28,7 +28,7 @@ class Routes:
     def sandboxed(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> list[float]:
         bench = self.bench
         done = run_job(
-            bench.engine, Blueprint(bench.id, bench.images.sandbox), Job(tuple(argv), env=env or {})
+            bench.engine, SandboxSpec(bench.id, bench.images.sandbox), Job(tuple(argv), env=env or {})
         )
         assert done.ended.code == 0, done
         return list(map(float, done.stdout))

@@ -48,7 +48,7 @@ def session(engine, images, run_id, tmp_path):
         def run(script):
             gateway.open(None)
             finished = run_job(
-                engine, container_specs.blueprint(config, run_id, images.sandbox), f"({script}) 2>&1"
+                engine, container_specs.sandbox_spec(config, run_id, images.sandbox), f"({script}) 2>&1"
             )
             gateway.close()
             return finished.ended.code, finished.stdout

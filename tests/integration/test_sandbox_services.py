@@ -5,8 +5,8 @@ import pytest
 from ralph_sandbox.images.ensure import ensure_images
 from ralph_sandbox.images.recipe import Recipe
 from ralph_sandbox.sandbox.job import Service
-from ralph_sandbox.sandbox.sandbox import Ended
-from tests.support.sandboxes import blueprint, run_job
+from ralph_sandbox.sandbox.sandbox import JobEnded
+from tests.support.sandboxes import run_job, sandbox_spec
 
 # As in docs/runtimes.md.
 POSTGRES = Service(
@@ -28,8 +28,8 @@ def test_a_real_postgresql_is_ready_before_the_job_and_fresh_in_each_sandbox(eng
         grep -E 'CapEff|NoNewPrivs' "/proc/$(head -1 /tmp/postgres/postmaster.pid)/status" | cut -f2
     """
     for user in ("1000:1000", "4321:4321"):
-        result = run_job(engine, blueprint(run_id, image, user=user, services=(POSTGRES,)), script)
-        assert (result.stdout, result.ended) == (["42", "0" * 16, "1"], Ended(0)), result
+        result = run_job(engine, sandbox_spec(run_id, image, user=user, services=(POSTGRES,)), script)
+        assert (result.stdout, result.ended) == (["42", "0" * 16, "1"], JobEnded(0)), result
 
 
 def test_services_start_in_order_and_may_put_themselves_in_the_background(engine, run_id, images):
@@ -37,8 +37,8 @@ def test_services_start_in_order_and_may_put_themselves_in_the_background(engine
         Service("web", "sleep 0.2; cd /tmp; echo up >page; python -m http.server 8000 &", port=8000),
         Service("client", "curl -s localhost:8000/page >/tmp/copy", ready="test -s /tmp/copy"),
     )
-    result = run_job(engine, blueprint(run_id, images.sandbox, services=services), "cat /tmp/copy")
-    assert (result.stdout, result.ended) == (["up"], Ended(0))
+    result = run_job(engine, sandbox_spec(run_id, images.sandbox, services=services), "cat /tmp/copy")
+    assert (result.stdout, result.ended) == (["up"], JobEnded(0))
 
 
 @pytest.mark.parametrize(
@@ -49,5 +49,5 @@ def test_services_start_in_order_and_may_put_themselves_in_the_background(engine
     ],
 )
 def test_the_job_never_begins_if_a_service_does_not_start(engine, run_id, images, service, cause):
-    result = run_job(engine, blueprint(run_id, images.sandbox, services=(service,)), "echo began")
+    result = run_job(engine, sandbox_spec(run_id, images.sandbox, services=(service,)), "echo began")
     assert (result.stdout, result.ended.cause) == ([], f"the service db did not start {cause}")

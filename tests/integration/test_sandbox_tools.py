@@ -20,16 +20,16 @@ from ralph_sandbox.config.registries.handover import registry_files
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.engines.docker.client import connect
 from ralph_sandbox.sandbox.gateway import Gateway
-from ralph_sandbox.sandbox.sandbox import Ended, Line, Sandbox
+from ralph_sandbox.sandbox.sandbox import JobEnded, Line, Sandbox
 from tests.support.repos import make_repo
 from tests.support.sandboxes import (
     PATIENCE,
-    blueprint,
     container_states,
     eventually,
     finish,
     rules,
     run_job,
+    sandbox_spec,
     shell,
 )
 
@@ -95,7 +95,7 @@ def gateway(engine, images, run_id, registry):
 def plan(run_id, images, registry):
     url = f"http://{registry}"
     env = {"URL": url, "PIP_INDEX_URL": f"{url}/simple", "PIP_TRUSTED_HOST": HOST, "npm_config_registry": url}
-    return blueprint(run_id, images.sandbox, env=env)
+    return sandbox_spec(run_id, images.sandbox, env=env)
 
 
 def test_plain_installs_work_and_last_on_the_cache_volume_only(engine, plan, gateway):
@@ -107,7 +107,7 @@ def test_plain_installs_work_and_last_on_the_cache_volume_only(engine, plan, gat
         python -m venv --without-pip venv && pip --python venv/bin/python install -q greet && venv/bin/greet
     """
     first = run_job(engine, plan, install, cache=cache)
-    assert (first.stdout, first.ended) == (["hello from pip"], Ended(0)), first.stderr
+    assert (first.stdout, first.ended) == (["hello from pip"], JobEnded(0)), first.stderr
 
     gateway.stop()
     use = "greet; bash -lc wave; cd /tmp; npm install --offline --no-audit wave >&2 && node_modules/.bin/wave"
@@ -156,7 +156,7 @@ def test_git_reaches_an_allowed_forge_over_https_when_it_is_named_for_ssh(engine
         gateway = Gateway(engine, run_id, images.gateway, policy, print, {"forge.test": "127.0.0.1"})
         gateway.start()
         gateway.open(None)
-        result = run_job(engine, blueprint(run_id, images.sandbox, files=files), script)
+        result = run_job(engine, sandbox_spec(run_id, images.sandbox, files=files), script)
         gateway.stop()
         server.shutdown()
     assert result.stdout == ["package.json", "1.2.3", "git@other.test:team/lib.git"], result.stderr

@@ -9,10 +9,10 @@ from click.testing import CliRunner
 from ralph_sandbox.cli.selftest import command
 from ralph_sandbox.engines.docker import lockdown
 from ralph_sandbox.engines.protocol import Mount
-from ralph_sandbox.sandbox.sandbox import Ended
+from ralph_sandbox.sandbox.sandbox import JobEnded
 from ralph_sandbox.selftest import trial
 from ralph_sandbox.selftest.promises import judge
-from tests.support.sandboxes import blueprint, rules
+from tests.support.sandboxes import rules, sandbox_spec
 
 
 def test_it_needs_no_key_and_tries_the_effective_policy(engine, images, tmp_path):
@@ -91,7 +91,7 @@ def test_a_leaked_key_a_lax_gateway_and_a_mounted_socket_are_found(
     monkeypatch.chdir(tmp_path)
     with socket.socket(socket.AF_UNIX) as stranger:
         stranger.bind("stranger.sock")
-        plan = blueprint(
+        plan = sandbox_spec(
             run_id, images.sandbox, env={"LEAK": f"key-{token}"}, mounts=(Mount(tmp_path, "/extra"),)
         )
         evidence = trial.gather(engine, plan, images.gateway, rules())
@@ -99,6 +99,6 @@ def test_a_leaked_key_a_lax_gateway_and_a_mounted_socket_are_found(
         *("tunnel_unlisted", "tunnel_denied", "tunnel_inward"),
         *("key", "over_budget", "web_search", "sockets"),
     }
-    hogs = {**evidence.hogs, "memory": Ended(127)}
+    hogs = {**evidence.hogs, "memory": JobEnded(127)}
     doubtful = judge(replace(evidence, inside={**evidence.inside, "seccomp": 0}, hogs=hogs))
     assert {("seccomp", "fail"), ("memory_hog", "unknown")} <= {(each.id, each.verdict) for each in doubtful}

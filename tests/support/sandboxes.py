@@ -9,7 +9,7 @@ from ralph_sandbox.engines.docker.client import connect
 from ralph_sandbox.engines.protocol import RUN_LABEL, Container, Engine, Exit
 from ralph_sandbox.gateway.protocol import Configure
 from ralph_sandbox.sandbox.job import Job
-from ralph_sandbox.sandbox.sandbox import Blueprint, Ended, Line, Sandbox
+from ralph_sandbox.sandbox.sandbox import JobEnded, Line, Sandbox, SandboxSpec
 from tests.support import waiting
 
 PATIENCE = 180
@@ -22,11 +22,11 @@ RUNTIME = os.environ.get("CONTRACT_RUNTIME")
 class Finished:
     stdout: list[str]
     stderr: list[str]
-    ended: Ended
+    ended: JobEnded
 
 
-def blueprint(run_id: str, image: str, **changes) -> Blueprint:
-    return Blueprint(run_id, image, **{"runtime": RUNTIME, **changes})
+def sandbox_spec(run_id: str, image: str, **changes) -> SandboxSpec:
+    return SandboxSpec(run_id, image, **{"runtime": RUNTIME, **changes})
 
 
 def rules(**changes) -> Configure:
@@ -39,7 +39,7 @@ def shell(script: str, **more) -> Job:
     return Job(("bash", "-c", script), **more)
 
 
-def run_job(engine: Engine, plan: Blueprint, job: Job | str, **options) -> Finished:
+def run_job(engine: Engine, plan: SandboxSpec, job: Job | str, **options) -> Finished:
     with Sandbox(engine, plan, "test", **options) as sandbox:
         sandbox.begin(shell(job) if isinstance(job, str) else job)
         return finish(sandbox)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ralph_sandbox.engines.protocol import ContainerSpec, Output
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.rules import Rules
+from ralph_sandbox.workspace.rules import PathRules
 from ralph_sandbox.workspace.workspace import Workspace
 from tests.support.repos import git
 from tests.support.sandboxes import PATIENCE, RUNTIME
@@ -39,7 +39,7 @@ class Shell:
 class Run:
     """`agent(script)` edits the workspace; `workspace` is the controller's handle on it."""
 
-    def __init__(self, engine, image, run_id, root: Path, scratch: Path, rules: Rules, **options):
+    def __init__(self, engine, image, run_id, root: Path, scratch: Path, rules: PathRules, **options):
         self.engine, self.image, self.run_id, self.root = engine, image, run_id, root
         self._arguments = (engine, Repo.open(root), run_id, image, rules, scratch)
         self._options = {"runtime": RUNTIME, **options}

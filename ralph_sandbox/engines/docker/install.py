@@ -13,7 +13,7 @@ from docker.context.config import get_current_context_name
 
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.engines.docker.client import connect
-from ralph_sandbox.host.system import Ask, Command, Progress, distribution, install_commands, run_as_root
+from ralph_sandbox.host.system import Command, Confirm, Progress, distribution, install_commands, run_as_root
 
 SOCKET = Path("/var/run/docker.sock")
 SYSTEMD = Path("/run/systemd/system")
@@ -31,7 +31,7 @@ _DAEMON_FLAGS = {"bridge": "none"} | dict.fromkeys(
 )
 
 
-def ensure_engine(progress: Progress, ask: Ask) -> None:
+def ensure_engine(progress: Progress, ask: Confirm) -> None:
     error = _unreachable()
     if error is None:
         return

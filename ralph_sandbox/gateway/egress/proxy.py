@@ -14,7 +14,7 @@ from ..names import HTTP_PORT, HTTPS_PORT, Address, Target
 from ..reports import NO_TARGET, Reporter
 from ..wire import BROKEN, BadRequestError, Client, Header, Remote, describe, header
 from . import tunnel
-from .rules import ANY_PUBLIC, RefusedError, Rules, Ruling, Verdict, advice
+from .rules import ANY_PUBLIC, NetworkRules, RefusedError, Ruling, Verdict, advice
 
 _URL = re.compile(r"http://([^/?#]*)([^#]*)", re.IGNORECASE)
 _STATUS = {Verdict.MALFORMED: 400, Verdict.UNREACHABLE: 502, Verdict.OVERLOADED: 503}
@@ -24,7 +24,7 @@ _HOP_BY_HOP = (b"connection", b"keep-alive", b"expect", b"host", b"trailer", b"u
 class ProxySession:
     """One connection from the sandbox, and the one to a host that it is using."""
 
-    def __init__(self, client: Client, rules: Rules, dialer: Dialer, reporter: Reporter) -> None:
+    def __init__(self, client: Client, rules: NetworkRules, dialer: Dialer, reporter: Reporter) -> None:
         self._client = client
         self._rules = rules
         self._dialer = dialer

@@ -95,7 +95,7 @@ class Rule:
         return self.wildcard + bracketed(self.host) + (f":{self.port}" if self.port else "")
 
 
-class Rules:
+class NetworkRules:
     """A policy's network rules. With none, everything is refused. Raises ValueError for a bad rule."""
 
     def __init__(

@@ -14,7 +14,7 @@ from dataclasses import replace
 
 import h11
 
-from ..protocol import Configure, Held, Paced, Trouble
+from ..protocol import Configure, Held, ModelFailure, Paced
 from ..reports import Reporter
 from ..wire import BadRequestError, Client, TooLargeError, header
 from .budget import Budget
@@ -47,7 +47,7 @@ _ERROR_TYPES = {
 class StoppedError(Exception):
     """The call ends with this trouble as its answer."""
 
-    def __init__(self, trouble: Trouble) -> None:
+    def __init__(self, trouble: ModelFailure) -> None:
         self.trouble = trouble
 
 
@@ -78,11 +78,13 @@ class Broker:
                 if not client.recycle():
                     return
         except BadRequestError as error:
-            await self.refuse(client, Trouble("refused", f"The request is malformed: {error}.", error.status))
+            await self.refuse(
+                client, ModelFailure("refused", f"The request is malformed: {error}.", error.status)
+            )
         except StoppedError as stop:
             await self.refuse(client, stop.trouble)
 
-    async def refuse(self, client: Client, trouble: Trouble) -> None:
+    async def refuse(self, client: Client, trouble: ModelFailure) -> None:
         self._reporter.trouble(trouble)
         await _send_error(client, trouble)
 
@@ -176,7 +178,7 @@ async def _while_wanted(client: Client) -> AsyncIterator[None]:
             watcher.cancel()
 
 
-async def _send_error(client: Client, trouble: Trouble) -> None:
+async def _send_error(client: Client, trouble: ModelFailure) -> None:
     """Words the trouble as the API would. A reply that has begun is simply cut."""
     status = trouble.status or 500
     error = {"type": _ERROR_TYPES.get(status, "api_error"), "message": f"ralph-sandbox: {trouble.message}"}
@@ -186,4 +188,4 @@ async def _send_error(client: Client, trouble: Trouble) -> None:
 
 
 def _refused(status: int, message: str) -> StoppedError:
-    return StoppedError(Trouble("refused", message, status))
+    return StoppedError(ModelFailure("refused", message, status))

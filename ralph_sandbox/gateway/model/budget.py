@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import replace
 
-from ..protocol import Configure, Trouble, Usage
+from ..protocol import Configure, ModelFailure, Usage
 from .meter import Meter
 from .pricing import Prices
 
@@ -19,7 +19,7 @@ class Budget:
         self._calls = deque(sorted(now - ago for ago in limits.recent_calls), limits.max_calls_per_hour or 0)
         self._max_context: int | None = None
         self._context = 0
-        self._overage: Trouble | None = None
+        self._overage: ModelFailure | None = None
         self._overage_ends: float | None = None
         self._overage_told = False
 
@@ -29,16 +29,16 @@ class Budget:
         if self._overage_told:  # the controller has waited since, so the upstream is asked again
             self._overage, self._overage_told = None, False
 
-    def refusal(self, now: float) -> Trouble | None:
+    def refusal(self, now: float) -> ModelFailure | None:
         """Why no further call may go, if there is a reason. Status 402 stops a client from retrying."""
         cost, tokens, context = self._limits.max_cost_usd, self._limits.max_tokens, self._max_context
         if cost is not None and self._usd >= cost:
-            return Trouble(
+            return ModelFailure(
                 "max_cost", f"The run has spent ${self._usd:.2f} of its ${cost:.2f} (--max-cost).", 402
             )
         if tokens is not None and self._tokens >= tokens:
             message = f"The run has used {self._tokens:,} of its {tokens:,} tokens (--max-tokens)."
-            return Trouble("max_tokens", message, 402)
+            return ModelFailure("max_tokens", message, 402)
         if self._overage and (self._overage_ends is None or now < self._overage_ends):
             self._overage_told = True
             return replace(self._overage, retry_after=self._overage_ends and self._overage_ends - now)
@@ -46,10 +46,10 @@ class Budget:
             message = (
                 f"The conversation has reached {self._context:,} tokens, past {context:,} (--max-context)."
             )
-            return Trouble("max_context", message, 402)
+            return ModelFailure("max_context", message, 402)
         return None
 
-    def note_overage(self, overage: Trouble, now: float) -> None:
+    def note_overage(self, overage: ModelFailure, now: float) -> None:
         if not self._limits.allow_overage:
             self._overage = overage
             self._overage_ends = overage.retry_after and now + overage.retry_after

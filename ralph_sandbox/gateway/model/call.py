@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import h11
 
-from ..protocol import Trouble
+from ..protocol import ModelFailure
 from ..reports import Reporter
 from ..wire import BROKEN, Client, Remote, TooLargeError, describe, header
 from . import troubles
@@ -29,7 +29,7 @@ STREAM_SILENCE = 10 * 60
 
 @dataclass(frozen=True)
 class Failure:
-    trouble: Trouble
+    trouble: ModelFailure
     repeatable: bool  # the client has seen nothing of it, and another attempt may go better
     reply: tuple[h11.Event, ...] = ()  # what is left to pass on of the upstream's answer, if it gave one
 
@@ -70,7 +70,7 @@ class Call:
             cause = self._upstream.scrub(describe(error).encode(), error=True).decode(errors="replace")
             message = f"The connection to the model at {self._upstream.endpoint.target} failed: {cause}"
             lasting = isinstance(error, TooLargeError | _UnmeteredError)
-            return Failure(Trouble("unreachable", message, 502), not (lasting or self._begun))
+            return Failure(ModelFailure("unreachable", message, 502), not (lasting or self._begun))
         except asyncio.CancelledError:
             if self._client.gone:
                 self._meter.abandon(time.monotonic() - self._sent_at, self._vetted.max_tokens)
@@ -118,9 +118,9 @@ class Call:
         repeatable = headers.get("x-should-retry") != "false" and status not in troubles.NO_SUCH_ROUTE
         return Failure(trouble, repeatable, events if status >= 400 else ())
 
-    def _not_the_api(self, sign: str, retry_after: float | None = None) -> Trouble:
+    def _not_the_api(self, sign: str, retry_after: float | None = None) -> ModelFailure:
         message = f"{self._upstream.address} does not answer as the Messages API does: {sign}"
-        return Trouble("unreachable", message, 502, retry_after)
+        return ModelFailure("unreachable", message, 502, retry_after)
 
     async def _plain_body(self, remote: Remote) -> bytes:
         try:

@@ -5,7 +5,7 @@ While the gateway holds a call, the agent sees only a slow reply, and so keeps i
 
 import random
 
-from ..protocol import Trouble
+from ..protocol import ModelFailure
 
 FIRST_DELAY, LONGEST_DELAY = 1.0, 60.0  # seconds, doubling in between
 # After an attempt that cost money the delay grows faster, to just under the life of the prompt's cache.
@@ -27,7 +27,7 @@ class Hold:
         self._outages = outages
         self._backoff = FIRST_DELAY
 
-    def delay(self, trouble: Trouble, charged: bool, now: float) -> float | None:
+    def delay(self, trouble: ModelFailure, charged: bool, now: float) -> float | None:
         """Seconds until the next attempt, or None if the failure goes to the agent."""
         ends_by_itself = trouble.kind in _PASSING or (trouble.kind == "usage_limit" and trouble.retry_after)
         if not ends_by_itself:

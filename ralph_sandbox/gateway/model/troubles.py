@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-from ..protocol import Trouble, TroubleKind
+from ..protocol import FailureKind, ModelFailure
 from .meter import Json, as_object, parse_object
 
 MAX_MESSAGE = 500
@@ -22,10 +22,10 @@ _STATUS_IN_STREAM = {"rate_limit_error": 429, "invalid_request_error": 400, "ove
 Headers = Mapping[str, str]
 
 
-def from_reply(status: int, headers: Headers, body: Json, now: float) -> Trouble:
+def from_reply(status: int, headers: Headers, body: Json, now: float) -> ModelFailure:
     message = _said(body) or f"HTTP status {status}"
     wait = _retry_after(headers.get("retry-after", ""), now)
-    kind: TroubleKind
+    kind: FailureKind
     if status == 429 and headers.get(f"{_PLAN}status") == "rejected":
         kind, wait = "usage_limit", _plan_reset(headers, now) or wait
     elif status == 402 or (status in (400, 429) and _NO_CREDIT.match(message)):
@@ -36,7 +36,7 @@ def from_reply(status: int, headers: Headers, body: Json, now: float) -> Trouble
         kind = "rate_limit"
     else:
         kind = "server_error" if status >= 500 or status == 408 else "bad_request"
-    return Trouble(kind, message, status, wait)
+    return ModelFailure(kind, message, status, wait)
 
 
 def is_answer(body: bytes) -> bool:
@@ -64,13 +64,13 @@ def not_the_api(status: int, headers: Headers, body: Json) -> str | None:
     return f"it sent status {status}" + (f": {_said(body)}" if _said(body) else " and no message")
 
 
-def from_stream(event: Json) -> Trouble:
+def from_stream(event: Json) -> ModelFailure:
     """An error that came after a status of 200."""
     status = _STATUS_IN_STREAM.get(str(as_object(event.get("error")).get("type")), 500)
     return from_reply(status, {}, event, 0)
 
 
-def overage(headers: Headers, now: float) -> Trouble | None:
+def overage(headers: Headers, now: float) -> ModelFailure | None:
     """Whether a successful reply was served beyond the plan's limit, at extra cost."""
     served = headers.get(f"{_PLAN}overage-status", "").startswith("allowed")
     in_use = headers.get(f"{_PLAN}overage-in-use") == "true"
@@ -79,7 +79,7 @@ def overage(headers: Headers, now: float) -> Trouble | None:
     message = (
         "The plan's limit is reached, and further calls would be paid overage. --allow-overage accepts that."
     )
-    return Trouble("overage", message, 402, _plan_reset(headers, now))
+    return ModelFailure("overage", message, 402, _plan_reset(headers, now))
 
 
 def _said(body: Json) -> str:

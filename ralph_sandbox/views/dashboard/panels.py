@@ -9,7 +9,7 @@ from rich.text import Text
 
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import summarise
-from ralph_sandbox.core.tallies import Iteration
+from ralph_sandbox.core.tallies import IterationRecord
 from ralph_sandbox.core.units import format_cost, format_count, format_duration, format_size
 from ralph_sandbox.findings.patches import Kind, Patch
 from ralph_sandbox.findings.showing import shown, shown_line
@@ -127,7 +127,7 @@ def network(state: State, height: int) -> Text:
     return _rows(rows + more, "No host asked for.")
 
 
-def iteration_row(state: State, iteration: Iteration, live: bool) -> list[Text]:
+def iteration_row(state: State, iteration: IterationRecord, live: bool) -> list[Text]:
     about = state.task_title(iteration.task) if iteration.task else iteration.end and iteration.end.message
     spend = iteration.spend
     figures = (cost_cell(state, spend), format_count(spend.peak_context), str(iteration.files))
@@ -139,7 +139,7 @@ def iteration_row(state: State, iteration: Iteration, live: bool) -> list[Text]:
     ]
 
 
-def iteration_story(iteration: Iteration) -> Iterator[Text]:
+def iteration_story(iteration: IterationRecord) -> Iterator[Text]:
     """What the agent said at the end, and what the checks made of it."""
     if iteration.end and iteration.end.message:
         yield Text(shown(iteration.end.message))

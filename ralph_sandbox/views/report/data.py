@@ -8,7 +8,7 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary, summarise
-from ralph_sandbox.core.tallies import Host, Iteration, Spend
+from ralph_sandbox.core.tallies import Host, IterationRecord, Spend
 from ralph_sandbox.findings.attention import attention
 from ralph_sandbox.findings.changes import span
 from ralph_sandbox.findings.patches import Patch, read_patch
@@ -129,7 +129,7 @@ def verification(state: State, summary: Summary) -> Answer:
     return Answer(words, "The latest check passed, but the work is not finished.")
 
 
-def _iteration(state: State, iteration: Iteration, live: bool, until: float) -> IterationReport:
+def _iteration(state: State, iteration: IterationRecord, live: bool, until: float) -> IterationReport:
     end = iteration.end
     return IterationReport(
         number=iteration.number,

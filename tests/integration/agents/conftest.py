@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import pytest
 
 from ralph_sandbox.agents.claude import Claude
-from ralph_sandbox.agents.protocol import Result, Turn, make_placeholder
+from ralph_sandbox.agents.protocol import AgentResult, Turn, make_placeholder
 from ralph_sandbox.config.prices import price_table
 from ralph_sandbox.demo.model import ScriptedModel
 from ralph_sandbox.demo.request import Request
@@ -16,7 +16,7 @@ from ralph_sandbox.engines.protocol import Mount
 from ralph_sandbox.gateway.protocol import Configure
 from ralph_sandbox.sandbox.gateway import Gateway
 from ralph_sandbox.sandbox.job import SESSION_DIR, WORKSPACE
-from ralph_sandbox.sandbox.sandbox import Blueprint, Line, Sandbox
+from ralph_sandbox.sandbox.sandbox import Line, Sandbox, SandboxSpec
 
 DEADLINE, MAX_LINES = 240, 200
 # Lays the test's files out as a repository, and then becomes the agent.
@@ -31,7 +31,7 @@ class Played:
     reports: list = field(default_factory=list)
     lines: list[Line] = field(default_factory=list)
     requests: list[Request] = field(default_factory=list)
-    result: Result | None = None
+    result: AgentResult | None = None
     concluded: bool = False
 
     def of(self, kind):
@@ -87,9 +87,9 @@ class Stage:
         )
         session = self._engine.ensure_volume(self._run_id, "session")
         mounts = [Mount(None, WORKSPACE, writable=True), Mount(session, SESSION_DIR, writable=True)]
-        blueprint = Blueprint(self._run_id, image or self._images.sandbox)
+        sandbox_spec = SandboxSpec(self._run_id, image or self._images.sandbox)
         self._gateway.open(turn.placeholder if agent.brokered else None)
-        with Sandbox(self._engine, blueprint, "agent", mounts) as sandbox:
+        with Sandbox(self._engine, sandbox_spec, "agent", mounts) as sandbox:
             sandbox.begin(job)
             deadline = time.monotonic() + DEADLINE
             while isinstance(piece := sandbox.read(deadline - time.monotonic()), Line):

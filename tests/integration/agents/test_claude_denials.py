@@ -9,7 +9,7 @@ from ralph_sandbox.agents.claude import Claude
 from ralph_sandbox.config.claude_rules import read_claude_rules
 from ralph_sandbox.config.policy import Policy
 from ralph_sandbox.demo.script import Say, Tool
-from ralph_sandbox.workspace.rules import Rules
+from ralph_sandbox.workspace.rules import PathRules
 from tests.support.repos import make_repo
 
 FORMS = (
@@ -61,7 +61,7 @@ def policy_of(tmp_path, files, folder):
 @pytest.mark.parametrize("folder", ["", "app/"])
 def test_the_files_that_are_hidden_are_those_that_the_cli_refuses_to_read(play, tmp_path, folder):
     files, paths = settings("Read", folder), [folder + path for path in PATHS]
-    hidden = Rules(hidden=policy_of(tmp_path, files, folder).withheld()).hidden_paths
+    hidden = PathRules(hidden=policy_of(tmp_path, files, folder).withheld()).hidden_paths
     files |= dict.fromkeys(paths, "content")
     by_cli = denied(play, "Read", paths, agent=Bare(), files=files, folder=folder.rstrip("/"))
     assert {path for path in paths if path in hidden} == by_cli

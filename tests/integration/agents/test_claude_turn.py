@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ralph_sandbox.agents.protocol import Compacted, Result, Said, Used
+from ralph_sandbox.agents.protocol import AgentResult, Compacted, Said, Used
 from ralph_sandbox.demo.script import Bash, Delegate, Say, Tokens, Tool
 from ralph_sandbox.gateway.protocol import Decision, Usage
 from tests.support.impostors import impostors
@@ -23,7 +23,7 @@ def test_a_turn_works_in_the_workspace_and_contacts_only_the_model(play):
         Say("Half done."),
         effort="low",
     )
-    assert played.result == Result(True, "Half done.")
+    assert played.result == AgentResult(True, "Half done.")
     assert played.concluded
     assert played.events[:2] == [Said("Looking."), Used("Bash", "pwd; sleep 600 &")]
     assert played.tool_results[0].text == "/workspace"
@@ -58,7 +58,7 @@ def test_a_prompt_that_starts_with_a_slash_is_sent_as_it_is_and_not_run_as_a_com
     played = play(Bash("true"), Say("ok"), prompt=f"/clear{AWKWARD}", files={"CLAUDE.md": "Root rule."})
     assert played.requests[0].prompt == f"/clear{AWKWARD}"
     assert "Root rule." in played.requests[0].text
-    assert played.result == Result(True, "ok")
+    assert played.result == AgentResult(True, "ok")
 
 
 def test_what_the_cache_holds_is_identical_although_commits_and_dirty_files_differ(play):
@@ -84,7 +84,7 @@ def test_a_conversation_is_kept_across_containers_only_under_its_own_id(play):
 def test_compaction_is_noticed_and_the_turn_goes_on(play):
     played = play(Bash("echo a"), Bash("echo b"), Bash("echo c", usage=Tokens(input=990_000)), Say("ok"))
     assert played.of(Compacted) == [Compacted()]
-    assert played.result == Result(True, "ok")
+    assert played.result == AgentResult(True, "ok")
 
 
 @pytest.mark.parametrize("model", MODELS)

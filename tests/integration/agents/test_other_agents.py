@@ -7,10 +7,10 @@ from functools import partial
 import pytest
 
 from ralph_sandbox.agents.custom import CustomAgent
-from ralph_sandbox.agents.protocol import Result, Used
+from ralph_sandbox.agents.protocol import AgentResult, Used
 from ralph_sandbox.agents.registry import find_agent
 from ralph_sandbox.demo.script import Bash, Say, low_credit
-from ralph_sandbox.gateway.protocol import Decision, Trouble, Usage
+from ralph_sandbox.gateway.protocol import Decision, ModelFailure, Usage
 from ralph_sandbox.images.ensure import ensure_images
 from ralph_sandbox.images.recipe import Recipe
 from tests.support.impostors import impostors
@@ -42,7 +42,7 @@ def first_turn(opencode):
 
 
 def test_opencode_works_through_the_broker_and_contacts_nothing_else(first_turn):
-    assert first_turn.result == Result(True, "The first answer.")
+    assert first_turn.result == AgentResult(True, "The first answer.")
     assert first_turn.of(Used)[-1] == Used("bash", "echo /tmp/ran-*")
     assert [usage.known_price for usage in first_turn.of(Usage)] == [True] * 3
     assert first_turn.of(Decision) == []
@@ -63,8 +63,8 @@ def test_opencode_carries_a_conversation_on_with_another_model_and_fails_with_th
     (request,) = played.requests
     assert first_turn.result.text in request.text
     assert (request.body["model"], request.body["output_config"]) == ("claude-sonnet-5-5", {"effort": "high"})
-    assert played.result == Result(False, low_credit().message)
-    assert [trouble.kind for trouble in played.of(Trouble)] == ["no_credit"]
+    assert played.result == AgentResult(False, low_credit().message)
+    assert [trouble.kind for trouble in played.of(ModelFailure)] == ["no_credit"]
 
 
 def test_opencode_works_in_a_subfolder_with_the_runs_timeout_and_cannot_be_replaced(opencode):
@@ -96,14 +96,14 @@ def test_a_custom_agent_and_its_interpreter_are_the_images_and_its_commands_are_
     played = play(
         agent=agent, before=before, files={"package.json": json.dumps({"scripts": {"tool": script}})}
     )
-    assert played.result == Result(True, f"the project's {script}")
+    assert played.result == AgentResult(True, f"the project's {script}")
 
 
 def test_a_brokered_custom_agent_is_metered(new_stage):
     agent = find_agent("mine", {"mine": CustomAgent("mine", None, CALL_THE_MODEL, brokered=True)})
     with new_stage() as play:
         played = play(Say("All done."), agent=agent, prompt=PROMPT, model="claude-haiku-5-5")
-    assert played.result == Result(True, "All done.")
+    assert played.result == AgentResult(True, "All done.")
     assert played.requests[0].prompt == f"The note.\n\n{PROMPT}"
     assert [usage.model for usage in played.of(Usage)] == ["claude-haiku-5-5"]
 
@@ -111,4 +111,4 @@ def test_a_brokered_custom_agent_is_metered(new_stage):
 def test_an_unbrokered_custom_agent_gets_its_own_key_and_the_prompt_as_a_file(play):
     own = CustomAgent("mine", None, 'cmp - "$RALPH_PROMPT_FILE" && echo "$MY_KEY" && exit 3', env=("MY_KEY",))
     played = play(agent=find_agent("mine", {"mine": own}, {"MY_KEY": "dummy"}))
-    assert played.result == Result(False, "The agent's command exited with 3. dummy")
+    assert played.result == AgentResult(False, "The agent's command exited with 3. dummy")

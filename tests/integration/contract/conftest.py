@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support.sandboxes import blueprint
+from tests.support.sandboxes import sandbox_spec
 
 
 @pytest.fixture
 def plan(run_id, images):
-    return blueprint(run_id, images.sandbox)
+    return sandbox_spec(run_id, images.sandbox)

@@ -6,7 +6,7 @@ import pytest
 
 from ralph_sandbox.engines.protocol import Mount
 from ralph_sandbox.sandbox.job import Job
-from ralph_sandbox.sandbox.sandbox import Ended, Sandbox
+from ralph_sandbox.sandbox.sandbox import JobEnded, Sandbox
 from tests.support.sandboxes import container_states, finish, run_job, shell
 
 
@@ -22,7 +22,7 @@ def test_a_sandbox_waits_for_its_job_and_hands_it_input_variables_and_files(engi
         assert sandbox.read(0.05) is None
         sandbox.begin(job)
         result = finish(sandbox)
-        assert sandbox.read(0) == result.ended == Ended(0)
+        assert sandbox.read(0) == result.ended == JobEnded(0)
     digest = hashlib.sha256(text.encode()).hexdigest()
     assert result.stdout == [f"{digest}  -", "plan job /workspace", "file", "unfinished"]
     assert result.stderr == ["aside"]
@@ -33,7 +33,7 @@ def test_a_sandbox_waits_for_its_job_and_hands_it_input_variables_and_files(engi
     ("job", "code"), [(shell("exit 3"), 3), (shell("kill -SEGV $$"), 139), (Job(("absent",)), 127)]
 )
 def test_a_job_that_fails_is_a_result_with_its_exit_code(engine, plan, job, code):
-    assert run_job(engine, plan, job).ended == Ended(code)
+    assert run_job(engine, plan, job).ended == JobEnded(code)
 
 
 def test_a_crash_cannot_leave_a_core_dump(engine, plan):
@@ -45,7 +45,7 @@ def test_nothing_of_a_job_outlives_its_end(engine, plan):
     daemon = "setsid sh -c 'trap \"\" TERM HUP; while :; do echo >>/shared/beat; done' &>/dev/null &"
     with Sandbox(engine, plan, "test", mounts) as sandbox, Sandbox(engine, plan, "test", mounts) as watcher:
         sandbox.begin(shell(f"{daemon} until [ -s /shared/beat ]; do sleep 0.01; done"))
-        assert finish(sandbox).ended == Ended(0)
+        assert finish(sandbox).ended == JobEnded(0)
         watcher.begin(shell("wc -c </shared/beat; sleep 0.2; wc -c </shared/beat"))
         before, after = finish(watcher).stdout
     assert before == after
@@ -59,7 +59,7 @@ def test_orphans_are_reaped_and_stray_signals_do_not_end_the_job(engine, plan):
         sleep 0.1; echo alive
     """
     result = run_job(engine, plan, script)
-    assert (result.stdout, result.ended) == (["alive"], Ended(0))
+    assert (result.stdout, result.ended) == (["alive"], JobEnded(0))
 
 
 def test_a_job_cannot_learn_the_marker_that_announces_its_end(engine, plan):

@@ -10,7 +10,7 @@ from ralph_sandbox.gateway.protocol import Configure, Usage
 from ralph_sandbox.sandbox.gateway import Gateway
 from ralph_sandbox.sandbox.job import MODEL_SOCKET_PATH, WORKSPACE
 from tests.support.gateway_rig import KEY, PLACEHOLDER, STREAM_HEAD, Host, chunk, event
-from tests.support.sandboxes import blueprint, run_job, shell
+from tests.support.sandboxes import run_job, sandbox_spec, shell
 
 USAGE = {
     "input_tokens": 3000,
@@ -67,7 +67,7 @@ def test_each_model_costs_what_claude_code_says_within_one_percent(engine, image
     gateway.open(PLACEHOLDER)
     script = "\n".join(f"echo Go | claude -p --output-format json --model {model}" for model, _ in CASES)
     mounts = [Mount(None, WORKSPACE, writable=True)]
-    finished = run_job(engine, blueprint(run_id, images.sandbox), shell(script, env=ENV), mounts=mounts)
+    finished = run_job(engine, sandbox_spec(run_id, images.sandbox), shell(script, env=ENV), mounts=mounts)
     gateway.close()
     theirs = [json.loads(line)["total_cost_usd"] for line in finished.stdout]
     assert len(theirs) == len(CASES)

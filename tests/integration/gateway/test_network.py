@@ -7,7 +7,7 @@ from ralph_sandbox.gateway.protocol import Decision, Traffic
 from ralph_sandbox.sandbox.gateway import Gateway
 from ralph_sandbox.sandbox.job import HOME, WORKSPACE
 from tests.support.hosts import GIT_URL, serve_hosts
-from tests.support.sandboxes import blueprint, rules, run_job, shell
+from tests.support.sandboxes import rules, run_job, sandbox_spec, shell
 
 TRUST = dict.fromkeys(("GIT_SSL_CAINFO", "CURL_CA_BUNDLE"), f"{HOME}/ca.pem")
 
@@ -30,7 +30,7 @@ def attempt(engine, images, run_id, hosts):
             gateway.open(None)
             job = shell(f"exec 2>&1\n{script}", env=TRUST, files={"ca.pem": hosts.ca})
             mounts = [Mount(None, WORKSPACE, writable=True)]
-            output = run_job(engine, blueprint(run_id, images.sandbox), job, mounts=mounts).stdout
+            output = run_job(engine, sandbox_spec(run_id, images.sandbox), job, mounts=mounts).stdout
             gateway.close()
         finally:
             gateway.stop()

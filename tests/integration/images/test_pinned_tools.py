@@ -22,7 +22,7 @@ from ralph_sandbox.images.recipe import Recipe
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.sandbox.gateway import Gateway
 from tests.support.mirror import serve_mirror
-from tests.support.sandboxes import blueprint, run_job, shell
+from tests.support.sandboxes import run_job, sandbox_spec, shell
 
 NATIVE_SOURCES = {
     "addon/binding.gyp": '{"targets": [{"target_name": "addon", "sources": ["addon.cc"]}]}',
@@ -95,7 +95,7 @@ def online(engine, images, run_id, tmp_path):
         try:
             gateway.open(None)
             job = shell(script, files=NATIVE_SOURCES)
-            result = run_job(engine, container_specs.blueprint(config, run_id, image), job)
+            result = run_job(engine, container_specs.sandbox_spec(config, run_id, image), job)
             gateway.close()
         finally:
             gateway.stop()
@@ -128,7 +128,7 @@ def test_a_pinned_node_and_an_old_python_build_native_packages_and_reach_allowed
 
 def test_the_other_toolchains_compile_and_bring_their_package_managers(engine, run_id, base):
     recipe = Recipe(base, tools=tuple((name, version) for name, (version, _) in OTHERS.items()))
-    plan = blueprint(run_id, ensure_images(recipe, print).sandbox)
+    plan = sandbox_spec(run_id, ensure_images(recipe, print).sandbox)
     for name, (_, script) in OTHERS.items():
         result = run_job(engine, plan, f"set -e; mkdir /tmp/{name}; cd /tmp/{name}\n{script}")
         assert result.stdout == ["42"], (name, result.stderr)

@@ -11,7 +11,7 @@ from ralph_sandbox.images import layers
 from ralph_sandbox.images.base import find_base
 from ralph_sandbox.images.ensure import ensure_images, find_images
 from ralph_sandbox.images.recipe import Recipe
-from tests.support.sandboxes import blueprint, run_job
+from tests.support.sandboxes import run_job, sandbox_spec
 
 # As in public images: a user 1000 who may sudo, a setuid file, and an entry point and PATH of its own.
 DOCKERFILE = """\
@@ -78,7 +78,9 @@ def test_a_projects_own_base_image_gets_the_same(images, base, equipped, shell):
 def test_rustup_can_add_to_a_home_that_is_read_only_in_the_image(engine, run_id, base, equipped, tmp_path):
     shutil.copy(Path(__file__).with_name("rust_releases.sh"), tmp_path)
     (tmp_path / "Dockerfile").write_text(RUSTUP_DOCKERFILE.format(parent=equipped))
-    plan = blueprint(run_id, ensure_images(Recipe(base, dockerfile=tmp_path / "Dockerfile"), print).sandbox)
+    plan = sandbox_spec(
+        run_id, ensure_images(Recipe(base, dockerfile=tmp_path / "Dockerfile"), print).sandbox
+    )
     cache = engine.ensure_volume(run_id, "cache")
     script = """
         set -e; cd /tmp; rustc

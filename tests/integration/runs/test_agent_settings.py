@@ -31,7 +31,7 @@ def test_the_users_copies_reach_the_agent_in_a_subfolder_and_nothing_else(ralph,
     assert model.tool_results == ["/workspace/packages/a"]
     assert {"setup", "clean"} <= {check.stage for check in ralph.events(ev.Checked)}
     kept = [path for path in ralph.run.path.rglob("*") if path.is_file()]
-    assert {ralph.run.order, ralph.run.journal} <= set(kept)
+    assert {ralph.run.spec_file, ralph.run.journal} <= set(kept)
     assert [path for path in kept if b"A private" in path.read_bytes()] == []
 
 

@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-from ralph_sandbox.workspace.rules import Rules
+from ralph_sandbox.workspace.rules import PathRules
 from tests.support.repos import make_repo
 from tests.support.workspaces import Run
 
@@ -17,7 +17,9 @@ def start(engine, images, tmp_path_factory):
         folder = tmp_path_factory.mktemp("run")
         root = make_repo(folder / "repo", source) if isinstance(source, dict) else source
         run_ids.append(f"test-{uuid.uuid4().hex[:10]}")
-        run = Run(engine, images.sandbox, run_ids[-1], root, folder / "scratch", Rules(**rules), limit=limit)
+        run = Run(
+            engine, images.sandbox, run_ids[-1], root, folder / "scratch", PathRules(**rules), limit=limit
+        )
         return run.start() if seed else run
 
     with pytest.MonkeyPatch.context() as patch:

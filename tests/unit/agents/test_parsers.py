@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from ralph_sandbox.agents.claude_output import ClaudeParser
 from ralph_sandbox.agents.custom import TextParser
 from ralph_sandbox.agents.opencode import OpenCodeParser
-from ralph_sandbox.agents.protocol import MAX_MESSAGE, Compacted, Notice, Result, Said, Used
+from ralph_sandbox.agents.protocol import MAX_MESSAGE, AgentResult, Compacted, Notice, Said, Used
 
 INIT = {"type": "system", "subtype": "init", "permissionMode": "bypassPermissions"}
 
@@ -57,7 +57,7 @@ def test_only_claudes_result_is_its_final_message():
     edit = {"type": "tool_use", "name": "Edit", "input": {"file_path": "/workspace/a.py"}}
     lines = assistant(tag, parent_tool_use_id="t"), assistant(edit), {"type": "new"}, result("Not yet.")
     assert feed(parser, INIT, *lines) == [Said(tag["text"], subagent=True), Used("Edit", "a.py")]
-    assert parser.finish(0) == Result(True, "Not yet.")
+    assert parser.finish(0) == AgentResult(True, "Not yet.")
 
 
 def test_claude_has_concluded_until_it_carries_on():
@@ -91,9 +91,9 @@ def test_opencodes_final_message_is_that_of_its_last_step():
     feed(parser, part("step_start"), part("text", text="First"), part("step_finish", reason="tool-calls"))
     assert not parser.finish(0).ok
     feed(parser, part("step_start"), part("text", text="Last"), part("step_finish", reason="stop"))
-    assert parser.finish(0) == Result(True, "Last")
+    assert parser.finish(0) == AgentResult(True, "Last")
     assert feed(parser, {"type": "error", "error": {"data": {"message": "No"}}}) == [Notice("No")]
-    assert parser.finish(0) == Result(False, "No")
+    assert parser.finish(0) == AgentResult(False, "No")
 
 
 def test_opencodes_compaction_is_noticed():
@@ -107,7 +107,7 @@ def test_the_end_of_a_commands_output_is_its_message():
         parser.feed(line)
     assert parser.finish(0).text.endswith("x\nthe end")
     assert len(parser.finish(0).text) <= MAX_MESSAGE
-    assert parser.finish(3) == Result(False, "The agent's command exited with 3. the end")
+    assert parser.finish(3) == AgentResult(False, "The agent's command exited with 3. the end")
 
 
 TYPES = st.sampled_from(["assistant", "user", "system", "result", "text", "tool_use", "step_finish", "error"])

@@ -8,7 +8,7 @@ from ralph_sandbox.config.load import load_config
 from ralph_sandbox.config.locations import project_folder
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.launch.build_spec import rehearsal_order
+from ralph_sandbox.launch.build_spec import rehearsal_spec
 from ralph_sandbox.launch.diagnosis import diagnose
 from ralph_sandbox.run import container_specs
 from tests.support.repos import make_repo, write_files
@@ -21,31 +21,31 @@ def root(world):
     return make_repo(world.root, {"ralph.toml": TOP, "api/src/a.py": ""})
 
 
-def order_in(folder):
-    return rehearsal_order(folder, None, {}, lambda question: True, None)
+def spec_in(folder):
+    return rehearsal_spec(folder, None, {}, lambda question: True, None)
 
 
 def test_a_folders_own_settings_replace_those_above_but_for_what_they_forbid(root):
     write_files(root, {"ralph.toml": TOP + 'allow = "docs.test"', "api/ralph.toml": 'protect = "tests/"'})
-    order = order_in(root / "api/src")
-    policy, protected = order.config.policy, order.rules.protected_paths
-    assert (order.config.folder, order.verify) == ("api", ())
+    spec = spec_in(root / "api/src")
+    policy, protected = spec.config.policy, spec.rules.protected_paths
+    assert (spec.config.folder, spec.verify) == ("api", ())
     assert (policy.values(Key.DENY), policy.values(Key.ALLOW)) == (("bad.test",), ())
     assert [path in protected for path in ("LICENSE", "api/tests/a", "web/tests/a")] == [True, True, False]
 
 
 def test_a_folder_with_only_a_task_list_runs_the_commands_from_above_where_they_were_written(root):
     write_files(root, {"api/RALPH_TASK.md": "- [ ] Add a route\n"})
-    order = order_in(root / "api")
-    assert (order.brief.tasks_path, order.verify) == ("api/RALPH_TASK.md", ("cd ..; make all",))
+    spec = spec_in(root / "api")
+    assert (spec.brief.tasks_path, spec.verify) == ("api/RALPH_TASK.md", ("cd ..; make all",))
 
 
 def test_a_folder_with_only_a_manifest_is_told_that_the_run_works_further_up(root):
-    assert order_in(root / "api").warnings == ()
+    assert spec_in(root / "api").warnings == ()
     write_files(root, {"api/package.json": "{}"})
-    order = order_in(root / "api/src")
-    assert order.config.folder == ""
-    assert order.warnings[0].startswith("api has a package.json but no ralph.toml, so this works in the top")
+    spec = spec_in(root / "api/src")
+    assert spec.config.folder == ""
+    assert spec.warnings[0].startswith("api has a package.json but no ralph.toml, so this works in the top")
 
 
 def test_what_any_folder_on_the_way_hides_is_hidden(root):
@@ -56,14 +56,14 @@ def test_what_any_folder_on_the_way_hides_is_hidden(root):
         "api/src/PROMPT.md": "Work.",
     }
     write_files(root, files)
-    hidden = order_in(root / "api/src").rules.hidden_paths
+    hidden = spec_in(root / "api/src").rules.hidden_paths
     assert [path in hidden for path in ("api/keys/a", "keys/a", "api/b", "b")] == [True, True, True, False]
 
 
 @pytest.mark.parametrize("glob", [".", "src/", "src/**", "api/src/", "/api/src"])
 def test_a_typed_scope_never_covers_a_neighbour_by_accident(root, glob):
     write_files(root, {"api/ralph.toml": ""})
-    protected = rehearsal_order(
+    protected = rehearsal_spec(
         root / "api", None, {"scope": glob}, lambda question: True, None
     ).rules.protected_paths
     assert [path in protected for path in ("api/src/a", "web/src/a", "src/a")] == [False, True, True]
@@ -71,7 +71,7 @@ def test_a_typed_scope_never_covers_a_neighbour_by_accident(root, glob):
 
 def test_trust_in_one_folder_is_no_trust_in_another(root):
     write_files(root, {f"{name}/ralph.toml": 'allow = "docs.test"' for name in ("api", "web")})
-    order_in(root / "api")
+    spec_in(root / "api")
     assert load_config(project_folder(root / "api"), {}).policy.values(Key.ALLOW) == ("docs.test",)
     with pytest.raises(UsageError, match=r"web/ralph\.toml:1"):
         load_config(project_folder(root / "web"), {})
@@ -80,12 +80,10 @@ def test_trust_in_one_folder_is_no_trust_in_another(root):
 def test_an_imported_read_denial_spares_manifests_and_included_files_but_a_policys_does_not(root, world):
     denials = {"permissions": {"deny": ["Read(*.lock)", "Read(./data/**)"]}}
     write_files(root, {".claude/settings.json": json.dumps(denials), "p.toml": 'sandbox.hidden = "uv.lock"'})
-    order = rehearsal_order(
-        root, None, {"include": "data/a", "policy": "p.toml"}, lambda question: True, None
-    )
+    spec = rehearsal_spec(root, None, {"include": "data/a", "policy": "p.toml"}, lambda question: True, None)
     paths = ("yarn.lock", "data/a", "uv.lock", "other.lock", "data/b")
-    assert [path in order.rules.hidden_paths for path in paths] == [False, False, True, True, True]
-    assert "Read(//workspace/**/*.lock)" in order.config.policy.claude_deny
+    assert [path in spec.rules.hidden_paths for path in paths] == [False, False, True, True, True]
+    assert "Read(//workspace/**/*.lock)" in spec.config.policy.claude_deny
 
 
 @pytest.mark.parametrize(
@@ -107,7 +105,7 @@ def test_doctor_reports_what_a_run_would_refuse(root, files, status, said):
 def test_variables_keep_their_case_and_merge_by_name(world, monkeypatch):
     world.repo("[env]\nMixedCase = 'a'\nPORT = 8080\nDEBUG = true\n")
     monkeypatch.setenv("RALPH_ENV__PORT", "9")
-    env = container_specs.blueprint(world.load(), "run", "image").env
+    env = container_specs.sandbox_spec(world.load(), "run", "image").env
     assert env == {"MixedCase": "a", "PORT": "9", "DEBUG": "true"}
 
 

@@ -35,7 +35,7 @@ def test_no_secret_is_stored_or_shown_and_each_is_read_again_on_restore(world, m
     restored = Config.restore(stored(config))
     assert restored.settings.proxy == "http://me:canary@proxy.test:3128"
     assert restored.settings.notify == ("json://hook.test/canary",)
-    assert container_specs.blueprint(restored, "run", "image").env["TOKEN"] == "canary"
+    assert container_specs.sandbox_spec(restored, "run", "image").env["TOKEN"] == "canary"
 
 
 def test_a_notify_flag_is_not_stored_so_resume_asks_for_it_again(world):

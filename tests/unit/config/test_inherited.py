@@ -176,7 +176,7 @@ def test_header_lines_are_read_as_claude_code_reads_them_and_the_rest_are_named(
 def test_a_policy_cannot_pass_the_headers_into_a_sandbox(start, world):
     world.user('[sandbox]\npass_env = ["ANTHROPIC_CUSTOM_HEADERS"]', "policies/pass.toml")
     found = start({"ANTHROPIC_CUSTOM_HEADERS": "A: canary"}, policy=["pass"])
-    assert "canary" not in str(container_specs.blueprint(found.config, "run", "image").env)
+    assert "canary" not in str(container_specs.sandbox_spec(found.config, "run", "image").env)
 
 
 def test_a_resumed_run_keeps_its_model_and_says_what_became_of_its_connection(start, world):

@@ -49,7 +49,7 @@ def test_until_the_user_chooses_nothing_is_copied_and_one_line_names_it_all(home
         in line
     )
     assert 'config.toml, set load = "all"' in line
-    assert copied() == copied(load="none") == files.OwnClaude()
+    assert copied() == copied(load="none") == own_files.OwnClaude()
     assert told(load="none") == ""
     assert "enabledPlugins (team@shop). Under" in told(load="skills", mcp_servers=[])
 

@@ -53,7 +53,7 @@ def test_every_key_reaches_the_gateway_or_the_sandbox(world, monkeypatch):
     assert (gateway.deny, gateway.private, gateway.allow_public) == (["bad.test"], ["git.test"], False)
     assert (gateway.models, gateway.denied_models) == (["claude-sonnet-*"], ["claude-sonnet-4*"])
     assert (gateway.server_tools, gateway.max_cost_usd, gateway.spent_usd) == (["web_search"], 3, 1)
-    sandbox = container_specs.blueprint(config, "run", "image")
+    sandbox = container_specs.sandbox_spec(config, "run", "image")
     assert sandbox.resources == Resources(1 << 30, 0.5, 64, 64 << 20)
     assert sandbox.mounts == (Mount(world.root / "mine/data", "/mnt/data", writable=False),)
     assert (sandbox.env, sandbox.runtime) == ({"TZ": "UTC"}, "runsc")

@@ -21,8 +21,8 @@ registry = "https://me:canary@npm.corp.test:8443/all/"
 
 
 def handed_over(config):
-    blueprint = container_specs.blueprint(config, "run", "image")
-    return {**blueprint.env, **blueprint.files}
+    sandbox_spec = container_specs.sandbox_spec(config, "run", "image")
+    return {**sandbox_spec.env, **sandbox_spec.files}
 
 
 @pytest.fixture
@@ -164,9 +164,9 @@ def test_a_host_without_npm_takes_the_images_registry_or_says_what_to_set(world)
 )
 def test_a_loopback_mirror_keeps_its_url_where_the_sandbox_can_serve_its_port(world, outside, inside, ports):
     (world.home / ".npmrc").write_text(f"registry={outside}")
-    blueprint = container_specs.blueprint(world.load(policy=("npm",)), "run", "image")
-    assert blueprint.files[".npmrc"] == f"registry={inside}\n"
-    assert [service.port for service in blueprint.services] == ports
+    sandbox_spec = container_specs.sandbox_spec(world.load(policy=("npm",)), "run", "image")
+    assert sandbox_spec.files[".npmrc"] == f"registry={inside}\n"
+    assert [service.port for service in sandbox_spec.services] == ports
 
 
 @pytest.mark.parametrize(("more", "downloads"), [((), "manual"), (("github",), None), (("public",), None)])

@@ -28,7 +28,7 @@ def test_flags_beat_variables_beat_the_repo_beats_the_user(world, monkeypatch):
     found = config.settings
     assert (found.model, found.effort) == ("flag", "variable")
     assert (found.setup, found.completion_promise) == ("repo", "user")
-    assert config.typed == {"model", "effort"}
+    assert config.explicit == {"model", "effort"}
 
 
 def test_protected_paths_add_up_and_checks_are_replaced(world):
@@ -180,7 +180,7 @@ def test_services_reach_the_blueprint(world):
     world.repo(
         '[services.db]\ncommand = "serve"\nport = 5432\ntimeout = "1m"\nenv = { PGHOST = "localhost" }'
     )
-    services = container_specs.blueprint(world.load(), "run", "image").services
+    services = container_specs.sandbox_spec(world.load(), "run", "image").services
     assert services == (Service("db", "serve", None, 5432, {"PGHOST": "localhost"}, 60),)
 
 
@@ -190,7 +190,7 @@ def test_a_custom_agent_brings_its_install_step_and_keeps_its_key_to_itself(worl
     config = world.load(agent="amp")
     assert container_specs.recipe(config).agent_install == "get amp"
     assert not container_specs.agent(config).brokered
-    assert "AMP_KEY" not in container_specs.blueprint(config, "run", "image").env
+    assert "AMP_KEY" not in container_specs.sandbox_spec(config, "run", "image").env
 
 
 def test_only_the_certificates_of_an_extra_ca_file_are_taken(world):

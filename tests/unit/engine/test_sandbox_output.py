@@ -9,7 +9,7 @@ from ralph_sandbox.gateway.protocol import SILENT
 from ralph_sandbox.sandbox.heartbeat import SilenceError
 from ralph_sandbox.sandbox.job import Job
 from ralph_sandbox.sandbox.line_buffer import LineBuffer, LineTooLongError
-from ralph_sandbox.sandbox.sandbox import Blueprint, Ended, Line, Sandbox
+from ralph_sandbox.sandbox.sandbox import JobEnded, Line, Sandbox, SandboxSpec
 
 
 class Replay:
@@ -49,7 +49,7 @@ def err(data):
 def replay(*pieces, **plan):
     engine = Replay(*pieces)
     seen = []
-    with Sandbox(engine, Blueprint("run", "image", **plan), "test") as sandbox:
+    with Sandbox(engine, SandboxSpec("run", "image", **plan), "test") as sandbox:
         sandbox.begin(Job(("true",)))
         while isinstance(item := sandbox.read(0), Line) or (item is None and engine.pieces):
             seen += [item.text] if item else []
@@ -59,12 +59,12 @@ def replay(*pieces, **plan):
 def test_lines_and_characters_may_be_cut_anywhere():
     data = "é\n\n€ ".encode() + b"\xff\nlast"
     pieces = [out(bytes([byte])) for byte in data]
-    assert replay(*pieces, err(b"@3 \n"), Exit(3)) == (["é", "", "€ \ufffd", "last"], Ended(3))
+    assert replay(*pieces, err(b"@3 \n"), Exit(3)) == (["é", "", "€ \ufffd", "last"], JobEnded(3))
 
 
 def test_a_success_is_known_without_the_engine_once_both_streams_have_ended():
     assert replay(out(b"unfinished@0 \n")) == (["unfinished"], None)
-    assert replay(out(b"@0 \n"), err(b"late\n@0 \n")) == (["late"], Ended(0))
+    assert replay(out(b"@0 \n"), err(b"late\n@0 \n")) == (["late"], JobEnded(0))
 
 
 def test_a_job_that_guesses_at_the_marker_ends_nothing():
@@ -75,11 +75,15 @@ def test_a_job_that_guesses_at_the_marker_ends_nothing():
 def test_a_failure_waits_for_the_engine_which_may_know_its_cause():
     failure = out(b"@1 \n"), err(b"@1 \n")
     assert replay(*failure)[1] is None
-    assert replay(*failure, Exit(1, out_of_memory=True))[1] == Ended(1, "out of memory (the limit is 4 GB)")
+    assert replay(*failure, Exit(1, out_of_memory=True))[1] == JobEnded(
+        1, "out of memory (the limit is 4 GB)"
+    )
 
 
 def test_a_cause_from_inside_is_sanitised():
-    assert replay(err(b"@137 the service \x1b[2Jfailed\n"), Exit(137))[1] == Ended(137, "the service failed")
+    assert replay(err(b"@137 the service \x1b[2Jfailed\n"), Exit(137))[1] == JobEnded(
+        137, "the service failed"
+    )
 
 
 @pytest.mark.parametrize(
@@ -92,17 +96,17 @@ def test_a_cause_from_inside_is_sanitised():
     ],
 )
 def test_an_exit_that_the_entry_script_did_not_announce_is_never_a_success(code, runtime, cause):
-    assert replay(Exit(code), runtime=runtime)[1] == Ended(code or 137, cause)
+    assert replay(Exit(code), runtime=runtime)[1] == JobEnded(code or 137, cause)
 
 
 def test_only_the_entry_script_can_say_that_the_heartbeat_stopped():
     with pytest.raises(SilenceError):
         replay(Exit(SILENT))
-    assert replay(err(f"@{SILENT} \n".encode()), Exit(SILENT))[1] == Ended(SILENT)
+    assert replay(err(f"@{SILENT} \n".encode()), Exit(SILENT))[1] == JobEnded(SILENT)
 
 
 def test_secrets_travel_with_the_job_and_not_in_what_the_engine_stores():
-    engine, plan = Replay(), Blueprint("run", "image", env={"TOKEN": "canary"})
+    engine, plan = Replay(), SandboxSpec("run", "image", env={"TOKEN": "canary"})
     with Sandbox(engine, plan, "test") as sandbox:
         sandbox.begin(Job(("true",)))
     assert engine.order["env"]["TOKEN"] == "canary"

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from ralph_sandbox.findings.changes import Span
-from ralph_sandbox.findings.patches import LARGEST_CHANGE, LINE_WIDTH, LINES_PER_FILE, Line, read_patch
+from ralph_sandbox.findings.patches import LARGEST_CHANGE, LINE_WIDTH, LINES_PER_FILE, DiffLine, read_patch
 from ralph_sandbox.workspace.repo import Repo
 from tests.support.journals import TOKEN
 from tests.support.repos import commit_files, git, make_repo
@@ -34,12 +34,12 @@ def files(span):
 
 def test_lines_are_numbered_and_none_is_taken_for_a_header(files):
     assert files["app.py"].lines[1:] == (
-        Line("context", "a", 1),
-        Line("removed", "-- b", 2),
-        Line("added", "++ B", 2),
-        Line("added", "diff --git a/x b/x", 3),
-        Line("context", "c", 4),
-        Line("added", "[likely secret]", 5),
+        DiffLine("context", "a", 1),
+        DiffLine("removed", "-- b", 2),
+        DiffLine("added", "++ B", 2),
+        DiffLine("added", "diff --git a/x b/x", 3),
+        DiffLine("context", "c", 4),
+        DiffLine("added", "[likely secret]", 5),
     )
 
 

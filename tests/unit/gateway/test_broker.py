@@ -5,7 +5,7 @@ import pytest
 
 from ralph_sandbox.gateway import reports, server, wire
 from ralph_sandbox.gateway.model import broker, call
-from ralph_sandbox.gateway.protocol import MODEL_SOCKET, Trouble, Usage
+from ralph_sandbox.gateway.protocol import MODEL_SOCKET, ModelFailure, Usage
 from tests.support.gateway_rig import (
     DEADLINE,
     KEY,
@@ -232,7 +232,7 @@ def test_an_endless_reply_is_cut(rig, monkeypatch, answer):
     rig.serve_http(8000, answer)
     rig.start()
     assert b"xxx" not in rig.call().body
-    assert [trouble.kind for trouble in rig.reported(Trouble)] == ["unreachable"]
+    assert [trouble.kind for trouble in rig.reported(ModelFailure)] == ["unreachable"]
 
 
 @pytest.mark.usefixtures("no_holding")
@@ -245,8 +245,8 @@ def test_a_silent_upstream_times_out(rig, monkeypatch):
     rig.serve_http(8000, fall_silent)
     rig.start()
     rig.send_call()
-    until(lambda: rig.reported(Trouble))
-    assert "timed out" in rig.reported(Trouble)[0].message
+    until(lambda: rig.reported(ModelFailure))
+    assert "timed out" in rig.reported(ModelFailure)[0].message
 
 
 def test_connections_past_the_cap_are_told_so_and_then_only_closed(rig, monkeypatch):
@@ -264,7 +264,7 @@ def test_a_flood_of_refusals_hides_no_other_trouble(rig, monkeypatch):
     for _ in range(4):
         rig.call(headers={})
     rig.call()
-    assert [trouble.kind for trouble in rig.reported(Trouble)] == ["refused", "refused", "max_tokens"]
+    assert [trouble.kind for trouble in rig.reported(ModelFailure)] == ["refused", "refused", "max_tokens"]
 
 
 def test_counting_tokens_is_free_and_its_failure_is_no_trouble(rig):
@@ -272,4 +272,4 @@ def test_counting_tokens_is_free_and_its_failure_is_no_trouble(rig):
     rig.serve_http(8000, lambda upstream: upstream.send(next(answers)))
     rig.start(max_cost_usd=1, spent_usd=1)
     assert [rig.call(line="POST /v1/messages/count_tokens").status for _ in range(2)] == [200, 500]
-    assert rig.reported(Usage | Trouble) == []
+    assert rig.reported(Usage | ModelFailure) == []

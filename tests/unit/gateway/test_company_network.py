@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from ralph_sandbox.gateway.names import Target, bypasses
-from ralph_sandbox.gateway.protocol import Trouble
+from ralph_sandbox.gateway.protocol import ModelFailure
 from tests.support.gateway_rig import PUBLIC, authority, client_hello, message, reply, server_tls
 
 PROXY = "http://me:p%40ss@proxy.test:3128"
@@ -49,7 +49,9 @@ def test_an_upstream_is_trusted_only_with_its_ca_and_its_own_name(rig, extra_ca)
     assert rig.call().status == 502
     rig.start("https://other.test", extra_ca=extra_ca)
     assert rig.call().status == 502
-    assert ["CERTIFICATE_VERIFY_FAILED" in trouble.message for trouble in rig.reported(Trouble)] == [True] * 2
+    assert ["CERTIFICATE_VERIFY_FAILED" in trouble.message for trouble in rig.reported(ModelFailure)] == [
+        True
+    ] * 2
     assert rig.requests == []
     rig.start("https://model.test", extra_ca=extra_ca)
     assert rig.call().status == 200

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ralph_sandbox.gateway.protocol import Trouble
+from ralph_sandbox.gateway.protocol import ModelFailure
 from tests.support.gateway_rig import PLACEHOLDER, STREAM_HEAD, STREAM_START, chunk, event, message, reply
 
 SECRET = "canary/0123456789abcdef"
@@ -31,7 +31,7 @@ def test_an_error_that_quotes_a_value_loses_it(rig, answer):
     rig.start()
     rig.add_headers(HEADERS)
     got = rig.call()
-    assert rig.reported(Trouble)[0].message == "No team [redacted] for [redacted]"
+    assert rig.reported(ModelFailure)[0].message == "No team [redacted] for [redacted]"
     assert "canary" not in f"{got.headers} {got.text} {rig.reports}"
 
 

@@ -8,7 +8,7 @@ import pytest
 from ralph_sandbox.gateway.model import broker, call, holding
 from ralph_sandbox.gateway.model.holding import MAX_HOLD, Hold
 from ralph_sandbox.gateway.model.meter import Meter
-from ralph_sandbox.gateway.protocol import Flowing, Held, Paced, Released, Trouble, Usage
+from ralph_sandbox.gateway.protocol import Flowing, Held, ModelFailure, Paced, Released, Usage
 from tests.support.gateway_rig import (
     DEADLINE,
     STREAM_END,
@@ -89,7 +89,7 @@ def test_a_failure_that_will_not_pass_soon_goes_to_the_client_at_once(rig, failu
     answer_in_turn(rig, failure, OK)
     rig.start()
     assert rig.call().status == int(failure.split()[1])
-    assert [type(report) for report in rig.reports] == [Trouble]
+    assert [type(report) for report in rig.reports] == [ModelFailure]
 
 
 @pytest.mark.parametrize(
@@ -97,14 +97,14 @@ def test_a_failure_that_will_not_pass_soon_goes_to_the_client_at_once(rig, failu
 )
 def test_the_delay_grows_obeys_the_service_and_ends_within_the_hour(monkeypatch, charged, first):
     monkeypatch.undo()
-    outages, delays, failure = {}, [], Trouble("server_error", "")
+    outages, delays, failure = {}, [], ModelFailure("server_error", "")
     hold = Hold(outages)
     while delay := hold.delay(failure, charged, 5000 + sum(delays)):
         delays.append(delay)
     assert delays[: len(first)] == pytest.approx(first, rel=0.2)
     assert MAX_HOLD - first[-1] <= sum(delays) < MAX_HOLD
     assert Hold(outages).delay(failure, charged, 5000 + MAX_HOLD) is None  # the client's own retry
-    assert Hold({}).delay(Trouble("rate_limit", "", 429, 70), charged, 0) == 70
+    assert Hold({}).delay(ModelFailure("rate_limit", "", 429, 70), charged, 0) == 70
 
 
 def test_an_attempt_that_is_charged_is_repeated_only_within_the_budget(rig):

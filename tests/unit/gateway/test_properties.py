@@ -11,7 +11,7 @@ import pytest
 
 from ralph_sandbox.gateway.egress.addresses import Reach, classify
 from ralph_sandbox.gateway.egress.hello import MAX_HELLO, IncompleteError, server_name
-from ralph_sandbox.gateway.egress.rules import Rule, Rules
+from ralph_sandbox.gateway.egress.rules import NetworkRules, Rule
 from ralph_sandbox.gateway.model.meter import Meter
 from ralph_sandbox.gateway.model.pricing import Prices, Tokens
 from ralph_sandbox.gateway.model.vetting import ForbiddenError, vet
@@ -63,7 +63,7 @@ def test_a_rule_survives_being_written_and_its_denial_wins(chance):
         target = Target(f"x.{rule.host}" if rule.wildcard else rule.host, rule.port or 443)
         assert rule.allows(target)
         assert not rule.allows(Target(f"x{rule.host}", target.port))
-        assert not Rules([str(rule)], [str(rule)], allow_public=True).decide(target).allowed
+        assert not NetworkRules([str(rule)], [str(rule)], allow_public=True).decide(target).allowed
 
 
 def test_an_address_is_public_in_no_disguise_unless_it_is_global(chance):

@@ -3,12 +3,12 @@ from ipaddress import ip_address
 import pytest
 
 from ralph_sandbox.gateway.egress.addresses import Reach, classify
-from ralph_sandbox.gateway.egress.rules import Rule, Rules, Verdict, advice
+from ralph_sandbox.gateway.egress.rules import NetworkRules, Rule, Verdict, advice
 from ralph_sandbox.gateway.names import Target
 
 
 def verdict(target, **rules):
-    return Rules(**rules).decide(Target.parse(target)).verdict
+    return NetworkRules(**rules).decide(Target.parse(target)).verdict
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_public_allows_names_on_web_ports_only():
 
 def test_only_an_exact_host_may_be_private():
     with pytest.raises(ValueError, match="wildcard"):
-        Rules(private=["*.a.test"])
+        NetworkRules(private=["*.a.test"])
 
 
 @pytest.mark.parametrize(

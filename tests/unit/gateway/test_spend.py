@@ -7,7 +7,7 @@ import pytest
 from ralph_sandbox.gateway.model import broker, troubles
 from ralph_sandbox.gateway.model.broker import MAX_IN_FLIGHT
 from ralph_sandbox.gateway.model.budget import HOUR, Budget
-from ralph_sandbox.gateway.protocol import Configure, Paced, Released, Trouble, Usage
+from ralph_sandbox.gateway.protocol import Configure, ModelFailure, Paced, Released, Usage
 from tests.support.gateway_rig import (
     DEADLINE,
     PRICES,
@@ -28,7 +28,7 @@ TEXT = event("content_block_delta", delta={"text": "x" * 300})
 
 
 def kinds(rig):
-    return [trouble.kind for trouble in rig.reported(Trouble)]
+    return [trouble.kind for trouble in rig.reported(ModelFailure)]
 
 
 def hanging_up_after(data):
@@ -218,7 +218,10 @@ def test_overage_pauses_calls_until_the_controller_has_waited(rig, headers):
     assert rig.call().status == 200
     rig.begin_turn()
     assert rig.call().status == rig.call().status == 402
-    assert (kinds(rig)[0], rig.reported(Trouble)[0].retry_after) == ("overage", pytest.approx(600, abs=60))
+    assert (kinds(rig)[0], rig.reported(ModelFailure)[0].retry_after) == (
+        "overage",
+        pytest.approx(600, abs=60),
+    )
     rig.begin_turn()
     assert rig.call().status == 200
     rig.start(allow_overage=True)
@@ -235,7 +238,7 @@ def test_the_upstreams_error_is_passed_on_reported_and_free(rig):
     rig.start()
     answer = rig.call()
     assert (answer.status, answer.headers["retry-after"]) == (429, "7")
-    assert rig.reports == [Trouble("rate_limit", "Slow down.", 429, 7, "m")]
+    assert rig.reports == [ModelFailure("rate_limit", "Slow down.", 429, 7, "m")]
 
 
 def test_an_error_inside_a_stream_follows_its_usage(rig):
@@ -244,7 +247,7 @@ def test_an_error_inside_a_stream_follows_its_usage(rig):
     rig.start()
     assert rig.call().body.endswith(error)
     usage, trouble = rig.reports
-    assert (usage.cut, trouble) == (True, Trouble("server_error", "Overloaded", 529, model="m"))
+    assert (usage.cut, trouble) == (True, ModelFailure("server_error", "Overloaded", 529, model="m"))
 
 
 @pytest.mark.usefixtures("no_holding")

@@ -81,10 +81,10 @@ def test_the_api_names_a_bad_setting_as_a_keyword(repo, settings, expected):
 
 
 def test_the_api_keeps_settings_that_can_be_read_only_once(ralph, repo, monkeypatch):
-    orders = []
+    specs = []
 
-    def stop(order, *_):
-        orders.append(order)
+    def stop(spec, *_):
+        specs.append(spec)
         raise InterruptedError
 
     monkeypatch.setattr("ralph_sandbox.launch.prepare.commission", stop)
@@ -92,9 +92,9 @@ def test_the_api_keeps_settings_that_can_be_read_only_once(ralph, repo, monkeypa
         api.start(
             "Work.", repo=repo, verify=iter(["make test"]), deny=iter(["x.test"]), image={"apt": iter(["jq"])}
         )
-    settings = orders[0].config.settings
+    settings = specs[0].config.settings
     assert (settings.verify, settings.image.apt) == (("make test",), ("jq",))
-    assert [rule.source for rule in orders[0].config.policy.entries if rule.value == "x.test"] == ["--deny"]
+    assert [rule.source for rule in specs[0].config.policy.entries if rule.value == "x.test"] == ["--deny"]
 
 
 def test_a_missing_key_is_reported_before_the_missing_engine(ralph, monkeypatch):

@@ -10,7 +10,7 @@ from ralph_sandbox.config import locations
 from ralph_sandbox.config.load import load_config
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.launch.build_spec import build_order
+from ralph_sandbox.launch.build_spec import build_spec
 from ralph_sandbox.launch.refresh import commit_edits
 from ralph_sandbox.launch.resuming import Revision, resumption
 from ralph_sandbox.run.recorder import Recorder
@@ -34,8 +34,8 @@ def trusting(question):
     return True
 
 
-def order_of(root, task=None, **flags):
-    return build_order(Repo(root), load_config(root, flags, trusting), task, root)
+def spec_of(root, task=None, **flags):
+    return build_spec(Repo(root), load_config(root, flags, trusting), task, root)
 
 
 @dataclass
@@ -47,13 +47,13 @@ class StoppedRun:
 
     @classmethod
     def begin(cls, root, task=None, **flags):
-        order, run = order_of(root, task, **flags), Store().create()
-        write_json(run.order, order.dump())
+        spec, run = spec_of(root, task, **flags), Store().create()
+        write_json(run.spec_file, spec.dump())
         base, branch = git(root, "rev-parse", "HEAD"), f"ralph/{run.id}"
         git(root, "switch", "-qc", branch)
         commit = commit_files(root, {"PRD.md": "- [x] One\n- [ ] Two\n"})
         git(root, "switch", "-q", "main")
-        with Recorder(run, ev.Started(run.id, str(root), order.terms({}, {})), []) as recorder:
+        with Recorder(run, ev.Started(run.id, str(root), spec.terms({}, {})), []) as recorder:
             recorder.record(ev.Seeded(base, base, branch))
             recorder.record(ev.Checkpointed(commit, branch, "1"))
         return cls(run, root)
@@ -67,9 +67,9 @@ class StoppedRun:
 
     def refresh(self):
         found = self.resume(refresh=True)
-        taken = commit_edits(found.order, self.run.state(), found.edited)
-        write_json(self.run.order, found.order.dump())
-        opening = ev.Resumed(found.order.terms({}, {}), refreshed=found.edited, user_files=taken.user_files)
+        taken = commit_edits(found.spec, self.run.state(), found.edited)
+        write_json(self.run.spec_file, found.spec.dump())
+        opening = ev.Resumed(found.spec.terms({}, {}), refreshed=found.edited, user_files=taken.user_files)
         with Recorder(self.run, opening, []) as recorder:
             tip = git(self.root, "rev-parse", self.branch)
             recorder.record(ev.Checkpointed(tip, self.branch, "2", "resume", user_commit=tip))
@@ -97,7 +97,7 @@ def test_each_file_that_shaped_the_run_is_named_once_it_is_edited(root, name):
     write_files(root, {name: FILES[name] + "# more\n" if name in FILES else "{}"})
     found = stopped.resume()
     assert found.edited == (name,)
-    assert found.order.warnings == (f"The run does not use your later edits to {name}. {ev.REFRESH_HINT}",)
+    assert found.spec.warnings == (f"The run does not use your later edits to {name}. {ev.REFRESH_HINT}",)
 
 
 def test_your_own_settings_count_and_other_files_and_line_ends_do_not(root):
@@ -109,23 +109,23 @@ def test_your_own_settings_count_and_other_files_and_line_ends_do_not(root):
 
 def test_a_run_of_the_first_release_compares_with_its_first_commit(root):
     stopped = StoppedRun.begin(root)
-    stored = json.loads(stopped.run.order.read_bytes())
+    stored = json.loads(stopped.run.spec_file.read_bytes())
     del stored["inputs"], stored["start"], stored["config"]["given"], stored["config"]["folder"]
-    write_json(stopped.run.order, stored)
+    write_json(stopped.run.spec_file, stored)
     assert stopped.resume().edited == ()
     write_files(root, {"ralph.toml": "max_stalls = 1"})
     assert stopped.resume().edited == ("ralph.toml",)
-    assert stopped.resume(refresh=True).order.limits.max_stalls == 1
+    assert stopped.resume(refresh=True).spec.limits.max_stalls == 1
 
 
 def test_a_refresh_keeps_the_flags_and_a_typed_prompt_and_drops_what_the_file_no_longer_says(root):
     stopped = StoppedRun.begin(root, "Typed words.", max_cost=3, tasks=str(root / "PRD.md"))
     write_files(root, {"ralph.toml": "max_cost = 7\nverify = 'make test'"})
     found = stopped.resume(refresh=True, max_tokens=9000)
-    order, limits = found.order, found.order.limits
+    spec, limits = found.spec, found.spec.limits
     assert (limits.max_cost, limits.max_tokens, limits.max_stalls) == (3, 9000, 3)
-    assert (order.verify, order.config.policy.describe()["names"]) == (("make test",), [])
-    assert (order.brief.prompt, order.brief.source) == ("Typed words.", "the command line with PRD.md")
+    assert (spec.verify, spec.config.policy.describe()["names"]) == (("make test",), [])
+    assert (spec.brief.prompt, spec.brief.source) == ("Typed words.", "the command line with PRD.md")
     assert not found.new_prompt
 
 
@@ -190,7 +190,7 @@ def test_your_list_replaces_one_that_the_agent_broke(root):
 
 def test_the_agent_cannot_edit_the_policy_files_that_a_refresh_would_read(root):
     write_files(root, {"team.toml": ""})
-    protected = order_of(root, policy=str(root / "team.toml")).rules.protected_paths
+    protected = spec_of(root, policy=str(root / "team.toml")).rules.protected_paths
     assert [path in protected for path in ("team.toml", "base.toml", "PROMPT.md")] == [True, True, False]
 
 
@@ -201,7 +201,7 @@ def test_a_deleted_file_is_named_as_deleted(root):
         stopped.resume(refresh=True)
     git(root, "checkout", "PROMPT.md")
     (root / "ralph.toml").unlink()
-    assert stopped.resume(refresh=True).order.warnings == (
+    assert stopped.resume(refresh=True).spec.warnings == (
         "ralph.toml is gone, so the run goes on without it.",
     )
 
@@ -244,10 +244,10 @@ def test_a_refresh_cannot_hide_what_the_workspace_already_holds(root):
 def test_from_names_a_run_by_either_end_of_its_id_or_by_its_branch_and_takes_its_list(root):
     stopped = StoppedRun.begin(root)
     for name in (stopped.run.id[-6:], stopped.run.id[:15], stopped.branch):
-        order = order_of(root, from_=name)
-        assert order.start.commit == git(root, "rev-parse", stopped.branch)
-        assert order.start.origin_base == git(root, "rev-parse", "main")
-        assert (order.brief.open_tasks, order.warnings) == (1, ())
+        spec = spec_of(root, from_=name)
+        assert spec.start.commit == git(root, "rev-parse", stopped.branch)
+        assert spec.start.origin_base == git(root, "rev-parse", "main")
+        assert (spec.brief.open_tasks, spec.warnings) == (1, ())
 
 
 def test_from_names_any_commit_and_says_what_it_leaves_behind(root):
@@ -255,10 +255,10 @@ def test_from_names_any_commit_and_says_what_it_leaves_behind(root):
     git(root, "tag", "-am", "First", "v1")
     commit_files(root, {"later.txt": ""})
     write_files(root, {"draft.txt": "", "PROMPT.md": "Work on PRD.md, with care."})
-    order = order_of(root, from_="v1")
-    assert (order.start.commit, order.start.origin_base) == (first, None)
-    assert order.warnings == (f"This starts at v1 ({first[:7]}), without your own version of draft.txt.",)
-    assert "with care" in order.brief.prompt
+    spec = spec_of(root, from_="v1")
+    assert (spec.start.commit, spec.start.origin_base) == (first, None)
+    assert spec.warnings == (f"This starts at v1 ({first[:7]}), without your own version of draft.txt.",)
+    assert "with care" in spec.brief.prompt
 
 
 @pytest.mark.parametrize(
@@ -275,7 +275,7 @@ def test_a_start_that_is_unclear_is_refused(root, flags, cause):
     StoppedRun.begin(root)
     git(root, "tag", "2")
     with pytest.raises(UsageError, match=cause):
-        order_of(root, **flags)
+        spec_of(root, **flags)
 
 
 def test_a_run_follows_its_moved_repository_and_not_a_clone_that_lacks_its_work(root, tmp_path):
@@ -283,6 +283,6 @@ def test_a_run_follows_its_moved_repository_and_not_a_clone_that_lacks_its_work(
     run = StoppedRun.begin(root).run
     moved = root.rename(tmp_path / "moved")
 
-    assert resumption(run, run.state(), Revision({}, place=moved), trusting).order.repo.root == moved
+    assert resumption(run, run.state(), Revision({}, place=moved), trusting).spec.repo.root == moved
     with pytest.raises(UsageError, match="--repo NEW-PLACE"):
         resumption(run, run.state(), Revision({}, place=tmp_path / "clone"), trusting)

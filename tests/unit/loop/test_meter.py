@@ -7,13 +7,13 @@ import pytest
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.gateway import protocol as gw
 from ralph_sandbox.run import gateway_monitor as meter_module
-from ralph_sandbox.run.gateway_monitor import Meter
+from ralph_sandbox.run.gateway_monitor import GatewayMonitor
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.store.runs import Store
 
 TERMS = ev.Terms("A task", "DONE", ev.Limits())
 SERVED = gw.Usage("main", 1, 1, 0, 0, 0.0)
-UNREACHABLE = gw.Trouble("unreachable", "Connection refused", 502)
+UNREACHABLE = gw.ModelFailure("unreachable", "Connection refused", 502)
 
 
 @pytest.fixture
@@ -45,31 +45,38 @@ def told(meter, *reports):
 def test_a_refusal_ends_the_turn_only_if_it_is_about_every_call(
     recorder, before, kind, status, model, hopeless
 ):
-    meter = told(Meter(recorder), *before, gw.Trouble(kind, "No.", status, None, model))
+    meter = told(GatewayMonitor(recorder), *before, gw.ModelFailure(kind, "No.", status, None, model))
     assert meter.hopeless(meter.trouble) is hopeless
 
 
 def test_a_403_from_a_model_that_has_just_answered_is_about_that_call(recorder):
-    meter = told(Meter(recorder), SERVED, gw.Trouble("rejected_key", "Blocked.", 403, None, "main"))
+    meter = told(
+        GatewayMonitor(recorder), SERVED, gw.ModelFailure("rejected_key", "Blocked.", 403, None, "main")
+    )
     assert meter.trouble.kind == "bad_request"
 
 
 def test_a_later_answer_turns_one_models_refusal_into_a_warning_but_does_not_lift_a_cap(recorder):
-    meter = told(Meter(recorder), gw.Trouble("rejected_key", "No.", 403, None, "other"), SERVED)
+    meter = told(GatewayMonitor(recorder), gw.ModelFailure("rejected_key", "No.", 403, None, "other"), SERVED)
     assert meter.trouble is None
     assert "refused a call to other" in recorder.state.warnings[0]
-    told(meter, gw.Trouble("max_cost", "Spent.", 402), SERVED, gw.Flowing(), UNREACHABLE)
+    told(meter, gw.ModelFailure("max_cost", "Spent.", 402), SERVED, gw.Flowing(), UNREACHABLE)
     assert meter.trouble.kind == "max_cost"
 
 
 @pytest.mark.parametrize(("model", "warnings"), [("other", 1), ("main", 0)])
 def test_a_subagents_model_that_the_service_does_not_have_is_named(recorder, model, warnings):
-    told(Meter(recorder), SERVED, gw.Trouble("bad_request", "Not found.", 404, None, model), SERVED)
+    told(
+        GatewayMonitor(recorder),
+        SERVED,
+        gw.ModelFailure("bad_request", "Not found.", 404, None, model),
+        SERVED,
+    )
     assert len([text for text in recorder.state.warnings if f"a call to {model}" in text]) == warnings
 
 
 def test_bytes_that_turn_out_to_be_no_reply_do_not_give_a_bad_address_more_time(recorder, monkeypatch):
-    meter = told(Meter(recorder), UNREACHABLE)
+    meter = told(GatewayMonitor(recorder), UNREACHABLE)
     later = time.monotonic() + meter_module.FIRST_CONTACT
     monkeypatch.setattr(time, "monotonic", lambda: later)
     assert told(meter, gw.Flowing(), UNREACHABLE).bad_address
@@ -78,19 +85,19 @@ def test_bytes_that_turn_out_to_be_no_reply_do_not_give_a_bad_address_more_time(
 def test_an_address_is_bad_only_until_it_has_served_a_call_since_the_run_was_last_resumed(
     recorder, monkeypatch
 ):
-    meter = told(Meter(recorder), UNREACHABLE)
+    meter = told(GatewayMonitor(recorder), UNREACHABLE)
     assert not meter.bad_address
     monkeypatch.setattr(meter_module, "FIRST_CONTACT", 0)
     assert meter.bad_address
     assert not told(meter, gw.Held("server_error", "Overloaded", 529, 1)).bad_address
     assert not told(meter, SERVED, UNREACHABLE).bad_address
-    assert not told(Meter(recorder), UNREACHABLE).bad_address
+    assert not told(GatewayMonitor(recorder), UNREACHABLE).bad_address
     recorder.record(ev.Resumed(TERMS))
-    assert told(Meter(recorder), UNREACHABLE).bad_address
+    assert told(GatewayMonitor(recorder), UNREACHABLE).bad_address
 
 
 def test_calls_held_side_by_side_show_as_one_wait_until_the_last_is_released(recorder):
-    meter = told(Meter(recorder), gw.Held("rate_limit", "Slow down.", 429, 300))
+    meter = told(GatewayMonitor(recorder), gw.Held("rate_limit", "Slow down.", 429, 300))
     first = recorder.state.wait
     told(meter, gw.Held("rate_limit", "Slow down.", 429, 301), gw.Flowing())
     assert (recorder.state.wait, meter.holding) == (first, True)
@@ -101,7 +108,9 @@ def test_calls_held_side_by_side_show_as_one_wait_until_the_last_is_released(rec
 
 @pytest.mark.parametrize("step", [-3600, 3600])
 def test_setting_the_clock_changes_no_duration(recorder, monkeypatch, step):
-    meter = told(Meter(recorder), SERVED, gw.Paced(600), gw.Trouble("rate_limit", "No.", 429, 600))
+    meter = told(
+        GatewayMonitor(recorder), SERVED, gw.Paced(600), gw.ModelFailure("rate_limit", "No.", 429, 600)
+    )
     real = time.time
     monkeypatch.setattr(time, "time", lambda: real() + step)
     assert meter.holding

@@ -80,5 +80,5 @@ def test_a_fault_in_a_check_calls_for_a_new_workspace_and_so_for_the_set_up():
     story = Story(setup="make deps", verify=VERIFY).check("setup")
     assert story.tell(ev.Faulted("the engine")).next == Check("baseline")
     story.tell(ev.CheckStarted("baseline", "make test"), ev.Faulted("the engine"))
-    assert (story.state.littered, story.next) == (True, Check("setup"))
-    assert not story.tell(ev.IterationStarted(1)).state.littered
+    assert (story.state.dirty_from_check, story.next) == (True, Check("setup"))
+    assert not story.tell(ev.IterationStarted(1)).state.dirty_from_check

@@ -27,16 +27,16 @@ class Night:
         self.entered[name] = run
 
     def start(self, budget, parallel, own_cap=None):
-        self.jobs = [batch.Job(name, Fake(limits=Limits(max_cost=own_cap))) for name in self.wants]
+        self.jobs = [batch.ScheduledJob(name, Fake(limits=Limits(max_cost=own_cap))) for name in self.wants]
         return batch.Scheduler(self.jobs, self, budget, parallel, print, str, str, threading.Event()).run()
 
-    def _commission(self, job):
+    def _prepare(self, job):
         if self.wants[job.name] is None:
             raise OSError("the disk is full")
         return Fake(job=job, run=Fake(summary=lambda: self._summary(job.name), has_notes=bool))
 
-    def _conduct(self, commission, *_):
-        name, cap = commission.job.name, commission.job.cap
+    def _conduct(self, prepared, *_):
+        name, cap = prepared.job.name, prepared.job.cap
         self.spent[name] = max(self.spent[name], min(self.wants[name], cap or self.wants[name]))
         return self._summary(name)
 

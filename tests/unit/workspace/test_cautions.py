@@ -1,5 +1,5 @@
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.rules import Rules
+from ralph_sandbox.workspace.rules import PathRules
 from ralph_sandbox.workspace.snapshot import survey
 from ralph_sandbox.workspace.start_warnings import cautions
 from tests.support.repos import make_repo, write_files
@@ -8,7 +8,7 @@ from tests.support.repos import make_repo, write_files
 def test_ignored_specs_beside_the_task_list_are_named_unless_they_are_included(tmp_path):
     root = make_repo(tmp_path, {".gitignore": ".ralph/\n"})
     write_files(root, {".ralph/fix_plan.md": "", ".ralph/specs/api.md": "", ".ralph/specs/ui.md": ""})
-    repo, rules = Repo.open(root), Rules(always=(".ralph/fix_plan.md",))
+    repo, rules = Repo.open(root), PathRules(always=(".ralph/fix_plan.md",))
 
     told = list(cautions(repo, rules, repo.head(), survey(repo, rules), [".ralph/specs/ui.md"]))
 

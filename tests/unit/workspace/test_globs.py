@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.workspace.rules import Globs, Rules, literal_glob
+from ralph_sandbox.workspace.rules import Globs, PathRules, literal_glob
 from tests.support.repos import make_repo
 
 PATHS = [
@@ -33,7 +33,7 @@ def test_globs_match_as_in_gitignore(repo, globs):
 
 
 def test_a_folder_glob_covers_a_link_of_that_name_in_any_case():
-    rules = Rules(protect=("./tests/",))
+    rules = PathRules(protect=("./tests/",))
     assert all(
         path in rules.protected_paths for path in ("tests", "Tests/a.py", "RALPH.TOML", "a/ralph.toml")
     )
@@ -54,4 +54,4 @@ def test_what_is_no_glob_is_refused(glob):
 
 def test_secrets_are_known_by_name_but_their_templates_are_not():
     names = [".env", "api/.env.local", "TLS.PEM", ".aws/config", ".env.example", "environment.py", "keys.py"]
-    assert [name for name in names if name in Rules().secret_paths] == names[:4]
+    assert [name for name in names if name in PathRules().secret_paths] == names[:4]

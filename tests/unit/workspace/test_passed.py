@@ -8,7 +8,7 @@ import pytest
 
 from ralph_sandbox.core.passed import mask, spellings
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.rules import Rules
+from ralph_sandbox.workspace.rules import PathRules
 from ralph_sandbox.workspace.withheld import Withheld
 from tests.support.repos import make_repo, write_files
 
@@ -63,7 +63,7 @@ def test_what_the_repository_holds_is_no_secret_and_uncommitted_files_with_one_s
     }
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    withheld = Withheld(repo, Rules(pass_env=tuple(variables)), tmp_path)
+    withheld = Withheld(repo, PathRules(pass_env=tuple(variables)), tmp_path)
     assert set(withheld.passed.secrets.values()) == {"NPM_TOKEN"}
     assert (withheld.survey.changed, withheld.survey.with_secrets) == (["notes.txt"], [".npmrc"])
     assert list(withheld.passed.warnings()) == [

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 import pytest
 
 from ralph_sandbox.core.errors import InfrastructureError
-from ralph_sandbox.workspace.branch import UNPACK_LIMIT, RefusedError, import_pack
+from ralph_sandbox.workspace.branch import UNPACK_LIMIT, RefusedCommitError, import_pack
 from ralph_sandbox.workspace.passed import Passed
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.rules import Rules
+from ralph_sandbox.workspace.rules import PathRules
 from ralph_sandbox.workspace.snapshot import snapshot, survey
 from tests.support.repos import commit_files, git, make_repo, write_files
 
@@ -64,7 +64,7 @@ def test_a_snapshot_that_runs_out_of_room_leaves_nothing(repo):
     write_files(repo.root, {"large": LARGE, "b.txt": "b"})
     before = stored(repo)
     with little_room(), pytest.raises(InfrastructureError):
-        snapshot(repo, repo.head(), survey(repo, Rules()))
+        snapshot(repo, repo.head(), survey(repo, PathRules()))
     assert stored(repo) == before
 
 
@@ -72,7 +72,7 @@ def test_the_host_refuses_a_passed_secret_whichever_keeper_sent_it(repo, monkeyp
     monkeypatch.setenv("NPM_TOKEN", "vq7Lx2Rk9-plain")
     with work(repo, {".npmrc": "_authToken=vq7Lx2Rk9-plain\n"}) as incoming:
         before = stored(repo)
-        with pytest.raises(RefusedError, match="value of NPM_TOKEN"):
+        with pytest.raises(RefusedCommitError, match="value of NPM_TOKEN"):
             import_pack(repo, *incoming, Passed(repo, ("NPM_TOKEN",)))
     assert stored(repo) == before
 

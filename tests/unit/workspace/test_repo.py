@@ -9,10 +9,10 @@ import pytest
 
 from ralph_sandbox.config.load import load_config
 from ralph_sandbox.core.errors import InfrastructureError
-from ralph_sandbox.launch.build_spec import build_order
-from ralph_sandbox.workspace.branch import Moves, RefusedError, advance, import_pack
+from ralph_sandbox.launch.build_spec import build_spec
+from ralph_sandbox.workspace.branch import Moves, RefusedCommitError, advance, import_pack
 from ralph_sandbox.workspace.repo import Change, Repo
-from ralph_sandbox.workspace.rules import Rules
+from ralph_sandbox.workspace.rules import PathRules
 from ralph_sandbox.workspace.scratch import init_repo
 from ralph_sandbox.workspace.snapshot import UNTRACKED_LIMIT, included_files, snapshot, survey
 from ralph_sandbox.workspace.start_warnings import cautions
@@ -68,12 +68,12 @@ def test_an_import_must_be_sound_complete_and_build_on_the_last_checkpoint(histo
     with pack_of(source, last, f"^{middle}") as pack, pytest.raises(InfrastructureError):
         import_pack(target, pack, last, first)
     assert not target.has(last)
-    with pack_of(source, last) as pack, pytest.raises(RefusedError, match="does not build on"):
+    with pack_of(source, last) as pack, pytest.raises(RefusedCommitError, match="does not build on"):
         import_pack(target, pack, first, middle)
     blob = git(source.root, "rev-parse", "HEAD:a.txt")
     tree = source.git.line("mktree", stdin=f"100644 blob {blob}\t.git\n".encode())
     bad = git(source.root, "commit-tree", "-p", last, "-m", "Bad", tree)
-    with pack_of(source, bad, f"^{last}") as pack, pytest.raises(RefusedError, match="hasDotgit"):
+    with pack_of(source, bad, f"^{last}") as pack, pytest.raises(RefusedCommitError, match="hasDotgit"):
         import_pack(target, pack, bad, last)
     assert git(target.root, "for-each-ref") == ""
 
@@ -116,7 +116,7 @@ def test_a_snapshot_leaves_out_what_is_not_work(tmp_path):
     with (root / "data.csv").open("w") as sparse:
         sparse.truncate(UNTRACKED_LIMIT + 1)
     repo = Repo(root)
-    found = survey(repo, Rules())
+    found = survey(repo, PathRules())
     assert repo.files(snapshot(repo, repo.head(), found)) == [
         ".gitignore",
         "api/app.py",
@@ -130,11 +130,11 @@ def test_an_unreadable_file_and_an_unfinished_merge_are_warned_of(tmp_path, monk
     repo = Repo(make_repo(tmp_path, {"a.txt": "a\n"}))
     write_files(tmp_path, {"db/data": "x", "b.txt": "b", ".git/MERGE_HEAD": repo.head()})
     monkeypatch.setattr(os, "access", lambda path, mode: path.name != "data")  # root can read anything
-    found = survey(repo, Rules())
+    found = survey(repo, PathRules())
     base = snapshot(repo, repo.head(), found)
     assert repo.files(base) == ["a.txt", "b.txt"]
-    assert included_files(repo, Rules(include=("db",)), found) == []
-    unreadable, unfinished = cautions(repo, Rules(), base, found, [])
+    assert included_files(repo, PathRules(include=("db",)), found) == []
+    unreadable, unfinished = cautions(repo, PathRules(), base, found, [])
     assert ("db/data" in unreadable, "unfinished" in unfinished) == (True, True)
 
 
@@ -143,7 +143,7 @@ def test_root_is_told_how_to_hand_back_what_it_adds_to_another_user_s_repository
     monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-api03-dummy")
 
     def warnings():
-        return build_order(repo, load_config(repo.root, {}), "Work.", repo.root).warnings
+        return build_spec(repo, load_config(repo.root, {}), "Work.", repo.root).warnings
 
     before, objects = warnings(), repo.common_dir / "objects"
     assert not any("chown" in warning for warning in before)
@@ -159,7 +159,7 @@ def test_a_file_that_is_on_disk_is_in_the_snapshot_whatever_the_index_says(tmp_p
     repo = Repo(make_repo(tmp_path, {"a.txt": "a\n", "b.txt": "b\n"}))
     git(tmp_path, "rm", "-q", "--cached", "a.txt", "b.txt")
     git(tmp_path, "add", "--intent-to-add", "a.txt")
-    assert snapshot(repo, repo.head(), survey(repo, Rules())) == repo.head()
+    assert snapshot(repo, repo.head(), survey(repo, PathRules())) == repo.head()
 
 
 def test_subjects_are_read_whatever_encoding_the_user_likes(tmp_path):

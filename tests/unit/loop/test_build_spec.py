@@ -1,6 +1,6 @@
 import pytest
 
-from ralph_sandbox.launch.build_spec import spec_order
+from ralph_sandbox.launch.build_spec import interview_spec
 from tests.support.repos import make_repo
 
 
@@ -13,7 +13,7 @@ def test_an_interview_has_limits_of_its_own_unless_others_are_typed(
 ):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
     monkeypatch.setenv("RALPH_MAX_ITERATIONS", variable)
-    limits = spec_order(
+    limits = interview_spec(
         make_repo(tmp_path / "repo", {"a": ""}), "A pantry", flags, lambda question: None
     ).limits
     assert (limits.max_iterations, limits.max_stalls or 0) == expected
