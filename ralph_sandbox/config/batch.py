@@ -15,8 +15,8 @@ from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.config.sources import Source
 from ralph_sandbox.config.values import Cost, Count, Table, Text
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.interaction import Confirm
 from ralph_sandbox.core.text import one_line
-from ralph_sandbox.host.system import Confirm
 
 MAX_NAME = 63
 

@@ -19,8 +19,8 @@ from ralph_sandbox.config.sources import Source
 from ralph_sandbox.config.trust_requests import TrustRequest, show_setting
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import Limits
+from ralph_sandbox.core.interaction import Confirm
 from ralph_sandbox.core.text import certificates_in
-from ralph_sandbox.host.system import Confirm
 
 _SECRET = set(sources.SECRET)
 _PUBLIC = "The policy lets the agent reach any public host, so it can send this repository's code anywhere."

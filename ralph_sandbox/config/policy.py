@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.resources import Resources
 from ralph_sandbox.core.units import format_size
-from ralph_sandbox.engines.protocol import Mount, Resources
+from ralph_sandbox.engines.protocol import Mount
 from ralph_sandbox.gateway.egress.rules import NetworkRules
 from ralph_sandbox.gateway.names import Target
 from ralph_sandbox.workspace.rules import MANIFESTS
@@ -135,10 +136,10 @@ class Policy:
         return entry.value if entry else None
 
     @property
-    def mounts(self) -> tuple[Mount, ...]:
+    def mounts(self) -> dict[str, Path]:
+        """The host's paths to mount read-only, by their place in the sandbox."""
         pairs = (value.rpartition(":") for value in self.values(Key.MOUNTS))
-        sources = {target: Path(source) for source, _, target in pairs}
-        return tuple(Mount(source, target) for target, source in sources.items())
+        return {target: Path(source) for source, _, target in pairs}
 
     @property
     def models(self) -> tuple[str, ...]:

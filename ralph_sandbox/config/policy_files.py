@@ -33,7 +33,7 @@ from ralph_sandbox.config.values import (
 )
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import one_line
-from ralph_sandbox.engines.protocol import MIB
+from ralph_sandbox.core.units import MIB
 
 _MAX_FILES = 64  # in one chain of `extends`
 # A mount at, in or above one of these would hide the workspace, the gateway's sockets or our own programs.

@@ -30,12 +30,11 @@ from ralph_sandbox.config.values import (
     amount,
     matching,
 )
-from ralph_sandbox.core.units import parse_size
+from ralph_sandbox.core.units import GIB, parse_size
 from ralph_sandbox.gateway.names import parse_host
 from ralph_sandbox.sandbox.environment import PROXY_VARIABLES
 from ralph_sandbox.sandbox.heartbeat import DEFAULT_TIMEOUT as DEFAULT_HEARTBEAT_TIMEOUT
 
-GIB = 1 << 30
 DEFAULT_MAX_ITERATIONS = 10
 DEFAULT_MAX_COST = 25.0
 MODEL_NAME = r"\w[\w.:/@\[\]-]*"

@@ -9,7 +9,7 @@ from ralph_sandbox.config.locations import settings_folder
 from ralph_sandbox.config.state_files import read_state, write_state
 from ralph_sandbox.config.trust_requests import TrustRequest
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.host.system import Confirm
+from ralph_sandbox.core.interaction import Confirm
 from ralph_sandbox.store.runs import Store
 
 QUESTION = "Trust it with that?"

@@ -2,6 +2,9 @@
 
 import re
 
+MIB = 1 << 20
+GIB = 1 << 30
+
 # Bounded, so that no input can overflow a float.
 _NUMBER = r"(?:[0-9]{1,15}(?:\.[0-9]{1,15})?|\.[0-9]{1,15})"
 _GROUPED = r"[1-9][0-9]{0,2}(?:,[0-9]{3}){1,4}(?:\.[0-9]{1,15})?"

@@ -10,17 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
+from ralph_sandbox.core.resources import Resources
+
 RUN_LABEL = "ralph-sandbox.run"
 SANDBOX_USER = "1000:1000"
-MIB = 1 << 20
-
-
-@dataclass(frozen=True)
-class Resources:
-    memory: int = 4096 * MIB
-    cpus: float = 2.0
-    processes: int = 1024
-    tmp: int = 1024 * MIB
 
 
 @dataclass(frozen=True)

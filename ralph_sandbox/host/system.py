@@ -15,9 +15,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from ralph_sandbox.core.errors import InfrastructureError
+from ralph_sandbox.core.interaction import Confirm, Progress
 
-Progress = Callable[[str], None]
-Confirm = Callable[[str], bool | None]
 Command = Sequence[str]
 
 # A package manager that takes longer than this to print its settings is broken.

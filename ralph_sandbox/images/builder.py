@@ -17,10 +17,11 @@ from docker.errors import DockerException, NotFound
 from docker.types import LogConfig, Mount
 
 from ralph_sandbox.core.errors import InfrastructureError
+from ralph_sandbox.core.interaction import Confirm, Progress
 from ralph_sandbox.engines.docker.fitness import require_fit
 from ralph_sandbox.host.conda import find_mirrors
 from ralph_sandbox.host.mirrors import borrowed_files, dockerfile_settings, proxy_variables
-from ralph_sandbox.host.system import SHOWN_LINES, Confirm, Progress, announce, shown
+from ralph_sandbox.host.system import SHOWN_LINES, announce, shown
 from ralph_sandbox.images.layers import CA_FILE, Layer
 
 BUILD_DIR = "/run/ralph-build"

@@ -9,8 +9,8 @@ from docker import APIClient
 from docker.errors import DockerException
 
 from ralph_sandbox.core.errors import InfrastructureError
+from ralph_sandbox.core.interaction import Confirm, Progress
 from ralph_sandbox.engines.docker.client import CHECK_ENGINE, connect
-from ralph_sandbox.host.system import Confirm, Progress
 from ralph_sandbox.images import layers, retention
 from ralph_sandbox.images.base import ensure_base, find_base
 from ralph_sandbox.images.builder import Builder, image_id, inspect

@@ -14,8 +14,8 @@ from ralph_sandbox.config.batch import Batch
 from ralph_sandbox.config.locations import project_folder
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import Limits
+from ralph_sandbox.core.interaction import Confirm, Progress
 from ralph_sandbox.core.summary import Summary
-from ralph_sandbox.host.system import Confirm, Progress
 from ralph_sandbox.launch.build_spec import build_spec
 from ralph_sandbox.launch.execute import execute
 from ralph_sandbox.launch.prepare import PreparedRun, prepare, prepare_resume

@@ -9,7 +9,7 @@ from ralph_sandbox.config import locations
 from ralph_sandbox.config.credentials import Credential, upstream
 from ralph_sandbox.config.load import Config, load_config
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.host.system import Confirm
+from ralph_sandbox.core.interaction import Confirm
 from ralph_sandbox.launch import starts
 from ralph_sandbox.launch.inputs import read_inputs
 from ralph_sandbox.run.spec import Brief, RunSpec, Start

@@ -10,8 +10,10 @@ from contextlib import contextmanager
 from importlib.resources import files
 
 from ralph_sandbox.core.errors import InfrastructureError
+from ralph_sandbox.core.resources import Resources
 from ralph_sandbox.core.text import one_line
-from ralph_sandbox.engines.protocol import MIB, Container, ContainerSpec, Engine, Output, Resources
+from ralph_sandbox.core.units import MIB
+from ralph_sandbox.engines.protocol import Container, ContainerSpec, Engine, Output
 
 START_SECONDS = 120
 RESOURCES = Resources(memory=256 * MIB, cpus=1, processes=128, tmp=16 * MIB)

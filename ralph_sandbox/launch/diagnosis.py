@@ -14,10 +14,10 @@ from ralph_sandbox.config.machine import Machine
 from ralph_sandbox.config.policy import Policy
 from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.core.errors import InfrastructureError, RalphError
+from ralph_sandbox.core.interaction import Confirm, Progress
 from ralph_sandbox.engines.docker.engine import DockerEngine
 from ralph_sandbox.engines.protocol import ContainerSpec
 from ralph_sandbox.engines.query import query
-from ralph_sandbox.host.system import Confirm, Progress
 from ralph_sandbox.images.ensure import ensure_images, find_images
 from ralph_sandbox.images.recipe import Images
 from ralph_sandbox.launch import live_call

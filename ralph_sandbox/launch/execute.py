@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import Stop
 from ralph_sandbox.core.errors import RalphError
+from ralph_sandbox.core.interaction import Progress
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary, summarise
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.engines.docker.engine import DockerEngine
-from ralph_sandbox.host.system import Progress
 from ralph_sandbox.launch.prepare import PreparedRun
 from ralph_sandbox.run.controller import Controller
 from ralph_sandbox.run.controls import Controls

@@ -9,11 +9,11 @@ from typing import BinaryIO
 from ralph_sandbox.assets import asset_dir
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.interaction import Confirm, Progress
 from ralph_sandbox.core.state import State
 from ralph_sandbox.engines.docker.engine import DockerEngine
 from ralph_sandbox.engines.docker.install import ensure_engine
 from ralph_sandbox.engines.protocol import Engine
-from ralph_sandbox.host.system import Confirm, Progress
 from ralph_sandbox.images.ensure import ensure_images, has_image
 from ralph_sandbox.launch.pinned_versions import unmet_pins
 from ralph_sandbox.launch.refresh import commit_edits

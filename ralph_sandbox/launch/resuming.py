@@ -10,8 +10,8 @@ from ralph_sandbox.config.credentials import upstream
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import REFRESH_HINT
+from ralph_sandbox.core.interaction import Confirm
 from ralph_sandbox.core.state import State
-from ralph_sandbox.host.system import Confirm
 from ralph_sandbox.launch import inputs
 from ralph_sandbox.launch.build_spec import NO_CREDENTIAL, Flags, checked, read_assignment
 from ralph_sandbox.launch.moved import current_repo, with_new_root

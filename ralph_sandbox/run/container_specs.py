@@ -16,7 +16,7 @@ from ralph_sandbox.config.registries.handover import registry_files, registry_se
 from ralph_sandbox.config.registries.urls import HOST_ALIAS
 from ralph_sandbox.core.events import Limits
 from ralph_sandbox.core.passed import spellings
-from ralph_sandbox.engines.protocol import SANDBOX_USER, ContainerSpec, Engine
+from ralph_sandbox.engines.protocol import SANDBOX_USER, ContainerSpec, Engine, Mount
 from ralph_sandbox.engines.query import query
 from ralph_sandbox.gateway.protocol import Configure
 from ralph_sandbox.images.recipe import Recipe
@@ -80,7 +80,7 @@ def sandbox_spec(config: Config, run_id: str, image: str, user: str = SANDBOX_US
         user,
         resources=policy.resources,
         runtime=policy.runtime,
-        mounts=policy.mounts,
+        mounts=tuple(Mount(source, target) for target, source in policy.mounts.items()),
         env={**registry_variables(policy), **config.settings.env, **passed},
         secrets=spellings(passed),
         folder=config.folder,

@@ -13,8 +13,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import IO
 
-from ralph_sandbox.core.units import format_size
-from ralph_sandbox.engines.protocol import MIB, Container, ContainerSpec, Engine, Exit, Mount, Output
+from ralph_sandbox.core.units import MIB, format_size
+from ralph_sandbox.engines.protocol import Container, ContainerSpec, Engine, Exit, Mount, Output
 from ralph_sandbox.run import cache_scripts
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec

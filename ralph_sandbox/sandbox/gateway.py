@@ -11,9 +11,10 @@ from contextlib import suppress
 from types import MappingProxyType
 
 from ralph_sandbox.core.errors import RESUME, InfrastructureError
+from ralph_sandbox.core.resources import Resources
 from ralph_sandbox.core.text import one_line
-from ralph_sandbox.core.units import format_duration
-from ralph_sandbox.engines.protocol import MIB, Container, ContainerSpec, Engine, Exit, Mount, Resources
+from ralph_sandbox.core.units import MIB, format_duration
+from ralph_sandbox.engines.protocol import Container, ContainerSpec, Engine, Exit, Mount
 from ralph_sandbox.gateway.protocol import (
     SILENT,
     SOCKET_DIR,

@@ -15,19 +15,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 from ralph_sandbox.core.passed import Spellings, mask
+from ralph_sandbox.core.resources import Resources
 from ralph_sandbox.core.text import one_line
-from ralph_sandbox.core.units import format_size
-from ralph_sandbox.engines.protocol import (
-    MIB,
-    SANDBOX_USER,
-    Container,
-    ContainerSpec,
-    Engine,
-    Exit,
-    Mount,
-    Output,
-    Resources,
-)
+from ralph_sandbox.core.units import MIB, format_size
+from ralph_sandbox.engines.protocol import SANDBOX_USER, Container, ContainerSpec, Engine, Exit, Mount, Output
 from ralph_sandbox.gateway.protocol import SILENT, SOCKET_DIR
 from ralph_sandbox.sandbox import environment
 from ralph_sandbox.sandbox.gateway import socket_volume

@@ -11,7 +11,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ralph_sandbox.core.text import one_line
-from ralph_sandbox.engines.protocol import MIB, Engine, Exit, Mount, Output
+from ralph_sandbox.core.units import MIB
+from ralph_sandbox.engines.protocol import Engine, Exit, Mount, Output
 from ralph_sandbox.gateway.protocol import SILENT
 from ralph_sandbox.sandbox.heartbeat import SilenceError
 from ralph_sandbox.sandbox.job import Job

@@ -14,8 +14,10 @@ from importlib.resources import files
 from typing import Any
 
 from ralph_sandbox.core.errors import InfrastructureError
+from ralph_sandbox.core.resources import Resources
 from ralph_sandbox.core.text import one_line
-from ralph_sandbox.engines.protocol import MIB, Container, ContainerSpec, Engine, Output, Resources
+from ralph_sandbox.core.units import MIB
+from ralph_sandbox.engines.protocol import Container, ContainerSpec, Engine, Output
 from ralph_sandbox.gateway.protocol import SOCKET_DIR, Configure, Report
 from ralph_sandbox.sandbox.gateway import Gateway
 from ralph_sandbox.sandbox.job import MODEL_PORT, PROXY_PORT, Job

@@ -11,9 +11,10 @@ from contextlib import suppress
 from typing import IO, Any
 
 from ralph_sandbox.core.errors import RESUME, InfrastructureError
+from ralph_sandbox.core.resources import Resources
 from ralph_sandbox.core.text import one_line
-from ralph_sandbox.core.units import format_duration
-from ralph_sandbox.engines.protocol import MIB, ContainerSpec, Engine, Exit, Mount, Resources
+from ralph_sandbox.core.units import MIB, format_duration
+from ralph_sandbox.engines.protocol import ContainerSpec, Engine, Exit, Mount
 from ralph_sandbox.sandbox.heartbeat import DEFAULT_TIMEOUT
 
 COMMAND = ("/usr/bin/python3", "-E", "-S", "-B", "-X", "utf8", "/opt/ralph/keeper/main.py")

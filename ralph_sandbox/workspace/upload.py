@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
-from ralph_sandbox.engines.protocol import MIB
+from ralph_sandbox.core.units import MIB
 from ralph_sandbox.workspace import lfs
 from ralph_sandbox.workspace.branch import PREFIX
 from ralph_sandbox.workspace.keeper import Keeper

@@ -19,8 +19,8 @@ from types import MappingProxyType
 from typing import Any
 
 from ralph_sandbox.core.errors import RESUME, InfrastructureError, UsageError
-from ralph_sandbox.core.units import format_size
-from ralph_sandbox.engines.protocol import MIB, SANDBOX_USER, Engine, Mount
+from ralph_sandbox.core.units import MIB, format_size
+from ralph_sandbox.engines.protocol import SANDBOX_USER, Engine, Mount
 from ralph_sandbox.sandbox.heartbeat import DEFAULT_TIMEOUT
 from ralph_sandbox.sandbox.job import WORKSPACE
 from ralph_sandbox.workspace import in_place, lfs

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from ralph_sandbox.engines.protocol import MIB
+from ralph_sandbox.core.units import MIB
 from ralph_sandbox.sandbox.job import MODEL_SOCKET_PATH, PROXY_PORT
 from tests.benchmarks.figures import FLAT, Figure, Target, interleave
 from tests.benchmarks.routes import NAME, routes_to

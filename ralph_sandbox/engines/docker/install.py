@@ -12,8 +12,9 @@ from pathlib import Path
 from docker.context.config import get_current_context_name
 
 from ralph_sandbox.core.errors import InfrastructureError
+from ralph_sandbox.core.interaction import Confirm, Progress
 from ralph_sandbox.engines.docker.client import connect
-from ralph_sandbox.host.system import Command, Confirm, Progress, distribution, install_commands, run_as_root
+from ralph_sandbox.host.system import Command, distribution, install_commands, run_as_root
 
 SOCKET = Path("/var/run/docker.sock")
 SYSTEMD = Path("/run/systemd/system")

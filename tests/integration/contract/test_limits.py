@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from ralph_sandbox.engines.protocol import MIB, Resources
+from ralph_sandbox.core.resources import Resources
+from ralph_sandbox.core.units import MIB
 from ralph_sandbox.sandbox.sandbox import OutputLimits
 from tests.support.sandboxes import container_states, run_job
 

@@ -7,7 +7,8 @@ from ralph_sandbox.assets import asset_dir
 from ralph_sandbox.config.credentials import Credential
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.config.policy_files import descriptions
-from ralph_sandbox.engines.protocol import Mount, Resources
+from ralph_sandbox.core.resources import Resources
+from ralph_sandbox.engines.protocol import Mount
 from ralph_sandbox.gateway.names import Target
 from ralph_sandbox.run import container_specs
 
