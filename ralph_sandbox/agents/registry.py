@@ -1,6 +1,5 @@
 """Finds an agent by name."""
 
-import difflib
 import os
 from collections.abc import Mapping
 
@@ -9,6 +8,7 @@ from ralph_sandbox.agents.custom import CommandAgent, CustomAgent
 from ralph_sandbox.agents.opencode import OpenCode
 from ralph_sandbox.agents.protocol import Agent
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.text import closest
 
 BUILT_IN: Mapping[str, Agent] = {"claude": Claude(), "opencode": OpenCode()}
 
@@ -26,7 +26,7 @@ def find_agent(
         passed = {variable: environ[variable] for variable in own.env if variable in environ}
         return CommandAgent(own.name, own.install, own.brokered, own.command, passed)
     known = [*BUILT_IN, *custom]
-    guess = "".join(f"Did you mean {close}? " for close in difflib.get_close_matches(name.lower(), known, 1))
+    guess = f"Did you mean {close}? " if (close := closest(name.lower(), known)) else ""
     raise UsageError(
         f"There is no agent called {name!r}.",
         f"{guess}Choose from {', '.join(known)}, or define it under [agents] in your own config file.",

@@ -8,7 +8,7 @@ import click
 
 from ralph_sandbox.cli.terminal import colour
 from ralph_sandbox.core.errors import RalphError
-from ralph_sandbox.core.text import plain
+from ralph_sandbox.core.text import closest, plain
 
 INTERRUPTED = 130
 
@@ -70,10 +70,8 @@ class _LazyGroup(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in _NAMES and not args[0].startswith("-") and not ctx.resilient_parsing:
-            from difflib import get_close_matches
-
-            hints = [f" Did you mean {name!r}?" for name in get_close_matches(args[0], _NAMES, 1)]
-            ctx.fail(f"No such command {args[0]!r}.{''.join(hints)}")
+            hint = f" Did you mean {name!r}?" if (name := closest(args[0], _NAMES)) else ""
+            ctx.fail(f"No such command {args[0]!r}.{hint}")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
 
-from ralph_sandbox.config.document import closest
 from ralph_sandbox.config.values import COMMA_SEPARATED, Names, Table
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.text import closest
 from ralph_sandbox.workspace.rules import Globs
 
 KINDS = ("instructions", "skills", "agents", "commands", "plugins")
@@ -20,7 +20,7 @@ def _kinds(words: tuple[str, ...]) -> tuple[str, ...]:
     known = ("all", "none", *KINDS)
     for word in words:
         if word not in known:
-            guess = closest(word.lower(), known)
+            guess = closest(word.lower(), known, 0.65)
             advice = f"did you mean {guess}" if guess else f"choose from {', '.join(known)}"
             raise ValueError(f"{word!r} is nothing that can be loaded; {advice}")
     if "none" in words and len(words) > 1:

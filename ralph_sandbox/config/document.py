@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -11,7 +11,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.text import decode, one_line
+from ralph_sandbox.core.text import closest, decode, one_line
 from ralph_sandbox.core.toml import load_toml
 
 MAX_FILE_BYTES = 1 << 20  # a thousand times a real one
@@ -125,12 +125,6 @@ def read_toml(path: Path, name: str) -> Document | None:
         ) from None
 
 
-def closest(word: str, known: Iterable[str], cutoff: float = 0.65) -> str | None:
-    import difflib  # only a mistake pays for it
-
-    return next(iter(difflib.get_close_matches(word, list(known), 1, cutoff)), None)
-
-
 def _about_syntax(line: str) -> str:
     if set(line) & set("\u201c\u201d\u2018\u2019"):
         return "Replace the curly quotes with straight ones."
@@ -154,7 +148,7 @@ def _about_key(model: type[BaseModel], location: Location) -> str:
             return f"It belongs under [{table}]."
     if key in _ELSEWHERE:
         return _ELSEWHERE[str(key)]
-    guess = closest(str(key).lower().replace("-", "_"), known)
+    guess = closest(str(key).lower().replace("-", "_"), known, 0.65)
     return f"Did you mean {guess}?" if guess else f"The known keys are: {', '.join(known)}."
 
 

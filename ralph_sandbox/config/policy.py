@@ -10,7 +10,6 @@ from typing import Any
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.resources import Resources
 from ralph_sandbox.core.units import format_size
-from ralph_sandbox.engines.protocol import Mount
 from ralph_sandbox.gateway.egress.rules import NetworkRules
 from ralph_sandbox.gateway.names import Target
 from ralph_sandbox.workspace.rules import MANIFESTS

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field
 from ralph_sandbox.assets import asset_dir
 from ralph_sandbox.config import locations
 from ralph_sandbox.config.credentials import CREDENTIAL_VARIABLES
-from ralph_sandbox.config.document import Document, closest, read_toml
+from ralph_sandbox.config.document import Document, read_toml
 from ralph_sandbox.config.policy import Entry, Key
 from ralph_sandbox.config.settings import Name
 from ralph_sandbox.config.values import (
@@ -32,7 +32,7 @@ from ralph_sandbox.config.values import (
     matching,
 )
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.text import one_line
+from ralph_sandbox.core.text import closest, one_line
 from ralph_sandbox.core.units import MIB
 
 _MAX_FILES = 64  # in one chain of `extends`
@@ -208,7 +208,7 @@ class _Reader:
 def _find(name: str, asked_at: str) -> Path:
     known = named_policies()
     if name not in known:
-        guess = closest(name.lower(), known, cutoff=0.6)
+        guess = closest(name.lower(), known)
         choices = f"The policies are {', '.join(sorted(known))}; a file's name ends in .toml."
         raise UsageError(
             f"{asked_at}: there is no policy named {name!r}.", f"Did you mean {guess}?" if guess else choices

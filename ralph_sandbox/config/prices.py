@@ -1,6 +1,5 @@
 """The price table that the gateway meters with: genai-prices, then our corrections, then the user's."""
 
-import difflib
 import json
 import os
 from collections.abc import Mapping
@@ -12,6 +11,7 @@ from pathlib import Path
 import platformdirs
 
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.text import closest
 from ralph_sandbox.gateway.model.pricing import PRICE_FIELDS, Price, plain_name
 
 PriceTable = dict[str, dict[str, float]]
@@ -45,8 +45,8 @@ def price_table(user_prices: Mapping[str, Mapping[str, float]]) -> PriceTable:
 def _completed(model: str, price: dict[str, float]) -> dict[str, float]:
     for field in price:
         if field not in PRICE_FIELDS:
-            close = difflib.get_close_matches(field, PRICE_FIELDS, n=1)
-            hint = f"Did you mean `{close[0]}`?" if close else f"Use one of: {', '.join(PRICE_FIELDS)}."
+            close = closest(field, PRICE_FIELDS)
+            hint = f"Did you mean `{close}`?" if close else f"Use one of: {', '.join(PRICE_FIELDS)}."
             raise UsageError(f"The price of {model} has an unknown field, `{field}`.", hint)
     if missing := [field for field in ("input", "output") if field not in price]:
         raise UsageError(

@@ -17,9 +17,10 @@ from pydantic_settings import (
 )
 
 from ralph_sandbox.config import locations
-from ralph_sandbox.config.document import Document, Location, closest, keys_in, read_toml
+from ralph_sandbox.config.document import Document, Location, keys_in, read_toml
 from ralph_sandbox.config.settings import USER_ONLY, Settings
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.text import closest
 from ralph_sandbox.workspace.rules import glob_from
 
 PREFIX = "RALPH_"

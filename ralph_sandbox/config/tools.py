@@ -9,7 +9,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
 
-from ralph_sandbox.config.document import closest
+from ralph_sandbox.core.text import closest
 from ralph_sandbox.images.recipe import TOOLCHAINS
 
 _NUMBER = r"\d+(\.\d+)*"

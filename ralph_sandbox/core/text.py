@@ -1,6 +1,8 @@
 """Text at the borders: files as people save them, and output that is safe to show."""
 
 import re
+from collections.abc import Iterable
+from difflib import get_close_matches
 
 import webencodings
 
@@ -84,3 +86,8 @@ def tail(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return (_CUT + text[len(text) - limit + len(_CUT) :])[:limit]
+
+
+def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The known word that `word` is most likely a typo of, or None."""
+    return next(iter(get_close_matches(word, list(known), 1, cutoff)), None)

@@ -1,12 +1,11 @@
 """Finds and reads the prompts and lists that a user names."""
 
-import difflib
 import os
 import re
 from pathlib import Path
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.text import decode, one_line
+from ralph_sandbox.core.text import closest, decode, one_line
 from ralph_sandbox.core.units import format_size
 from ralph_sandbox.tasks.lists import MAX_LIST_BYTES
 
@@ -46,8 +45,8 @@ def missing(name: str, folder: Path, otherwise: str = "Check the path.") -> Usag
         names = {path.name.lower(): path.name for path in wanted.parent.iterdir()}
     except (OSError, ValueError):
         names = {}
-    close = difflib.get_close_matches(wanted.name.lower(), names, n=1, cutoff=0.75)
-    hint = f"Did you mean {Path(name).with_name(names[close[0]])}?" if close else otherwise
+    close = closest(wanted.name.lower(), names, 0.75)
+    hint = f"Did you mean {Path(name).with_name(names[close])}?" if close else otherwise
     return UsageError(f"There is no file {one_line(name)} in {folder}.", hint)
 
 

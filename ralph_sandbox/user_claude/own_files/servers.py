@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ralph_sandbox.agents.claude import OWN_FOLDER, plugin_folder
-from ralph_sandbox.config.document import closest
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.text import closest
 from ralph_sandbox.sandbox.job import WORKSPACE
 from ralph_sandbox.user_claude.own_files.folder import ClaudeFolder, read_json, table
 from ralph_sandbox.user_claude.own_files.plugins import Plugin
@@ -33,7 +33,7 @@ def defined_servers(folder: ClaudeFolder, levels: list[Path], plugins: Iterable[
 def chosen_servers(defined: Mapping[str, Any], names: Iterable[str], folder: ClaudeFolder) -> dict[str, Any]:
     for name in names:
         if name not in defined:
-            guess = closest(name, defined)
+            guess = closest(name, defined, 0.65)
             known = f"You have: {', '.join(defined)}." if defined else "Add it with `claude mcp add`."
             raise UsageError(
                 f"claude.mcp_servers: there is no server {name!r} for this project in {folder.state_file}, "
