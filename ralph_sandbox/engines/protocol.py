@@ -34,7 +34,7 @@ class ContainerSpec:
     mounts: tuple[Mount, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)  # visible to the engine's users: no secrets
     user: str = SANDBOX_USER
-    resources: Resources = Resources()
+    resources: Resources = field(default_factory=Resources)
     network: Literal["none", "host"] = "none"
     hosts: Mapping[str, str] = field(default_factory=dict)  # extra names, as in /etc/hosts
     sockets: bool = True  # False: the command opens none, so not even `localhost` has to resolve

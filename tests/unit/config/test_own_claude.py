@@ -5,6 +5,7 @@ import os
 import pytest
 from pydantic import ValidationError
 
+from ralph_sandbox.agents.protocol import OwnClaude
 from ralph_sandbox.config.claude_table import OwnClaudeSettings
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.user_claude import own_files
@@ -49,7 +50,7 @@ def test_until_the_user_chooses_nothing_is_copied_and_one_line_names_it_all(home
         in line
     )
     assert 'config.toml, set load = "all"' in line
-    assert copied() == copied(load="none") == own_files.OwnClaude()
+    assert copied() == copied(load="none") == OwnClaude()
     assert told(load="none") == ""
     assert "enabledPlugins (team@shop). Under" in told(load="skills", mcp_servers=[])
 

@@ -11,14 +11,14 @@ from ralph_sandbox.launch import batch
 
 
 class Night:
-    """Stands in for the ledger, and for commissioning and conducting a run."""
+    """Stands in for the ledger, and for preparing and executing a run."""
 
     def __init__(self, monkeypatch, **wants):
         self.wants = wants
         self.spent = dict.fromkeys(wants, 0.0)
         self.entered = {}
-        monkeypatch.setattr(batch, "conduct", self._conduct)
-        monkeypatch.setattr(batch.Scheduler, "_commission", self._commission)
+        monkeypatch.setattr(batch, "execute", self._execute)
+        monkeypatch.setattr(batch.Scheduler, "_prepare", self._prepare)
 
     def runs(self):
         return dict(self.entered)
@@ -35,7 +35,7 @@ class Night:
             raise OSError("the disk is full")
         return Fake(job=job, run=Fake(summary=lambda: self._summary(job.name), has_notes=bool))
 
-    def _conduct(self, prepared, *_):
+    def _execute(self, prepared, *_):
         name, cap = prepared.job.name, prepared.job.cap
         self.spent[name] = max(self.spent[name], min(self.wants[name], cap or self.wants[name]))
         return self._summary(name)
