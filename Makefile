@@ -15,7 +15,7 @@ MAKEOVERRIDES =
 # Make's own functions split a path at its spaces, so the shell finds the checkout.
 export LAUNCH_MAKEFILE := $(value MAKEFILE_LIST)
 
-TARGETS := sandbox-run demo setup test test-install test-machine test-llama test-long lint bench pictures
+TARGETS := sandbox-run demo setup test test-install test-machine test-llama test-long lint bench docs pictures
 .PHONY: help $(TARGETS)
 .NOTPARALLEL:
 
@@ -31,6 +31,7 @@ help:
 	@echo "make test-long     Outages of real length, side by side: about an hour"
 	@echo "make lint          ruff, mypy and import-linter"
 	@echo "make bench         The benchmarks"
+	@echo "make docs          The reference of settings in docs/settings.md, from their declarations"
 	@echo "make pictures      The README's pictures"
 
 $(TARGETS):

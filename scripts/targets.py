@@ -40,6 +40,10 @@ def make(target: str, env: dict[str, str]) -> NoReturn:
     env = without_credentials(env)
     if target == "lint":
         _lint(env)
+    if target == "docs":
+        ensure_venv("runtime")
+        os.chdir(ROOT)
+        _become([PYTHON, "-m", "tests.settings_table"], env)
     if target in DEVELOPER_COMMANDS:
         _develop(target, args, env)
     ensure_venv("runtime")

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import click
 
-from ralph_sandbox.cli.options import given, json_option, repo_option
+from ralph_sandbox.cli.options import json_option, repo_option
+from ralph_sandbox.cli.setting_flags import given
 from ralph_sandbox.cli.terminal import ask, print_json, progress
 
 

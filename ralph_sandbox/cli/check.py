@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli import options
+from ralph_sandbox.cli.setting_flags import ALL_GROUPS, given, setting_flags
 from ralph_sandbox.cli.terminal import ask, print_json, progress
 
 _SHAPING = {"setup", "policy", "allow", "deny", "include", "from_"}
@@ -12,7 +13,8 @@ _LOOK_INSIDE = "To look inside, type `ralph-sandbox shell`"
 
 @click.command()
 @click.argument("task", required=False)
-@options.run_options
+@options.repo_option
+@setting_flags(*ALL_GROUPS)
 @options.json_option
 def command(task: str | None, repo: Path, as_json: bool, **flags: object) -> int:
     """Rehearse the set-up and the checks, in the sandbox that a run would use. It needs no key.
@@ -36,8 +38,8 @@ def command(task: str | None, repo: Path, as_json: bool, **flags: object) -> int
     from ralph_sandbox.launch.temporary import temporary_run, temporary_store
     from ralph_sandbox.views import rehearsal
 
-    given = options.given(flags)
-    spec = rehearsal_spec(repo, task, given, ask, sys.stdin.buffer if sys.stdin else None)
+    explicit = given(flags)
+    spec = rehearsal_spec(repo, task, explicit, ask, sys.stdin.buffer if sys.stdin else None)
     if not (spec.verify or spec.config.settings.setup):
         raise UsageError(
             "There is nothing to check: no set-up and no check is set.",
@@ -52,7 +54,8 @@ def command(task: str | None, repo: Path, as_json: bool, **flags: object) -> int
             console.announce_success(verified=bool(spec.verify))
         else:
             console.explain_failure(
-                _LOOK_INSIDE + (", with the same set-up and policy flags" if given.keys() & _SHAPING else "")
+                _LOOK_INSIDE
+                + (", with the same set-up and policy flags" if explicit.keys() & _SHAPING else "")
             )
     if as_json:
         print_json(rehearsal.as_json(run.recorder.state))

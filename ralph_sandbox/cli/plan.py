@@ -3,16 +3,15 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli import options
+from ralph_sandbox.cli.setting_flags import given, setting_flags
 from ralph_sandbox.cli.terminal import ask
+from ralph_sandbox.config.declaration import Group
 
 
 @click.command()
 @click.argument("goal", required=False)
 @options.repo_option
-@options.limit_options
-@options.policy_options
-@options.model_options
-@options.start_options
+@setting_flags(Group.LIMITS, Group.POLICY, Group.MODEL, Group.START)
 @options.json_option
 def command(goal: str | None, repo: Path, as_json: bool, **flags: object) -> int:
     """Have the agent turn specs/*.md into a task list. Any other change that it makes is undone.
@@ -27,4 +26,4 @@ def command(goal: str | None, repo: Path, as_json: bool, **flags: object) -> int
     from ralph_sandbox.cli.drafting import draft
     from ralph_sandbox.launch.build_spec import planning_spec
 
-    return draft(planning_spec(repo, goal, options.given(flags), ask), as_json)
+    return draft(planning_spec(repo, goal, given(flags), ask), as_json)

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ralph_sandbox.cli.options import given, json_option, policy_options, repo_option
+from ralph_sandbox.cli.options import json_option, repo_option
+from ralph_sandbox.cli.setting_flags import given, setting_flags
 from ralph_sandbox.cli.terminal import print_json, progress
+from ralph_sandbox.config.declaration import Group
 from ralph_sandbox.core.text import one_line, plain
 
 if TYPE_CHECKING:
@@ -44,7 +46,7 @@ def list_policies() -> None:
 
 @command.command()
 @repo_option
-@policy_options
+@setting_flags(Group.POLICY)
 @json_option
 def show(repo: Path, as_json: bool, **flags: object) -> None:
     """Print the rules that a run would have, and where each came from.
@@ -71,7 +73,7 @@ def show(repo: Path, as_json: bool, **flags: object) -> None:
 @command.command()
 @click.argument("host", metavar="HOST[:PORT]")
 @repo_option
-@policy_options
+@setting_flags(Group.POLICY)
 @json_option
 def check(host: str, repo: Path, as_json: bool, **flags: object) -> None:
     """Say which rule decides on a host, with no lookup. Exits with 0 if it is allowed, and 1 if not.

@@ -6,7 +6,9 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli import options
+from ralph_sandbox.cli.setting_flags import given, setting_flags
 from ralph_sandbox.cli.terminal import ask, print_json, progress
+from ralph_sandbox.config.declaration import Group
 from ralph_sandbox.core.events import HANDOVER
 from ralph_sandbox.store.runs import RunDir, Store
 
@@ -16,10 +18,7 @@ from ralph_sandbox.store.runs import RunDir, Store
 @options.repo_option
 @click.option("--prompt", metavar="TASK", help="A revised prompt: text, a file, or - for standard input.")
 @click.option("--refresh", is_flag=True, help="Take in your edited settings, prompt, task list and image.")
-@options.check_options
-@options.limit_options
-@options.policy_options
-@options.model_options
+@setting_flags(Group.CHECKS, Group.SETUP, Group.LIMITS, Group.POLICY, Group.MODEL)
 @options.detach_option
 @options.json_option
 def command(
@@ -49,7 +48,7 @@ def command(
     from ralph_sandbox.launch.resuming import Revision, resumption
 
     run = find_run(Store(), run_id, repo)
-    state, revision = run.state(), Revision(options.given(typed), prompt, sys.stdin.buffer, refresh, repo)
+    state, revision = run.state(), Revision(given(typed), prompt, sys.stdin.buffer, refresh, repo)
     if state.end and state.end.outcome == "completed" and not (revision or run.has_notes()):
         progress(f"Run {run.id} is already completed. For more work, give --prompt or use `steer` first.")
         _mention_edits(run)

@@ -5,12 +5,14 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli import options
+from ralph_sandbox.cli.setting_flags import ALL_GROUPS, given, setting_flags
 from ralph_sandbox.cli.terminal import ask, progress
 
 
 @click.command()
 @click.argument("task", required=False)
-@options.run_options
+@options.repo_option
+@setting_flags(*ALL_GROUPS)
 @options.detach_option
 @options.json_option
 def command(task: str | None, repo: Path, detach: bool, as_json: bool, **flags: object) -> int:
@@ -41,6 +43,6 @@ def command(task: str | None, repo: Path, detach: bool, as_json: bool, **flags: 
     gc.freeze()
     gc.enable()
     project = Repo.open(repo)
-    config = load_config(project_folder(repo), options.given(flags), ask)
+    config = load_config(project_folder(repo), given(flags), ask)
     spec = build_spec(project, config, task, Path.cwd(), sys.stdin.buffer if sys.stdin else None)
     return run_and_show(prepare(with_folder_notice(spec, repo), progress, ask), as_json, detach)

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ralph_sandbox.cli.options import given, json_option, policy_options, repo_option
+from ralph_sandbox.cli.options import json_option, repo_option
+from ralph_sandbox.cli.setting_flags import given, setting_flags
 from ralph_sandbox.cli.terminal import ask, print_json, progress
+from ralph_sandbox.config.declaration import Group
 
 if TYPE_CHECKING:
     from ralph_sandbox.selftest.promises import PromiseResult
@@ -19,7 +21,7 @@ _WIDTH_IN_A_FILE = 160
 
 @click.command("selftest")
 @repo_option
-@policy_options
+@setting_flags(Group.POLICY)
 @json_option
 def command(repo: Path, as_json: bool, **flags: object) -> None:
     """Try each promise of the lockdown from inside a real sandbox.

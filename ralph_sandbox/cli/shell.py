@@ -4,7 +4,9 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli import options
+from ralph_sandbox.cli.setting_flags import given, setting_flags
 from ralph_sandbox.cli.terminal import ask, progress
+from ralph_sandbox.config.declaration import Group
 
 _COMMAND_HINT = "A command goes after --, as in `ralph-sandbox shell -- npm test`."
 _NOT_KEPT = "This is a copy: what you change here is not kept."
@@ -29,11 +31,8 @@ class _WithCommand(click.Command):
 @click.command(cls=_WithCommand)
 @options.run_argument
 @options.repo_option
-@options.setup_options
 @click.option("--no-setup", is_flag=True, help="Do not run the set-up first.")
-@options.policy_options
-@options.include_option
-@options.from_option
+@setting_flags(Group.SETUP, Group.POLICY, "include", "from_")
 def command(run_id: str | None, repo: Path, no_setup: bool, words: list[str], **typed: object) -> int:
     """Open a terminal, or run one COMMAND, in a sandbox like the agent's. It needs no key.
 
@@ -59,7 +58,7 @@ def command(run_id: str | None, repo: Path, no_setup: bool, words: list[str], **
     from ralph_sandbox.store.runs import Store
     from ralph_sandbox.views.rehearsal import RehearsalConsole
 
-    flags, images = options.given(typed), None
+    flags, images = given(typed), None
     if run_id is None:
         spec = rehearsal_spec(repo, None, flags, ask, None)
     elif "from_" in flags:

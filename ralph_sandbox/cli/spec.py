@@ -3,16 +3,15 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli import options
+from ralph_sandbox.cli.setting_flags import given, setting_flags
 from ralph_sandbox.cli.terminal import ask
+from ralph_sandbox.config.declaration import Group
 
 
 @click.command()
 @click.argument("idea")
 @options.repo_option
-@options.limit_options
-@options.policy_options
-@options.model_options
-@options.start_options
+@setting_flags(Group.LIMITS, Group.POLICY, Group.MODEL, Group.START)
 @options.json_option
 def command(idea: str, repo: Path, as_json: bool, **flags: object) -> int:
     """Have the agent interview you about IDEA, then write specs/*.md and a prd.json.
@@ -28,4 +27,4 @@ def command(idea: str, repo: Path, as_json: bool, **flags: object) -> int:
     from ralph_sandbox.cli.drafting import draft
     from ralph_sandbox.launch.build_spec import interview_spec
 
-    return draft(interview_spec(repo, idea, options.given(flags), ask), as_json)
+    return draft(interview_spec(repo, idea, given(flags), ask), as_json)

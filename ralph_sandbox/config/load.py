@@ -14,15 +14,19 @@ from ralph_sandbox.config.merge import entries_of, merge_sources
 from ralph_sandbox.config.policy import Entry, Key, Policy
 from ralph_sandbox.config.prices import price_table
 from ralph_sandbox.config.registries.learn import Learner, unsettled
-from ralph_sandbox.config.settings import DEFAULT_MAX_COST, DEFAULT_MAX_ITERATIONS, Settings
+from ralph_sandbox.config.settings import (
+    SECRETS,
+    SETTINGS,
+    Settings,
+)
 from ralph_sandbox.config.sources import Source
-from ralph_sandbox.config.trust_requests import TrustRequest, show_setting
+from ralph_sandbox.config.trust_requests import TrustRequest
+from ralph_sandbox.config.values import show_value
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import Limits
 from ralph_sandbox.core.interaction import Confirm
 from ralph_sandbox.core.text import certificates_in
 
-_SECRET = set(sources.SECRET)
 _PUBLIC = "The policy lets the agent reach any public host, so it can send this repository's code anywhere."
 
 
@@ -59,27 +63,26 @@ class Config:
             raise UsageError(f"extra_ca: {path} is missing, or holds no certificate.", "Name a PEM file.")
         return "".join(certificates_in(text or ""))
 
-    def limit(self, name: str, default: float | None = None) -> Any:
-        """The value that was set, else `default`, held under the machine's ceiling. None is no cap."""
-        value = getattr(self.settings, name)
-        return self.machine.cap(name, default if value is None else value)
-
     def limits(
-        self, subscription: bool = False, open_tasks: int = 0, max_iterations: int | None = None
+        self, subscription: bool = False, open_tasks: int = 0, task_iterations: int | None = None
     ) -> Limits:
-        """`max_iterations` is the task file's own, which only a typed one beats."""
-        defaults = {
-            "max_iterations": max(DEFAULT_MAX_ITERATIONS, 2 * open_tasks),
-            "max_cost": None if subscription else DEFAULT_MAX_COST,
-        }
-        values = {limit.name: self.limit(limit.name, defaults.get(limit.name)) for limit in fields(Limits)}
-        if max_iterations is not None and "max_iterations" not in self.explicit:
-            values["max_iterations"] = self.machine.cap("max_iterations", max_iterations)
-        return Limits(**values)
+        """The limits of a run, with their defaults worked out and held under the machine's ceilings.
+
+        `task_iterations` is the task file's `max_iterations`, which only an explicit setting overrides.
+        """
+        values = {limit.name: getattr(self.settings, limit.name) for limit in fields(Limits)}
+        if task_iterations is not None and "max_iterations" not in self.explicit:
+            values["max_iterations"] = task_iterations
+        if values["max_iterations"] is None:
+            values["max_iterations"] = max(SETTINGS["max_iterations"].when_unset or 0, 2 * open_tasks)
+        if values["max_cost"] is None and not subscription:
+            values["max_cost"] = SETTINGS["max_cost"].when_unset
+        capped: dict[str, Any] = {name: self.machine.cap(name, value) for name, value in values.items()}
+        return Limits(**capped)
 
     def dump(self) -> dict[str, Any]:
         """For `restore`, as JSON. Passed variables appear by name only."""
-        settings = self.settings.model_dump(mode="json", exclude=_SECRET)
+        settings = self.settings.model_dump(mode="json", exclude=SECRETS)
         settings["agents"] = {
             name: own for name, own in settings["agents"].items() if name == self.settings.agent
         }
@@ -90,7 +93,7 @@ class Config:
             "folder": self.folder,
             "given": self.given,
             "inherited": self.inherited and asdict(self.inherited),
-            "withheld": sorted(name for name in _SECRET if getattr(self.settings, name)),
+            "withheld": sorted(name for name in SECRETS if getattr(self.settings, name)),
         }
 
     @classmethod
@@ -98,7 +101,7 @@ class Config:
         """The repository's files are not read again: an agent may have written them since."""
         now = sources.merge([sources.from_variables(), sources.from_user(), sources.from_host_proxy()])
         kept = {name: value for name, value in data["settings"].items() if name in Settings.model_fields}
-        settings = Settings.model_validate({**kept, **now.model_dump(include=_SECRET)})
+        settings = Settings.model_validate({**kept, **now.model_dump(include=SECRETS)})
         entries = (Entry(**entry) for entry in data["policy"])
         policy = Policy(tuple(replace(e, key=Key(e.key), files=tuple(e.files)) for e in entries))
         lost = tuple(
@@ -151,7 +154,7 @@ class Config:
         _check(self)
         lowered = self.machine.lowered(self.settings)
         notes = [
-            f"{name} is held to {show_setting(name, ceiling)} by {locations.MACHINE_POLICY}."
+            f"{name} is held to {show_value(Settings, name, ceiling)} by {locations.MACHINE_POLICY}."
             for name, ceiling in lowered.items()
         ]
         config = replace(self, settings=self.settings.model_copy(update=lowered))

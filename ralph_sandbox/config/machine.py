@@ -2,15 +2,21 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import create_model
 
 from ralph_sandbox.config import locations
 from ralph_sandbox.config.document import read_toml
 from ralph_sandbox.config.policy import ACCESS, RESOURCES, Entry, Key, Policy
 from ralph_sandbox.config.policy_files import PolicyFile, ResourcesTable
-from ralph_sandbox.config.settings import Settings
-from ralph_sandbox.config.trust_requests import show_setting
-from ralph_sandbox.config.values import COMMA_SEPARATED, Cost, Count, Duration, Size
+from ralph_sandbox.config.settings import SETTINGS, Settings
+from ralph_sandbox.config.values import (
+    COMMA_SEPARATED,
+    amount,
+    show_value,
+    unit_of,
+)
 from ralph_sandbox.core.errors import UsageError
 
 _Feature = Literal[
@@ -19,20 +25,23 @@ _Feature = Literal[
 ]  # fmt: skip
 
 
-class CeilingsTable(ResourcesTable):
-    max_iterations: Count | None = None
-    max_cost: Cost | None = None
-    max_tokens: Count | None = None
-    max_time: Duration | None = None
-    iteration_timeout: Duration | None = None
-    verify_timeout: Duration | None = None
-    max_calls_per_hour: Count | None = None
-    max_workspace_size: Size | None = None
+def _ceiling_field(name: str) -> Any:
+    """A ceiling has its setting's unit, and cannot be 0."""
+    unit = unit_of(Settings, name)
+    assert unit
+    return Annotated[unit.kind, unit, amount(unit)] | None, None
+
+
+_Ceilings = create_model(
+    "Ceilings",
+    __base__=ResourcesTable,
+    **{name: _ceiling_field(name) for name, declared in SETTINGS.items() if declared.ceiling},
+)
 
 
 class MachineFile(PolicyFile):
     forbid: Annotated[tuple[_Feature, ...], COMMA_SEPARATED] = ()
-    ceilings: CeilingsTable | None = None
+    ceilings: _Ceilings | None = None
 
 
 @dataclass(frozen=True)
@@ -66,7 +75,9 @@ class Machine:
         }
 
     def describe(self) -> list[dict[str, str]]:
-        rows = [(f"ceilings.{name}", show_setting(name, value)) for name, value in self.ceilings.items()]
+        rows = [
+            (f"ceilings.{name}", show_value(_Ceilings, name, value)) for name, value in self.ceilings.items()
+        ]
         rows += [("forbid", feature) for feature in self.forbidden]
         return [{"key": key, "value": value, "source": str(locations.MACHINE_POLICY)} for key, value in rows]
 
@@ -108,5 +119,5 @@ def read_machine() -> Machine:
                 f"{entry.source}: {entry.key} is not a denial or a ceiling, and this file holds only those.",
                 "Move it under [ceilings]." if entry.key in RESOURCES else "Put it in an ordinary policy.",
             )
-    ceilings = file.ceilings.model_dump(exclude_none=True) if file.ceilings else {}
+    ceilings = file.model_dump(exclude_none=True).get("ceilings", {})
     return Machine(tuple(entries), ceilings, file.forbid)

@@ -14,13 +14,13 @@ from ralph_sandbox.config import locations
 from ralph_sandbox.config.credentials import CREDENTIAL_VARIABLES
 from ralph_sandbox.config.document import Document, read_toml
 from ralph_sandbox.config.policy import Entry, Key
-from ralph_sandbox.config.settings import Name
 from ralph_sandbox.config.values import (
     COMMA_SEPARATED,
     Count,
     DeniedHosts,
     ExactHosts,
     Hosts,
+    Name,
     Names,
     Number,
     Restrictions,

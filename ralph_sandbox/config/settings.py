@@ -1,16 +1,19 @@
-"""Every setting, with its type and default. Durations are seconds, sizes bytes, costs US dollars."""
+"""Declares every setting, once. Durations are seconds, sizes bytes and costs US dollars.
+
+To add one, see "Adding a setting" in docs/architecture.md.
+"""
 
 import ipaddress
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ralph_sandbox.config.claude_table import OwnClaudeSettings
 from ralph_sandbox.config.credentials import CREDENTIAL_VARIABLES
-from ralph_sandbox.config.tools import Tools
+from ralph_sandbox.config.declaration import Group, Setting, Trust, setting
+from ralph_sandbox.config.tables import AgentSettings, ImageSettings, ServiceSettings
 from ralph_sandbox.config.values import (
-    COMMA_SEPARATED,
     Command,
     Commands,
     Cost,
@@ -19,37 +22,27 @@ from ralph_sandbox.config.values import (
     DeniedHosts,
     Duration,
     Hosts,
+    ImageName,
+    Name,
     Names,
     Restrictions,
     Size,
+    SizeOrZero,
     Table,
     Text,
     Texts,
     VariableName,
-    VariableNames,
-    amount,
     matching,
+    show_value,
 )
-from ralph_sandbox.core.units import GIB, parse_size
+from ralph_sandbox.core.units import GIB
 from ralph_sandbox.gateway.names import parse_host
+from ralph_sandbox.images.recipe import DEFAULT_BASE
 from ralph_sandbox.sandbox.environment import PROXY_VARIABLES
 from ralph_sandbox.sandbox.heartbeat import DEFAULT_TIMEOUT as DEFAULT_HEARTBEAT_TIMEOUT
 
-DEFAULT_MAX_ITERATIONS = 10
-DEFAULT_MAX_COST = 25.0
+MINUTE, HOUR = 60.0, 3600.0
 MODEL_NAME = r"\w[\w.:/@\[\]-]*"
-
-# These reach outside the sandbox, or say what spending costs: not even a trusted repository sets them.
-# `in_place` is a mount, and the gateway, which holds the key, is built on `base_image`.
-USER_ONLY = (
-    "notify", "agents", "prices", "proxy", "no_proxy", "extra_ca", "add_hosts", "in_place", "base_image",
-    "claude", "max_cache_size", "from_", "heartbeat_timeout",
-)  # fmt: skip
-
-Name = Annotated[str, matching(r"[A-Za-z0-9][\w.-]{0,62}", "a name of letters, digits, dots and dashes")]
-ImageName = Annotated[str, matching(r"[A-Za-z0-9][A-Za-z0-9_./:@-]*", "the name of an image")]
-Package = Annotated[str, matching(r"[a-z0-9][a-z0-9+.-]+(:\w+)?(=[\w.+:~-]+)?", "the name of an apt package")]
-Address = Annotated[str, AfterValidator(lambda text: str(ipaddress.ip_address(text)))]
 
 
 def _proxy_url(text: str) -> str:
@@ -90,92 +83,130 @@ def _variable_value(value: object) -> object:
 _PlainVariables = dict[
     Annotated[VariableName, AfterValidator(_plain_variable)], Annotated[str, BeforeValidator(_variable_value)]
 ]
+_ModelName = Annotated[str, matching(MODEL_NAME, "the name of a model")]
+_Prices = dict[str, dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]]]
+_Address = Annotated[str, AfterValidator(lambda text: str(ipaddress.ip_address(text)))]
 
 
-class ImageSettings(Table):
-    base: ImageName | None = None
-    apt: Annotated[tuple[Package, ...], COMMA_SEPARATED] = ()
-    dockerfile: Text | None = None
-    tools: Tools = Field(default_factory=dict)
-
-    @model_validator(mode="after")
-    def _one_origin(self) -> Self:
-        if self.base and self.dockerfile:
-            raise ValueError("give base or dockerfile, not both")
-        return self
+def _limit(default: float | None, help: str, **details: Any) -> Any:
+    return setting(default, help, Group.LIMITS, Trust.TO_RAISE, **details)
 
 
-class ServiceSettings(Table):
-    command: Command
-    ready: Command | None = None
-    port: Annotated[Count, Field(le=65535)] | None = None
-    env: dict[VariableName, str] = Field(default_factory=dict)
-    timeout: Duration = 120.0
+def _users_own(default: object, help: str, **details: Any) -> Any:
+    """Declares a setting that has no flag, and that not even a trusted repository may give."""
+    return setting(default, help, Group.NO_FLAG, Trust.NEVER, **details)
 
 
-class AgentSettings(Table):
-    command: Command
-    install: Command | None = None
-    env: VariableNames = ()
-    brokered: bool = False
-
-
+# The formatter would give each argument a line of its own, and this reads better as a table.
+# fmt: off
 class Settings(Table):
-    prompt: Text | None = None
-    tasks: Text | None = None
-    completion_promise: Text | None = None
-    verify: Commands = ()
-    setup: Command | None = None
-    protect: Restrictions = ()
-    scope: Restrictions = ()
-    include: Texts = ()
-    env: _PlainVariables = Field(default_factory=dict)
-    from_: Text | None = None  # written `from`, which Python keeps for itself
-    no_cache: bool = False
+    # A prompt or a task list enters the sandbox even if git ignores it, so `prompt = ".env"` would leak that
+    # file. A `token.txt` would pass for a prompt, but would not parse as a list.
+    prompt: Text | None = setting(
+        None, "The prompt file, when no TASK is given.", Group.NO_FLAG,
+        default_text="PROMPT.md, or the layout found", free_suffixes=(".md",))
+    tasks: Text | None = setting(
+        None, "A task list: prd.json, or markdown with checkboxes.", Group.TASK,
+        metavar="FILE", default_text="the layout found", free_suffixes=(".md", ".txt", ".json"))
+    from_: Text | None = setting(  # users write `from`, which is a keyword in Python
+        None, "Start at this commit, or at another run's work.", Group.TASK, Trust.NEVER,
+        metavar="REF|RUN", default_text="your working tree", more="running.md#starting-somewhere-else")
+    keep_context: bool = setting(False, "Carry one conversation through the run.", Group.TASK, Trust.FREE)
+    in_place: bool = setting(
+        False, "Mount your working tree itself. Weaker: see docs/security.md.", Group.TASK, Trust.NEVER)
 
-    policy: Names = ("strict",)
-    allow: Hosts = ()
-    deny: DeniedHosts = ()
+    completion_promise: Text | None = setting(
+        None, "What the agent says when done.", Group.CHECKS, Trust.FREE,
+        metavar="TEXT", default_text="the prompt's tag, or COMPLETE")
+    verify: Commands = setting(
+        (), "A check that must pass in the sandbox, on a clean checkout too.", Group.CHECKS, Trust.FREE,
+        metavar="CMD")
+    protect: Restrictions = setting(
+        (), "Paths whose changes are undone.", Group.CHECKS, Trust.FREE,
+        metavar="GLOB", default_text="ralph.toml", adds_up=True)
+    scope: Restrictions = setting(
+        (), "Only these paths may change; other changes are undone.", Group.CHECKS, Trust.FREE,
+        metavar="GLOB", default_text="the whole repo")
 
-    agent: Name = "claude"
-    model: Annotated[str, matching(MODEL_NAME, "the name of a model")] | None = None
-    effort: Name | None = None
-    in_place: bool = False
-    keep_context: bool = False
-    repo_hooks: bool = False
-    repo_mcp: bool = False
+    setup: Command | None = setting(
+        None, "Installs dependencies in the sandbox, before iteration 1 and on the clean checkout.",
+        Group.SETUP, Trust.FREE, metavar="CMD")
+    no_cache: bool = setting(
+        False, "Neither use nor fill the dependency cache.", Group.SETUP, Trust.FREE,
+        more="projects.md#the-dependency-cache")
+    verify_timeout: Duration = setting(
+        30 * MINUTE, "For each check, the set-up, and a command of the agent's.", Group.SETUP, Trust.TO_RAISE,
+        ceiling=True, more="agents.md#long-commands")
 
-    # The defaults of these two depend on the task list and on the credential: see `Config.limits`.
-    max_iterations: CountOrZero | None = None
-    max_cost: Cost | None = None
-    max_tokens: Count | None = None
-    max_time: Duration = 8 * 3600.0
-    iteration_timeout: Duration = 3600.0
-    idle_timeout: Duration = 15 * 60.0
-    verify_timeout: Duration = 30 * 60.0
-    heartbeat_timeout: Annotated[Duration, Field(ge=5, le=3600)] = DEFAULT_HEARTBEAT_TIMEOUT
-    max_stalls: CountOrZero = 3
-    max_calls_per_hour: Count | None = None
-    max_context: Count | None = None
-    allow_overage: bool = False
-    max_workspace_size: Size = 20 * GIB
-    min_free_space: Annotated[int, amount(parse_size, zero=True)] = GIB
-    max_cache_size: Size = 10 * GIB
+    # `Config.limits` works out the defaults of these two, from the task list and the credential.
+    max_iterations: CountOrZero | None = _limit(
+        None, "0 is no cap.", when_unset=10, default_text="{}, or twice the open tasks", ceiling=True)
+    max_cost: Cost | None = _limit(
+        None, "Enforced at the gateway.",
+        when_unset=25.0, default_text="{}; none with a subscription token", ceiling=True)
+    max_tokens: Count | None = _limit(None, "Input, output and cached tokens together.", ceiling=True)
+    max_time: Duration = _limit(8 * HOUR, "For the whole run, such as 90s, 30m or 1h30m.", ceiling=True)
+    iteration_timeout: Duration = _limit(HOUR, "For one iteration.", ceiling=True)
+    idle_timeout: Duration = _limit(15 * MINUTE, "For an agent that prints nothing.")
+    max_stalls: CountOrZero = _limit(3, "Iterations in a row that change nothing new; 0 is no cap.")
+    max_context: Count | None = _limit(
+        None, "End an iteration at this context size, and start a fresh one.", metavar="TOKENS")
+    max_calls_per_hour: Count | None = _limit(None, "Pace the model calls.", ceiling=True)
+    max_workspace_size: Size = _limit(
+        20 * GIB, "Stop when the workspace and its caches grow past this.", ceiling=True)
+    min_free_space: SizeOrZero = setting(
+        GIB, "Stop when the disk has less than this left.", Group.LIMITS, Trust.TO_LOWER)
+    allow_overage: bool = setting(False, "Let a subscription spend paid overage.", Group.LIMITS)
 
-    base_image: ImageName | None = None
-    image: ImageSettings = Field(default_factory=ImageSettings)
-    services: dict[Name, ServiceSettings] = Field(default_factory=dict)
+    policy: Names = setting(
+        ("strict",), "A preset or a policy file.", Group.POLICY, Trust.AS_POLICY,
+        metavar="NAME|FILE", default_text="{}, the model only", more="policies.md")
+    allow: Hosts = setting(
+        (), "Let the sandbox reach HOST[:PORT].", Group.POLICY, Trust.AS_POLICY, metavar="HOST", adds_up=True)
+    deny: DeniedHosts = setting(
+        (), "Refuse HOST[:PORT], whatever allows it.", Group.POLICY, Trust.FREE, metavar="HOST", adds_up=True)
 
-    notify: Texts = Field(default=(), repr=False)
-    claude: OwnClaudeSettings = Field(default_factory=OwnClaudeSettings)
-    agents: dict[Name, AgentSettings] = Field(default_factory=dict)
-    prices: dict[str, dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]]] = Field(
-        default_factory=dict
-    )
-    proxy: Annotated[str, AfterValidator(_proxy_url)] | None = Field(default=None, repr=False)
-    no_proxy: Names = ()
-    extra_ca: Text | None = None
-    add_hosts: dict[Annotated[str, AfterValidator(parse_host)], Address] = Field(default_factory=dict)
+    model: _ModelName | None = setting(
+        None, "The model that the agent asks for.", Group.MODEL, Trust.FREE,
+        metavar="ID", default_text="the agent's own", more="#claude-codes-own-settings")
+    effort: Name | None = setting(
+        None, "The model's effort level.", Group.MODEL, Trust.FREE,
+        metavar="LEVEL", default_text="the agent's own")
+    notify: Texts = setting(
+        (), "An Apprise URL, told of the end and of long waits.", Group.MODEL, Trust.NEVER,
+        metavar="URL", secret=True)
+
+    agent: Name = setting("claude", "claude, opencode, or one of your [agents].", Group.START, metavar="NAME")
+    include: Texts = setting(
+        (), "Bring in ignored files, which are never committed.", Group.START, metavar="GLOB")
+    repo_hooks: bool = setting(False, "Run the repo's Claude Code hooks, inside the sandbox.", Group.START)
+    repo_mcp: bool = setting(False, "Start the repo's MCP servers, inside the sandbox.", Group.START)
+
+    env: _PlainVariables = setting(
+        {}, "Plain variables for every sandbox.", Group.NO_FLAG, Trust.FREE, more="#variables")
+    image: ImageSettings = setting(
+        ImageSettings(), "The sandbox's base, packages and toolchains.", Group.NO_FLAG, more="#image")
+    services: dict[Name, ServiceSettings] = setting(
+        {}, "Servers that run in each sandbox.", Group.NO_FLAG, Trust.FREE, more="#services")
+
+    base_image: ImageName | None = _users_own(  # the gateway, which holds the key, is built on it
+        None, "Under the gateway, and the sandbox too unless [image] says otherwise. "
+        "`bootstrap` builds one from your apt mirror.", default_text=DEFAULT_BASE)
+    heartbeat_timeout: Annotated[Duration, Field(ge=5, le=3600)] = _users_own(
+        DEFAULT_HEARTBEAT_TIMEOUT, "How long the containers and the controller wait for a sign of life from "
+        "each other. From 5s to 1h.", more="overnight.md#when-something-stops-answering")
+    max_cache_size: Size = _users_own(10 * GIB, "For the dependency cache of all projects together.")
+    claude: OwnClaudeSettings = _users_own(
+        OwnClaudeSettings(), "`load`, `mcp_servers` and `skip` choose copies of your own Claude Code files; "
+        "`ignore` names settings of it to leave out.", more="agents.md#your-own-claude")
+    agents: dict[Name, AgentSettings] = _users_own({}, "Commands to use as agents.", more="#agents")
+    prices: _Prices = _users_own({}, "Prices of models, beside the built-in ones.", more="#prices")
+    proxy: Annotated[str, AfterValidator(_proxy_url)] | None = _users_own(
+        None, "A proxy for the gateway to go through.", default_text="HTTPS_PROXY", secret=True)
+    no_proxy: Names = _users_own((), "Hosts to reach without that proxy.", default_text="NO_PROXY")
+    extra_ca: Text | None = _users_own(None, "A PEM file of authorities to trust beside the system's.")
+    add_hosts: dict[Annotated[str, AfterValidator(parse_host)], _Address] = _users_own(
+        {}, 'Names for the gateway to resolve: `{ "git.corp.example" = "10.0.0.5" }`.')
 
     @model_validator(mode="before")
     @classmethod
@@ -183,3 +214,23 @@ class Settings(Table):
         if not isinstance(values, dict):
             return values
         return {"from_" if name == "from" else name: value for name, value in values.items()}
+# fmt: on
+
+
+SETTINGS: dict[str, Setting] = {
+    name: next(item for item in field.metadata if isinstance(item, Setting))
+    for name, field in Settings.model_fields.items()
+}
+SECRETS = {name for name, declared in SETTINGS.items() if declared.secret}
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.rstrip("_").replace("_", "-")
+
+
+def describe_default(name: str) -> str:
+    """The default as the help and the manual give it. Empty for a setting that is off or empty by default."""
+    declared = SETTINGS[name]
+    value = declared.when_unset or declared.default
+    shown = show_value(Settings, name, value) if value and not isinstance(value, Table) else ""
+    return declared.default_text.format(shown)

@@ -17,17 +17,14 @@ from pydantic_settings import (
 )
 
 from ralph_sandbox.config import locations
+from ralph_sandbox.config.declaration import Trust
 from ralph_sandbox.config.document import Document, Location, keys_in, read_toml
-from ralph_sandbox.config.settings import USER_ONLY, Settings
+from ralph_sandbox.config.settings import SECRETS, SETTINGS, Settings, flag_of
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import closest
 from ralph_sandbox.workspace.rules import glob_from
 
 PREFIX = "RALPH_"
-# Every other setting is taken whole from the strongest source that gives it.
-ADDED_UP = ("allow", "deny", "protect")
-# These can hold a password or a token, so they are never stored.
-SECRET = ("notify", "proxy")
 # Not settings, and no typos either: the run store, and names that scripts around a loop tend to use.
 _OTHER_VARIABLES = ("state_dir", "task", "repo", "args", "debug")
 
@@ -42,7 +39,7 @@ class _FromSources(Settings, BaseSettings):
 
 class _Flags(Document):
     def where(self, location: Location) -> str:
-        return "--" + str(location[0]).rstrip("_").replace("_", "-")
+        return flag_of(str(location[0]))
 
     def subject(self, location: Location) -> str:
         return self.where(location)
@@ -115,7 +112,7 @@ def _from_repo_file(folder: Path) -> Source:
     place = locations.from_root(folder)
     name = f"{place}/{locations.REPO_FILE}".removeprefix("/")
     document = read_toml(folder / locations.REPO_FILE, name) or Document(name, {})
-    for key in (setting.rstrip("_") for setting in USER_ONLY):
+    for key in (name.rstrip("_") for name, declared in SETTINGS.items() if declared.trust is Trust.NEVER):
         if key in document.values or f"{key}_" in document.values:
             raise UsageError(
                 f"{document.subject([key])} is not a repository's to set.",
@@ -167,7 +164,7 @@ def from_settings(settings: Settings) -> Source:
 
 def to_stored(source: Source) -> dict[str, Any]:
     """What a flag, a variable or a batch file gave, as JSON. `from_stored` reads it back from any folder."""
-    values = source.settings.model_dump(mode="json", exclude_unset=True, exclude=set(SECRET))
+    values = source.settings.model_dump(mode="json", exclude_unset=True, exclude=SECRETS)
     return {"folder": str(source.folder), "values": values}
 
 
@@ -180,7 +177,8 @@ def merge(sources: Sequence[Source]) -> Settings:
     layers = [source.settings.model_dump(exclude_unset=True) for source in sources]
     sums = {
         name: list(dict.fromkeys(item for layer in reversed(layers) for item in layer.get(name, ())))
-        for name in ADDED_UP
+        for name, declared in SETTINGS.items()
+        if declared.adds_up
     }
 
     class Merged(_FromSources):

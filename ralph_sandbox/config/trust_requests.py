@@ -6,30 +6,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ralph_sandbox.config.declaration import Setting, Trust
 from ralph_sandbox.config.document import read_text
 from ralph_sandbox.config.policy import ACCESS, RESOURCES, Entry, Key, Policy
-from ralph_sandbox.config.settings import DEFAULT_MAX_COST, DEFAULT_MAX_ITERATIONS, Settings
+from ralph_sandbox.config.settings import SETTINGS, Settings
 from ralph_sandbox.config.sources import Source
+from ralph_sandbox.config.values import show_value
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import decode_leniently, one_line
-from ralph_sandbox.core.units import format_cost, format_duration, format_size
+from ralph_sandbox.core.units import format_size
 from ralph_sandbox.images.dockerfile import read_dockerfile
 
-LIMITS = (
-    "max_iterations", "max_cost", "max_tokens", "max_time", "iteration_timeout", "idle_timeout",
-    "verify_timeout", "max_stalls", "max_calls_per_hour", "max_context", "max_workspace_size",
-)  # fmt: skip
-# A repository may set these freely: they tighten, or act inside the sandbox only. Its `allow` and `policy`
-# are judged as policy entries. Any other setting, a new one included, needs trust.
-_HARMLESS = (
-    "completion_promise", "verify", "setup", "protect", "deny", "model", "effort", "keep_context", "services",
-    "allow", "policy", "scope", "env", "no_cache",
-)  # fmt: skip
-# A prompt or task list enters the sandbox even if git ignores it, so `prompt = ".env"` is an included file.
-# A `token.txt` would pass for a prompt, but not for a list.
-_USUAL_SUFFIXES = {"prompt": (".md",), "tasks": (".md", ".txt", ".json")}
 _MAX_SHOWN_BYTES = 8192  # of a file that a Dockerfile copies: a script, but not a lock file
-_UNSET = {"max_iterations": DEFAULT_MAX_ITERATIONS, "max_cost": DEFAULT_MAX_COST}
 
 
 @dataclass(frozen=True)
@@ -46,22 +34,6 @@ class TrustRequest:
     @property
     def hash(self) -> str:
         return hashlib.sha256(repr((self.key, self.value, self.exact, self.content)).encode()).hexdigest()
-
-
-def show_setting(name: str, value: object) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if not isinstance(value, int | float):
-        return str(value)
-    if name == "max_cost":
-        return format_cost(value)
-    if name.endswith(("_time", "_timeout")):
-        return format_duration(value)
-    return (
-        format_size(int(value))
-        if name.endswith(("_size", "_space", "memory", "tmp"))
-        else f"{value or 'no limit'}"
-    )
 
 
 def policy_requests(
@@ -86,30 +58,29 @@ def policy_requests(
 def setting_requests(
     repo: Source, user: Settings, overridden: frozenset[str] = frozenset()
 ) -> Iterator[TrustRequest]:
-    for name in Settings.model_fields:
-        if not repo.gives(name) or name in _HARMLESS:
+    """Yields what the repository's settings widen. `overridden` are those that a stronger source replaces."""
+    for name, declared in SETTINGS.items():
+        if not repo.gives(name) or declared.trust in (Trust.FREE, Trust.AS_POLICY):
             continue
-        value = getattr(repo.settings, name)
+        value, own = getattr(repo.settings, name), getattr(user, name)
         if name == "image":  # a table: a stronger source may replace only a part of it
             yield from _image_requests(repo)
         elif name in overridden:
             continue
-        elif name == "include":
-            yield from (
-                TrustRequest(name, glob, repo.where(name)) for glob in value if glob not in user.include
-            )
-        elif name in _USUAL_SUFFIXES:
+        elif isinstance(value, tuple):
+            yield from (TrustRequest(name, item, repo.where(name)) for item in value if item not in own)
+        elif declared.free_suffixes:
             path = _inside(repo, value, name)
-            if path.suffix.lower() not in _USUAL_SUFFIXES[name] or ".git" in path.parts:
+            if path.suffix.lower() not in declared.free_suffixes or ".git" in path.parts:
                 yield TrustRequest(name, str(path), repo.where(name))
-        elif _widens(name, value, getattr(user, name)):
-            yield TrustRequest(name, show_setting(name, value), repo.where(name), repr(value))
+        elif _widens(declared, value, own):
+            yield TrustRequest(name, show_value(Settings, name, value), repo.where(name), repr(value))
 
 
-def _widens(name: str, value: float, own: float | None) -> bool:
-    if name in LIMITS:
-        return (value or math.inf) > ((_UNSET.get(name) if own is None else own) or math.inf)
-    if name == "min_free_space":
+def _widens(declared: Setting, value: float, own: float | None) -> bool:
+    if declared.trust is Trust.TO_RAISE:
+        return (value or math.inf) > ((declared.when_unset if own is None else own) or math.inf)
+    if declared.trust is Trust.TO_LOWER:
         return value < (own or 0)
     return bool(value) and value != own
 

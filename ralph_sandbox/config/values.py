@@ -3,13 +3,22 @@
 import json
 import math
 import re
-from collections.abc import Callable
-from typing import Annotated, Any
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
 from ralph_sandbox.config.document import ODD_SPACES
-from ralph_sandbox.core.units import parse_cost, parse_count, parse_duration, parse_size
+from ralph_sandbox.core.units import (
+    format_cost,
+    format_duration,
+    format_size,
+    parse_cost,
+    parse_count,
+    parse_duration,
+    parse_size,
+)
 from ralph_sandbox.gateway.egress.rules import Rule
 
 
@@ -18,9 +27,41 @@ class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True)
 
 
-def amount(parse: Callable[[str], float], zero: bool = False) -> BeforeValidator:
+@dataclass(frozen=True)
+class Unit:
+    """How one kind of number is typed and shown."""
+
+    kind: type
+    metavar: str
+    parse: Callable[[str], float]
+    show: Callable[[Any], str] = lambda number: str(number or "no limit")
+
+
+def unit_of(table: type[Table], name: str) -> Unit | None:
+    """The unit in the type of a table's field, or None if that is not a number."""
+
+    def search(parts: Iterable[object]) -> Unit | None:
+        found = (part if isinstance(part, Unit) else search(get_args(part)) for part in parts)
+        return next(filter(None, found), None)
+
+    field = table.model_fields[name]
+    return search((*field.metadata, field.annotation))
+
+
+def show_value(table: type[Table], name: str, value: object) -> str:
+    """A value of a table's field, as a user would write it."""
+    if unit := unit_of(table, name):
+        return unit.show(value)
+    if isinstance(value, tuple):
+        return ", ".join(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def amount(unit: Unit, zero: bool = False) -> BeforeValidator:
+    """Reads a number in this unit, which must be positive unless `zero` is allowed."""
+
     def read(value: object) -> float:
-        number = value if isinstance(value, float) else parse(str(value))
+        number = value if isinstance(value, float) else unit.parse(str(value))
         if not math.isfinite(number) or number < 0 or (number == 0 and not zero):
             raise ValueError("it must be zero or more" if zero else "it must be more than zero")
         return number
@@ -96,14 +137,23 @@ def _exact_host(text: str) -> str:
 ONE_OR_MORE = _listed(None)
 COMMA_SEPARATED = _listed(r"\s*,\s*")
 
-Duration = Annotated[float, amount(parse_duration)]
-Cost = Annotated[float, amount(parse_cost)]
-Number = Annotated[float, amount(_number)]
-Size = Annotated[int, amount(parse_size)]
-Count = Annotated[int, amount(parse_count)]
-CountOrZero = Annotated[int, amount(parse_count, zero=True)]
+_SECONDS = Unit(float, "TIME", parse_duration, format_duration)
+_DOLLARS = Unit(float, "USD", parse_cost, format_cost)
+_BYTES = Unit(int, "SIZE", parse_size, format_size)
+_COUNT = Unit(int, "N", parse_count)
+_FRACTION = Unit(float, "N", _number)
+
+Duration = Annotated[float, _SECONDS, amount(_SECONDS)]
+Cost = Annotated[float, _DOLLARS, amount(_DOLLARS)]
+Number = Annotated[float, _FRACTION, amount(_FRACTION)]
+Size = Annotated[int, _BYTES, amount(_BYTES)]
+SizeOrZero = Annotated[int, _BYTES, amount(_BYTES, zero=True)]
+Count = Annotated[int, _COUNT, amount(_COUNT)]
+CountOrZero = Annotated[int, _COUNT, amount(_COUNT, zero=True)]
 Text = Annotated[str, AfterValidator(_not_blank)]
 Command = Annotated[Text, AfterValidator(_shell_command)]
+Name = Annotated[str, matching(r"[A-Za-z0-9][\w.-]{0,62}", "a name of letters, digits, dots and dashes")]
+ImageName = Annotated[str, matching(r"[A-Za-z0-9][A-Za-z0-9_./:@-]*", "the name of an image")]
 VariableName = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "the name of a variable")]
 
 Texts = Annotated[tuple[Text, ...], ONE_OR_MORE]

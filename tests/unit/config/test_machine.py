@@ -41,7 +41,7 @@ def test_no_flag_default_task_file_or_subscription_lifts_a_ceiling(world):
         asked.limits(),
         asked.amend({"max_cost": "200"}).limits(),
         world.load().limits(subscription=True, open_tasks=50),
-        world.load().limits(max_iterations=0),
+        world.load().limits(task_iterations=0),
     ):
         assert (limits.max_cost, limits.max_iterations, limits.max_tokens) == (5, 4, 1_000_000)
     assert world.load(max_cost="2").limits().max_cost == 2

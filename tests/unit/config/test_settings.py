@@ -1,11 +1,8 @@
 import os
-import re
-from pathlib import Path
 
 import pytest
 
 from ralph_sandbox.config.credentials import DEFAULT_UPSTREAM, find_credential, upstream
-from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import Limits
 from ralph_sandbox.run import container_specs
@@ -172,8 +169,8 @@ def test_iterations_follow_the_flag_then_the_task_file_then_the_settings_then_th
     assert world.load().limits(open_tasks=8).max_iterations == 16
     world.repo("max_iterations = 4")
     assert world.load().limits(open_tasks=8).max_iterations == 4
-    assert world.load().limits(max_iterations=7).max_iterations == 7
-    assert world.load(max_iterations="0").limits(max_iterations=7).max_iterations is None
+    assert world.load().limits(task_iterations=7).max_iterations == 7
+    assert world.load(max_iterations="0").limits(task_iterations=7).max_iterations is None
 
 
 def test_services_reach_the_blueprint(world):
@@ -226,9 +223,3 @@ def test_a_bad_credential_or_upstream_is_refused_without_being_repeated(read, en
     with pytest.raises(UsageError, match="ANTHROPIC_") as caught:
         read(env)
     assert "canary" not in str(caught.value)
-
-
-def test_the_manual_names_every_setting():
-    manual = (Path(__file__).parents[3] / "docs/settings.md").read_text()
-    names = [name.rstrip("_") for name in Settings.model_fields]
-    assert [name for name in names if not re.search(rf"`\[?{name}[`.\]]", manual)] == []

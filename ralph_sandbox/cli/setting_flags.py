@@ -1,0 +1,42 @@
+"""Makes command-line flags from the declarations in config/settings.py."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import click
+
+from ralph_sandbox.config.declaration import Group
+from ralph_sandbox.config.settings import SETTINGS, Settings, describe_default, flag_of
+from ralph_sandbox.config.values import unit_of
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+ALL_GROUPS = tuple(group for group in Group if group is not Group.NO_FLAG)
+
+
+def setting_flags(*wanted: Group | str) -> Callable[[Command], Command]:
+    """A decorator that adds a flag for each setting that is named, or is in one of these groups."""
+
+    def decorate(command: Command) -> Command:
+        for name, declared in reversed(SETTINGS.items()):
+            if name in wanted or declared.group in wanted:
+                command = _option(name)(command)
+        return command
+
+    return decorate
+
+
+def given(flags: Mapping[str, object]) -> dict[str, object]:
+    """The flags that the user typed. The others must not override weaker sources."""
+    return {name: value for name, value in flags.items() if value not in (None, (), False)}
+
+
+def _option(name: str) -> Callable[[Command], Command]:
+    """Click passes the text on as it is. The setting's own type reads it, as it does a file's."""
+    declared, unit, default = SETTINGS[name], unit_of(Settings, name), describe_default(name)
+    repeats = isinstance(declared.default, tuple)
+    text = declared.help + (" Repeats." if repeats else "") + (f" [default: {default}]" if default else "")
+    if isinstance(declared.default, bool):
+        return click.option(flag_of(name), name, is_flag=True, help=text)
+    metavar = declared.metavar or (unit.metavar if unit else None)
+    return click.option(flag_of(name), name, multiple=repeats, metavar=metavar, help=text)
