@@ -46,7 +46,7 @@ def command(run_id: str | None, repo: Path, everything: bool, as_json: bool) -> 
 
 
 def _show(run: RunDir, as_json: bool) -> None:
-    state, live = run.look()
+    state, live = run.state_and_liveness()
     summary = summarise(state, live, time.time())
     if as_json:
         print_json(summary.to_json())
@@ -78,7 +78,7 @@ def _readable(store: Store) -> Iterator[tuple[State, Summary]]:
     """One at a time, so that memory does not grow with the store."""
     for run in store.runs():
         try:
-            state, live = run.look()
+            state, live = run.state_and_liveness()
         except RalphError as error:
             progress(f"Warning: {error}")
         else:

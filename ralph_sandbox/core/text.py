@@ -1,7 +1,7 @@
 """Text at the borders: files as people save them, and output that is safe to show."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 import webencodings
@@ -86,6 +86,17 @@ def tail(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return (_CUT + text[len(text) - limit + len(_CUT) :])[:limit]
+
+
+def join_first(items: Sequence[str], limit: int) -> str:
+    """The first `limit` items joined by commas, then "and N more" if there are others."""
+    more = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + more
+
+
+def list_paths(paths: Iterable[str]) -> str:
+    """The first few of `paths` in sorted order, made safe to show in a message."""
+    return join_first([one_line(path, 100) for path in sorted(set(paths))], 5)
 
 
 def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:

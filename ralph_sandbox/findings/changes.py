@@ -5,7 +5,8 @@ from pathlib import Path
 
 from ralph_sandbox.core.errors import RalphError, UsageError
 from ralph_sandbox.core.state import State
-from ralph_sandbox.workspace.merge import Leftovers, snapshot_of
+from ralph_sandbox.workspace.merge import snapshot_versions
+from ralph_sandbox.workspace.merge_files import UncommittedVersions
 from ralph_sandbox.workspace.repo import Repo
 
 
@@ -42,10 +43,10 @@ def as_merged(repo: Repo, state: State) -> State:
     return replace(state, seed=replace(seed, base=seed.origin_base, head=seed.origin_head))
 
 
-def taken_in(repo: Repo, state: State) -> Leftovers:
+def taken_in(repo: Repo, state: State) -> UncommittedVersions:
     """The user's files that a refresh took in, and the task list that `--from` added to its commit."""
     seed = state.seed
-    added = snapshot_of(repo, seed.base, seed.head) if seed and seed.origin_base else {}
+    added = snapshot_versions(repo, seed.base, seed.head) if seed and seed.origin_base else {}
     versions = {path: version.partition(" ") for path, version in state.user_files.items()}
     return added | {path: (mode, blob) for path, (mode, _, blob) in versions.items()}
 

@@ -115,7 +115,7 @@ class Scheduler:
         try:
             prepared = self._prepare(job)
             job.run = prepared.run
-            self.ledger.enter(job.name, job.run)
+            self.ledger.record(job.name, job.run)
         except Exception as error:  # whatever befell it, the other jobs go on
             self._fail(job, error)
             return

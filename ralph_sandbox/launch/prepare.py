@@ -72,7 +72,7 @@ def prepare_resume(run: RunDir, revision: Revision, progress: Progress, ask: Con
         spec, terms = _fit(engine, run, found.spec, images, versions)
         opening = ev.Resumed(terms, found.new_prompt)
         if str(spec.repo.root) != state.repo:
-            run.note_move(spec.repo.root)
+            run.record_move(spec.repo.root)
             opening = replace(opening, repo=str(spec.repo.root))
         if revision.refresh:
             taken = commit_edits(spec, state, found.edited)

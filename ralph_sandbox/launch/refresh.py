@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.state import State
+from ralph_sandbox.core.text import list_paths
 from ralph_sandbox.findings.changes import latest_commit
 from ralph_sandbox.launch.inputs import merged_commit
 from ralph_sandbox.run.spec import RunSpec
@@ -15,7 +16,6 @@ from ralph_sandbox.tasks.lists import carry_over, parse_list
 from ralph_sandbox.workspace import branch, local
 from ralph_sandbox.workspace.git import IDENTITY
 from ralph_sandbox.workspace.repo import FILE_LIMIT, Repo
-from ralph_sandbox.workspace.snapshot import named
 
 
 @dataclass(frozen=True)
@@ -114,14 +114,15 @@ def _commit(repo: Repo, state: State, tip: str, paths: list[str], versions: loca
     assert state.branch
     if branch.is_checked_out(repo, state.branch):
         raise UsageError(
-            f"{state.branch} is checked out, so your edits to {named(paths)} cannot be committed for you.",
+            f"{state.branch} is checked out, so your edits to {list_paths(paths)} "
+            "cannot be committed for you.",
             "Commit them there yourself, or switch to another branch. Then refresh again.",
         )
     with repo.git.with_spare_index() as git:
         git.run("read-tree", tip)
         local.stage(git, paths, versions)
         tree = git.line("write-tree")
-    subject = f"Take in the edits to {named(paths)}"
+    subject = f"Take in the edits to {list_paths(paths)}"
     commit = repo.git.using(**IDENTITY).line("commit-tree", "--no-gpg-sign", "-p", tip, "-m", subject, tree)
     ref, old = f"refs/heads/{state.branch}", repo.tip(state.branch) and tip
     repo.git.run("update-ref", "--no-deref", "-m", "ralph-sandbox", ref, commit, old or "")

@@ -12,13 +12,13 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import REFRESH_HINT
 from ralph_sandbox.core.interaction import Confirm
 from ralph_sandbox.core.state import State
+from ralph_sandbox.core.text import list_paths
 from ralph_sandbox.launch import inputs
 from ralph_sandbox.launch.build_spec import NO_CREDENTIAL, Flags, checked, read_assignment
 from ralph_sandbox.launch.moved import current_repo, with_new_root
 from ralph_sandbox.run.spec import Brief, RunSpec, Start
 from ralph_sandbox.store.runs import RunDir
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.snapshot import named
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def resumption(run: RunDir, state: State, revision: Revision, ask: Confirm) -> R
     if not revision.refresh:
         spec = replace(spec, warnings=_warnings(names))
     elif gone := _names(repo, [path for path in edited if not path.exists()]):
-        spec = replace(spec, warnings=(f"{named(gone)} is gone, so the run goes on without it.",))
+        spec = replace(spec, warnings=(f"{list_paths(gone)} is gone, so the run goes on without it.",))
     new_prompt = revision.prompt is not None or spec.brief.prompt != before.brief.prompt
     return Resumption(checked(spec), new_prompt, names)
 
@@ -107,7 +107,9 @@ def _names(repo: Repo, paths: list[Path]) -> tuple[str, ...]:
 
 
 def _warnings(edited: tuple[str, ...]) -> tuple[str, ...]:
-    return (f"The run does not use your later edits to {named(edited)}. {REFRESH_HINT}",) if edited else ()
+    return (
+        (f"The run does not use your later edits to {list_paths(edited)}. {REFRESH_HINT}",) if edited else ()
+    )
 
 
 def _refreshed(spec: RunSpec, flags: Flags, ask: Confirm) -> RunSpec:

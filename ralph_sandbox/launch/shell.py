@@ -28,7 +28,7 @@ _BASHRC = "PS1='[sandbox] \\w \\$ '\n"
 
 def spec_on_work_of(run: RunDir, flags: Flags) -> RunSpec:
     """The run's own settings, on a copy of its branch."""
-    state, live = run.look()
+    state, live = run.state_and_liveness()
     spec = stored_spec(run, state, flags)
     warnings = []
     if live:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.state import State
-from ralph_sandbox.core.text import one_line
+from ralph_sandbox.core.text import list_paths, one_line
 from ralph_sandbox.findings.changes import branch_span
 from ralph_sandbox.run.spec import RunSpec, Start
 from ralph_sandbox.store.runs import Store
@@ -14,12 +14,12 @@ from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list
 from ralph_sandbox.tasks.model import Assignment
 from ralph_sandbox.workspace import local
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.snapshot import named, survey
+from ralph_sandbox.workspace.snapshot import find_uncommitted
 
 
 def find_start(repo: Repo, name: str) -> Start:
     commit = repo.git.optional("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}")
-    runs = [run for run in Store().runs(repo.root) if run.answers_to(name)]
+    runs = [run for run in Store().runs(repo.root) if run.matches(name)]
     starts = [at_work_of(run.state()) for run in runs[:2]]
     if commit and all(start.commit != commit for start in starts):
         fork = repo.merge_base(repo.head(), commit)
@@ -61,7 +61,7 @@ def left_behind(spec: RunSpec) -> Iterator[str]:
     """A warning about the user's uncommitted files that the start does not hold."""
     repo, start = spec.repo, spec.start
     assert start
-    found = survey(repo, spec.rules)
+    found = find_uncommitted(repo, spec.rules)
     paths = {*found.changed, *found.removed}
     known = [local.committed(repo, commit) for commit in (start.commit, start.origin_base) if commit]
     disk = local.on_disk(repo, paths, local.staged(repo.git))
@@ -70,4 +70,4 @@ def left_behind(spec: RunSpec) -> Iterator[str]:
     if list_path in known[0]:
         used.discard(list_path)
     if left := [path for path in paths - used if all(disk.get(path) != files.get(path) for files in known)]:
-        yield f"This starts at {start.name}, without your own version of {named(left)}."
+        yield f"This starts at {start.name}, without your own version of {list_paths(left)}."

@@ -8,13 +8,12 @@ from ralph_sandbox.config.explain import preset_that_allows
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.tallies import Host
-from ralph_sandbox.core.text import one_line
+from ralph_sandbox.core.text import list_paths, one_line
 from ralph_sandbox.gateway.egress.rules import Verdict
 from ralph_sandbox.gateway.names import Target
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.sandbox.job import PROXY_PORT, WORKSPACE
 from ralph_sandbox.workspace.rules import DEPENDENCY_FOLDERS, Globs
-from ralph_sandbox.workspace.snapshot import named
 
 MAX_HOSTS = 5
 _TOOLCHAINS = {
@@ -139,11 +138,12 @@ def _about_files(spec: RunSpec, commit: str, lines: list[str]) -> Iterator[str]:
             cure = (
                 f"--include {paths[0]} brings a file in" if entry.imported else "--include cannot lift that"
             )
-            yield f"It may need {named(paths)}, which the rule {entry.value} at {entry.source} hides; {cure}."
+            rule = f"{entry.value} at {entry.source}"
+            yield f"It may need {list_paths(paths)}, which the rule {rule} hides; {cure}."
     if absent := sorted(set(_only_on_this_machine(spec, lines)) - set(tracked)):
         yield (
-            f"It may need {named(absent)}, which you have but the workspace does not: git ignores it, or it "
-            f"is kept out as a secret. To bring it in: --include {absent[0]}"
+            f"It may need {list_paths(absent)}, which you have but the workspace does not: git ignores it, "
+            f"or it is kept out as a secret. To bring it in: --include {absent[0]}"
         )
 
 

@@ -9,7 +9,7 @@ from pathspec import GitIgnoreSpec
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.text import one_line
+from ralph_sandbox.core.text import list_paths, one_line
 from ralph_sandbox.run.given import given_files
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
@@ -18,7 +18,6 @@ from ralph_sandbox.tasks.layouts import current_tag
 from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list, restore
 from ralph_sandbox.tasks.model import Task, TaskList
 from ralph_sandbox.workspace.repo import ABSENT_MODE, TreeChange
-from ralph_sandbox.workspace.snapshot import named
 from ralph_sandbox.workspace.workspace import Workspace
 
 NAMED_PATHS = 20
@@ -46,9 +45,9 @@ class Checkpoints:
         given = self._restore_given(changed, point.commit, user_commit or state.user_commit)
         repairs = self._repair_list(point.commit, user_commit or state.user_commit)
         if given:
-            notes += (f"The run works from these files, so they were put back: {named(given)}.",)
+            notes += (f"The run works from these files, so they were put back: {list_paths(given)}.",)
         if repairs or given:
-            point = self._workspace.checkpoint(f"Restore {self._path if repairs else named(given)}")
+            point = self._workspace.checkpoint(f"Restore {self._path if repairs else list_paths(given)}")
             changed = self._changes(point.commit)
         self._recorder.record(
             ev.Checkpointed(

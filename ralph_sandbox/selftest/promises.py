@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from ralph_sandbox.core.text import join_first
 from ralph_sandbox.core.units import format_size
 from ralph_sandbox.gateway.egress.rules import Verdict
 from ralph_sandbox.gateway.protocol import Decision, Usage
@@ -32,8 +33,7 @@ def _result(name: str, promise: str, observation: str, held: object) -> PromiseR
 
 
 def _listed(paths: list[str]) -> str:
-    more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
-    return ", ".join(paths[:3]) + more or "none"
+    return join_first(paths, 3) or "none"
 
 
 def _network(evidence: Evidence) -> Iterator[PromiseResult]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from fnmatch import filter as matching
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.text import one_line
+from ralph_sandbox.core.text import join_first, one_line
 from ralph_sandbox.starter.ci import Ci
 from ralph_sandbox.starter.folder import Folder, at, string, table
 from ralph_sandbox.starter.part import distinct
@@ -24,9 +24,7 @@ _MAX_NAMED = 8
 
 
 def listed(names: Iterable[str]) -> str:
-    shown = distinct(one_line(name, 80) for name in names)
-    more = f" and {len(shown) - _MAX_NAMED} more" * (len(shown) > _MAX_NAMED)
-    return ", ".join(shown[:_MAX_NAMED]) + more
+    return join_first(distinct(one_line(name, 80) for name in names), _MAX_NAMED)
 
 
 def _others(images: Iterable[str], started: Collection[str]) -> list[str]:

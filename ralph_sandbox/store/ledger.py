@@ -42,7 +42,7 @@ class Ledger:
         runs = {name: self._store.run(run_id) for name, run_id in self._run_ids.items()}
         return {name: run for name, run in runs.items() if run.started()}
 
-    def enter(self, name: str, run: RunDir) -> None:
+    def record(self, name: str, run: RunDir) -> None:
         self._run_ids[name] = run.id
         write_json(self._path, self._run_ids)
 

@@ -47,7 +47,7 @@ class RunDir:
     def report(self) -> Path:
         return self.path / "report.html"
 
-    def answers_to(self, name: str) -> bool:
+    def matches(self, name: str) -> bool:
         """Whether `name` is the run's branch, its id, or either end of that."""
         wanted = name.removeprefix("ralph/")
         return bool(wanted) and (self.id.startswith(wanted) or self.id.endswith(wanted))
@@ -59,13 +59,13 @@ class RunDir:
             cause = f"The journal {self.journal} cannot be read: {error}."
             raise RalphError(cause, "Remove its directory. The run's branch is intact.") from error
 
-    def look(self) -> tuple[State, bool]:
+    def state_and_liveness(self) -> tuple[State, bool]:
         """The state, and whether the run has a controller."""
         live = self.is_live()  # first: a run that ends meanwhile must not look interrupted
         return self.state(), live
 
     def summary(self) -> Summary:
-        return summarise(*self.look(), time.time())
+        return summarise(*self.state_and_liveness(), time.time())
 
     def started(self) -> ev.Started | None:
         """The journal's first event alone, which is quick. None if there is none to be read."""
@@ -82,7 +82,7 @@ class RunDir:
         except (OSError, ValueError):
             return None
 
-    def note_move(self, repo: Path) -> None:
+    def record_move(self, repo: Path) -> None:
         write_json(self.path / "moved.json", str(repo))
 
     def follow(self) -> Iterator[ev.Event]:
@@ -188,7 +188,7 @@ class Store:
             if runs := self.runs(repo):
                 return runs[-1]
             raise UsageError(f"There is no run for {repo.resolve()}.", f"Give a run's id: {listing}")
-        matches = [run for run in self._directories() if run.answers_to(run_id) and run.journal.exists()]
+        matches = [run for run in self._directories() if run.matches(run_id) and run.journal.exists()]
         if len(matches) == 1:
             return matches[0]
         cause = f"{len(matches)} runs match {run_id!r}." if matches else f"There is no run {run_id!r}."

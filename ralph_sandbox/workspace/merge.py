@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Literal
 
 from ralph_sandbox.core.errors import InfrastructureError, RalphError
+from ralph_sandbox.core.text import list_paths
 from ralph_sandbox.workspace import local
 from ralph_sandbox.workspace.detached import call_detached
 from ralph_sandbox.workspace.git import IDENTITY, Git, GitError
-from ralph_sandbox.workspace.merge_files import Leftovers as Leftovers
-from ralph_sandbox.workspace.merge_files import Move, one_at_a_time
+from ralph_sandbox.workspace.merge_files import Move, UncommittedVersions, merge_lock
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.snapshot import named
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Plan:
     commit: str
     tree: str
     message: str
-    leftovers: Leftovers
+    leftovers: UncommittedVersions
 
     def apply(self) -> Merged:
         """Moves the files, the index and the branch. Once they begin to move, killing this stops nothing."""
@@ -69,7 +68,7 @@ class Plan:
         return Merged(git.line(*command, stdin=message), tuple(warnings))
 
 
-def snapshot_of(repo: Repo, base: str, head: str | None) -> Leftovers:
+def snapshot_versions(repo: Repo, base: str, head: str | None) -> UncommittedVersions:
     """The uncommitted files that a run's seed took in."""
     if base == head:
         return {}
@@ -85,20 +84,20 @@ def plan_merge(
     commit: str,
     squash: bool,
     message: str,
-    refreshed: Leftovers | None = None,
+    refreshed: UncommittedVersions | None = None,
 ) -> Plan:
     """Changes nothing; raises on a conflict or on newer local edits.
 
     `base` and `head` are the run's seed. `refreshed` holds the user's other files that the run took in.
     """
-    with one_at_a_time(repo):
+    with merge_lock(repo):
         git, ours = repo.git, repo.head()
     if repo.is_mid_merge():
         raise RalphError("A merge or rebase of yours is unfinished.", "Finish or abort it, then merge again.")
     into = git.optional("symbolic-ref", "-q", "--short", "HEAD") or "HEAD"
     if ours and repo.contains(ours, commit):
         return Plan("merged already", into, repo, ours, commit, "", message, {})
-    leftovers = snapshot_of(repo, base, head) | (refreshed or {})
+    leftovers = snapshot_versions(repo, base, head) | (refreshed or {})
     if ours is None or repo.contains(commit, ours):
         tree = git.line("rev-parse", f"{commit}^{{tree}}")
         plan = Plan(
@@ -114,7 +113,7 @@ def plan_merge(
     return plan
 
 
-def _merged_tree(repo: Repo, ours: str, theirs: str, leftovers: Leftovers) -> str:
+def _merged_tree(repo: Repo, ours: str, theirs: str, leftovers: UncommittedVersions) -> str:
     ancestors = (repo.git.optional("merge-base", "--all", ours, theirs) or repo.git.line("mktree")).split()
     with repo.git.with_spare_index() as git, tempfile.TemporaryDirectory(prefix="ralph-merge-") as folder:
         if leftovers:
@@ -135,7 +134,7 @@ def _merged_tree(repo: Repo, ours: str, theirs: str, leftovers: Leftovers) -> st
     if not clashes:
         raise GitError("merge", done.stderr + done.stdout)
     raise RalphError(
-        f"The run's work conflicts with your commits in {named(clashes)}, so nothing was changed.",
+        f"The run's work conflicts with your commits in {list_paths(clashes)}, so nothing was changed.",
         f"To settle it by hand: git -c core.hooksPath={os.devnull} merge {theirs[:12]}",
     )
 

@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ralph_sandbox.core.errors import InfrastructureError, RalphError
+from ralph_sandbox.core.text import list_paths
 from ralph_sandbox.workspace import local
 from ralph_sandbox.workspace.git import GitError, nul_joined
 from ralph_sandbox.workspace.local import Versions
 from ralph_sandbox.workspace.repo import REGULAR_MODES, SUBMODULE_MODE, Repo
-from ralph_sandbox.workspace.snapshot import named
 
-Leftovers = dict[str, local.Version | None]  # the user's uncommitted files, as a run took them in
+UncommittedVersions = dict[str, local.Version | None]  # the user's uncommitted files, as a run took them in
 
 # In the git directory while files are being written. It holds the id of the tree that they come from.
 _MARK = "RALPH_MERGE"
@@ -38,7 +38,7 @@ class Move:
     repo: Repo
     ours: str | None
     tree: str
-    leftovers: Leftovers
+    leftovers: UncommittedVersions
 
     def compare(self) -> Comparison:
         """Changes nothing. Raises if an edit would be lost."""
@@ -70,16 +70,15 @@ class Move:
             if path in wanted and wanted[path][0] != SUBMODULE_MODE:
                 edited.update(set(_in_the_way(repo.root, path)) - paths)
         if edited:
-            raise RalphError(
-                f"The merge would overwrite uncommitted edits to {named(edited)}, so nothing was changed.",
-                "Commit them or move them aside, then merge again.",
-            )
+            cause = f"The merge would overwrite uncommitted edits to {list_paths(edited)}"
+            next_step = "Commit them or move them aside, then merge again."
+            raise RalphError(f"{cause}, so nothing was changed.", next_step)
         return Comparison(paths, staged, disk, wanted)
 
     def make(self, commit: str) -> None:
         """`commit` has the tree. Unrelated edits stay as they are, staged or not."""
         git = self.repo.git
-        with one_at_a_time(self.repo):
+        with merge_lock(self.repo):
             # Everything is checked again, as the user may have taken a while to say yes.
             self._check_that_git_is_free()
             found, was_cut_short = self.compare(), self._was_cut_short()
@@ -174,7 +173,7 @@ class Move:
 
 
 @contextmanager
-def one_at_a_time(repo: Repo) -> Iterator[None]:
+def merge_lock(repo: Repo) -> Iterator[None]:
     """Waits for a merge that is still finishing. The lock is the kernel's, so a kill leaves none behind."""
     descriptor = os.open(repo.common_dir, os.O_RDONLY)
     try:

@@ -1,18 +1,15 @@
 """The commit that a run starts from: HEAD plus the user's uncommitted files. Their index is not touched."""
 
 import os
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ralph_sandbox.core.text import one_line
 from ralph_sandbox.workspace.git import IDENTITY, nul_joined
 from ralph_sandbox.workspace.quarantine import quarantine
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import CACHE_MARKERS, DEPENDENCY_FOLDERS, Globs, PathRules, literal_glob
 
 SUBJECT = "Snapshot the uncommitted files that the run starts from"
-NAMED = 5
 # An untracked file past this is data, which would swell the user's repository. GitHub refuses one too.
 UNTRACKED_LIMIT = 100 << 20
 _VENV_FOLDERS = ("bin", "etc", "include", "lib", "lib64", "man", "share")
@@ -34,7 +31,7 @@ class Uncommitted:
     with_secrets: list[str] = field(default_factory=list)  # changed, but left out for a `pass_env` secret
 
 
-def survey(repo: Repo, rules: PathRules) -> Uncommitted:
+def find_uncommitted(repo: Repo, rules: PathRules) -> Uncommitted:
     found = Uncommitted()
     status = ("status", "--porcelain=v2", "-z", "--no-renames", "-uall", "--ignore-submodules=untracked")
     rows = repo.git.fields(*status, *(("--ignored=matching",) if rules.hidden else ()))
@@ -123,10 +120,3 @@ def included_files(repo: Repo, rules: PathRules, found: Uncommitted) -> list[str
         and not (path in committed or path in rules.hidden_paths or path.endswith("/"))
         and _is_readable(repo.root / path)
     ]
-
-
-def named(paths: Iterable[str]) -> str:
-    """The first few, for a message."""
-    names = sorted(set(paths))
-    more = f" and {len(names) - NAMED} more" if len(names) > NAMED else ""
-    return ", ".join(one_line(name, 100) for name in names[:NAMED]) + more

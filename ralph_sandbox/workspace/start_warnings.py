@@ -4,32 +4,33 @@ import os
 import posixpath
 from collections.abc import Iterator
 
+from ralph_sandbox.core.text import list_paths
 from ralph_sandbox.core.units import format_size
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import SETTINGS_FILE, Globs, PathRules
-from ralph_sandbox.workspace.snapshot import UNTRACKED_LIMIT, Uncommitted, named
+from ralph_sandbox.workspace.snapshot import UNTRACKED_LIMIT, Uncommitted
 
 
 def cautions(
     repo: Repo, rules: PathRules, base: str, found: Uncommitted, included: list[str]
 ) -> Iterator[str]:
     if secrets := set(found.secrets) - set(included):
-        yield f"Kept out, as they look like secrets: {named(secrets)}. To bring one in: --include PATH"
+        yield f"Kept out, as they look like secrets: {list_paths(secrets)}. To bring one in: --include PATH"
     if large := set(found.large) - set(included):
         size = format_size(UNTRACKED_LIMIT)
-        yield f"Kept out, as untracked and over {size}: {named(large)}. To bring one in: --include PATH"
+        yield f"Kept out, as untracked and over {size}: {list_paths(large)}. To bring one in: --include PATH"
     if specs := _ignored_specs(repo, rules) - set(included):
-        yield f"Specs kept out, as git ignores them: {named(specs)}. To bring one in: --include PATH"
+        yield f"Specs kept out, as git ignores them: {list_paths(specs)}. To bring one in: --include PATH"
     if found.with_secrets:
-        yield f"Uncommitted changes that hold a `pass_env` secret stay out: {named(found.with_secrets)}."
+        yield f"Uncommitted changes that hold a `pass_env` secret stay out: {list_paths(found.with_secrets)}."
     if found.unreadable:
-        yield f"Kept out, as you may not read them: {named(found.unreadable)}."
+        yield f"Kept out, as you may not read them: {list_paths(found.unreadable)}."
     if repo.is_mid_merge():
         yield "A merge or rebase of yours is unfinished. The run starts from the files as they are now."
     if found.nested and not rules.in_place:
-        yield f"Kept out, as they are repositories of their own: {named(found.nested)}."
+        yield f"Kept out, as they are repositories of their own: {list_paths(found.nested)}."
     if found.edited_submodules:
-        yield f"Uncommitted edits inside submodules stay out: {named(found.edited_submodules)}."
+        yield f"Uncommitted edits inside submodules stay out: {list_paths(found.edited_submodules)}."
     if rules.in_place and repo.root.stat().st_uid == 0:
         yield (
             "The tree belongs to root, so the agent runs as root without capabilities,"
@@ -50,7 +51,7 @@ def cautions(
         held = {path for path in tracked if path in rules.hidden_paths}
         held.update(path for path in _paths_in_history(repo, base) if path in rules.hidden_paths)
         if held:
-            yield f"Hidden, but still in git history, where the agent can read them: {named(held)}."
+            yield f"Hidden, but still in git history, where the agent can read them: {list_paths(held)}."
 
 
 def _ignored_specs(repo: Repo, rules: PathRules) -> set[str]:

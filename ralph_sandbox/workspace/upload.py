@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
+from ralph_sandbox.core.text import list_paths
 from ralph_sandbox.core.units import MIB
 from ralph_sandbox.workspace import lfs
 from ralph_sandbox.workspace.branch import PREFIX
 from ralph_sandbox.workspace.keeper import Keeper
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.snapshot import named
 
 TRUNKS = ("main", "master", "develop", "trunk")
 
@@ -67,8 +67,8 @@ class Supply:
                 yield from self._submodules(module, pinned, f"{prefix}{path}/")
             else:
                 self.warnings.append(
-                    f"The submodule {named([prefix + path])} is empty in the workspace, as it is not checked"
-                    " out here. To get it: git submodule update --init --recursive"
+                    f"The submodule {list_paths([prefix + path])} is empty in the workspace, as it is not"
+                    " checked out here. To get it: git submodule update --init --recursive"
                 )
                 yield prefix + path, None
 

@@ -9,7 +9,7 @@ from ralph_sandbox.workspace.hidden import Hidden
 from ralph_sandbox.workspace.passed import Passed
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import PathRules
-from ralph_sandbox.workspace.snapshot import Uncommitted, survey
+from ralph_sandbox.workspace.snapshot import Uncommitted, find_uncommitted
 
 
 class Withheld:
@@ -23,15 +23,15 @@ class Withheld:
         self.passed = Passed(repo, rules.pass_env)
 
     @cached_property
-    def survey(self) -> Uncommitted:
-        found = survey(self._repo, self._rules)
+    def uncommitted(self) -> Uncommitted:
+        found = find_uncommitted(self._repo, self._rules)
         with_secrets = {path for path in found.changed if self.passed.is_in_file(path)}
         changed = [path for path in found.changed if path not in with_secrets]
         return replace(found, changed=changed, with_secrets=sorted(with_secrets))
 
     def cover(self, branch: str) -> list[str]:
         """In place: the paths to cover up."""
-        secrets = [path for path in self.survey.secrets if path not in self._rules.included_paths]
+        secrets = [path for path in self.uncommitted.secrets if path not in self._rules.included_paths]
         agents = self.hidden.agents(self._repo.tip(branch))
         self._covered = in_place.covered_paths(
             self._repo, self._rules, self._users_own(secrets, branch), agents
@@ -43,7 +43,9 @@ class Withheld:
         rules = self._rules
         if not (rules.in_place or rules.include):
             return []
-        kept_out = self._users_own(self.survey.secrets + self.survey.large + self.survey.unreadable, branch)
+        kept_out = self._users_own(
+            self.uncommitted.secrets + self.uncommitted.large + self.uncommitted.unreadable, branch
+        )
         if rules.in_place:
             return [*kept_out, *self._covered, *in_place.local_only_files(self._repo)]
         return [path for path in kept_out if path in rules.included_paths]
@@ -52,7 +54,7 @@ class Withheld:
         """The user's files that a hiding rule matches, in git or only on disk."""
         if not self._rules.hidden:
             return []
-        return [*self.hidden.committed(), *self._users_own(self.survey.hidden, branch)]
+        return [*self.hidden.committed(), *self._users_own(self.uncommitted.hidden, branch)]
 
     def _users_own(self, untracked: list[str], branch: str) -> list[str]:
         tip = untracked and self._repo.tip(branch)

@@ -19,6 +19,7 @@ from types import MappingProxyType
 from typing import Any
 
 from ralph_sandbox.core.errors import RESUME, InfrastructureError, UsageError
+from ralph_sandbox.core.text import list_paths
 from ralph_sandbox.core.units import MIB, format_size
 from ralph_sandbox.engines.protocol import SANDBOX_USER, Engine, Mount
 from ralph_sandbox.sandbox.heartbeat import DEFAULT_TIMEOUT
@@ -37,13 +38,7 @@ from ralph_sandbox.workspace.keeper_rules import orders
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.reports import OLDER_KEEPER, Checkpoint, refused, reported
 from ralph_sandbox.workspace.rules import PathRules
-from ralph_sandbox.workspace.snapshot import (
-    SUBJECT,
-    included_files,
-    lacking_from,
-    named,
-    snapshot,
-)
+from ralph_sandbox.workspace.snapshot import SUBJECT, included_files, lacking_from, snapshot
 from ralph_sandbox.workspace.start_warnings import cautions
 from ralph_sandbox.workspace.upload import Supply
 from ralph_sandbox.workspace.withheld import Withheld
@@ -135,7 +130,7 @@ class Workspace:
             self._scratch.mkdir(parents=True, exist_ok=True)
             self._withheld.hidden.begin(head)
             starting = pool.submit(self._start)
-            found = lacking_from(repo, self._rules, start) if start else self._withheld.survey
+            found = lacking_from(repo, self._rules, start) if start else self._withheld.uncommitted
             base = snapshot(repo, head, found)
             included = included_files(repo, self._rules, found)
             warnings = pool.submit(list, cautions(repo, self._rules, base, found, included))
@@ -165,10 +160,10 @@ class Workspace:
                     f"Rename {branch} and resume, to get it back." if filled else "Start a new run.",
                 )
             if not filled:
-                supply.fill(commit, included_files(repo, self._rules, self._withheld.survey))
+                supply.fill(commit, included_files(repo, self._rules, self._withheld.uncommitted))
             if tip != commit and (clashes := supply.take_in(tip, commit)):
                 supply.warnings.append(
-                    f"Your commits and the cut iteration both changed {named(clashes)}."
+                    f"Your commits and the cut iteration both changed {list_paths(clashes)}."
                     " Your version was kept; the other is in the branch's history."
                 )
             self._commit = tip

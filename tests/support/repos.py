@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import PathRules
-from ralph_sandbox.workspace.snapshot import snapshot, survey
+from ralph_sandbox.workspace.snapshot import find_uncommitted, snapshot
 
 ENV = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -57,7 +57,7 @@ def finished_run(root: Path, work: Mapping[str, str | None], **rules) -> dict[st
     """The commits of a run that began from the tree as it is. Its files are executable; None deletes one."""
     repo = Repo(root)
     head = repo.head()
-    base = snapshot(repo, head, survey(repo, PathRules(**rules)))
+    base = snapshot(repo, head, find_uncommitted(repo, PathRules(**rules)))
     stream = (
         f"commit refs/heads/ralph/run\ncommitter Agent <agent@example.invalid> 0 +0000\ndata 0\nfrom {base}\n"
     )

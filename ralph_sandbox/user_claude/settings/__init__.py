@@ -20,6 +20,7 @@ from ralph_sandbox.config.load import Config, Inherited
 from ralph_sandbox.config.policy import Key, Policy
 from ralph_sandbox.config.settings import MODEL_NAME
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.text import join_first
 from ralph_sandbox.gateway.model.vetting import ForbiddenError, vet
 from ralph_sandbox.gateway.protocol import Configure
 from ralph_sandbox.user_claude.settings import names
@@ -199,7 +200,7 @@ class _Sorter:
             if self._worth_naming(each, reason):
                 groups.setdefault((each.place, reason), []).append(each.name[:60])
         parts = [
-            f"{_listed(found)} in {place}" + (f" ({reason})" if reason else "")
+            f"{join_first(found, _MAX_LISTED)} in {place}" + (f" ({reason})" if reason else "")
             for (place, reason), found in groups.items()
         ]
         if parts:
@@ -230,11 +231,6 @@ def _allows(policy: Policy, model: str) -> bool:
     except (ForbiddenError, ValueError):
         return False
     return True
-
-
-def _listed(found: list[str]) -> str:
-    more = f" and {len(found) - _MAX_LISTED} more" if len(found) > _MAX_LISTED else ""
-    return ", ".join(found[:_MAX_LISTED]) + more
 
 
 def _cautions(config: Config, now: Inherited, has_address: bool) -> Iterator[str]:

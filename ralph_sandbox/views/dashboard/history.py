@@ -63,7 +63,7 @@ class Runs(Screen[RunDir]):
 
 def _run_row(run: RunDir) -> list[Text]:
     try:
-        state, live = run.look()
+        state, live = run.state_and_liveness()
     except (RalphError, OSError):
         return [Text("Unreadable", "red"), Text(), Text(), Text(), Text()]
     figures = (str(summarise(state, live, state.updated_at).iterations), cost_cell(state, state.spend))

@@ -15,7 +15,7 @@ Form = Literal["html", "md", "json"]
 
 
 def render(run: RunDir, form: Form) -> str:
-    state, live = run.look()
+    state, live = run.state_and_liveness()
     report = gather(state, live, time.time())
     if form == "json":
         return json.dumps(asdict(report), indent=1) + "\n"

@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 
 from ralph_sandbox.core import events as ev
-from ralph_sandbox.workspace.merge_files import one_at_a_time
+from ralph_sandbox.workspace.merge_files import merge_lock
 from ralph_sandbox.workspace.repo import Repo
 from tests.support.command import Command
 from tests.support.journals import Journal
@@ -60,7 +60,7 @@ class Project:
             started = self.ralph.start("merge", "--yes", env=env)
             steps.with_suffix(".pid").write_text(str(started.process.pid))
             done = started.wait()
-            with one_at_a_time(Repo(self.root)):
+            with merge_lock(Repo(self.root)):
                 if steps.read_text().count("\n") < step:
                     assert step > 6, "too few steps were seen"
                     return

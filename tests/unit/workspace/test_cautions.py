@@ -1,6 +1,6 @@
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import PathRules
-from ralph_sandbox.workspace.snapshot import survey
+from ralph_sandbox.workspace.snapshot import find_uncommitted
 from ralph_sandbox.workspace.start_warnings import cautions
 from tests.support.repos import make_repo, write_files
 
@@ -10,7 +10,7 @@ def test_ignored_specs_beside_the_task_list_are_named_unless_they_are_included(t
     write_files(root, {".ralph/fix_plan.md": "", ".ralph/specs/api.md": "", ".ralph/specs/ui.md": ""})
     repo, rules = Repo.open(root), PathRules(always=(".ralph/fix_plan.md",))
 
-    told = list(cautions(repo, rules, repo.head(), survey(repo, rules), [".ralph/specs/ui.md"]))
+    told = list(cautions(repo, rules, repo.head(), find_uncommitted(repo, rules), [".ralph/specs/ui.md"]))
 
     assert [text.partition(". ")[0] for text in told] == [
         "Specs kept out, as git ignores them: .ralph/specs/api.md"

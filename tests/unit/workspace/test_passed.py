@@ -65,7 +65,7 @@ def test_what_the_repository_holds_is_no_secret_and_uncommitted_files_with_one_s
         monkeypatch.setenv(name, value)
     withheld = Withheld(repo, PathRules(pass_env=tuple(variables)), tmp_path)
     assert set(withheld.passed.secrets.values()) == {"NPM_TOKEN"}
-    assert (withheld.survey.changed, withheld.survey.with_secrets) == (["notes.txt"], [".npmrc"])
+    assert (withheld.uncommitted.changed, withheld.uncommitted.with_secrets) == (["notes.txt"], [".npmrc"])
     assert list(withheld.passed.warnings()) == [
         "The value of TEST_KEY is not kept out of commits, as your repository holds it already.",
         "The value of PIN_SECRET is not kept out of commits, as it is too ordinary.",

@@ -12,7 +12,7 @@ from ralph_sandbox.workspace.branch import UNPACK_LIMIT, RefusedCommitError, imp
 from ralph_sandbox.workspace.passed import Passed
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import PathRules
-from ralph_sandbox.workspace.snapshot import snapshot, survey
+from ralph_sandbox.workspace.snapshot import find_uncommitted, snapshot
 from tests.support.repos import commit_files, git, make_repo, write_files
 
 LARGE = os.urandom(200_000).hex()
@@ -64,7 +64,7 @@ def test_a_snapshot_that_runs_out_of_room_leaves_nothing(repo):
     write_files(repo.root, {"large": LARGE, "b.txt": "b"})
     before = stored(repo)
     with little_room(), pytest.raises(InfrastructureError):
-        snapshot(repo, repo.head(), survey(repo, PathRules()))
+        snapshot(repo, repo.head(), find_uncommitted(repo, PathRules()))
     assert stored(repo) == before
 
 

@@ -14,7 +14,7 @@ from ralph_sandbox.workspace.branch import Moves, RefusedCommitError, advance, i
 from ralph_sandbox.workspace.repo import Change, Repo
 from ralph_sandbox.workspace.rules import PathRules
 from ralph_sandbox.workspace.scratch import init_repo
-from ralph_sandbox.workspace.snapshot import UNTRACKED_LIMIT, included_files, snapshot, survey
+from ralph_sandbox.workspace.snapshot import UNTRACKED_LIMIT, find_uncommitted, included_files, snapshot
 from ralph_sandbox.workspace.start_warnings import cautions
 from tests.support.repos import commit_files, git, make_repo, write_files
 
@@ -116,7 +116,7 @@ def test_a_snapshot_leaves_out_what_is_not_work(tmp_path):
     with (root / "data.csv").open("w") as sparse:
         sparse.truncate(UNTRACKED_LIMIT + 1)
     repo = Repo(root)
-    found = survey(repo, PathRules())
+    found = find_uncommitted(repo, PathRules())
     assert repo.files(snapshot(repo, repo.head(), found)) == [
         ".gitignore",
         "api/app.py",
@@ -130,7 +130,7 @@ def test_an_unreadable_file_and_an_unfinished_merge_are_warned_of(tmp_path, monk
     repo = Repo(make_repo(tmp_path, {"a.txt": "a\n"}))
     write_files(tmp_path, {"db/data": "x", "b.txt": "b", ".git/MERGE_HEAD": repo.head()})
     monkeypatch.setattr(os, "access", lambda path, mode: path.name != "data")  # root can read anything
-    found = survey(repo, PathRules())
+    found = find_uncommitted(repo, PathRules())
     base = snapshot(repo, repo.head(), found)
     assert repo.files(base) == ["a.txt", "b.txt"]
     assert included_files(repo, PathRules(include=("db",)), found) == []
@@ -159,7 +159,7 @@ def test_a_file_that_is_on_disk_is_in_the_snapshot_whatever_the_index_says(tmp_p
     repo = Repo(make_repo(tmp_path, {"a.txt": "a\n", "b.txt": "b\n"}))
     git(tmp_path, "rm", "-q", "--cached", "a.txt", "b.txt")
     git(tmp_path, "add", "--intent-to-add", "a.txt")
-    assert snapshot(repo, repo.head(), survey(repo, PathRules())) == repo.head()
+    assert snapshot(repo, repo.head(), find_uncommitted(repo, PathRules())) == repo.head()
 
 
 def test_subjects_are_read_whatever_encoding_the_user_likes(tmp_path):
