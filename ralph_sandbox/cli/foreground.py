@@ -17,7 +17,7 @@ from ralph_sandbox.views.live import LiveView, finish, own_buffer
 def run_and_show(prepared: PreparedRun, as_json: bool = False, detached: bool = False) -> int:
     """The exit code."""
     stream = sys.stderr if as_json else sys.stdout
-    run, mode = prepared.run, prepared.spec.brief.mode
+    run, mode = prepared.run, prepared.spec.task.mode
     if detached:
         detach(prepared)
         Console(stream).show(prepared.opening, run.state())
@@ -51,7 +51,7 @@ def _deliver(prepared: PreparedRun, summary: Summary) -> None:
     """Puts the result of `spec` or `plan` into the working tree."""
     from ralph_sandbox.workspace.export import export
 
-    mode = prepared.spec.brief.mode
+    mode = prepared.spec.task.mode
     if summary.base is None or summary.commit is None:
         return
     result = export(prepared.spec.repo, summary.base, summary.commit, prepared.spec.results)

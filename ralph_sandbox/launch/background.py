@@ -24,7 +24,7 @@ _BEGUN = b"begun"
 def detach(prepared: PreparedRun) -> None:
     """Returns once the new controller has made its first entry in the journal."""
     run, descriptor = prepared.run, prepared.lock.fileno()
-    if (mode := prepared.spec.brief.mode) != "build":
+    if (mode := prepared.spec.task.mode) != "build":
         prepared.lock.close()
         raise UsageError(
             f"A `{mode}` run writes into your working tree, so it cannot be detached.",

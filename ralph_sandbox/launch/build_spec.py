@@ -12,11 +12,11 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.interaction import Confirm
 from ralph_sandbox.launch import starts
 from ralph_sandbox.launch.inputs import read_inputs
-from ralph_sandbox.run.spec import Brief, RunSpec, Start
-from ralph_sandbox.tasks.assignment import load_assignment
-from ralph_sandbox.tasks.drafts import plan_assignment, spec_assignment
+from ralph_sandbox.run.spec import RunSpec, Start
+from ralph_sandbox.tasks.drafts import plan_task, spec_task
 from ralph_sandbox.tasks.layouts import NoTaskError
-from ralph_sandbox.tasks.model import Assignment
+from ralph_sandbox.tasks.load import Warnings, load_task
+from ralph_sandbox.tasks.model import TaskSpec
 from ralph_sandbox.user_claude import own_files
 from ralph_sandbox.user_claude.settings import inherit
 from ralph_sandbox.views.notify import check_targets
@@ -28,7 +28,7 @@ Flags = Mapping[str, object]
 Access = tuple[Credential, str]  # and the upstream that it is for
 
 NO_CREDENTIAL = Credential("api_key", "", "")
-_NO_TASK = Assignment("", "", "", "")
+_NO_TASK = TaskSpec("", "", "", "")
 _IN_PLACE = (
     "--in-place is the weaker mode: the agent sees ignored files, and what it writes is on this machine at "
     "once. Run nothing in this folder until you have reviewed it."
@@ -47,8 +47,8 @@ def build_spec(
     stdin: BinaryIO | None = None,
     access: Access | None = None,
 ) -> RunSpec:
-    assignment = read_assignment(repo, config, task, cwd, stdin, config.settings.tasks)
-    return checked(_new_spec(repo, config, assignment), access)
+    found, warnings = read_task(repo, config, task, cwd, stdin, config.settings.tasks)
+    return checked(_new_spec(repo, config, found, warnings), access)
 
 
 def rehearsal_spec(
@@ -58,10 +58,10 @@ def rehearsal_spec(
     repo = Repo.open(directory)
     config = on_a_copy(load_config(locations.project_folder(directory), flags, ask))
     try:
-        assignment = read_assignment(repo, config, task, Path.cwd(), stdin, config.settings.tasks)
+        found, _ = read_task(repo, config, task, Path.cwd(), stdin, config.settings.tasks)
     except NoTaskError:
-        assignment = _NO_TASK
-    spec = _new_spec(repo, config, replace(assignment, warnings=()))
+        found = _NO_TASK
+    spec = _new_spec(repo, config, found)
     preflight.check(repo, spec.rules)
     return with_folder_notice(spec, directory)
 
@@ -73,24 +73,24 @@ def on_a_copy(config: Config) -> Config:
 def planning_spec(directory: Path, goal: str | None, flags: Flags, ask: Confirm) -> RunSpec:
     repo = Repo.open(directory)
     config = load_config(locations.project_folder(directory), flags, ask)
-    brief = Brief.of(plan_assignment(repo.root, goal, config.folder), "plan")
-    return checked(RunSpec(repo, config, brief, NO_CREDENTIAL, "", inputs=read_inputs(repo, config, brief)))
+    task = plan_task(repo.root, goal, config.folder)
+    return checked(RunSpec(repo, config, task, NO_CREDENTIAL, "", inputs=read_inputs(repo, config, task)))
 
 
 def interview_spec(directory: Path, idea: str, flags: Flags, ask: Confirm) -> RunSpec:
     repo = Repo.open(directory)
     # A round that only asks a question changes nothing, and is no stall.
     config = load_config(locations.project_folder(directory), {"max_stalls": 0, **flags}, ask)
-    brief = Brief.of(spec_assignment(idea, config.folder), "spec")
-    return checked(RunSpec(repo, config, brief, NO_CREDENTIAL, "", inputs=read_inputs(repo, config, brief)))
+    task = spec_task(idea, config.folder)
+    return checked(RunSpec(repo, config, task, NO_CREDENTIAL, "", inputs=read_inputs(repo, config, task)))
 
 
-def read_assignment(
+def read_task(
     repo: Repo, config: Config, task: str | None, cwd: Path, stdin: BinaryIO | None, tasks: str | None
-) -> Assignment:
+) -> tuple[TaskSpec, Warnings]:
     settings = config.settings
     promise, verified = settings.completion_promise, bool(settings.verify)
-    found = load_assignment(
+    found, warnings = load_task(
         repo.root, cwd, task, tasks, promise, stdin, settings.prompt, verified=verified, folder=config.folder
     )
     if found.prompt_file and (path := Path(found.prompt_file).resolve()).is_relative_to(repo.root):
@@ -100,7 +100,7 @@ def read_assignment(
                 f"{name} is hidden by the policy, yet as the prompt it would go to the model.",
                 "Name another prompt, or give this one on standard input.",
             )
-    return found
+    return found, warnings
 
 
 def checked(spec: RunSpec, access: Access | None = None) -> RunSpec:
@@ -130,13 +130,12 @@ def with_folder_notice(spec: RunSpec, directory: Path) -> RunSpec:
     return spec
 
 
-def _new_spec(repo: Repo, config: Config, assignment: Assignment) -> RunSpec:
+def _new_spec(repo: Repo, config: Config, task: TaskSpec, warnings: Warnings = ()) -> RunSpec:
     start = _start(repo, config)
     if start:
-        assignment = starts.with_list_of(repo, start, assignment)
-    brief = Brief.of(assignment)
-    inputs = read_inputs(repo, config, brief)
-    spec = RunSpec(repo, config, brief, NO_CREDENTIAL, upstream(), assignment.warnings, start, inputs)
+        task, warnings = starts.with_list_of(repo, start, task, warnings)
+    inputs = read_inputs(repo, config, task)
+    spec = RunSpec(repo, config, task, NO_CREDENTIAL, upstream(), warnings, start, inputs)
     return replace(spec, warnings=(*spec.warnings, *starts.left_behind(spec))) if start else spec
 
 

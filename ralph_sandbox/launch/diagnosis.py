@@ -112,7 +112,7 @@ class _Patient:
             build_spec(self.repo, self.config, "Any task.", self.path, access=(NO_CREDENTIAL, ""))
             return Diagnosis("task", "note", error.cause, error.next_step)
         warnings = with_folder_notice(spec, self.path).warnings
-        detail = spec.brief.source + (f", {spec.brief.open_tasks} open" if spec.brief.open_tasks else "")
+        detail = spec.task.source + (f", {spec.task.open_tasks} open" if spec.task.open_tasks else "")
         return Diagnosis("task", "note", "\n".join([detail, *warnings])) if warnings else detail
 
     def check_credential(self) -> str | Diagnosis:

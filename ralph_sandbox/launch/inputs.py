@@ -11,16 +11,16 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.state import State
 from ralph_sandbox.findings.changes import latest_commit
 from ralph_sandbox.images.dockerfile import read_dockerfile
-from ralph_sandbox.run.spec import Brief
 from ralph_sandbox.tasks import files
+from ralph_sandbox.tasks.model import TaskSpec
 from ralph_sandbox.workspace.repo import FILE_LIMIT, Repo
 
 Inputs = Mapping[str, str]  # each file's path: the hash of its content
 
 
-def read_inputs(repo: Repo, config: Config, brief: Brief) -> Inputs:
+def read_inputs(repo: Repo, config: Config, task: TaskSpec) -> Inputs:
     """Files that do not exist are listed too, since making one is a change. The prompt is stored whole."""
-    return {str(path): _hash(_read(path)) for path in _paths(repo.root, config, brief)}
+    return {str(path): _hash(_read(path)) for path in _paths(repo.root, config, task)}
 
 
 def from_first_commit(repo: Repo, state: State) -> Inputs:
@@ -33,19 +33,19 @@ def from_first_commit(repo: Repo, state: State) -> Inputs:
     return {str(repo.root / name): _hash(repo.read(state.seed.base, name)) for name in names}
 
 
-def edited(repo: Repo, inputs: Inputs, brief: Brief, state: State) -> list[Path]:
+def edited(repo: Repo, inputs: Inputs, task: TaskSpec, state: State) -> list[Path]:
     known = {Path(path): {before} for path, before in inputs.items()}
-    if brief.tasks_path and state.terms.in_place:
-        known.pop(repo.root / brief.tasks_path, None)  # the run reads that very file
-    elif brief.tasks_path and repo.root / brief.tasks_path in known and repo.has(state.commit):
+    if task.tasks_path and state.terms.in_place:
+        known.pop(repo.root / task.tasks_path, None)  # the run reads that very file
+    elif task.tasks_path and repo.root / task.tasks_path in known and repo.has(state.commit):
         # Checking the run's branch out, or merging it, changes the list on disk but is no edit.
-        path, tip = repo.root / brief.tasks_path, latest_commit(repo, state)
+        path, tip = repo.root / task.tasks_path, latest_commit(repo, state)
         if merged := merged_commit(repo, state):
-            known[path] = {_hash(repo.read(merged, brief.tasks_path))}
-        known[path].add(_hash(repo.read(tip, brief.tasks_path)))
+            known[path] = {_hash(repo.read(merged, task.tasks_path))}
+        known[path].add(_hash(repo.read(tip, task.tasks_path)))
     found = [path for path, hashes in known.items() if _hash(_read(path)) not in hashes]
-    if brief.prompt_file and _prompt_was_edited(Path(brief.prompt_file), brief.prompt):
-        found.append(Path(brief.prompt_file))
+    if task.prompt_file and _prompt_was_edited(Path(task.prompt_file), task.prompt):
+        found.append(Path(task.prompt_file))
     return found
 
 
@@ -58,13 +58,13 @@ def merged_commit(repo: Repo, state: State) -> str | None:
     return merged if is_later else None
 
 
-def _paths(root: Path, config: Config, brief: Brief) -> Iterator[Path]:
+def _paths(root: Path, config: Config, task: TaskSpec) -> Iterator[Path]:
     for step in locations.up_to_root(root / config.folder, root):
         yield from (step / name for name in (locations.REPO_FILE, *claude_rules.FILES))
     yield locations.user_file()
     yield from (Path(file) for entry in config.chosen.entries for file in entry.files)
-    if brief.tasks_path:
-        yield root / brief.tasks_path
+    if task.tasks_path:
+        yield root / task.tasks_path
     if name := config.settings.image.dockerfile:
         dockerfile = Path(name)
         yield dockerfile

@@ -26,7 +26,7 @@ class TakenIn:
 
 def commit_edits(spec: RunSpec, state: State, edited: Iterable[str]) -> TakenIn:
     """Ignored and hidden files stay out, as at the start. The agent's changes to the others are kept."""
-    repo, rules, list_path = spec.repo, spec.rules, spec.brief.tasks_path
+    repo, rules, list_path = spec.repo, spec.rules, spec.task.tasks_path
     if not (state.seed and state.branch and repo.has(state.commit)):
         return TakenIn()
     tip = latest_commit(repo, state)

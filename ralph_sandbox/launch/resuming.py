@@ -14,10 +14,11 @@ from ralph_sandbox.core.interaction import Confirm
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import list_paths
 from ralph_sandbox.launch import inputs
-from ralph_sandbox.launch.build_spec import NO_CREDENTIAL, Flags, checked, read_assignment
+from ralph_sandbox.launch.build_spec import NO_CREDENTIAL, Flags, checked, read_task
 from ralph_sandbox.launch.moved import current_repo, with_new_root
-from ralph_sandbox.run.spec import Brief, RunSpec, Start
+from ralph_sandbox.run.spec import RunSpec, Start
 from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.tasks.model import TaskSpec
 from ralph_sandbox.workspace.repo import Repo
 
 
@@ -54,7 +55,7 @@ def stored_spec(run: RunDir, state: State, flags: Flags, place: Path | None = No
     return RunSpec(
         repo,
         Config.restore(frozen["config"], flags),
-        Brief.restore(frozen["brief"]),
+        TaskSpec.restore(frozen["brief"]),
         NO_CREDENTIAL,
         upstream(),
         start=Start(**frozen["start"]) if frozen.get("start") else None,
@@ -65,25 +66,25 @@ def stored_spec(run: RunDir, state: State, flags: Flags, place: Path | None = No
 def resumption(run: RunDir, state: State, revision: Revision, ask: Confirm) -> Resumption:
     before = spec = stored_spec(run, state, revision.flags, revision.place)
     repo = spec.repo
-    edited = inputs.edited(repo, spec.inputs, spec.brief, state)
+    edited = inputs.edited(repo, spec.inputs, spec.task, state)
     if revision.refresh:
         spec = _refreshed(spec, revision.flags, ask)
-        if spec.brief.tasks_path not in (None, before.brief.tasks_path):
-            edited.append(repo.root / str(spec.brief.tasks_path))
+        if spec.task.tasks_path not in (None, before.task.tasks_path):
+            edited.append(repo.root / str(spec.task.tasks_path))
     if revision.prompt is not None:
-        new = read_assignment(repo, spec.config, revision.prompt, Path.cwd(), revision.stdin, None)
-        brief = replace(spec.brief, prompt=new.prompt, promise=new.promise, prompt_file=new.prompt_file)
-        spec = replace(spec, brief=_promised_by(brief, new.promise_source))
-        edited = [path for path in edited if str(path) != before.brief.prompt_file]
+        new, _ = read_task(repo, spec.config, revision.prompt, Path.cwd(), revision.stdin, None)
+        task = replace(spec.task, prompt=new.prompt, promise=new.promise, prompt_file=new.prompt_file)
+        spec = replace(spec, task=_promised_by(task, new.promise_source))
+        edited = [path for path in edited if str(path) != before.task.prompt_file]
     promise = spec.config.settings.completion_promise
-    if spec.brief.mode == "build" and promise and promise != spec.brief.promise:
-        spec = replace(spec, brief=_promised_by(replace(spec.brief, promise=promise), "your settings"))
+    if spec.task.mode == "build" and promise and promise != spec.task.promise:
+        spec = replace(spec, task=_promised_by(replace(spec.task, promise=promise), "your settings"))
     names = _names(repo, edited)
     if not revision.refresh:
         spec = replace(spec, warnings=_warnings(names))
     elif gone := _names(repo, [path for path in edited if not path.exists()]):
         spec = replace(spec, warnings=(f"{list_paths(gone)} is gone, so the run goes on without it.",))
-    new_prompt = revision.prompt is not None or spec.brief.prompt != before.brief.prompt
+    new_prompt = revision.prompt is not None or spec.task.prompt != before.task.prompt
     return Resumption(checked(spec), new_prompt, names)
 
 
@@ -94,12 +95,12 @@ def unused_edits(run: RunDir) -> tuple[str, ...]:
         spec = stored_spec(run, state, {})
     except UsageError:  # nothing here depends on the settings, so their loss is no reason to fail
         return ()
-    return _warnings(_names(spec.repo, inputs.edited(spec.repo, spec.inputs, spec.brief, state)))
+    return _warnings(_names(spec.repo, inputs.edited(spec.repo, spec.inputs, spec.task, state)))
 
 
-def _promised_by(brief: Brief, source: str) -> Brief:
+def _promised_by(task: TaskSpec, source: str) -> TaskSpec:
     """A run that its list alone ends still has no phrase to name."""
-    return replace(brief, promise_source=brief.promise_source and source)
+    return replace(task, promise_source=task.promise_source and source)
 
 
 def _names(repo: Repo, paths: list[Path]) -> tuple[str, ...]:
@@ -114,23 +115,23 @@ def _warnings(edited: tuple[str, ...]) -> tuple[str, ...]:
 
 def _refreshed(spec: RunSpec, flags: Flags, ask: Confirm) -> RunSpec:
     config = spec.config.refreshed(spec.repo.root, flags, ask)
-    brief = _read_again(spec, config) if spec.brief.mode == "build" else spec.brief
-    return replace(spec, config=config, brief=brief, inputs=inputs.read_inputs(spec.repo, config, brief))
+    task = _read_again(spec, config) if spec.task.mode == "build" else spec.task
+    return replace(spec, config=config, task=task, inputs=inputs.read_inputs(spec.repo, config, task))
 
 
-def _read_again(spec: RunSpec, config: Config) -> Brief:
+def _read_again(spec: RunSpec, config: Config) -> TaskSpec:
     """The same prompt and list as before, unless the settings now name others."""
-    repo, old, settings = spec.repo, spec.brief, config.settings
+    repo, old, settings = spec.repo, spec.task, config.settings
     same_list = old.tasks_path and str(repo.root / old.tasks_path)
     tasks = settings.tasks if settings.tasks != spec.config.settings.tasks else same_list
     typed = old.source.partition(" with ")[0]
     if typed in ("the command line", "standard input") and not old.prompt_file:
-        new = Brief.of(read_assignment(repo, config, "-", repo.root, io.BytesIO(old.prompt.encode()), tasks))
+        new, _ = read_task(repo, config, "-", repo.root, io.BytesIO(old.prompt.encode()), tasks)
         new = replace(new, source=new.source.replace("standard input", typed, 1))
     else:
         task = old.prompt_file if settings.prompt == spec.config.settings.prompt else None
         if task and not Path(task).exists():
             raise UsageError(f"The run's prompt, {task}, is gone.", "Put it back, or leave out --refresh.")
-        new = Brief.of(read_assignment(repo, config, task, repo.root, None, tasks))
+        new, _ = read_task(repo, config, task, repo.root, None, tasks)
     # The default cap on iterations comes from this number, and those already used still count.
     return replace(new, open_tasks=max(old.open_tasks, new.open_tasks))

@@ -9,9 +9,11 @@ from ralph_sandbox.core.text import list_paths, one_line
 from ralph_sandbox.findings.changes import branch_span
 from ralph_sandbox.run.spec import RunSpec, Start
 from ralph_sandbox.store.runs import Store
+from ralph_sandbox.tasks import files
 from ralph_sandbox.tasks.layouts import current_tag
 from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list
-from ralph_sandbox.tasks.model import Assignment
+from ralph_sandbox.tasks.load import Warnings, list_warnings
+from ralph_sandbox.tasks.model import TaskSpec
 from ralph_sandbox.workspace import local
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.snapshot import find_uncommitted
@@ -45,16 +47,24 @@ def at_work_of(state: State) -> Start:
     return Start(commit, f"the work of run {state.run_id} ({commit[:7]})", *origin)
 
 
-def with_list_of(repo: Repo, start: Start, assignment: Assignment) -> Assignment:
-    """The task list is a part of the work, so the commit's version counts, and not the one on disk."""
-    path = assignment.tasks_path
+def with_list_of(repo: Repo, start: Start, task: TaskSpec, warnings: Warnings) -> tuple[TaskSpec, Warnings]:
+    """Take the count of open tasks, and the warnings about the list, from the start commit's version of it.
+
+    The task list is a part of the work, so that version counts, and not the one on disk.
+    """
+    path = task.tasks_path
     data = repo.read(start.commit, path, MAX_LIST_BYTES) if path else None
     if path is None or data is None:
-        return assignment
-    if (tasks := parse_list(path, data, current_tag(repo.root, path))) == assignment.tasks:
-        return assignment
-    done = f"Every required task in {path} is marked done in {start.name}."
-    return replace(assignment, tasks=tasks, warnings=(done,) if tasks and not tasks.open else ())
+        return task, warnings
+    tag = current_tag(repo.root, path)
+    committed = parse_list(path, data, tag)
+    on_disk = parse_list(path, files.read(repo.root / path, path), tag)
+    if committed == on_disk:
+        return task, warnings
+    outdated = set(list_warnings(path, on_disk))
+    kept = (warning for warning in warnings if warning not in outdated)
+    task = replace(task, open_tasks=len(committed.open) if committed else 0)
+    return task, (*list_warnings(path, committed, start.name), *kept)
 
 
 def left_behind(spec: RunSpec) -> Iterator[str]:
@@ -65,9 +75,9 @@ def left_behind(spec: RunSpec) -> Iterator[str]:
     paths = {*found.changed, *found.removed}
     known = [local.committed(repo, commit) for commit in (start.commit, start.origin_base) if commit]
     disk = local.on_disk(repo, paths, local.staged(repo.git))
-    prompt, list_path = spec.brief.prompt_file, spec.brief.tasks_path
+    prompt, list_path = spec.task.prompt_file, spec.task.tasks_path
     used = {path for path in paths if str(repo.root / path) in (prompt, *spec.inputs)}
     if list_path in known[0]:
         used.discard(list_path)
-    if left := [path for path in paths - used if all(disk.get(path) != files.get(path) for files in known)]:
+    if left := [path for path in paths - used if all(disk.get(path) != tree.get(path) for tree in known)]:
         yield f"This starts at {start.name}, without your own version of {list_paths(left)}."

@@ -28,9 +28,9 @@ class Checkpoints:
         self._workspace = workspace
         self._spec = spec
         self._repo = spec.repo
-        self._path = spec.brief.tasks_path
-        self._draft = spec.brief.drafts
-        self._notes = GitIgnoreSpec.from_lines(spec.brief.notes)
+        self._path = spec.task.tasks_path
+        self._draft = spec.task.drafts
+        self._notes = GitIgnoreSpec.from_lines(spec.task.notes)
         self._recorder = recorder
         self._state = recorder.state
         self._last_read: tuple[Task, ...] = ()
@@ -122,15 +122,15 @@ class Checkpoints:
 
     def _restore_given(self, changed: list[TreeChange], commit: str, user_commit: str) -> list[str]:
         """Brings back a deleted prompt and its specs. The list has a repair of its own."""
-        brief, root = self._spec.brief, self._repo.root
+        task, root = self._spec.task, self._repo.root
         deleted = {entry.path for entry in changed if entry.mode == ABSENT_MODE}
-        if not deleted or brief.mode != "build":
+        if not deleted or task.mode != "build":
             return []
-        prompt = Path(brief.prompt_file or "")
+        prompt = Path(task.prompt_file or "")
         own = [self._path] if self._path else []
         own += [prompt.relative_to(root).as_posix()] if root in prompt.parents else []
         deleted &= set(self._repo.files(user_commit))
-        found = given_files(deleted, self._repo.files(commit), own, brief.prompt, self._spec.config.folder)
+        found = given_files(deleted, self._repo.files(commit), own, task.prompt, self._spec.config.folder)
         if paths := [path for path in found if path != self._path]:
             self._workspace.restore(self._state.commit, paths)
         return paths

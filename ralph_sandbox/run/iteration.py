@@ -60,13 +60,13 @@ class Iteration:
         return self._with_trouble(self._ending(end), in_outage)
 
     def _turn(self, feedback: str, placeholder: str) -> Turn:
-        state, brief, config = self._recorder.state, self._spec.brief, self._spec.config
-        prompt = spec_prompt(brief.prompt, state.interview) if brief.mode == "spec" else brief.prompt
+        state, task, config = self._recorder.state, self._spec.task, self._spec.config
+        prompt = spec_prompt(task.prompt, state.interview) if task.mode == "spec" else task.prompt
         keep = state.terms.keep_context
         session = uuid.uuid5(uuid.NAMESPACE_OID, f"{state.run_id}/{state.conversation}")
         return Turn(
             prompt=prompt + feedback,
-            system_note=system_note(brief.promise, brief.tasks_path, keep, state.terms.scope),
+            system_note=system_note(task.promise, task.tasks_path, keep, state.terms.scope),
             placeholder=placeholder,
             credential_kind=self._spec.credential.kind,
             model=config.settings.model,
@@ -140,14 +140,14 @@ class Iteration:
         result = self._parser.finish(end.code if isinstance(end, JobEnded) else 0)
         if not result.ok:
             return ev.IterationEnded("failed", one_line(f"{result.text} {self._stderr}", MAX_SAID))
-        signal = read_signal(result.text, self._spec.brief.promise)
+        signal = read_signal(result.text, self._spec.task.promise)
         return ev.IterationEnded(
             "finished",
             tail(plain(result.text), MAX_MESSAGE),
             claim=signal.claim,
             mentioned=signal.mentioned,
             blocked=signal.blocked,
-            question=read_question(result.text) if self._spec.brief.mode == "spec" else None,
+            question=read_question(result.text) if self._spec.task.mode == "spec" else None,
         )
 
     def _with_trouble(self, end: ev.IterationEnded, in_outage: bool) -> ev.IterationEnded:

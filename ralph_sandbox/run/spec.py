@@ -2,11 +2,11 @@
 
 import platform
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from ralph_sandbox.agents.protocol import Agent, OwnClaude
 from ralph_sandbox.config.credentials import Credential
@@ -16,42 +16,12 @@ from ralph_sandbox.core.events import Limits, Terms
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.tasks.drafts import PLAN_FILES, SPEC_FILES
-from ralph_sandbox.tasks.model import Assignment
+from ralph_sandbox.tasks.model import Mode, TaskSpec
 from ralph_sandbox.user_claude.settings import chosen_model
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import PathRules, glob_from
 
-Mode = Literal["build", "plan", "spec"]
-
 RESULTS: dict[Mode, tuple[str, ...]] = {"build": (), "plan": PLAN_FILES, "spec": SPEC_FILES}
-
-
-@dataclass(frozen=True)
-class Brief:
-    """The task. For `spec`, `prompt` is the idea, since each round's prompt holds the interview so far."""
-
-    mode: Mode
-    prompt: str
-    promise: str
-    title: str
-    source: str
-    prompt_file: str | None = None
-    tasks_path: str | None = None
-    drafts: str | None = None  # the list that `plan` or `spec` is to write
-    open_tasks: int = 0  # at the start
-    notes: tuple[str, ...] = ()
-    verify: tuple[str, ...] = ()  # this and the next are the task file's own
-    max_iterations: int | None = None
-    promise_source: str = ""
-
-    @classmethod
-    def of(cls, assignment: Assignment, mode: Mode = "build") -> "Brief":
-        shared = {name: value for name, value in vars(assignment).items() if name in cls.__annotations__}
-        return cls(mode, open_tasks=len(assignment.tasks.open) if assignment.tasks else 0, **shared)
-
-    @classmethod
-    def restore(cls, data: dict[str, Any]) -> "Brief":
-        return replace(cls(**data), notes=tuple(data["notes"]), verify=tuple(data["verify"]))
 
 
 @dataclass(frozen=True)
@@ -68,7 +38,7 @@ class Start:
 class RunSpec:
     repo: Repo
     config: Config
-    brief: Brief
+    task: TaskSpec
     credential: Credential
     upstream: str
     warnings: tuple[str, ...] = ()
@@ -86,8 +56,8 @@ class RunSpec:
 
     @cached_property
     def limits(self) -> Limits:
-        brief = self.brief
-        return self.config.limits(self.credential.subscription, brief.open_tasks, brief.max_iterations)
+        task = self.task
+        return self.config.limits(self.credential.subscription, task.open_tasks, task.max_iterations)
 
     @property
     def all_warnings(self) -> list[str]:
@@ -95,33 +65,33 @@ class RunSpec:
 
     @property
     def verify(self) -> tuple[str, ...]:
-        if self.brief.mode != "build":
+        if self.task.mode != "build":
             return ()
         given = self.config.settings.verify
-        return given if "verify" in self.config.explicit else self.brief.verify or given
+        return given if "verify" in self.config.explicit else self.task.verify or given
 
     @property
     def results(self) -> tuple[str, ...]:
         """Globs of the files that `plan` or `spec` is to write."""
-        return tuple(glob_from(self.config.folder, glob) for glob in RESULTS[self.brief.mode])
+        return tuple(glob_from(self.config.folder, glob) for glob in RESULTS[self.task.mode])
 
     @property
     def rules(self) -> PathRules:
-        settings, brief, root = self.config.settings, self.brief, self.repo.root
+        settings, task, root = self.config.settings, self.task, self.repo.root
         files = {Path(file) for entry in self.config.chosen.entries for file in entry.files}
         return PathRules(
             hidden=self.config.policy.withheld(settings.include),
             include=settings.include,
-            always=tuple(path for path in (brief.tasks_path, brief.drafts) if path),
+            always=tuple(path for path in (task.tasks_path, task.drafts) if path),
             protect=settings.protect,
             only=self.results,
-            scope=self._scope if brief.mode == "build" else (),
+            scope=self._scope if task.mode == "build" else (),
             policy_files=tuple(
                 sorted(path.relative_to(root).as_posix() for path in files if root in path.parents)
             ),
-            notes=brief.notes,
+            notes=task.notes,
             pass_env=self.config.policy.values(Key.PASS_ENV),
-            in_place=settings.in_place and brief.mode == "build",
+            in_place=settings.in_place and task.mode == "build",
         )
 
     @property
@@ -137,18 +107,18 @@ class RunSpec:
         )
 
     def terms(self, images: dict[str, str], versions: dict[str, str]) -> Terms:
-        settings, brief = self.config.settings, self.brief
+        settings, task = self.config.settings, self.task
         model, model_source = chosen_model(self.config, self.credential.subscription)
         return Terms(
-            title=brief.title,
-            source=brief.source,
-            promise=brief.promise,
+            title=task.title,
+            source=task.source,
+            promise=task.promise,
             limits=self.limits,
-            mode=brief.mode,
+            mode=task.mode,
             verify=self.verify,
-            setup=settings.setup if brief.mode == "build" else None,
+            setup=settings.setup if task.mode == "build" else None,
             protect=self.rules.protect,
-            tasks_path=brief.tasks_path,
+            tasks_path=task.tasks_path,
             agent=self.agent.name,
             model=model,
             model_source=model_source,
@@ -160,7 +130,7 @@ class RunSpec:
             policy=self.config.policy.describe(),
             folder=self.config.folder,
             scope=self.rules.scope,
-            promise_source=brief.promise_source,
+            promise_source=task.promise_source,
             start=self.start.name if self.start else "",
             images=images,
             versions={
@@ -173,7 +143,7 @@ class RunSpec:
     def dump(self) -> dict[str, Any]:
         """What a later `resume` needs. It holds no secret."""
         return {
-            "brief": asdict(self.brief),
+            "brief": asdict(self.task),
             "config": self.config.dump(),
             "start": self.start and asdict(self.start),
             "inputs": dict(self.inputs),

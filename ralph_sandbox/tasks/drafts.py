@@ -1,4 +1,4 @@
-"""The assignments of `plan` and `spec`, which write a task list instead of working through one."""
+"""The prompts of `plan` and `spec`, which write a task list instead of working through one."""
 
 import posixpath
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.feedback import for_agent
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.tasks import files, layouts
-from ralph_sandbox.tasks.model import Assignment
+from ralph_sandbox.tasks.model import TaskSpec
 from ralph_sandbox.tasks.promise import DEFAULT_PROMISE, choose_promise
 from ralph_sandbox.tasks.prompts import specs_folder
 
@@ -29,7 +29,7 @@ Each task must be small enough to finish in one sitting with no memory of the ot
 a command or a test can check."""
 
 
-def plan_assignment(root: Path, goal: str | None = None, folder: str = "") -> Assignment:
+def plan_task(root: Path, goal: str | None = None, folder: str = "") -> TaskSpec:
     """Planning ends by the promise, so the list that it writes is not the run's own task list."""
     found = layouts.ralph_lists(root, folder)
     if len(found) > 1:
@@ -56,7 +56,7 @@ def plan_assignment(root: Path, goal: str | None = None, folder: str = "") -> As
     promise = choose_promise(None, prompt, decides=False)
     if goal:
         prompt += f"\nThe goal of this plan:\n\n{goal}\n"
-    return Assignment(prompt, promise, f"Plan {target}", f"{source}, writing {target}", drafts=target)
+    return TaskSpec(prompt, promise, f"Plan {target}", f"{source}, writing {target}", "plan", drafts=target)
 
 
 def _own_plan_prompt(root: Path, name: str) -> str | None:
@@ -86,18 +86,19 @@ The plan is done when it covers the specifications, and another reading finds no
 """
 
 
-def spec_assignment(idea: str, folder: str = "") -> Assignment:
+def spec_task(idea: str, folder: str = "") -> TaskSpec:
     """Its prompt is the bare idea, from which `spec_prompt` makes that of each round."""
     if not idea.strip():
         raise UsageError(
             "The idea is empty.", 'Say what you want, as in `ralph-sandbox spec "a pantry app"`.'
         )
     title = one_line(f"Specify {idea}", 80)
-    return Assignment(
+    return TaskSpec(
         idea,
         DEFAULT_PROMISE,
         title,
         "an interview",
+        mode="spec",
         drafts=posixpath.join(folder, "prd.json"),
         max_iterations=SPEC_ITERATIONS,
     )

@@ -1,9 +1,12 @@
 """What a run is asked to do, whichever files it came from."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from ralph_sandbox.core.events import TaskRow
+
+Mode = Literal["build", "plan", "spec"]
 
 
 @dataclass(frozen=True)
@@ -55,17 +58,26 @@ class TaskList:
 
 
 @dataclass(frozen=True)
-class Assignment:
-    prompt: str
+class TaskSpec:
+    """What a run is asked to do. The field names are stored in order.json, so they must not change."""
+
+    prompt: str  # in `spec` mode only the idea, from which each round's prompt is built
     promise: str
     title: str  # one line, to tell runs apart
-    source: str  # where the prompt and the list came from, for the user
+    source: str  # where the prompt and the list came from, shown to the user
+    mode: Mode = "build"
     prompt_file: str | None = None  # absolute, if the prompt was read from a regular file
-    tasks_path: str | None = None  # from the repo's root, with forward slashes
-    tasks: TaskList | None = None  # None beside a path: a plan without boxes
+    tasks_path: str | None = None  # the task list, from the repo's root, with forward slashes
     drafts: str | None = None  # the list that `plan` or `spec` is to write
+    open_tasks: int = 0  # at the start of the run
     notes: tuple[str, ...] = ()  # gitignore patterns of files whose changes are not progress
-    verify: tuple[str, ...] = ()  # this and the next come from front matter, and yield to settings
+    # These two come from front matter, or from `spec` mode. They override the settings files, but not
+    # a value that the user gave explicitly (`Config.explicit`).
+    verify: tuple[str, ...] = ()
     max_iterations: int | None = None
-    warnings: tuple[str, ...] = ()
-    promise_source: str = ""  # where the phrase came from; empty where a list alone ends the run
+    promise_source: str = ""  # where the promise came from; empty if the task list alone ends the run
+
+    @classmethod
+    def restore(cls, data: dict[str, Any]) -> "TaskSpec":
+        """Rebuild a spec from its JSON form. Fields that an older release did not store get their default."""
+        return replace(cls(**data), notes=tuple(data["notes"]), verify=tuple(data["verify"]))

@@ -67,9 +67,8 @@ def one_item_warning(promise: str, prompt: str, name: str) -> str | None:
     )
 
 
-def promise_warning(promise: str, prompt: str) -> str | None:
-    """For a run that has neither a task list nor a check to end it."""
-    return None if promise in prompt or _FINISH.search(prompt) else NO_FINISH
+def says_when_done(prompt: str, promise: str) -> bool:
+    return promise in prompt or bool(_FINISH.search(prompt))
 
 
 def _could_be_meant(tag: str) -> bool:

@@ -37,7 +37,7 @@ def test_a_folders_own_settings_replace_those_above_but_for_what_they_forbid(roo
 def test_a_folder_with_only_a_task_list_runs_the_commands_from_above_where_they_were_written(root):
     write_files(root, {"api/RALPH_TASK.md": "- [ ] Add a route\n"})
     spec = spec_in(root / "api")
-    assert (spec.brief.tasks_path, spec.verify) == ("api/RALPH_TASK.md", ("cd ..; make all",))
+    assert (spec.task.tasks_path, spec.verify) == ("api/RALPH_TASK.md", ("cd ..; make all",))
 
 
 def test_a_folder_with_only_a_manifest_is_told_that_the_run_works_further_up(root):

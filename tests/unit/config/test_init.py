@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ralph_sandbox.tasks.assignment import load_assignment
+from ralph_sandbox.tasks.load import load_task
 from tests.support.repos import ENV, make_repo, write_files
 
 TESTED = json.dumps({"scripts": {"test": "jest", "lint": "eslint .", "build": "tsc"}})
@@ -39,9 +39,9 @@ def test_what_init_writes_fits_the_project_and_runs_with_no_question(world, file
     assert world.cli("init").exit_code == 0
     found = world.load().settings
     assert (found.setup, found.verify, found.policy) == (setup, verify, tuple(policy.split()))
-    assignment = load_assignment(world.root, world.root)
-    assert (assignment.promise, assignment.warnings) == ("COMPLETE", ())
-    assert assignment.title == "Finish the open tasks and make the checks pass"
+    task, warnings = load_task(world.root, world.root)
+    assert (task.promise, warnings) == ("COMPLETE", ())
+    assert task.title == "Finish the open tasks and make the checks pass"
 
 
 def test_the_image_and_variables_are_written_and_trusted(world):

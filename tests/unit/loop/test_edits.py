@@ -125,7 +125,7 @@ def test_a_refresh_keeps_the_flags_and_a_typed_prompt_and_drops_what_the_file_no
     spec, limits = found.spec, found.spec.limits
     assert (limits.max_cost, limits.max_tokens, limits.max_stalls) == (3, 9000, 3)
     assert (spec.verify, spec.config.policy.describe()["names"]) == (("make test",), [])
-    assert (spec.brief.prompt, spec.brief.source) == ("Typed words.", "the command line with PRD.md")
+    assert (spec.task.prompt, spec.task.source) == ("Typed words.", "the command line with PRD.md")
     assert not found.new_prompt
 
 
@@ -247,7 +247,21 @@ def test_from_names_a_run_by_either_end_of_its_id_or_by_its_branch_and_takes_its
         spec = spec_of(root, from_=name)
         assert spec.start.commit == git(root, "rev-parse", stopped.branch)
         assert spec.start.origin_base == git(root, "rev-parse", "main")
-        assert (spec.brief.open_tasks, spec.warnings) == (1, ())
+        assert (spec.task.open_tasks, spec.warnings) == (1, ())
+
+
+def test_from_replaces_only_the_warnings_about_the_list(root):
+    commit_files(root, {"PRD.md": "- [x] One\n", "PROMPT_build.md": "Another prompt."})
+    write_files(root, {"PRD.md": "- [ ] One\n## Remaining\nThe roof.\n"})
+    about_list, about_prompt = spec_of(root, tasks="PRD.md").warnings
+    assert "not counted" in about_list
+    spec = spec_of(root, tasks="PRD.md", from_="HEAD")
+    assert spec.task.open_tasks == 0
+    assert spec.warnings[:2] == (
+        f"Every required task in PRD.md is marked done in {spec.start.name}.",
+        about_prompt,
+    )
+    assert about_list not in spec.warnings
 
 
 def test_from_names_any_commit_and_says_what_it_leaves_behind(root):
@@ -258,7 +272,7 @@ def test_from_names_any_commit_and_says_what_it_leaves_behind(root):
     spec = spec_of(root, from_="v1")
     assert (spec.start.commit, spec.start.origin_base) == (first, None)
     assert spec.warnings == (f"This starts at v1 ({first[:7]}), without your own version of draft.txt.",)
-    assert "with care" in spec.brief.prompt
+    assert "with care" in spec.task.prompt
 
 
 @pytest.mark.parametrize(

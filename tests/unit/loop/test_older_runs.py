@@ -1,10 +1,11 @@
 """A resumed run keeps its order, so today's controller must read the first release's."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 
 from ralph_sandbox.config.load import Config
-from ralph_sandbox.run.spec import Brief
+from ralph_sandbox.tasks.model import TaskSpec
 
 
 def only_keys_of(old, new):
@@ -16,6 +17,7 @@ def only_keys_of(old, new):
 
 def test_an_order_that_the_first_release_stored_is_restored_whole():
     stored = json.loads((Path(__file__).parent / "samples" / "first_order.json").read_bytes())
-    brief, config = Brief.restore(stored["brief"]), Config.restore(stored["config"])
-    assert (brief.prompt, config.settings.verify) == ("Work.", ("test -f cut.txt",))
+    task, config = TaskSpec.restore(stored["brief"]), Config.restore(stored["config"])
+    assert (task.prompt, config.settings.verify) == ("Work.", ("test -f cut.txt",))
     assert only_keys_of(stored["config"], config.dump()) == stored["config"]
+    assert set(asdict(task)) == {*stored["brief"], "promise_source"}

@@ -1,6 +1,6 @@
 import pytest
 
-from ralph_sandbox.tasks.assignment import load_assignment
+from ralph_sandbox.tasks.load import load_task
 
 
 @pytest.fixture
@@ -10,13 +10,23 @@ def root(tmp_path):
 
 
 @pytest.fixture
-def load(root):
-    """Writes `files` into the repo, and loads the assignment from its root."""
+def load_with_warnings(root):
+    """Writes `files` into the repo, and returns what `load_task` does."""
 
     def write_and_load(files, task=None, cwd=".", **options):
         for name, content in files.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return load_assignment(root, root / cwd, task, **options)
+        return load_task(root, root / cwd, task, **options)
 
     return write_and_load
+
+
+@pytest.fixture
+def load(load_with_warnings):
+    return lambda *args, **options: load_with_warnings(*args, **options)[0]
+
+
+@pytest.fixture
+def warnings_of(load_with_warnings):
+    return lambda *args, **options: load_with_warnings(*args, **options)[1]

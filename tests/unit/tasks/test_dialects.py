@@ -6,6 +6,7 @@ import json
 import pytest
 
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.tasks.layouts import read_list
 from ralph_sandbox.tasks.lists import carry_over, parse_list, restore
 from ralph_sandbox.tasks.vocabulary import FIELDS, STATES, spelling
 
@@ -241,12 +242,14 @@ def test_taskmasters_subtasks_go_with_their_task():
     assert tasks.remarks[0].endswith("open tasks: hotfix")
 
 
-def test_taskmasters_current_tag_is_the_one_that_runs(load):
+def test_taskmasters_current_tag_is_the_one_that_runs(load, root):
     files = {
         ".taskmaster/tasks/tasks.json": data(TASKMASTER),
         ".taskmaster/state.json": '{"currentTag": "hotfix"}',
     }
-    assert standing(load(files).tasks) == (0, 1, "Mend the roof")
+    found = load(files)
+    assert found.open_tasks == 1
+    assert standing(read_list(root, found.tasks_path)) == (0, 1, "Mend the roof")
     with pytest.raises(UsageError, match=r"state\.json is broken"):
         load({".taskmaster/state.json": "{"})
 

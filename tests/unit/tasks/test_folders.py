@@ -1,17 +1,18 @@
 import pytest
 from pathspec import GitIgnoreSpec
 
-from ralph_sandbox.tasks.drafts import plan_assignment, spec_assignment
-from ralph_sandbox.tasks.layouts import has_own_task
+from ralph_sandbox.tasks.drafts import plan_task, spec_task
+from ralph_sandbox.tasks.layouts import has_own_task, read_list
 from tests.support.repos import write_files
 
 PRD = '{"userStories": [{"id": "a", "title": "a", "passes": false}]}'
 
 
-def test_a_folder_has_its_own_list_and_the_prompt_names_it_in_full(load):
+def test_a_folder_has_its_own_list_and_the_prompt_names_it_in_full(load, root):
     files = {"RALPH_TASK.md": "- [ ] top", "PROMPT.md": "top", "api/RALPH_TASK.md": "- [ ] a route"}
     found = load(files, cwd="api", folder="api")
-    assert (found.tasks_path, found.tasks.next().title) == ("api/RALPH_TASK.md", "a route")
+    assert found.tasks_path == "api/RALPH_TASK.md"
+    assert read_list(root, found.tasks_path).next().title == "a route"
     for path in ("RALPH_TASK.md", "specs/", "progress.txt"):
         assert f"/workspace/api/{path}" in found.prompt
     assert GitIgnoreSpec.from_lines(found.notes).match_file("api/.ralph/status.json")
@@ -26,8 +27,8 @@ def test_a_folders_prompt_goes_with_its_list(load, root):
 
 def test_plans_and_specs_are_written_in_the_folder(root):
     write_files(root, {"prd.json": PRD, "api/specs/a.md": "a"})
-    plan = plan_assignment(root, folder="api")
-    assert plan.drafts == spec_assignment("idea", folder="api").drafts == "api/prd.json"
+    plan = plan_task(root, folder="api")
+    assert plan.drafts == spec_task("idea", folder="api").drafts == "api/prd.json"
     assert "/workspace/api/prd.json" in plan.prompt
 
 

@@ -200,9 +200,9 @@ def test_several_unfinished_features_are_refused_by_name(load):
 
 
 @pytest.mark.parametrize("prompt", ["scripts/ralph/prompt.md", "ralph/CLAUDE.md", "PROMPT_build.md"])
-def test_a_prompt_in_another_folder_goes_with_the_list_that_it_names(load, prompt):
-    found = load({"prd.json": PRD, prompt: "Do the next story in prd.json."})
-    assert (found.prompt, found.warnings) == ("Do the next story in prd.json.", ())
+def test_a_prompt_in_another_folder_goes_with_the_list_that_it_names(load, load_with_warnings, prompt):
+    found, warnings = load_with_warnings({"prd.json": PRD, prompt: "Do the next story in prd.json."})
+    assert (found.prompt, warnings) == ("Do the next story in prd.json.", ())
     assert load({}, prompt).tasks_path == "prd.json"
 
 
@@ -214,6 +214,6 @@ def test_a_prompt_in_another_folder_goes_with_the_list_that_it_names(load, promp
         ({"scripts/ralph/prompt.md": "See prd.json", "PROMPT.md": "Mine"}, None),
     ],
 )
-def test_a_prompt_that_is_passed_over_is_named(load, files, task):
-    (warning,) = load({"prd.json": PRD, **files}, task).warnings
+def test_a_prompt_that_is_passed_over_is_named(warnings_of, files, task):
+    (warning,) = warnings_of({"prd.json": PRD, **files}, task)
     assert warning.endswith("run scripts/ralph/prompt.md --tasks prd.json")

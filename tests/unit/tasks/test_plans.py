@@ -112,9 +112,9 @@ def test_work_that_has_no_box_is_noticed(text, sections):
     assert len(read(text).uncounted) == sections
 
 
-def test_ticking_the_boxes_of_a_free_form_plan_does_not_complete_it(load):
+def test_ticking_the_boxes_of_a_free_form_plan_does_not_complete_it(warnings_of):
     text = f"### Task 1: Fees\nCharge.\n{ROUTINE}"
-    assert "needs the promise" in load({"IMPLEMENTATION_PLAN.md": text}).warnings[0]
+    assert "needs the promise" in warnings_of({"IMPLEMENTATION_PLAN.md": text})[0]
     story = listed(Story(tasks_path="plan.md"), text)
     assert (story.next, "Task 1: Fees" in story.feedback) == (Iterate(1, None), True)
     assert story.iterate(claim=True).outcome is None

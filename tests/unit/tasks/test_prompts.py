@@ -30,7 +30,7 @@ def test_a_kept_conversation_is_not_told_that_it_forgets():
 
 
 def test_the_interview_grows_only_at_the_end_of_the_prompt():
-    first = drafts.spec_prompt(drafts.spec_assignment("a {pantry} app").prompt)
+    first = drafts.spec_prompt(drafts.spec_task("a {pantry} app").prompt)
     second = drafts.spec_prompt("a {pantry} app", [("For whom?", "Just me")])
     assert second == first + "\nYou asked: For whom?\nThe user answered: Just me\n"
     assert signals.read_question(line_with("<question>", first))
@@ -57,23 +57,23 @@ def test_spec_may_write_specs_and_the_list_only():
 def test_planning_writes_the_list_that_a_run_then_finds(root, present, target):
     (root / present).parent.mkdir(exist_ok=True)
     (root / present).write_text("Write IMPLEMENTATION_PLAN.md")
-    plan = drafts.plan_assignment(root, "the first release")
+    plan = drafts.plan_task(root, "the first release")
     assert target in plan.prompt
     assert "the first release" in plan.prompt
-    assert plan.tasks_path is None
+    assert (plan.mode, plan.tasks_path) == ("plan", None)
     assert GitIgnoreSpec.from_lines(drafts.PLAN_FILES).match_file(target)
 
 
 def test_the_playbooks_planning_prompt_does_not_start_a_second_list(root):
     (root / "PROMPT_plan.md").write_text("Write IMPLEMENTATION_PLAN.md")
     (root / "prd.json").write_text("{}")
-    plan = drafts.plan_assignment(root)
+    plan = drafts.plan_task(root)
     assert plan.drafts == "prd.json"
     assert "IMPLEMENTATION_PLAN.md" not in plan.prompt
 
 
 def test_planning_and_specifying_need_something_to_start_from(root):
     with pytest.raises(UsageError, match="nothing to plan from"):
-        drafts.plan_assignment(root)
+        drafts.plan_task(root)
     with pytest.raises(UsageError, match="idea is empty"):
-        drafts.spec_assignment(" ")
+        drafts.spec_task(" ")

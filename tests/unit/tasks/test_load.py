@@ -107,8 +107,8 @@ def test_an_empty_or_ambiguous_promise_is_refused(load, task, given, message):
         load({}, task, promise=given)
 
 
-def test_a_prompt_with_no_way_to_finish_gets_one_line_of_warning(load):
-    assert load({}, "Make it better").warnings == (NO_FINISH,)
+def test_a_prompt_with_no_way_to_finish_gets_one_line_of_warning(warnings_of):
+    assert warnings_of({}, "Make it better") == (NO_FINISH,)
     assert "\n" not in NO_FINISH
 
 
@@ -123,12 +123,12 @@ def test_a_prompt_with_no_way_to_finish_gets_one_line_of_warning(load):
         ("Make it better", {"tasks": "todo.md"}),
     ],
 )
-def test_any_way_to_finish_spares_the_warning(load, task, options):
-    assert load({"todo.md": "- [ ] a"}, task, **options).warnings == ()
+def test_any_way_to_finish_spares_the_warning(warnings_of, task, options):
+    assert warnings_of({"todo.md": "- [ ] a"}, task, **options) == ()
 
 
-def test_a_list_that_is_done_already_is_pointed_out(load):
-    assert "already marked done" in load({"fix_plan.md": "- [x] a"}).warnings[0]
+def test_a_list_that_is_done_already_is_pointed_out(warnings_of):
+    assert "already marked done" in warnings_of({"fix_plan.md": "- [x] a"})[0]
 
 
 @pytest.mark.parametrize(
@@ -188,12 +188,14 @@ def test_a_prompts_front_matter_applies_and_stays_in_the_prompt(load):
         ("Build one card. When all cards are built, print:\n<promise>DONE</promise>", False),
     ],
 )
-def test_a_tag_that_may_mean_one_item_is_pointed_out_with_its_source_and_cure(load, prompt, warned):
-    found = load({"PROMPT_build.md": prompt})
-    assert (found.promise_source, len(found.warnings)) == ("PROMPT_build.md", warned)
+def test_a_tag_that_may_mean_one_item_is_pointed_out_with_its_source_and_cure(
+    load_with_warnings, warnings_of, prompt, warned
+):
+    found, warnings = load_with_warnings({"PROMPT_build.md": prompt})
+    assert (found.promise_source, len(warnings)) == ("PROMPT_build.md", warned)
     for part in ("<promise>DONE</promise>", "PROMPT_build.md", "--completion-promise"):
-        assert all(part in warning for warning in found.warnings)
-    assert not any("one item" in warning for warning in load({}, promise="DONE").warnings)
+        assert all(part in warning for warning in warnings)
+    assert not any("one item" in warning for warning in warnings_of({}, promise="DONE"))
 
 
 @pytest.mark.parametrize(

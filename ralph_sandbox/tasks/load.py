@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,12 +10,20 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import decode, one_line, split_lines
 from ralph_sandbox.tasks import files, front_matter, layouts
 from ralph_sandbox.tasks.lists import parse_list
-from ralph_sandbox.tasks.model import Assignment, TaskList
-from ralph_sandbox.tasks.promise import choose_promise, one_item_warning, promise_source, promise_warning
+from ralph_sandbox.tasks.model import TaskList, TaskSpec
+from ralph_sandbox.tasks.promise import (
+    NO_FINISH,
+    choose_promise,
+    one_item_warning,
+    promise_source,
+    says_when_done,
+)
 from ralph_sandbox.tasks.prompts import build_prompt, progress_notes
 from ralph_sandbox.tasks.signals import tagged
 
 TITLE_WIDTH = 80
+
+Warnings = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,7 @@ class _Document:
         return files.prompt_text(self.data if self.typed is None else self.typed, self.name)
 
 
-def load_assignment(
+def load_task(
     root: Path,
     cwd: Path,
     task: str | None = None,
@@ -42,7 +50,7 @@ def load_assignment(
     *,
     verified: bool = False,
     folder: str = "",
-) -> Assignment:
+) -> tuple[TaskSpec, Warnings]:
     """`prompt_file` is the setting that stands in for a missing TASK. `verified`: the run has checks.
 
     `folder` is the project's, from the repo's root. Layouts are looked for there, and the agent works there.
@@ -67,14 +75,14 @@ def load_assignment(
         prompt, listing = _from_repo(root, prompt_file or layout.prompt), _from_repo(root, layout.tasks)
         origin = layout.origin
     tag = layouts.current_tag(root, listing.name) if listing and listing.in_repo else ""
-    found = _assemble(prompt, listing, origin, promise, verified, folder, tag)
+    spec, warnings = _assemble(prompt, listing, origin, promise, verified, folder, tag)
     if chosen or listing is None:
-        return found
+        return spec, warnings
     unused = tuple(
         f"{name} is not used as the prompt. To use it: ralph-sandbox run {name} --tasks {listing.name}"
         for name in layouts.unused_prompts(root, listing.name, prompt.name if prompt else None, folder)
     )
-    return replace(found, warnings=(*found.warnings, *unused))
+    return spec, (*warnings, *unused)
 
 
 def _given(root: Path, places: tuple[Path, ...], task: str, stdin: BinaryIO | None) -> _Document:
@@ -124,7 +132,7 @@ def _assemble(
     verified: bool,
     folder: str,
     tag: str,
-) -> Assignment:
+) -> tuple[TaskSpec, Warnings]:
     if listing and not listing.in_repo:
         raise UsageError(
             f"The task list {listing.name} is outside the repository, where the agent cannot update it.",
@@ -155,21 +163,24 @@ def _assemble(
     )
     named = f"{one_line(tasks.name, TITLE_WIDTH // 2)} ({path})" if tasks and tasks.name else path
     source = f"{prompt.name if prompt else 'the built-in prompt'}{f' with {path}' if path else ''}"
-    return Assignment(
+    spec = TaskSpec(
         prompt=text,
         promise=promise,
         title=one_line(first.task or second.task or named or _first_line(text), TITLE_WIDTH),
         source=f"{source} (the layout of {origin})" if origin else source,
         prompt_file=str(prompt.path) if prompt and prompt.path else None,
         tasks_path=path,
-        tasks=tasks,
+        open_tasks=len(tasks.open) if tasks else 0,
         # Rewording a free-form plan is not progress. Ticking a box is.
         notes=(*progress_notes(folder), *((f"/{path}",) if path and not tasks else ())),
         verify=(command,) if command else (),
         max_iterations=second.max_iterations if first.max_iterations is None else first.max_iterations,
-        warnings=(*_warnings(text, promise, path, tasks, verified or bool(command)), *doubt),
         promise_source=chosen_by if decides else "",
     )
+    if path:
+        return spec, (*list_warnings(path, tasks), *doubt)
+    has_ending = verified or command or says_when_done(text, promise)
+    return spec, doubt if has_ending else (NO_FINISH, *doubt)
 
 
 def _promise(
@@ -192,18 +203,18 @@ def _first_line(text: str) -> str:
     )
 
 
-def _warnings(
-    text: str, promise: str, path: str | None, tasks: TaskList | None, verified: bool
-) -> Iterator[str]:
-    yield from tasks.remarks if tasks else ()
-    if tasks and tasks.uncounted:
+def list_warnings(path: str, tasks: TaskList | None, start: str = "") -> Iterator[str]:
+    """The start-up warnings about a task list. `start` names the commit that it was read from, if any."""
+    if tasks is None:
+        yield f"{path} has no required checkboxes, so nothing is counted and the run ends by the promise."
+        return
+    yield from tasks.remarks
+    if tasks.uncounted:
         yield (
             f"{path} has work that is not counted, so the run needs the promise as well as the ticks. "
             f"It is under: {one_line('; '.join(tasks.uncounted), 120)}"
         )
-    elif tasks and not tasks.open:
+    if start and not tasks.open:
+        yield f"Every required task in {path} is marked done in {start}."
+    elif not tasks.has_work:
         yield f"Every required task in {path} is already marked done: the agent starts only if a check fails."
-    elif path and not tasks:
-        yield f"{path} has no required checkboxes, so nothing is counted and the run ends by the promise."
-    elif not path and not verified and (warning := promise_warning(promise, text)):
-        yield warning
