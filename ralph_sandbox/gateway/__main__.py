@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .dialer import Network
+from .model.providers import choose_provider
 from .protocol import (
     COMMANDS,
     SILENT,
@@ -62,7 +63,7 @@ async def main(folder: Path) -> None:
     configure = decode(await lines.get())
     if not isinstance(configure, Configure):
         raise ValueError("the first command must be Configure")
-    server = Server(configure, emit, Network())
+    server = Server(configure, choose_provider(configure), emit, Network())
     await server.listen(folder)
     emit(Ready(COMMANDS))
     timeout: float | None = None

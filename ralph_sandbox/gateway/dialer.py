@@ -50,6 +50,11 @@ class Endpoint:
         target = Target.parse(authority, HTTPS_PORT if tls else HTTP_PORT)
         return cls(target, tls, parts.path.rstrip("/"), unquote_to_bytes(login))
 
+    @property
+    def url(self) -> str:
+        """The URL without its login, for messages."""
+        return f"{'https' if self.tls else 'http'}://{self.target}{self.path}"
+
 
 class Dialer:
     def __init__(self, network: Network, proxy: str | None, no_proxy: Sequence[str], extra_ca: str) -> None:

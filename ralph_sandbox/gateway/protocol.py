@@ -157,7 +157,7 @@ class ModelFailure:
     message: str
     status: int | None = None
     retry_after: float | None = None  # seconds from now, where the upstream said
-    model: str = ""  # that the call asked for, if the trouble is the upstream's
+    model: str = ""  # that the call asked for, if the failure is the upstream's
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ NO_TARGET = Target("(none)")
 OTHER_TARGETS = Target("(others)")
 # For each verdict, so that a flood of refusals cannot hide an allowed host. A crawl touches fewer.
 MAX_TARGETS = 500
-MAX_TROUBLES = 200  # of each kind
+MAX_FAILURES = 200  # of each kind
 FLOW_INTERVAL = 0.5  # seconds between reports that a reply is arriving; the journal does not keep those
 
 Emit = Callable[[Report], None]
@@ -36,7 +36,7 @@ class Reporter:
         self._unreported: Counter[Decision] = Counter()
         self._targets: Counter[Verdict] = Counter()
         self._traffic: dict[Target, _Bytes] = {}
-        self._troubles: Counter[str] = Counter()
+        self._failures: Counter[str] = Counter()
         self._held: set[object] = set()
         self._flowed: float | None = None
 
@@ -61,10 +61,10 @@ class Reporter:
         if tally.sent + tally.received >= tally.reported:
             self._report_traffic(target, tally)
 
-    def trouble(self, trouble: ModelFailure) -> None:
-        self._troubles[trouble.kind] += 1
-        if self._troubles[trouble.kind] <= MAX_TROUBLES:
-            self.emit(trouble)
+    def failure(self, failure: ModelFailure) -> None:
+        self._failures[failure.kind] += 1
+        if self._failures[failure.kind] <= MAX_FAILURES:
+            self.emit(failure)
 
     def hold(self, client: object, report: Held | Paced) -> None:
         self._held.add(client)

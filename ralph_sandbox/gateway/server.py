@@ -12,6 +12,7 @@ from .egress.proxy import ProxySession, refuse
 from .egress.rules import NetworkRules, RefusedError, Verdict
 from .model.broker import Broker
 from .model.budget import Budget
+from .model.provider import Provider
 from .model.receipts import Receipts
 from .model.upstream import Upstream
 from .protocol import MODEL_SOCKET, PROXY_SOCKET, Configure, ModelFailure, Open
@@ -33,11 +34,10 @@ class _Turn:
 
 
 class Server:
-    def __init__(self, configure: Configure, emit: Emit, network: Network) -> None:
-        self._configure = configure
+    def __init__(self, configure: Configure, provider: Provider, emit: Emit, network: Network) -> None:
         self.receipts = Receipts(emit)
         self._dialer = Dialer(network, configure.proxy, configure.no_proxy, configure.extra_ca)
-        self.upstream = Upstream(configure, self._dialer)
+        self.upstream = Upstream(configure, provider, self._dialer)
         self._rules = NetworkRules(
             configure.allow,
             configure.deny,
@@ -62,9 +62,7 @@ class Server:
         await self.close()
         reporter = Reporter(self.receipts.emit)
         self._budget.begin_turn(command.max_context)
-        broker = Broker(
-            self._configure, self.upstream, self._budget, reporter, self.receipts, command.placeholder
-        )
+        broker = Broker(self.upstream, self._budget, reporter, self.receipts, command.placeholder)
         self._turn = _Turn(reporter, broker)
 
     async def close(self) -> None:

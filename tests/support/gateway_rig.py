@@ -17,6 +17,9 @@ from pathlib import Path
 import trustme
 
 from ralph_sandbox.gateway.dialer import Network
+from ralph_sandbox.gateway.model.providers import choose_provider
+from ralph_sandbox.gateway.model.providers.anthropic.reader import MessageReader
+from ralph_sandbox.gateway.model.redaction import Redactor
 from ralph_sandbox.gateway.protocol import MODEL_SOCKET, PROXY_SOCKET, Configure, Flowing, Open
 from ralph_sandbox.gateway.server import Server
 from tests.support.waiting import eventually
@@ -135,6 +138,7 @@ class Rig(ExitStack):
     def __init__(self):
         super().__init__()
         self.network = StubNetwork()
+        self.choose_provider = choose_provider
         self.reports = []
         self.flows = []  # the `Flowing` reports, whose number depends on timing
         self.requests = []  # what the hosts of `serve_http` received
@@ -150,7 +154,7 @@ class Rig(ExitStack):
     def start(self, upstream="http://model.test:8000", credential_kind="api_key", credential=KEY, **settings):
         self.network.names.setdefault("model.test", ["127.0.0.1"])
         configure = Configure(upstream, credential_kind, credential, prices=PRICES, **settings)
-        self._server = Server(configure, self._report, self.network)
+        self._server = Server(configure, self.choose_provider(configure), self._report, self.network)
         for listener in self._run(self._server.listen(self._folder)):
             self.callback(self._loop.call_soon_threadsafe, listener.close)
         self.callback(self.end_turn)
@@ -228,6 +232,10 @@ def message(**usage):
 
 def event(kind, **fields):
     return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode()
+
+
+def message_reader(request_size=0):
+    return MessageReader(request_size, Redactor(KEY))
 
 
 def chunk(data):

@@ -1,11 +1,11 @@
-"""The run's account: what is spent, and whether another call may go. No I/O; the caller gives the time."""
+"""Tracks what the run has spent, and decides whether another call may go. No I/O; callers pass the time."""
 
 from collections import deque
 from dataclasses import replace
 
 from ..protocol import Configure, ModelFailure, Usage
-from .meter import Meter
 from .pricing import Prices
+from .reply_reader import ReplyReader
 
 HOUR = 3600
 
@@ -21,16 +21,16 @@ class Budget:
         self._context = 0
         self._overage: ModelFailure | None = None
         self._overage_ends: float | None = None
-        self._overage_told = False
+        self._overage_reported = False
 
     def begin_turn(self, max_context: int | None) -> None:
         self._max_context = max_context
         self._context = 0
-        if self._overage_told:  # the controller has waited since, so the upstream is asked again
-            self._overage, self._overage_told = None, False
+        if self._overage_reported:  # the controller has waited since, so the upstream is asked again
+            self._overage, self._overage_reported = None, False
 
     def refusal(self, now: float) -> ModelFailure | None:
-        """Why no further call may go, if there is a reason. Status 402 stops a client from retrying."""
+        """Returns why no further call may be sent, if a limit is reached. Clients do not retry a 402."""
         cost, tokens, context = self._limits.max_cost_usd, self._limits.max_tokens, self._max_context
         if cost is not None and self._usd >= cost:
             return ModelFailure(
@@ -40,7 +40,7 @@ class Budget:
             message = f"The run has used {self._tokens:,} of its {tokens:,} tokens (--max-tokens)."
             return ModelFailure("max_tokens", message, 402)
         if self._overage and (self._overage_ends is None or now < self._overage_ends):
-            self._overage_told = True
+            self._overage_reported = True
             return replace(self._overage, retry_after=self._overage_ends and self._overage_ends - now)
         if context and self._context > context:
             message = (
@@ -55,18 +55,18 @@ class Budget:
             self._overage_ends = overage.retry_after and now + overage.retry_after
 
     def delay(self, now: float) -> float:
-        """Seconds until a call fits under the hourly limit."""
+        """Returns the seconds until a call fits under the hourly limit."""
         full = self._calls and len(self._calls) == self._calls.maxlen
         return max(0.0, self._calls[0] + HOUR - now) if full else 0.0
 
     def count_call(self, now: float) -> None:
         self._calls.append(now)
 
-    def charge(self, requested_model: str, meter: Meter) -> Usage:
+    def charge(self, requested_model: str, reader: ReplyReader) -> Usage:
         # A company's own gateway may answer under an alias that has no price.
-        known = [model for model in (meter.model[:256], requested_model) if self._prices.knows(model)]
+        known = [model for model in (reader.model[:256], requested_model) if self._prices.knows(model)]
         model = known[0] if known else requested_model
-        parts = meter.parts()
+        parts = reader.parts()
         usage = Usage(
             model=model,
             input_tokens=sum(part.input for part in parts),
@@ -75,9 +75,9 @@ class Budget:
             cache_write_tokens=sum(part.cache_write + part.cache_write_1h for part in parts),
             cost_usd=sum(self._prices.cost(part.model or model, part) for part in parts),
             known_price=all(self._prices.knows(part.model or model) for part in parts),
-            cut=not meter.complete,
+            cut=not reader.complete,
         )
         self._usd += usage.cost_usd
         self._tokens += sum(part.prompt + part.output for part in parts)
-        self._context = max(self._context, meter.context)
+        self._context = max(self._context, reader.context())
         return usage

@@ -13,31 +13,31 @@ CHARGED_FACTOR, LONGEST_CHARGED_DELAY = 4, 240.0
 # Past this, the prompt's cache has expired anyway. The call fails, and the loop waits with no agent running.
 MAX_HOLD = 3600.0
 
-_PASSING = ("rate_limit", "server_error", "unreachable")
+_TRANSIENT = ("rate_limit", "server_error", "unreachable")
 
 
 class Hold:
-    """The failed attempts at one call.
+    """The backoff between attempts at one call.
 
     `outages` has the time at which each failing model's first call was held. Calls share it, so that a
-    client's own retry does not begin another hour.
+    client's own retry does not restart the `MAX_HOLD` clock.
     """
 
     def __init__(self, outages: dict[str, float]) -> None:
         self._outages = outages
         self._backoff = FIRST_DELAY
 
-    def delay(self, trouble: ModelFailure, charged: bool, now: float) -> float | None:
-        """Seconds until the next attempt, or None if the failure goes to the agent."""
-        ends_by_itself = trouble.kind in _PASSING or (trouble.kind == "usage_limit" and trouble.retry_after)
+    def delay(self, failure: ModelFailure, charged: bool, now: float) -> float | None:
+        """Returns the seconds until the next attempt, or None if the failure goes to the agent."""
+        ends_by_itself = failure.kind in _TRANSIENT or (failure.kind == "usage_limit" and failure.retry_after)
         if not ends_by_itself:
             return None
         # The jitter keeps parallel calls, and parallel runs, from all coming back at once.
-        delay = max(self._backoff * random.uniform(0.8, 1), trouble.retry_after or 0)
+        delay = max(self._backoff * random.uniform(0.8, 1), failure.retry_after or 0)
         factor, longest = (CHARGED_FACTOR, LONGEST_CHARGED_DELAY) if charged else (2, LONGEST_DELAY)
         self._backoff = min(self._backoff * factor, longest)
-        since = self._outages.get(trouble.model, now)
+        since = self._outages.get(failure.model, now)
         if now - since + delay >= MAX_HOLD:
             return None
-        self._outages[trouble.model] = since
+        self._outages[failure.model] = since
         return delay

@@ -1,4 +1,4 @@
-"""What a call costs. No I/O."""
+"""Computes what a call costs. No I/O."""
 
 import re
 from collections.abc import Mapping
@@ -13,8 +13,8 @@ _CLOUD_REVISION = re.compile(r"^(claude-.*\d)-v\d+(?=(\[1m\])?$)")
 
 
 @dataclass(frozen=True)
-class Tokens:
-    """The API's own counts for one call. `input` leaves out what was read from or written to the cache."""
+class TokenCounts:
+    """The counts for one call. `input` leaves out what was read from or written to the cache."""
 
     input: int = 0
     output: int = 0
@@ -24,7 +24,7 @@ class Tokens:
     web_searches: int = 0
     fast: bool = False
     us_only: bool = False
-    model: str = ""  # where a step of the call names its own
+    model: str = ""  # set if this part of the call was served by a model of its own
 
     @property
     def prompt(self) -> int:
@@ -47,7 +47,7 @@ class Price:
     long_input_factor: float = 1
     long_output_factor: float = 1
 
-    def cost(self, tokens: Tokens) -> float:
+    def cost(self, tokens: TokenCounts) -> float:
         prompt = (
             tokens.input * self.input
             + tokens.cache_read * self.cache_read
@@ -65,7 +65,7 @@ PRICE_FIELDS = tuple(field.name for field in fields(Price))
 
 
 def plain_name(model: str) -> str:
-    """A model's id without a cloud's prefix, a date or a version, which do not change its price."""
+    """Returns a model's id without a cloud's prefix, a date or a version, which do not change its price."""
     name = _CLOUD_REVISION.sub(r"\1", _PROVIDER_PREFIX.sub("", model.lower()))
     return _VERSION_SUFFIX.sub("", name.replace(".", "-"), count=1)
 
@@ -79,8 +79,8 @@ class Prices:
     def knows(self, model: str) -> bool:
         return plain_name(model) in self._table
 
-    def cost(self, model: str, tokens: Tokens) -> float:
-        """An unknown model costs what the dearest known one would."""
+    def cost(self, model: str, tokens: TokenCounts) -> float:
+        """Returns the cost in dollars. An unknown model costs what the dearest known one would."""
         if price := self._table.get(plain_name(model)):
             return price.cost(tokens)
         return max(price.cost(tokens) for price in self._table.values())

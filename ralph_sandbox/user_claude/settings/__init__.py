@@ -3,7 +3,6 @@
 Each one is honoured or named as ignored. A message holds its name and place, never its value.
 """
 
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -17,12 +16,11 @@ from ralph_sandbox.agents.opencode import DEFAULT_MODEL
 from ralph_sandbox.config import credentials, locations
 from ralph_sandbox.config.credentials import BASE_URL, CONNECTION_VARIABLES, CREDENTIAL_VARIABLES, Credential
 from ralph_sandbox.config.load import Config, Inherited
-from ralph_sandbox.config.policy import Key, Policy
+from ralph_sandbox.config.policy import Key
 from ralph_sandbox.config.settings import MODEL_NAME
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import join_first
-from ralph_sandbox.gateway.model.vetting import ForbiddenError, vet
-from ralph_sandbox.gateway.protocol import Configure
+from ralph_sandbox.gateway.model.allowed_models import is_allowed
 from ralph_sandbox.user_claude.settings import names
 from ralph_sandbox.user_claude.settings.places import SHELL, Given, read_all
 
@@ -190,7 +188,8 @@ class _Sorter:
             return ""
         if not re.fullmatch(MODEL_NAME, given.value, re.ASCII):
             return "it is not the name of a model"
-        allowed = _allows(config.policy, model_id(given.value, variables, subscription))
+        model = model_id(given.value, variables, subscription)
+        allowed = is_allowed(model, config.policy.models, config.policy.values(Key.DENIED_MODELS))
         return "" if allowed else "the policy does not allow its model"
 
     def lines(self) -> Iterator[str]:
@@ -220,17 +219,6 @@ class _Sorter:
             return not (given.in_repo and given.is_key and name in read)
         in_session = bool(os.environ.get("CLAUDECODE")) and name.startswith("CLAUDE_")
         return bool(reason) or not in_session or names.among(name, names.SET_BY_HAND)
-
-
-def _allows(policy: Policy, model: str) -> bool:
-    """By the gateway's own check."""
-    denied = list(policy.values(Key.DENIED_MODELS))
-    rules = Configure("", "api_key", "", models=list(policy.models), denied_models=denied)
-    try:
-        vet(json.dumps({"model": model}).encode(), rules)
-    except (ForbiddenError, ValueError):
-        return False
-    return True
 
 
 def _cautions(config: Config, now: Inherited, has_address: bool) -> Iterator[str]:

@@ -232,7 +232,7 @@ def test_an_endless_reply_is_cut(rig, monkeypatch, answer):
     rig.serve_http(8000, answer)
     rig.start()
     assert b"xxx" not in rig.call().body
-    assert [trouble.kind for trouble in rig.reported(ModelFailure)] == ["unreachable"]
+    assert [failure.kind for failure in rig.reported(ModelFailure)] == ["unreachable"]
 
 
 @pytest.mark.usefixtures("no_holding")
@@ -258,16 +258,16 @@ def test_connections_past_the_cap_are_told_so_and_then_only_closed(rig, monkeypa
     assert (second.read().status, third.rest()) == (503, b"")
 
 
-def test_a_flood_of_refusals_hides_no_other_trouble(rig, monkeypatch):
-    monkeypatch.setattr(reports, "MAX_TROUBLES", 2)
+def test_a_flood_of_refusals_hides_no_other_failure(rig, monkeypatch):
+    monkeypatch.setattr(reports, "MAX_FAILURES", 2)
     rig.start(max_tokens=1, spent_tokens=1)
     for _ in range(4):
         rig.call(headers={})
     rig.call()
-    assert [trouble.kind for trouble in rig.reported(ModelFailure)] == ["refused", "refused", "max_tokens"]
+    assert [failure.kind for failure in rig.reported(ModelFailure)] == ["refused", "refused", "max_tokens"]
 
 
-def test_counting_tokens_is_free_and_its_failure_is_no_trouble(rig):
+def test_counting_tokens_is_free_and_its_failure_is_no_failure(rig):
     answers = iter([reply({"input_tokens": 5}), reply(status=500)])
     rig.serve_http(8000, lambda upstream: upstream.send(next(answers)))
     rig.start(max_cost_usd=1, spent_usd=1)

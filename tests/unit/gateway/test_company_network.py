@@ -49,7 +49,7 @@ def test_an_upstream_is_trusted_only_with_its_ca_and_its_own_name(rig, extra_ca)
     assert rig.call().status == 502
     rig.start("https://other.test", extra_ca=extra_ca)
     assert rig.call().status == 502
-    assert ["CERTIFICATE_VERIFY_FAILED" in trouble.message for trouble in rig.reported(ModelFailure)] == [
+    assert ["CERTIFICATE_VERIFY_FAILED" in failure.message for failure in rig.reported(ModelFailure)] == [
         True
     ] * 2
     assert rig.requests == []

@@ -7,7 +7,6 @@ import pytest
 
 from ralph_sandbox.gateway.model import broker, call, holding
 from ralph_sandbox.gateway.model.holding import MAX_HOLD, Hold
-from ralph_sandbox.gateway.model.meter import Meter
 from ralph_sandbox.gateway.protocol import Flowing, Held, ModelFailure, Paced, Released, Usage
 from tests.support.gateway_rig import (
     DEADLINE,
@@ -18,6 +17,7 @@ from tests.support.gateway_rig import (
     chunk,
     event,
     message,
+    message_reader,
     reply,
     until,
 )
@@ -183,10 +183,10 @@ def test_abandoned_streams_are_closed_and_charged_and_free_their_slots(rig):
 
 
 def test_an_abandoned_reply_is_charged_for_the_thinking_that_it_had_time_for():
-    meter = Meter(0)
-    meter.feed_lines(STREAM_START)
-    meter.abandon(60, max_tokens=32_000)
-    assert meter.parts()[0].output == 6000
+    reader = message_reader()
+    reader.feed(STREAM_START)
+    reader.abandon(60, max_tokens=32_000)
+    assert reader.parts()[0].output == 6000
 
 
 @pytest.mark.usefixtures("no_holding")
@@ -206,8 +206,8 @@ def test_a_reply_that_is_no_models_is_free_and_named(rig, answer, cause):
     rig.serve_http(8000, answer)
     rig.start("http://model.test:8000/typo")
     assert rig.call().status == 502
-    (trouble,) = (report for report in rig.reports if not isinstance(report, Flowing))
-    assert f"http://model.test:8000/typo does not answer as the Messages API does: {cause}" in trouble.message
+    (failure,) = (report for report in rig.reports if not isinstance(report, Flowing))
+    assert f"http://model.test:8000/typo does not answer as the Messages API does: {cause}" in failure.message
 
 
 def test_a_message_with_no_counts_is_delivered_and_estimated(rig):

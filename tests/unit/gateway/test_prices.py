@@ -3,11 +3,11 @@ import pytest
 from ralph_sandbox.config import prices
 from ralph_sandbox.config.prices import price_table
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.gateway.model.pricing import Prices, Tokens
+from ralph_sandbox.gateway.model.pricing import Prices, TokenCounts
 
 
 def cost(model, user_prices=None, **tokens):
-    return Prices(price_table(user_prices or {})).cost(model, Tokens(**tokens))
+    return Prices(price_table(user_prices or {})).cost(model, TokenCounts(**tokens))
 
 
 @pytest.mark.parametrize(

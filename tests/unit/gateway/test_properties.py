@@ -12,12 +12,12 @@ import pytest
 from ralph_sandbox.gateway.egress.addresses import Reach, classify
 from ralph_sandbox.gateway.egress.hello import MAX_HELLO, IncompleteError, server_name
 from ralph_sandbox.gateway.egress.rules import NetworkRules, Rule
-from ralph_sandbox.gateway.model.meter import Meter
-from ralph_sandbox.gateway.model.pricing import Prices, Tokens
-from ralph_sandbox.gateway.model.vetting import ForbiddenError, vet
+from ralph_sandbox.gateway.model.pricing import Prices, TokenCounts
+from ralph_sandbox.gateway.model.provider import RefusedCallError, Route
+from ralph_sandbox.gateway.model.providers.anthropic.vetting import vet
 from ralph_sandbox.gateway.names import Target, as_address
 from ralph_sandbox.gateway.protocol import Configure
-from tests.support.gateway_rig import PRICES, STREAM_END, STREAM_START, client_hello
+from tests.support.gateway_rig import PRICES, STREAM_END, STREAM_START, client_hello, message_reader
 
 PIECES = [*"aA.....:[]*%@/\\\0 \n-_10\u212a\u3002", "a.test", "b.", "0x7f", "127", "::", ":443", "*.", "**."]
 HELLO = client_hello("good.test")
@@ -128,13 +128,13 @@ def test_a_stream_counts_the_same_however_its_lines_arrive(chance):
     for ending in (b"\n", b"\r\n"):
         lines = (b": comment\n" + STREAM_START + STREAM_END).replace(b"\n", ending).splitlines(keepends=True)
         for split in range(len(lines)):
-            meter = Meter(0)
-            meter.feed_lines(b"".join(lines[:split]))
-            meter.feed_lines(b"data: " + chance.randbytes(20) + b"\n" + b"".join(lines[split:]))
-            assert (meter.complete, meter.parts()) == (True, [Tokens(1000, 100)])
+            reader = message_reader()
+            reader.feed(b"".join(lines[:split]))
+            reader.feed(b"data: " + chance.randbytes(20) + b"\n" + b"".join(lines[split:]))
+            assert (reader.complete, reader.parts()) == (True, [TokenCounts(1000, 100)])
 
 
-def test_no_stream_crashes_the_meter_or_gives_a_cost_that_is_not_a_number(chance):
+def test_no_stream_crashes_the_reader_or_gives_a_cost_that_is_not_a_number(chance):
     keys = [
         "usage",
         "message",
@@ -146,11 +146,11 @@ def test_no_stream_crashes_the_meter_or_gives_a_cost_that_is_not_a_number(chance
         "iterations",
     ]
     for _ in range(300):
-        meter = Meter(10)
+        reader = message_reader(10)
         for kind in ("message_start", "content_block_delta", "message_delta", [], "error"):
             fields = {key: anything(chance, keys, 2) for key in keys[:3]}
-            meter.feed_lines(b"data: " + json.dumps({"type": kind, **fields}).encode())
-        assert all(0 <= Prices(PRICES).cost("m", part) < math.inf for part in meter.parts())
+            reader.feed(b"data: " + json.dumps({"type": kind, **fields}).encode() + b"\n")
+        assert all(0 <= Prices(PRICES).cost("m", part) < math.inf for part in reader.parts())
 
 
 def test_no_body_crashes_the_vetting_or_hides_a_url_source(chance):
@@ -165,5 +165,5 @@ def test_no_body_crashes_the_vetting_or_hides_a_url_source(chance):
             **hidden,
             "model": "m",
         }
-        with pytest.raises((ForbiddenError, ValueError)):
-            vet(json.dumps(request).encode(), policy)
+        with pytest.raises((RefusedCallError, ValueError)):
+            vet(Route(b"/v1/messages", billed=True), json.dumps(request).encode(), policy)

@@ -4,9 +4,11 @@ import time
 
 import pytest
 
-from ralph_sandbox.gateway.model import broker, troubles
+from ralph_sandbox.gateway.model import broker
 from ralph_sandbox.gateway.model.broker import MAX_IN_FLIGHT
 from ralph_sandbox.gateway.model.budget import HOUR, Budget
+from ralph_sandbox.gateway.model.failures import MAX_WAIT
+from ralph_sandbox.gateway.model.providers.anthropic import failures
 from ralph_sandbox.gateway.protocol import Configure, ModelFailure, Paced, Released, Usage
 from tests.support.gateway_rig import (
     DEADLINE,
@@ -28,7 +30,7 @@ TEXT = event("content_block_delta", delta={"text": "x" * 300})
 
 
 def kinds(rig):
-    return [trouble.kind for trouble in rig.reported(ModelFailure)]
+    return [failure.kind for failure in rig.reported(ModelFailure)]
 
 
 def hanging_up_after(data):
@@ -76,8 +78,8 @@ def test_a_cut_stream_is_charged_for_its_prompt_and_what_it_wrote(rig, ending):
     rig.serve_http(8000, hanging_up_after(STREAM_HEAD + chunk(STREAM_START + TEXT) + ending))
     rig.start()
     assert not rig.send_call().rest().endswith(b"\r\n0\r\n\r\n")
-    usage, trouble = rig.reports
-    assert (usage, trouble.kind) == (
+    usage, failure = rig.reports
+    assert (usage, failure.kind) == (
         Usage("m", 1000, 100, 0, 0, pytest.approx(0.002), cut=True),
         "unreachable",
     )
@@ -228,8 +230,8 @@ def test_overage_pauses_calls_until_the_controller_has_waited(rig, headers):
     assert rig.call().status == rig.call().status == 200
 
 
-def test_overage_that_is_only_on_offer_is_no_trouble():
-    assert troubles.overage({f"{PLAN}status": "allowed", f"{PLAN}overage-status": "allowed"}, 0) is None
+def test_overage_that_is_only_on_offer_is_no_failure():
+    assert failures.overage({f"{PLAN}status": "allowed", f"{PLAN}overage-status": "allowed"}, 0) is None
 
 
 @pytest.mark.usefixtures("no_holding")
@@ -246,8 +248,8 @@ def test_an_error_inside_a_stream_follows_its_usage(rig):
     rig.serve_http(8000, STREAM_HEAD + chunk(STREAM_START + error) + chunk(b""))
     rig.start()
     assert rig.call().body.endswith(error)
-    usage, trouble = rig.reports
-    assert (usage.cut, trouble) == (True, ModelFailure("server_error", "Overloaded", 529, model="m"))
+    usage, failure = rig.reports
+    assert (usage.cut, failure) == (True, ModelFailure("server_error", "Overloaded", 529, model="m"))
 
 
 @pytest.mark.usefixtures("no_holding")
@@ -272,9 +274,9 @@ def test_a_lost_connection_is_reported_and_free(rig):
         (429, {f"{PLAN}status": "rejected", f"{PLAN}reset": "soon"}, "", "usage_limit", None),
         (429, {f"{PLAN}status": "allowed", "retry-after": "nan"}, "", "rate_limit", None),
         (503, {"retry-after": "Thu, 01 Jan 1970 00:20:00 GMT"}, "", "server_error", 200),
-        (529, {"retry-after": "inf"}, "", "server_error", troubles.MAX_WAIT),
+        (529, {"retry-after": "inf"}, "", "server_error", MAX_WAIT),
     ],
 )
 def test_a_reply_is_classified(status, headers, said, kind, wait):
-    trouble = troubles.from_reply(status, headers, {"error": {"message": said}}, now=1000)
-    assert (trouble.kind, trouble.retry_after) == (kind, wait)
+    failure = failures.from_reply(status, headers, {"error": {"message": said}}, now=1000)
+    assert (failure.kind, failure.retry_after) == (kind, wait)

@@ -3,9 +3,8 @@
 import pytest
 
 from ralph_sandbox.gateway.model.budget import Budget
-from ralph_sandbox.gateway.model.meter import Meter
 from ralph_sandbox.gateway.protocol import Configure
-from tests.support.gateway_rig import PRICES, STREAM_START, event
+from tests.support.gateway_rig import PRICES, STREAM_START, event, message_reader
 
 DEAR = {"dear": {name: 10 * price for name, price in PRICES["m"].items()}}
 TOTALS = {"input_tokens": 1000, "output_tokens": 100}  # $0.002 on the model m
@@ -18,9 +17,9 @@ def step(kind, **fields):
 def charged(steps, max_context=None, **usage):
     budget = Budget(Configure("", "api_key", "", prices=PRICES | DEAR), 0)
     budget.begin_turn(max_context)
-    meter = Meter(0)
-    meter.feed_lines(STREAM_START + event("message_delta", usage={**TOTALS, "iterations": steps, **usage}))
-    return budget.charge("m", meter), budget.refusal(0)
+    reader = message_reader()
+    reader.feed(STREAM_START + event("message_delta", usage={**TOTALS, "iterations": steps, **usage}))
+    return budget.charge("m", reader), budget.refusal(0)
 
 
 @pytest.mark.parametrize(

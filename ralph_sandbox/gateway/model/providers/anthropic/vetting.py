@@ -1,20 +1,18 @@
-"""Judges the body of a model call: its model, and what it asks the provider to reach. No I/O.
+"""Checks the body of a call against the policy: its models, and the server-side tools that it uses. No I/O.
 
-The provider's own tools run outside the sandbox, so each is a way out that no network rule sees.
-The API that is vetted is Anthropic's, with the extensions of OpenRouter and LiteLLM that are named here.
+Server-side tools run outside the sandbox, so each is a way out that no network rule sees.
+Besides Anthropic's own fields, this knows some extensions of OpenRouter and LiteLLM.
 """
 
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
-from ..protocol import Configure
-from .meter import Json, as_object
-from .pricing import plain_name
+from ....protocol import Configure
+from ...allowed_models import MODEL_ID, names_preset, refusal, searches_web
+from ...provider import RefusedCallError, Route, VettedCall
+from .json_objects import Json, as_object
 
-_MODEL = re.compile(r"[!-~]{1,256}")
 # These run in the client, or only search the request's own tools. Any other type is refused, new ones too.
 _HARMLESS_TOOL = re.compile(r"custom|(bash|text_editor|computer|memory|wait)_\d{8}|tool_search_tool_\w+")
 _SERVER_TOOL = re.compile(r"(web_search|web_fetch|code_execution)_\d{8}|(mcp)_toolset")
@@ -24,34 +22,23 @@ _TOOL_CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
 _INLINE_SOURCES = ("base64", "text", "content")
 
 
-class ForbiddenError(Exception):
-    pass
-
-
-@dataclass(frozen=True)
-class Vetted:
-    model: str
-    stream: bool
-    max_tokens: int | None
-
-
-def vet(body: bytes, policy: Configure) -> Vetted:
-    """What `body` asks for. Raises ValueError if it is malformed, and ForbiddenError."""
+def vet(route: Route, body: bytes, policy: Configure) -> VettedCall:
     request = _parse(body)
     for need in _needs(request):
         if need not in policy.server_tools:
-            raise ForbiddenError(
+            raise RefusedCallError(
                 f"The policy does not let the model's provider use {need}. "
                 f'To allow it, add "{need}" to `server_tools` under [model] in a policy.'
             )
     if policy.models or policy.denied_models:
         if not all(isinstance(request.get(field) or [], list) for field in _OTHER_MODELS):
-            raise ForbiddenError("The policy limits the models, so fallbacks must be listed by name.")
+            raise RefusedCallError("The policy limits the models, so fallbacks must be listed by name.")
         for model in _models(request):
-            _require_allowed(model, policy)
-    most = request.get("max_tokens")
-    most = most if isinstance(most, int) and most > 0 else None
-    return Vetted(_model_name(request.get("model")), request.get("stream") is True, most)
+            if reason := refusal(model, policy.models, policy.denied_models):
+                raise RefusedCallError(reason)
+    limit = request.get("max_tokens")
+    limit = limit if isinstance(limit, int) and limit > 0 else None
+    return VettedCall(route, _model_name(request.get("model")), request.get("stream") is True, limit)
 
 
 def _parse(body: bytes) -> Json:
@@ -65,7 +52,7 @@ def _parse(body: bytes) -> Json:
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> Json:
-    # The bytes go on unchanged, and the upstream might keep the other of two equal keys.
+    # The body is forwarded unchanged, and of two equal keys the upstream might use the one not checked.
     fields = dict(pairs)
     if len(fields) != len(pairs):
         raise ValueError("its body repeats a key")
@@ -73,7 +60,7 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> Json:
 
 
 def _models(request: Json) -> Iterator[str]:
-    """Every model that may serve the request."""
+    """Yields every model that may serve the request."""
     yield _model_name(request.get("model"))
     for field in _OTHER_MODELS:
         if isinstance(others := request.get(field), list):
@@ -81,35 +68,21 @@ def _models(request: Json) -> Iterator[str]:
 
 
 def _model_name(model: object) -> str:
-    if not isinstance(model, str) or not _MODEL.fullmatch(model):
+    if not isinstance(model, str) or not MODEL_ID.fullmatch(model):
         raise ValueError("it names no model")
     return model
 
 
-def _require_allowed(model: str, policy: Configure) -> None:
-    def matches(spelling: str, patterns: list[str]) -> bool:
-        names = (spelling.lower(), plain_name(spelling))
-        return any(fnmatchcase(name, pattern.lower()) for name in names for pattern in patterns)
-
-    # A variant such as `:nitro` is the same model.
-    if matches(model, policy.denied_models) or matches(model.partition(":")[0], policy.denied_models):
-        raise ForbiddenError(f"The policy denies the model {model}. Choose another with --model.")
-    if policy.models and not matches(model, policy.models):
-        allowed = ", ".join(policy.models)
-        raise ForbiddenError(f"The policy does not allow the model {model}. Choose with --model: {allowed}.")
-
-
 def _needs(request: Json) -> Iterator[str]:
-    """The `server_tools` that the request depends on."""
+    """Yields the `server_tools` that the request depends on."""
     yield from (need for field, need in _SERVER_FIELDS.items() if request.get(field))
-    online = any("online" in model.lower().split(":")[1:] for model in _models(request))
-    if online or request.get("web_search_options") is not None:
+    if any(map(searches_web, _models(request))) or request.get("web_search_options") is not None:
         yield "web_search"
-    if request.get("preset") or any("@preset/" in model.lower() for model in _models(request)):
-        raise ForbiddenError("No policy allows a preset: the gateway cannot see its models and tools.")
+    if request.get("preset") or any(map(names_preset, _models(request))):
+        raise RefusedCallError("No policy allows a preset: the gateway cannot see its models and tools.")
     if plugins := request.get("plugins"):
         if not isinstance(plugins, list) or any(as_object(plugin).get("id") != "web" for plugin in plugins):
-            raise ForbiddenError('No policy allows a plugin other than "web".')
+            raise RefusedCallError('No policy allows a plugin other than "web".')
         yield "web_search"
     tools = request.get("tools") or []
     if not isinstance(tools, list):
@@ -130,7 +103,7 @@ def _needs(request: Json) -> Iterator[str]:
 def _require_known(tool: object) -> None:
     kind = _type(as_object(tool)) or "custom"
     if not _HARMLESS_TOOL.fullmatch(kind) and not _SERVER_TOOL.fullmatch(kind):
-        raise ForbiddenError(f"No policy allows the unknown tool type {kind[:60]!a}.")
+        raise RefusedCallError(f"No policy allows the unknown tool type {kind[:60]!a}.")
 
 
 def _type(block: Json) -> str:
@@ -139,7 +112,7 @@ def _type(block: Json) -> str:
 
 
 def _objects(request: Json) -> Iterator[Json]:
-    """Every object at any depth, but for a tool's arguments and schemas, which the provider only reads."""
+    """Yields every nested object, except a tool's arguments and schemas, which the provider only reads."""
     pending: list[object] = [request]
     while pending:
         value = pending.pop()

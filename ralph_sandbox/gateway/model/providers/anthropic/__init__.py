@@ -1,0 +1,1 @@
+"""Anthropic's Messages API, which OpenRouter, LiteLLM and local model servers also serve."""

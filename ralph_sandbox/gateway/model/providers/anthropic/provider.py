@@ -1,0 +1,83 @@
+"""The `Provider` for the Messages API: its routes, its headers and the shape of its errors."""
+
+import json
+
+import h11
+
+from ....dialer import Endpoint
+from ....protocol import Configure, ModelFailure
+from ....wire import Header, header
+from ...failures import wrong_api
+from ...provider import Headers, Provider, RefusedCallError, Route, VettedCall
+from ...redaction import Redactor
+from . import failures, vetting
+from .json_objects import parse_object
+from .reader import MessageReader
+
+# A request's target must equal one of these, so there is no path to normalise.
+_ROUTES = {
+    path + query: Route(path + query, billed)
+    for path, billed in ((b"/v1/messages", True), (b"/v1/messages/count_tokens", False))
+    for query in (b"", b"?beta=true")
+}
+_ERROR_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+}
+
+
+class AnthropicProvider(Provider):
+    api_name = "the Messages API"
+    stream_type = "text/event-stream"
+    request_headers = (
+        b"anthropic-version", b"anthropic-beta", b"anthropic-dangerous-direct-browser-access",
+        b"user-agent", b"x-app", b"x-claude-code-", b"x-stainless-",
+    )  # fmt: skip
+    reply_headers = (
+        b"request-id", b"retry-after", b"x-should-retry", b"anthropic-ratelimit-",
+        b"anthropic-thinking-",  # tells Claude Code which of its thinking blocks to drop before it retries
+    )  # fmt: skip
+
+    def __init__(self, configure: Configure) -> None:
+        self._configure = configure
+
+    def route(self, request: h11.Request) -> Route:
+        if request.method == b"POST" and request.target in _ROUTES:
+            return _ROUTES[request.target]
+        asked = f"{request.method.decode()} {request.target.decode()}"[:100]
+        raise RefusedCallError(f"Only POST /v1/messages and its count_tokens are served, not {asked}.", 404)
+
+    def vet(self, route: Route, body: bytes) -> VettedCall:
+        return vetting.vet(route, body, self._configure)
+
+    def offered_keys(self, request: h11.Request) -> tuple[str, str]:
+        return header(request, b"x-api-key"), header(request, b"authorization").removeprefix("Bearer ")
+
+    def authorise(self, path: bytes, body: bytes) -> dict[bytes, bytes]:
+        key, is_api_key = self._configure.credential.encode(), self._configure.credential_kind == "api_key"
+        credential = {b"x-api-key": key} if is_api_key else {b"authorization": b"Bearer " + key}
+        return credential | {b"content-type": b"application/json", b"accept": b"application/json"}
+
+    def reply_reader(self, request_size: int, redactor: Redactor) -> MessageReader:
+        return MessageReader(request_size, redactor)
+
+    def overage(self, headers: Headers, now: float) -> ModelFailure | None:
+        return failures.overage(headers, now)
+
+    def classify(self, status: int, headers: Headers, body: bytes, now: float) -> tuple[ModelFailure, bool]:
+        fields = parse_object(body)
+        failure = failures.from_reply(status, headers, fields, now)
+        if evidence := failures.not_the_api(status, headers, fields):
+            url = Endpoint.parse(self._configure.upstream).url
+            failure = wrong_api(url, self.api_name, evidence, failure.retry_after)
+        return failure, headers.get("x-should-retry") != "false" and status not in failures.NO_SUCH_ROUTE
+
+    def error_reply(self, status: int, message: str) -> tuple[int, list[Header], bytes]:
+        error = {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}
+        retry = b"true" if status >= 500 else b"false"
+        headers = [(b"content-type", b"application/json"), (b"x-should-retry", retry)]
+        return status, headers, json.dumps({"type": "error", "error": error}).encode()
