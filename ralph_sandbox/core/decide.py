@@ -7,7 +7,7 @@ run is called stalled.
 from dataclasses import dataclass
 
 from ralph_sandbox.core.blockage import common_blockage
-from ralph_sandbox.core.events import IterationEnded, Limits, Outcome, Stage
+from ralph_sandbox.core.events import IterationEnded, Outcome, Stage
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.units import format_cost, format_count, format_duration
 
@@ -82,23 +82,22 @@ Action = Iterate | Check | Wait | Pause | Ask | Park | Stop
 CANCELLED = Stop("cancelled", "The work so far is kept.")
 
 
-def decide(state: State, limits: Limits, now: float) -> Action:
+def decide(state: State, now: float) -> Action:
     """`state` has a workspace, and its last iteration has a checkpoint."""
     if state.request == "cancel_now":
         return CANCELLED
     if state.streaks.faults >= MAX_FAULTS:
         return Stop("failed", f"The engine or the gateway broke {MAX_FAULTS} times in a row.")
-    out_of_time = limits.max_time is not None and state.elapsed(now) >= limits.max_time
     return (
-        (None if out_of_time and not says_done(state) else _due_check(state))
+        (None if state.out_of_time(now) and not says_done(state) else _due_check(state))
         or _completion(state)
         or (CANCELLED if state.request == "cancel" else None)
         or _failure(state)
         or _parking(state)
-        or _dead_end(state, limits)
-        or _limit(state, limits, now)
+        or _dead_end(state)
+        or _limit(state, now)
         or (Pause() if state.request == "pause" else None)
-        or _delay(state, limits, now)
+        or _delay(state, now)
         or Iterate(state.used_iterations + 1, state.listing.next)
     )
 
@@ -170,7 +169,8 @@ def _parking(state: State) -> Park | None:
     return None
 
 
-def _dead_end(state: State, limits: Limits) -> Stop | None:
+def _dead_end(state: State) -> Stop | None:
+    max_stalls = state.terms.limits.max_stalls
     parked, end = state.streaks.parked, _pending_end(state)
     still_open = [(task, why) for key, why in parked.items() if (task := state.task(key)) and not task.done]
     if still_open and state.listing.next is None and not state.listing.error and not says_done(state):
@@ -181,26 +181,27 @@ def _dead_end(state: State, limits: Limits) -> Stop | None:
         return Stop("blocked", f"Every open task is parked, or depends on one that is. {reasons}")
     if end and end.blocked and state.pending and state.pending.task not in parked:
         return Stop("blocked", f"The agent says that it is blocked: {end.blocked}")
-    if state.listing.next and (cause := common_blockage(state, limits.max_stalls)):
+    if state.listing.next and (cause := common_blockage(state, max_stalls)):
         return Stop("blocked", f"{cause.rstrip('.')}. To try the other tasks anyway: resume --max-stalls 0")
-    if limits.max_stalls and state.streaks.stalls >= limits.max_stalls:
+    if max_stalls and state.streaks.stalls >= max_stalls:
         return Stop("stalled", f"{state.streaks.stalls} iterations in a row changed nothing new.")
     return None
 
 
-def _limit(state: State, limits: Limits, now: float) -> Stop | None:
+def _limit(state: State, now: float) -> Stop | None:
+    limits = state.terms.limits
     if limits.max_cost is not None and state.spend.cost_usd >= limits.max_cost:
         return Stop("max_cost", f"The budget of {format_cost(limits.max_cost)} is spent.")
     if limits.max_tokens is not None and state.spend.tokens >= limits.max_tokens:
         return Stop("max_tokens", f"The budget of {format_count(limits.max_tokens)} tokens is spent.")
-    if limits.max_time is not None and state.elapsed(now) >= limits.max_time:
+    if limits.max_time is not None and state.out_of_time(now):
         return Stop("max_time", f"The time limit of {format_duration(limits.max_time)} is reached.")
     if limits.max_iterations is not None and state.used_iterations >= limits.max_iterations:
         return Stop("max_iterations", f"The limit on iterations ({limits.max_iterations}) is reached.")
     return None
 
 
-def _delay(state: State, limits: Limits, now: float) -> Wait | Ask | Stop | None:
+def _delay(state: State, now: float) -> Wait | Ask | Stop | None:
     end = _pending_end(state)
     if end and end.question:
         return Ask(end.question)
@@ -210,7 +211,8 @@ def _delay(state: State, limits: Limits, now: float) -> Wait | Ask | Stop | None
     unstated = UNSTATED_RESET if end.trouble in ("usage_limit", "overage") else 0.0
     until = max(end.at + backoff, end.retry_at or end.at + unstated)
     reason = WAITS[end.trouble]
-    if limits.max_time is not None and state.elapsed(now) + until - now >= limits.max_time:
+    max_time = state.terms.limits.max_time
+    if max_time is not None and state.elapsed(now) + until - now >= max_time:
         wait = format_duration(max(until - now, 0))
         return Stop("max_time", f"A wait of {wait} would outlast the time limit: {reason}.")
     return Wait(until, reason)

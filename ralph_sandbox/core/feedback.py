@@ -2,21 +2,22 @@
 
 from collections.abc import Iterator
 
-from ralph_sandbox.core.events import Checked, Limits
+from ralph_sandbox.core.events import Checked
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.tallies import IterationRecord
 
 HEADING = "\n\n---\n\n# Notes from the loop\n\n"
 
 
-def feedback(state: State, limits: Limits) -> str:
+def feedback(state: State) -> str:
     parts = [
         *(f"The user adds: {note}" for note in state.notes),
         *_about_tasks(state),
         *(_about_iteration(state, state.last) if state.last else ()),
         *_about_checks(state),
     ]
-    if limits.max_stalls and state.streaks.stalls and state.streaks.stalls >= limits.max_stalls - 1:
+    stalls, max_stalls = state.streaks.stalls, state.terms.limits.max_stalls
+    if max_stalls and stalls and stalls >= max_stalls - 1:
         parts.append(
             "Recent iterations changed nothing new, and one more like them ends the run. Try another way, "
             "or say that you are blocked, and why."

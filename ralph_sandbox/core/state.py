@@ -100,6 +100,10 @@ class State:
         running = self.end is None and not self.paused
         return self.active_seconds + (max(0.0, now - self.updated_at) if running else 0.0)
 
+    def out_of_time(self, now: float) -> bool:
+        limit = self.terms.limits.max_time
+        return limit is not None and self.elapsed(now) >= limit
+
     def apply(self, event: ev.Event) -> None:
         if isinstance(event, ev.ClockStepped):
             self._follow_clock(event.seconds)

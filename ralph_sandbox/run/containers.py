@@ -118,7 +118,7 @@ class RunContainers:
         ended = False
         try:
             self.monitor.begin_turn()
-            self._gateway.open(placeholder, self._spec.limits.max_context)
+            self._gateway.open(placeholder, self._state.terms.limits.max_context)
             yield sandbox
             self._gateway.close()
             end = sandbox.read(0)
@@ -182,7 +182,7 @@ class RunContainers:
         calls = [now - at for at in state.recent_calls]
         spent = state.spend.cost_usd, state.spend.tokens
         configure = container_specs.configure(
-            spec.config, spec.credential, spec.limits, *spent, calls, spec.upstream
+            spec.config, spec.credential, state.terms.limits, *spent, calls, spec.upstream
         )
         image, hosts = state.terms.images["gateway"], container_specs.hosts(spec.config)
         timeout = spec.config.settings.heartbeat_timeout

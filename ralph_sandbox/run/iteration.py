@@ -44,7 +44,7 @@ class Iteration:
         self._recorder = recorder
         self._run_halt = run_halt
         self._parser = spec.agent.parser()
-        self._command_timeout, self._max_command_timeout = command_timeouts(spec.limits)
+        self._command_timeout, self._max_command_timeout = command_timeouts(recorder.state.terms.limits)
         self._stderr = ""
         self._shown = 0
         self._began = self._heard = self._ticked = time.monotonic()
@@ -101,7 +101,7 @@ class Iteration:
             self._recorder.record(ev.Activity("notice", "The rest of this iteration's activity is not kept."))
 
     def _should_halt(self) -> Halt | None:
-        now, monitor, limits = time.monotonic(), self._containers.monitor, self._spec.limits
+        now, monitor, limits = time.monotonic(), self._containers.monitor, self._recorder.state.terms.limits
         if monitor.holding:  # waiting for the model is not the agent's doing
             self._began += now - self._ticked
             self._heard = now
@@ -123,7 +123,11 @@ class Iteration:
     def _model_halt(self) -> Halt | None:
         """Ends the turn if the model will not answer, or if a held call is not worth waiting for."""
         monitor, state = self._containers.monitor, self._recorder.state
-        trouble, retry_at, max_time = monitor.trouble, monitor.retry_at, self._spec.limits.max_time
+        trouble, retry_at, max_time = (
+            monitor.trouble,
+            monitor.retry_at,
+            self._recorder.state.terms.limits.max_time,
+        )
         if trouble and (monitor.hopeless(trouble) or monitor.bad_address):
             return Halt(FINAL.get(trouble.kind, "refused"), trouble.message)
         if state.request == "cancel" and monitor.holding and monitor.hold_length > HICCUP_SECONDS:

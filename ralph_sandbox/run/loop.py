@@ -50,7 +50,7 @@ class Loop:
         while True:
             self._checkpoints.keep_branch()
             self._controls.poll()
-            step = decide(self._state, self._spec.limits, self._recorder.now())
+            step = decide(self._state, self._recorder.now())
             if isinstance(step, Stop) and step.outcome in ("completed", "cancelled"):
                 return step
             if alarm := self._disk_alarm():
@@ -110,7 +110,7 @@ class Loop:
         self._record(ev.Answered(question, answer.result()))
 
     def _iterate(self, step: action.Iterate) -> None:
-        notes = feedback(self._state, self._spec.limits)
+        notes = feedback(self._state)
         self._record(ev.IterationStarted(step.number, step.task, notes))
         end = Iteration(self._containers, self._spec, self._recorder, self._halt_on_time).run(notes)
         self._record(end)
@@ -142,5 +142,4 @@ class Loop:
         return Halt("stopped", "the run's time is up") if self._out_of_time() else self._halt()
 
     def _out_of_time(self) -> bool:
-        limit = self._spec.limits.max_time
-        return limit is not None and self._state.elapsed(self._recorder.now()) >= limit
+        return self._state.out_of_time(self._recorder.now())

@@ -50,7 +50,7 @@ class Story:
 
     @property
     def next(self):
-        return decide(self.state, self.state.terms.limits, self.now)
+        return decide(self.state, self.now)
 
     @property
     def outcome(self):
@@ -58,4 +58,4 @@ class Story:
 
     @property
     def feedback(self):
-        return feedback(self.state, self.state.terms.limits)
+        return feedback(self.state)

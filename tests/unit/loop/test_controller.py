@@ -98,7 +98,7 @@ def test_being_suspended_again_and_again_does_not_fail_a_run(run, recorder):
         def _attempt(self, engine):
             if suspensions:
                 raise suspensions.pop()
-            return decide(recorder.state, ev.Limits(), 0)
+            return decide(recorder.state, 0)
 
     recorder.record(ev.Seeded("base", "base", "ralph/run"))
     engine, controls = SimpleNamespace(run_ids=set), Controls(run, recorder, threading.Event())
