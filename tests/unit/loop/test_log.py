@@ -1,4 +1,4 @@
-"""The operators' log is written by a thread, and must read as if it were not."""
+"""The operators' log."""
 
 import json
 from datetime import datetime
@@ -6,15 +6,13 @@ from datetime import datetime
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.run import log
 from ralph_sandbox.store.runs import Store
-from tests.support.waiting import eventually
 
 
 def lines(run):
     return [json.loads(line) for line in run.log.read_text().splitlines()]
 
 
-def test_closing_writes_what_was_held_back_in_order_and_with_each_events_own_time(monkeypatch):
-    monkeypatch.setattr(log, "FIRST_WRITE_SECONDS", 60)
+def test_lines_are_in_order_and_have_each_events_own_time():
     run = Store().create()
     writer = log.Log(run)
     writer.event(ev.Warned("Careful.", at=1.5))
@@ -36,10 +34,9 @@ def test_closing_writes_what_was_held_back_in_order_and_with_each_events_own_tim
     ]
 
 
-def test_lines_arrive_while_the_run_goes_on(monkeypatch):
-    monkeypatch.setattr(log, "FIRST_WRITE_SECONDS", 0.01)
+def test_lines_arrive_while_the_run_goes_on():
     run = Store().create()
     writer = log.Log(run)
     writer.event(ev.Warned("Careful."))
-    eventually(lambda: "Careful." in run.log.read_text())
+    assert "Careful." in run.log.read_text()
     writer.close()
