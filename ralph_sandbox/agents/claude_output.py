@@ -3,14 +3,14 @@
 from ralph_sandbox.agents.json_lines import (
     Fields,
     count_in,
+    describe_call,
     list_in,
     object_in,
     parse_object,
-    summarise,
     text_in,
 )
-from ralph_sandbox.agents.protocol import AgentEvent, AgentResult, Compacted, Notice, Said, Used
-from ralph_sandbox.sandbox.job import WORKSPACE
+from ralph_sandbox.agents.protocol import COMPACTED, AgentResult
+from ralph_sandbox.core.events import Activity
 
 BYPASS = "bypassPermissions"
 MAX_COMMANDS, MAX_ID = 100, 200  # far above real use; they only bound our memory
@@ -27,10 +27,10 @@ class ClaudeParser:
     def in_command(self) -> bool:
         return bool(self._commands)
 
-    def feed(self, line: str) -> list[AgentEvent]:
+    def feed(self, line: str) -> list[Activity]:
         fields = parse_object(line)
         if fields is None:
-            return [Notice(line.strip())] if line.strip() else []
+            return [Activity("notice", line.strip())] if line.strip() else []
         match fields.get("type"):
             case "assistant":
                 self.concluded = False
@@ -50,22 +50,26 @@ class ClaudeParser:
             return AgentResult(False, self._wrong_mode)
         return self._result or AgentResult(False, f"Claude Code exited with {exit_code} and gave no result.")
 
-    def _assistant(self, fields: Fields) -> list[AgentEvent]:
+    def _assistant(self, fields: Fields) -> list[Activity]:
         message = object_in(fields, "message")
         subagent = bool(fields.get("parent_tool_use_id"))
-        events: list[AgentEvent] = []
+        events: list[Activity] = []
         for block in _blocks(fields):
             if block.get("type") == "text" and (text := text_in(block, "text")).strip():
                 # The CLI words its own errors as a message from a model of this name.
-                events.append(Notice(text) if message.get("model") == "<synthetic>" else Said(text, subagent))
+                events.append(
+                    Activity("notice", text)
+                    if message.get("model") == "<synthetic>"
+                    else Activity("said", text, subagent)
+                )
             elif block.get("type") in ("tool_use", "server_tool_use"):
-                summary = summarise(object_in(block, "input"), WORKSPACE)
-                events.append(Used(text_in(block, "name"), summary, subagent))
+                call = describe_call(text_in(block, "name"), object_in(block, "input"))
+                events.append(Activity("tool", call, subagent))
                 if block.get("name") == "Bash" and len(self._commands) < MAX_COMMANDS:
                     self._commands.add(text_in(block, "id")[:MAX_ID])
         return events
 
-    def _system(self, fields: Fields) -> list[AgentEvent]:
+    def _system(self, fields: Fields) -> list[Activity]:
         # After a result, `init` opens another turn, whose first reply may be long in coming.
         self.concluded &= fields.get("subtype") != "init"
         match fields.get("subtype"):
@@ -74,16 +78,16 @@ class ClaudeParser:
                     f"Claude Code started in the permission mode {text_in(fields, 'permissionMode')!r}, "
                     "in which it cannot work unattended."
                 )
-                return [Notice(self._wrong_mode)]
+                return [Activity("notice", self._wrong_mode)]
             case "init":
                 return _not_loaded(fields)
             case "compact_boundary" if not fields.get("parent_tool_use_id"):
-                return [Compacted()]
+                return [Activity("compacted", COMPACTED)]
             case "api_retry":
                 cause = count_in(fields, "error_status") or "no reply"
-                return [Notice(f"The model call failed ({cause}); trying again.")]
+                return [Activity("notice", f"The model call failed ({cause}); trying again.")]
             case "model_fallback":
-                return [Notice("Claude Code fell back to another model.")]
+                return [Activity("notice", "Claude Code fell back to another model.")]
         return []
 
 
@@ -95,18 +99,24 @@ def _blocks(fields: Fields) -> list[Fields]:
     return _objects(object_in(fields, "message"), "content")
 
 
-def _not_loaded(init: Fields) -> list[AgentEvent]:
+def _not_loaded(init: Fields) -> list[Activity]:
     """The CLI carries on without a server or a plugin that fails, and says so only here."""
     servers = [
-        Notice(f"The MCP server {text_in(server, 'name')} is not available ({text_in(server, 'status')}).")
+        Activity(
+            "notice",
+            f"The MCP server {text_in(server, 'name')} is not available ({text_in(server, 'status')}).",
+        )
         for server in _objects(init, "mcp_servers")
         if server.get("status") not in ("connected", "pending")
     ]
     plugins = [
-        Notice(f"The plugin {text_in(error, 'plugin')} did not load in full: {text_in(error, 'message')}")
+        Activity(
+            "notice",
+            f"The plugin {text_in(error, 'plugin')} did not load in full: {text_in(error, 'message')}",
+        )
         for error in _objects(init, "plugin_errors")
     ]
-    invalid = [Notice(text_in(error, "message")) for error in _objects(init, "mcp_server_errors")]
+    invalid = [Activity("notice", text_in(error, "message")) for error in _objects(init, "mcp_server_errors")]
     return [*servers, *invalid, *plugins]
 
 

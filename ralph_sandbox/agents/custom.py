@@ -1,11 +1,12 @@
 """Any command as an agent: the prompt goes in, and what it prints is its message."""
 
+import os
 from collections import deque
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from ralph_sandbox.agents.protocol import MAX_MESSAGE, AgentEvent, AgentResult, Said, Turn
+from ralph_sandbox.agents.protocol import MAX_MESSAGE, AgentResult, Turn
 from ralph_sandbox.agents.scripts import python_command
+from ralph_sandbox.core.events import Activity
 from ralph_sandbox.sandbox.job import HOME, MODEL_URL, Job
 
 PROMPT_FILE = "prompt.md"
@@ -13,27 +14,20 @@ PROMPT_FILE = "prompt.md"
 
 @dataclass(frozen=True)
 class CustomAgent:
-    """An agent as the user's settings define it."""
+    """An agent that the user defined under `[agents]`. Its fields are that table's keys."""
 
     name: str
-    install: str | None
     command: str  # for `sh -c`
-    env: tuple[str, ...] = ()  # names of the host's variables that it is given
+    install: str | None = None
+    # The host's variables that it is given. They go into its own job alone, so no check can read its key.
+    env: tuple[str, ...] = ()
     brokered: bool = False
-
-
-@dataclass(frozen=True)
-class CommandAgent:
-    name: str
-    install: str | None
-    brokered: bool
-    command: str
-    passed: Mapping[str, str] = field(repr=False)
 
     def job(self, turn: Turn) -> Job:
         # With no system prompt to put it in, the constant note leads, which keeps the prefix cacheable.
         text = f"{turn.system_note}\n\n{turn.prompt}" if turn.system_note else turn.prompt
-        env = {**self.passed, "RALPH_PROMPT_FILE": f"{HOME}/{PROMPT_FILE}"}
+        env = {name: os.environ[name] for name in self.env if name in os.environ}
+        env["RALPH_PROMPT_FILE"] = f"{HOME}/{PROMPT_FILE}"
         if turn.model:
             env["RALPH_MODEL"] = turn.model
         if turn.effort:
@@ -55,13 +49,13 @@ class TextParser:
         self._lines: deque[str] = deque()
         self._size = 0
 
-    def feed(self, line: str) -> list[AgentEvent]:
+    def feed(self, line: str) -> list[Activity]:
         line = line.rstrip("\r\n")[-MAX_MESSAGE:]
         self._lines.append(line)
         self._size += len(line) + 1
         while self._size > MAX_MESSAGE + 1:
             self._size -= len(self._lines.popleft()) + 1
-        return [Said(line)] if line.strip() else []
+        return [Activity("said", line)] if line.strip() else []
 
     def finish(self, exit_code: int) -> AgentResult:
         text = "\n".join(self._lines).strip()

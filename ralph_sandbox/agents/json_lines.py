@@ -3,12 +3,14 @@
 import json
 from collections.abc import Mapping
 
+from ralph_sandbox.sandbox.job import WORKSPACE
+
 Fields = Mapping[str, object]
 
 MAX_SUMMARY = 300
 
 # The argument that says most about a tool call, best first.
-_TELLING = (
+_MAIN_ARGUMENTS = (
     "command",
     "pattern",
     "file_path",
@@ -49,7 +51,7 @@ def count_in(fields: Fields, key: str) -> int:
     return value if type(value) is int and value >= 0 else 0
 
 
-def summarise(arguments: Fields, workspace: str) -> str:
-    """A tool call in a few words."""
-    text = next((text for key in _TELLING if (text := text_in(arguments, key))), "")
-    return text.removeprefix(f"{workspace}/")[:MAX_SUMMARY]
+def describe_call(tool: str, arguments: Fields) -> str:
+    """A tool call in a few words: the tool's name and its most informative argument."""
+    text = next((text for key in _MAIN_ARGUMENTS if (text := text_in(arguments, key))), "")
+    return f"{tool} {text.removeprefix(f'{WORKSPACE}/')[:MAX_SUMMARY]}"

@@ -4,21 +4,18 @@ import json
 import re
 from dataclasses import dataclass
 
-from ralph_sandbox.agents.json_lines import Fields, object_in, parse_object, summarise, text_in
+from ralph_sandbox.agents.json_lines import Fields, describe_call, object_in, parse_object, text_in
 from ralph_sandbox.agents.protocol import (
+    COMPACTED,
     MAX_MESSAGE,
     MODEL_PATIENCE_MS,
-    AgentEvent,
     AgentResult,
-    Compacted,
-    Notice,
-    Said,
     Turn,
-    Used,
     in_milliseconds,
 )
 from ralph_sandbox.agents.scripts import script
-from ralph_sandbox.sandbox.job import HOME, MODEL_URL, SESSION_DIR, WORKSPACE, Job
+from ralph_sandbox.core.events import Activity
+from ralph_sandbox.sandbox.job import HOME, MODEL_URL, SESSION_DIR, Job
 
 DEFAULT_MODEL = "claude-opus-5-5"  # the newest Opus that the pinned version knows
 NOTE_FILE = "loop.md"
@@ -97,29 +94,29 @@ class OpenCodeParser:
         self._error: str | None = None
         self.in_command = False  # a tool call is printed only when it is over, so any open step counts
 
-    def feed(self, line: str) -> list[AgentEvent]:
+    def feed(self, line: str) -> list[Activity]:
         fields = parse_object(line)
         if fields is None:
-            return [Notice(line.strip())] if line.strip() else []
+            return [Activity("notice", line.strip())] if line.strip() else []
         part = object_in(fields, "part")
         match fields.get("type"):
             case "step_start":
                 self._message, self._stopped, self._error = "", False, None
                 self.in_command = True
             case "text" if object_in(part, "metadata").get("compaction_continue"):
-                return [Compacted()]
+                return [Activity("compacted", COMPACTED)]
             case "text" if (text := text_in(part, "text")).strip():
                 self._message = f"{self._message}\n{text}"[-MAX_MESSAGE:]
-                return [Said(text)]
+                return [Activity("said", text)]
             case "tool_use":
                 arguments = object_in(object_in(part, "state"), "input")
-                return [Used(text_in(part, "tool"), summarise(arguments, WORKSPACE))]
+                return [Activity("tool", describe_call(text_in(part, "tool"), arguments))]
             case "step_finish":
                 self._stopped = part.get("reason") == "stop"
                 self.in_command = False
             case "error":
                 self._error = _cause(object_in(fields, "error"))
-                return [Notice(self._error)]
+                return [Activity("notice", self._error)]
         return []
 
     def finish(self, exit_code: int) -> AgentResult:

@@ -9,11 +9,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from ralph_sandbox.core.events import Activity
 from ralph_sandbox.gateway.protocol import CredentialKind
 from ralph_sandbox.sandbox.job import WORKSPACE, Job
 
 # Signals stand at the end of a message, so its end is all that has to be kept.
 MAX_MESSAGE = 64_000
+COMPACTED = "The agent compacted its context, so the task is too large for one iteration. Split it."
 # For an agent's own timers on a model call. The gateway may hold a call for an hour, and behind others that
 # it holds. It also ends a real hang.
 MODEL_PATIENCE_MS = 24 * 3600 * 1000
@@ -59,35 +61,9 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Said:
-    text: str
-    subagent: bool = False
-
-
-@dataclass(frozen=True)
-class Used:
-    tool: str
-    summary: str
-    subagent: bool = False
-
-
-@dataclass(frozen=True)
-class Notice:
-    text: str
-
-
-@dataclass(frozen=True)
-class Compacted:
-    """The agent summarised its conversation to make room."""
-
-
-@dataclass(frozen=True)
 class AgentResult:
     ok: bool
     text: str  # the final message, or what went wrong
-
-
-AgentEvent = Said | Used | Notice | Compacted
 
 
 class Parser(Protocol):
@@ -101,7 +77,7 @@ class Parser(Protocol):
     def in_command(self) -> bool:
         """Whether the agent may be waiting for a shell command, and so have nothing to print."""
 
-    def feed(self, line: str) -> list[AgentEvent]:
+    def feed(self, line: str) -> list[Activity]:
         """Never raises, whatever the line holds."""
 
     def finish(self, exit_code: int) -> AgentResult: ...

@@ -20,26 +20,26 @@ _BY_KIND = {
 _CHECK_URL = "Check ANTHROPIC_BASE_URL"
 
 
-def explain(trouble: ModelFailure, access: Access, model: str) -> tuple[str, str]:
+def explain(failure: ModelFailure, access: Access, model: str) -> tuple[str, str]:
     """The cause, with the service's own words, and the next step."""
-    if trouble.kind == "refused":
-        return f"The gateway refused the call. {trouble.message}", ""
-    if trouble.kind == "unreachable":
-        return trouble.message, _about_the_way(trouble.message, access)
-    what, step = _BY_KIND.get(trouble.kind) or _about_the_refusal(trouble, access, model)
-    return f"{urlsplit(access.upstream).netloc} {what} (status {trouble.status}): {trouble.message}", step
+    if failure.kind == "refused":
+        return f"The gateway refused the call. {failure.message}", ""
+    if failure.kind == "unreachable":
+        return failure.message, _about_the_way(failure.message, access)
+    what, step = _BY_KIND.get(failure.kind) or _about_the_refusal(failure, access, model)
+    return f"{urlsplit(access.upstream).netloc} {what} (status {failure.status}): {failure.message}", step
 
 
-def _about_the_refusal(trouble: ModelFailure, access: Access, model: str) -> tuple[str, str]:
-    names_model = model in trouble.message or re.search(r"\bmodel\b", trouble.message, re.IGNORECASE)
-    if names_model and trouble.status != 401:
+def _about_the_refusal(failure: ModelFailure, access: Access, model: str) -> tuple[str, str]:
+    names_model = model in failure.message or re.search(r"\bmodel\b", failure.message, re.IGNORECASE)
+    if names_model and failure.status != 401:
         return (
             f"refused a call to the model {model}",
             "Name a model that this account has there, with --model.",
         )
-    if trouble.kind == "rejected_key":
-        return _about_the_key(trouble, access)
-    if trouble.status in (404, 405):
+    if failure.kind == "rejected_key":
+        return _about_the_key(failure, access)
+    if failure.status in (404, 405):
         return "has no Messages API at this address", _about_the_url(access)
     return (
         "refused the request",
@@ -47,9 +47,9 @@ def _about_the_refusal(trouble: ModelFailure, access: Access, model: str) -> tup
     )
 
 
-def _about_the_key(trouble: ModelFailure, access: Access) -> tuple[str, str]:
+def _about_the_key(failure: ModelFailure, access: Access) -> tuple[str, str]:
     credential = access.credential
-    if trouble.message == "HTTP status 403":
+    if failure.message == "HTTP status 403":
         return (
             "forbade the call, and gave no reason",
             "A firewall or a proxy may be in the way. Else check the key.",

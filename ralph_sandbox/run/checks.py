@@ -69,11 +69,11 @@ class Checks:
                 return Halt("timed_out", f"timed out after {format_duration(timeout)}")
             return self._run_halt()
 
-        with self._containers.turn(None, clean) as sandbox:
+        with self._containers.sandbox(None, clean) as sandbox:
             # One stream keeps the order in which things were printed.
             sandbox.begin(Job(("/bin/bash", "-c", f"exec 2>&1\n{command}"), env={"CI": "1"}))
             if clean is None:
-                self._containers.warm()
+                self._containers.start_spare()
             end = supervise(sandbox, lambda line: output.add(line.text), should_halt)
         output.flush()
         if isinstance(end, Halt) and end.ending == "stopped":

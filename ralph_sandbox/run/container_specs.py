@@ -27,10 +27,7 @@ from ralph_sandbox.user_claude.settings import agent_variables
 
 
 def agent(config: Config) -> Agent:
-    custom = {
-        name: CustomAgent(name, own.install, own.command, own.env, own.brokered)
-        for name, own in config.settings.agents.items()
-    }
+    custom = {name: CustomAgent(name, **own.model_dump()) for name, own in config.settings.agents.items()}
     return find_agent(config.settings.agent, custom)
 
 

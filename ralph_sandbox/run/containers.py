@@ -99,15 +99,15 @@ class RunContainers:
         self._starting = self._workers.submit(self._start_gateway)
         if user != SANDBOX_USER:
             self._starting.result()  # Podman gives the sockets' volume to the first user to mount it
-        self.warm()
+        self.start_spare()
 
-    def warm(self) -> None:
+    def start_spare(self) -> None:
         """Starts the next sandbox in the background, if none is waiting."""
         if self._spare is None:
             self._spare = self._workers.submit(self._new_sandbox, self._mounts, self._cache)
 
     @contextmanager
-    def turn(self, placeholder: str | None, clean: Sequence[Mount] | None = None) -> Iterator[Sandbox]:
+    def sandbox(self, placeholder: str | None, clean: Sequence[Mount] | None = None) -> Iterator[Sandbox]:
         """A fresh sandbox, with the gateway open to it. Without a placeholder it cannot call the model.
 
         When the turn is over, none of its processes runs and all its traffic is in the journal.
@@ -134,7 +134,7 @@ class RunContainers:
 
     @contextmanager
     def clean_checkout(self) -> Iterator[Sequence[Mount]]:
-        """The mounts for `turn`: the checkpoint alone, beside caches that no agent has touched."""
+        """The mounts for `sandbox`: the checkpoint alone, beside caches that no agent has touched."""
         self._engine.remove_volume(self._run.id, "clean-cache")
         with self.workspace.clean_checkout() as mounts:
             yield mounts
@@ -147,7 +147,7 @@ class RunContainers:
 
     @contextmanager
     def terminal(self, image: str) -> Iterator[Terminal]:
-        """Like `turn` with no placeholder, for a job that is connected to the user."""
+        """Like `sandbox` with no placeholder, for a job that is connected to the user."""
         assert self._starting
         self._starting.result()
         terminal = Terminal(self._engine, replace(self._sandbox_spec, image=image), self._mounts, self._cache)
@@ -163,7 +163,7 @@ class RunContainers:
             self._gateway.close()  # raises, with the cause
 
     def _take_spare(self) -> Sandbox:
-        self.warm()
+        self.start_spare()
         assert self._spare
         spare, self._spare = self._spare, None
         sandbox = spare.result()

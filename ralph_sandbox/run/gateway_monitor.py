@@ -38,11 +38,11 @@ class GatewayMonitor:
         self.begin_turn()
 
     def begin_turn(self) -> None:
-        self.trouble: gw.ModelFailure | None = (
+        self.failure: gw.ModelFailure | None = (
             None  # the most recent model failure; a successful call clears it
         )
         self._retry_due: float | None = None
-        self.last_heard = -math.inf  # when the model last sent something
+        self.last_reply_at = -math.inf  # when the model last sent something
         self._served: set[str] = set()  # the models that have answered in this turn
         self.in_outage = False  # a call that failed is being held, to be sent again
         self._held_since, self._held_until = math.inf, -math.inf
@@ -66,34 +66,34 @@ class GatewayMonitor:
     @property
     def bad_address(self) -> bool:
         """Whether the model's address has kept failing, and has not worked since the run began or resumed."""
-        if self._recorder.state.reached_model or not self.trouble or self.trouble.kind != "unreachable":
+        if self._recorder.state.reached_model or not self.failure or self.failure.kind != "unreachable":
             return False
         return time.monotonic() - self._unreachable_since >= FIRST_CONTACT
 
-    def about_one_model(self, trouble: gw.ModelFailure) -> bool:
-        return trouble.kind in _MAYBE_ONE_MODEL and bool(self._served - {plain_name(trouble.model)})
+    def about_one_model(self, failure: gw.ModelFailure) -> bool:
+        return failure.kind in _MAYBE_ONE_MODEL and bool(self._served - {plain_name(failure.model)})
 
-    def hopeless(self, trouble: gw.ModelFailure) -> bool:
+    def blocks_all_calls(self, failure: gw.ModelFailure) -> bool:
         """Whether no call that the agent makes next can succeed. The agent itself gives up on a 403."""
-        if trouble.kind not in FINAL or isinstance(trouble, gw.Held):
+        if failure.kind not in FINAL or isinstance(failure, gw.Held):
             return False
-        return trouble.status != 403 and not self.about_one_model(trouble)
+        return failure.status != 403 and not self.about_one_model(failure)
 
     def on_report(self, report: gw.Report) -> None:
         record = self._recorder.record
         match report:
             case gw.Usage():
-                self._used(report)
+                self._on_usage(report)
             case gw.Flowing():
-                self._answered()
+                self._on_reply()
             case gw.Held():
-                self._troubled(report)
+                self._on_failure(report)
                 self.in_outage = True
                 said = one_line(report.message, 300).rstrip(".")
                 reason = said if report.kind == "unreachable" else f"{WAITS[report.kind]} ({said})"
                 self._hold(report.retry_after or 0, reason)
             case gw.ModelFailure():
-                self._troubled(report)
+                self._on_failure(report)
             case gw.Paced():
                 self._hold(report.seconds, "the model calls for this hour are used up")
             case gw.Released():
@@ -112,55 +112,55 @@ class GatewayMonitor:
             self._recorder.record(ev.Waiting(self._recorder.now() + seconds, reason))
             self._held_since, self._held_until = min(self._held_since, now), now + seconds
 
-    def _used(self, usage: gw.Usage) -> None:
+    def _on_usage(self, usage: gw.Usage) -> None:
         model = one_line(usage.model, 100)
         tokens = (usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
         self._recorder.record(ev.ModelCalled(model, *tokens, usage.cost_usd))
-        self.last_heard = time.monotonic()
+        self.last_reply_at = time.monotonic()
         if not usage.cut:
             self._served.add(plain_name(usage.model))
-            self._answered()
+            self._on_reply()
         if not usage.known_price:
             self._recorder.warn(
                 f"No price is known for {model}, so it is charged as the dearest known model. "
                 "Give its prices under [prices] in your config file."
             )
 
-    def _answered(self) -> None:
-        self.last_heard = time.monotonic()
-        trouble = self.trouble
-        if trouble is None or self._lasting(trouble):
+    def _on_reply(self) -> None:
+        self.last_reply_at = time.monotonic()
+        failure = self.failure
+        if failure is None or self._outlasts_success(failure):
             return
-        unknown_model = trouble.status == 404 and plain_name(trouble.model) not in self._served
-        if (trouble.kind in _MAYBE_ONE_MODEL or unknown_model) and not isinstance(trouble, gw.Held):
+        unknown_model = failure.status == 404 and plain_name(failure.model) not in self._served
+        if (failure.kind in _MAYBE_ONE_MODEL or unknown_model) and not isinstance(failure, gw.Held):
             self._recorder.warn(
-                f"The model service refused a call to {one_line(trouble.model, 100) or 'one model'}, and the "
-                f"agent went on without it. It said: {one_line(trouble.message)}"
+                f"The model service refused a call to {one_line(failure.model, 100) or 'one model'}, and the "
+                f"agent went on without it. It said: {one_line(failure.message)}"
             )
-        self.trouble = self._retry_due = None
+        self.failure = self._retry_due = None
 
-    def _lasting(self, trouble: gw.ModelFailure) -> bool:
+    def _outlasts_success(self, failure: gw.ModelFailure) -> bool:
         """Whether it stands even if a call that was already under way then succeeds."""
-        return trouble.kind == "overage" or (trouble.kind in FINAL and trouble.kind not in _MAYBE_ONE_MODEL)
+        return failure.kind == "overage" or (failure.kind in FINAL and failure.kind not in _MAYBE_ONE_MODEL)
 
-    def _troubled(self, trouble: gw.ModelFailure) -> None:
-        if self.trouble and self._lasting(self.trouble) and not self.hopeless(trouble):
+    def _on_failure(self, failure: gw.ModelFailure) -> None:
+        if self.failure and self._outlasts_success(self.failure) and not self.blocks_all_calls(failure):
             return
         if (
-            trouble.kind == "rejected_key"
-            and trouble.status == 403
-            and plain_name(trouble.model) in self._served
+            failure.kind == "rejected_key"
+            and failure.status == 403
+            and plain_name(failure.model) in self._served
         ):
             # A firewall can object to what one call holds. The next iteration shows if it was the key.
-            trouble = replace(trouble, kind="bad_request")
-        if trouble.kind == "refused":
-            self._recorder.record(ev.Activity("notice", f"The gateway refused: {one_line(trouble.message)}"))
-        elif trouble.kind == "unreachable":
+            failure = replace(failure, kind="bad_request")
+        if failure.kind == "refused":
+            self._recorder.record(ev.Activity("notice", f"The gateway refused: {one_line(failure.message)}"))
+        elif failure.kind == "unreachable":
             self._unreachable_since = min(self._unreachable_since, time.monotonic())
         else:
             self._unreachable_since = math.inf
-        self._retry_due = None if trouble.retry_after is None else time.monotonic() + trouble.retry_after
-        self.trouble = trouble
+        self._retry_due = None if failure.retry_after is None else time.monotonic() + failure.retry_after
+        self.failure = failure
 
 
 def _decided(decision: gw.Decision) -> ev.NetworkDecided:

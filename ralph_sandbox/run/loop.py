@@ -13,7 +13,7 @@ from ralph_sandbox.run.checkpoints import Checkpoints
 from ralph_sandbox.run.checks import Checks
 from ralph_sandbox.run.containers import RunContainers
 from ralph_sandbox.run.controls import Controls
-from ralph_sandbox.run.iteration import Iteration
+from ralph_sandbox.run.iteration import run_iteration
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.run.supervise import TICK, Halt
@@ -112,7 +112,7 @@ class Loop:
     def _iterate(self, step: action.Iterate) -> None:
         notes = feedback(self._state)
         self._record(ev.IterationStarted(step.number, step.task, notes))
-        end = Iteration(self._containers, self._spec, self._recorder, self._halt_on_time).run(notes)
+        end = run_iteration(self._spec, notes, self._containers, self._recorder, self._halt_on_time)
         self._record(end)
         subject = f": {self._state.task_title(step.task)}" if step.task else ""
         self._checkpoints.save("iteration", one_line(f"Iteration {step.number}{subject}", 72))

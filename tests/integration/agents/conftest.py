@@ -35,7 +35,10 @@ class Played:
     concluded: bool = False
 
     def of(self, kind):
-        return [each for each in (*self.events, *self.reports) if isinstance(each, kind)]
+        return [report for report in self.reports if isinstance(report, kind)]
+
+    def activity(self, kind):
+        return [event for event in self.events if event.kind == kind]
 
     def printed(self, **wanted):
         objects = (json.loads(line.text) for line in self.lines if line.text.startswith("{"))

@@ -5,7 +5,6 @@ import re
 
 import pytest
 
-from ralph_sandbox.agents.protocol import Notice
 from ralph_sandbox.demo.script import Bash, Delegate, Say, Tool
 from tests.support.claude_folder import described
 
@@ -114,7 +113,7 @@ def test_broken_hook_and_mcp_files_are_named_and_do_not_stop_the_turn(play):
     files = {".claude/settings.json": "{", ".mcp.json": "{"}
     played = play(Say("ok"), files=files, repo_hooks=True, repo_mcp=True)
     assert played.result.ok
-    assert [name in notice.text for name, notice in zip(files, played.of(Notice), strict=True)] == [
+    assert [name in notice.text for name, notice in zip(files, played.activity("notice"), strict=True)] == [
         True,
         True,
     ]

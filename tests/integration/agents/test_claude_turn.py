@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from ralph_sandbox.agents.protocol import AgentResult, Compacted, Said, Used
+from ralph_sandbox.agents.protocol import COMPACTED, AgentResult
+from ralph_sandbox.core.events import Activity
 from ralph_sandbox.demo.script import Bash, Delegate, Say, Tokens, Tool
 from ralph_sandbox.gateway.protocol import Decision, Usage
 from tests.support.impostors import impostors
@@ -25,7 +26,7 @@ def test_a_turn_works_in_the_workspace_and_contacts_only_the_model(play):
     )
     assert played.result == AgentResult(True, "Half done.")
     assert played.concluded
-    assert played.events[:2] == [Said("Looking."), Used("Bash", "pwd; sleep 600 &")]
+    assert played.events[:2] == [Activity("said", "Looking."), Activity("tool", "Bash pwd; sleep 600 &")]
     assert played.tool_results[0].text == "/workspace"
     assert "The note." in played.requests[0].system
     assert played.requests[0].body["output_config"]["effort"] == "low"
@@ -83,7 +84,7 @@ def test_a_conversation_is_kept_across_containers_only_under_its_own_id(play):
 
 def test_compaction_is_noticed_and_the_turn_goes_on(play):
     played = play(Bash("echo a"), Bash("echo b"), Bash("echo c", usage=Tokens(input=990_000)), Say("ok"))
-    assert played.of(Compacted) == [Compacted()]
+    assert played.activity("compacted") == [Activity("compacted", COMPACTED)]
     assert played.result == AgentResult(True, "ok")
 
 

@@ -7,8 +7,9 @@ from functools import partial
 import pytest
 
 from ralph_sandbox.agents.custom import CustomAgent
-from ralph_sandbox.agents.protocol import AgentResult, Used
+from ralph_sandbox.agents.protocol import AgentResult
 from ralph_sandbox.agents.registry import find_agent
+from ralph_sandbox.core.events import Activity
 from ralph_sandbox.demo.script import Bash, Say, low_credit
 from ralph_sandbox.gateway.protocol import Decision, ModelFailure, Usage
 from ralph_sandbox.images.ensure import ensure_images
@@ -43,7 +44,7 @@ def first_turn(opencode):
 
 def test_opencode_works_through_the_broker_and_contacts_nothing_else(first_turn):
     assert first_turn.result == AgentResult(True, "The first answer.")
-    assert first_turn.of(Used)[-1] == Used("bash", "echo /tmp/ran-*")
+    assert first_turn.activity("tool")[-1] == Activity("tool", "bash echo /tmp/ran-*")
     assert [usage.known_price for usage in first_turn.of(Usage)] == [True] * 3
     assert first_turn.of(Decision) == []
 
@@ -88,7 +89,7 @@ def test_a_custom_agent_and_its_interpreter_are_the_images_and_its_commands_are_
     play, older_image
 ):
     # npm stands in for an agent: it starts through `env node`, and runs a command.
-    agent = find_agent("mine", {"mine": CustomAgent("mine", None, "timeout 200 npm run --silent tool")})
+    agent = find_agent("mine", {"mine": CustomAgent("mine", "timeout 200 npm run --silent tool")})
     before = impostors("timeout", "npm", "node", "tool")
     if older_image:
         before += " && PATH=$RALPH_IMAGE_PATH:$PATH && unset RALPH_IMAGE_PATH"
@@ -100,7 +101,7 @@ def test_a_custom_agent_and_its_interpreter_are_the_images_and_its_commands_are_
 
 
 def test_a_brokered_custom_agent_is_metered(new_stage):
-    agent = find_agent("mine", {"mine": CustomAgent("mine", None, CALL_THE_MODEL, brokered=True)})
+    agent = find_agent("mine", {"mine": CustomAgent("mine", CALL_THE_MODEL, brokered=True)})
     with new_stage() as play:
         played = play(Say("All done."), agent=agent, prompt=PROMPT, model="claude-haiku-5-5")
     assert played.result == AgentResult(True, "All done.")
@@ -108,7 +109,8 @@ def test_a_brokered_custom_agent_is_metered(new_stage):
     assert [usage.model for usage in played.of(Usage)] == ["claude-haiku-5-5"]
 
 
-def test_an_unbrokered_custom_agent_gets_its_own_key_and_the_prompt_as_a_file(play):
-    own = CustomAgent("mine", None, 'cmp - "$RALPH_PROMPT_FILE" && echo "$MY_KEY" && exit 3', env=("MY_KEY",))
-    played = play(agent=find_agent("mine", {"mine": own}, {"MY_KEY": "dummy"}))
+def test_an_unbrokered_custom_agent_gets_its_own_key_and_the_prompt_as_a_file(play, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "dummy")
+    own = CustomAgent("mine", 'cmp - "$RALPH_PROMPT_FILE" && echo "$MY_KEY" && exit 3', env=("MY_KEY",))
+    played = play(agent=find_agent("mine", {"mine": own}))
     assert played.result == AgentResult(False, "The agent's command exited with 3. dummy")

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from ralph_sandbox.agents.protocol import Notice
 from ralph_sandbox.demo.script import Bash, Say, Tool
 from ralph_sandbox.user_claude import own_files
 from tests.support import claude_folder as own
@@ -110,7 +109,7 @@ def test_no_login_or_history_enters_the_sandbox(played):
 
 
 def test_each_clash_and_each_failed_server_or_plugin_is_told(played):
-    told = [notice.text for notice in played.of(Notice)]
+    told = [notice.text for notice in played.activity("notice")]
     for name, text in zip(
         ("skills/both", "agents/both.md", "absent", "untyped", "cracked"), told, strict=True
     ):

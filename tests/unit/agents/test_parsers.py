@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from ralph_sandbox.agents.claude_output import ClaudeParser
 from ralph_sandbox.agents.custom import TextParser
 from ralph_sandbox.agents.opencode import OpenCodeParser
-from ralph_sandbox.agents.protocol import MAX_MESSAGE, AgentResult, Compacted, Notice, Said, Used
+from ralph_sandbox.agents.protocol import COMPACTED, MAX_MESSAGE, AgentResult
+from ralph_sandbox.core.events import Activity
 
 INIT = {"type": "system", "subtype": "init", "permissionMode": "bypassPermissions"}
 
@@ -56,7 +57,10 @@ def test_only_claudes_result_is_its_final_message():
     tag = {"type": "text", "text": "<promise>COMPLETE</promise>"}
     edit = {"type": "tool_use", "name": "Edit", "input": {"file_path": "/workspace/a.py"}}
     lines = assistant(tag, parent_tool_use_id="t"), assistant(edit), {"type": "new"}, result("Not yet.")
-    assert feed(parser, INIT, *lines) == [Said(tag["text"], subagent=True), Used("Edit", "a.py")]
+    assert feed(parser, INIT, *lines) == [
+        Activity("said", tag["text"], subagent=True),
+        Activity("tool", "Edit a.py"),
+    ]
     assert parser.finish(0) == AgentResult(True, "Not yet.")
 
 
@@ -92,13 +96,13 @@ def test_opencodes_final_message_is_that_of_its_last_step():
     assert not parser.finish(0).ok
     feed(parser, part("step_start"), part("text", text="Last"), part("step_finish", reason="stop"))
     assert parser.finish(0) == AgentResult(True, "Last")
-    assert feed(parser, {"type": "error", "error": {"data": {"message": "No"}}}) == [Notice("No")]
+    assert feed(parser, {"type": "error", "error": {"data": {"message": "No"}}}) == [Activity("notice", "No")]
     assert parser.finish(0) == AgentResult(False, "No")
 
 
 def test_opencodes_compaction_is_noticed():
     line = part("text", text="Continue", synthetic=True, metadata={"compaction_continue": True})
-    assert feed(OpenCodeParser(), line) == [Compacted()]
+    assert feed(OpenCodeParser(), line) == [Activity("compacted", COMPACTED)]
 
 
 def test_the_end_of_a_commands_output_is_its_message():

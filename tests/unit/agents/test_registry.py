@@ -5,7 +5,7 @@ from ralph_sandbox.agents.protocol import Turn
 from ralph_sandbox.agents.registry import find_agent
 from ralph_sandbox.core.errors import UsageError
 
-MINE = {"mine": CustomAgent("mine", None, "my-agent", env=("MY_KEY", "UNSET"))}
+MINE = {"mine": CustomAgent("mine", "my-agent", env=("MY_KEY", "UNSET"))}
 
 
 def test_a_mistyped_name_gets_a_suggestion():
@@ -18,8 +18,10 @@ def test_a_custom_agent_cannot_take_a_built_in_name():
         find_agent("claude", {"claude": MINE["mine"]})
 
 
-def test_an_unbrokered_agent_gets_the_variables_it_names_and_no_placeholder():
-    agent = find_agent("mine", MINE, {"MY_KEY": "secret", "OTHER": "unnamed"})
+def test_an_unbrokered_agent_gets_the_variables_it_names_and_no_placeholder(monkeypatch):
+    monkeypatch.setenv("MY_KEY", "secret")
+    monkeypatch.setenv("OTHER", "unnamed")
+    agent = find_agent("mine", MINE)
     job = agent.job(Turn("task", "note", "stand-in", "api_key"))
     assert job.env["MY_KEY"] == "secret"
     assert not {"unnamed", "stand-in"} & set(job.env.values())

@@ -1,7 +1,7 @@
 import pytest
 
 from ralph_sandbox.core.events import Limits
-from ralph_sandbox.run.iteration import command_timeouts
+from ralph_sandbox.run.agent_turn import command_timeouts
 
 
 @pytest.mark.parametrize(
