@@ -23,7 +23,7 @@ class Night:
     def runs(self):
         return dict(self.entered)
 
-    def enter(self, name, run):
+    def record(self, name, run):
         self.entered[name] = run
 
     def start(self, budget, parallel, own_cap=None):
