@@ -17,8 +17,8 @@ from ralph_sandbox.tasks.drafts import plan_task, spec_task
 from ralph_sandbox.tasks.layouts import NoTaskError
 from ralph_sandbox.tasks.load import Warnings, load_task
 from ralph_sandbox.tasks.model import TaskSpec
-from ralph_sandbox.user_claude import own_files
-from ralph_sandbox.user_claude.settings import inherit
+from ralph_sandbox.user_claude.own_files.notices import own_notices
+from ralph_sandbox.user_claude.settings.access import inherit
 from ralph_sandbox.views.notify import check_targets
 from ralph_sandbox.workspace import preflight
 from ralph_sandbox.workspace.repo import Repo
@@ -155,4 +155,4 @@ def _warnings(spec: RunSpec) -> Iterator[str]:
     if not spec.agent.brokered:
         yield _UNBROKERED.format(name=spec.agent.name)
     if spec.agent.name == "claude":
-        yield from own_files.notices(spec.config.settings.claude, spec.repo.root, spec.config.folder)
+        yield from own_notices(spec.config.settings.claude, spec.repo.root, spec.config.folder)

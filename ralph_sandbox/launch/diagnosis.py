@@ -26,7 +26,8 @@ from ralph_sandbox.launch.live_advice import explain
 from ralph_sandbox.launch.pinned_versions import unmet_pins
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.tasks.layouts import NoTaskError
-from ralph_sandbox.user_claude.settings import Access, chosen_model, inherit
+from ralph_sandbox.user_claude.settings.access import Access, inherit
+from ralph_sandbox.user_claude.settings.agent import chosen_model
 from ralph_sandbox.workspace import preflight
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import PathRules

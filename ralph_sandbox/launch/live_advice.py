@@ -7,7 +7,7 @@ from ralph_sandbox.config import locations
 from ralph_sandbox.gateway.dialer import Endpoint
 from ralph_sandbox.gateway.names import bypasses
 from ralph_sandbox.gateway.protocol import ModelFailure
-from ralph_sandbox.user_claude.settings import Access
+from ralph_sandbox.user_claude.settings.access import Access
 
 _WAIT = "A run would wait and try again. Repeat this later."
 # What happened and what to try, for the kinds that leave no doubt.

@@ -17,7 +17,8 @@ from ralph_sandbox.run import container_specs
 from ralph_sandbox.sandbox.gateway import Gateway
 from ralph_sandbox.sandbox.job import WORKSPACE, Job
 from ralph_sandbox.sandbox.sandbox import JobEnded, Line, Sandbox
-from ralph_sandbox.user_claude.settings import Access, agent_variables, chosen_model
+from ralph_sandbox.user_claude.settings.access import Access
+from ralph_sandbox.user_claude.settings.agent import agent_variables, chosen_model
 
 TIMEOUT = 90  # seconds for the reply
 # A reply of one word takes a few tokens. Older models refuse a limit below their least budget for thinking.

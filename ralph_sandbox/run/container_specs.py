@@ -22,8 +22,8 @@ from ralph_sandbox.gateway.protocol import Configure
 from ralph_sandbox.images.recipe import Recipe
 from ralph_sandbox.sandbox.job import Service
 from ralph_sandbox.sandbox.sandbox import SandboxSpec
-from ralph_sandbox.user_claude import own_files
-from ralph_sandbox.user_claude.settings import agent_variables
+from ralph_sandbox.user_claude.own_files.selection import own_copies
+from ralph_sandbox.user_claude.settings.agent import agent_variables
 
 
 def agent(config: Config) -> Agent:
@@ -35,7 +35,7 @@ def claude_copies(config: Config, root: Path) -> OwnClaude:
     """For the agent's job alone. They must not enter the blueprint, which set-up and checks share."""
     if config.settings.agent != "claude":
         return OwnClaude()
-    copies = own_files.copies(config.settings.claude, root, config.folder)
+    copies = own_copies(config.settings.claude, root, config.folder)
     return replace(copies, variables=agent_variables(config))
 
 

@@ -17,7 +17,7 @@ from ralph_sandbox.core.text import one_line
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.tasks.drafts import PLAN_FILES, SPEC_FILES
 from ralph_sandbox.tasks.model import Mode, TaskSpec
-from ralph_sandbox.user_claude.settings import chosen_model
+from ralph_sandbox.user_claude.settings.agent import chosen_model
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import PathRules, glob_from
 

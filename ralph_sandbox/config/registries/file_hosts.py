@@ -12,7 +12,7 @@ from urllib.request import HTTPRedirectHandler, HTTPSHandler, ProxyHandler, Requ
 
 from ralph_sandbox.config.registries.urls import on_loopback, target_of, without_login
 from ralph_sandbox.config.settings import Settings
-from ralph_sandbox.gateway.egress.addresses import Reach, classify
+from ralph_sandbox.gateway.egress.addresses import AddressKind, classify
 from ralph_sandbox.gateway.names import as_address, bypasses
 
 PROJECT = "pip"  # every mirror of the public index has it
@@ -73,7 +73,7 @@ def _may_lead_to(index: str, url: str) -> bool:
     if target is None or (on_loopback(url) and not on_loopback(index)):
         return False
     address = as_address(target.host)
-    return address is None or classify(address) is not Reach.NEVER
+    return address is None or classify(address) is not AddressKind.NEVER
 
 
 def _proxies(index: str, settings: Settings) -> dict[str, str]:

@@ -10,7 +10,7 @@ from ipaddress import IPv6Address, ip_network
 from ..names import Address
 
 
-class Reach(Enum):
+class AddressKind(Enum):
     PUBLIC = "public"
     PRIVATE = "private"  # only for a host that the policy lists as private
     NEVER = "never"
@@ -48,8 +48,12 @@ _PUBLIC = ("0.0.0.0/0", "2000::/3")
 
 # The first match decides. The rest of IPv6 (link-local, multicast, unassigned) matches nothing.
 _TABLE = [
-    (ip_network(network), reach)
-    for networks, reach in ((_NEVER, Reach.NEVER), (_PRIVATE, Reach.PRIVATE), (_PUBLIC, Reach.PUBLIC))
+    (ip_network(network), kind)
+    for networks, kind in (
+        (_NEVER, AddressKind.NEVER),
+        (_PRIVATE, AddressKind.PRIVATE),
+        (_PUBLIC, AddressKind.PUBLIC),
+    )
     for network in networks
 ]
 _CARRY_IPV4 = (ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96"))
@@ -62,6 +66,6 @@ def unwrap(address: Address) -> Address:
     return address
 
 
-def classify(address: Address) -> Reach:
+def classify(address: Address) -> AddressKind:
     address = unwrap(address)
-    return next((reach for network, reach in _TABLE if address in network), Reach.NEVER)
+    return next((kind for network, kind in _TABLE if address in network), AddressKind.NEVER)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from ..names import HTTP_PORT, HTTPS_PORT, Address, Target, as_address, bracketed, parse_host, split_port
-from .addresses import Reach, classify, unwrap
+from .addresses import AddressKind, classify, unwrap
 
 # Closed whatever the upstream is: with a key of its own, an agent could upload files there.
 MODEL_API_HOST = "api.anthropic.com"
@@ -132,9 +132,9 @@ class NetworkRules:
     def object_to(self, target: Target, address: Address) -> Ruling | None:
         """Why an allowed target may not be dialled at this address, if there is a reason."""
         reach = classify(address)
-        if reach is Reach.NEVER:
+        if reach is AddressKind.NEVER:
             return Ruling(Verdict.FORBIDDEN_ADDRESS, str(address))
-        if reach is Reach.PRIVATE and not any(rule.covers(target) for rule in self._private):
+        if reach is AddressKind.PRIVATE and not any(rule.covers(target) for rule in self._private):
             return Ruling(Verdict.PRIVATE_ADDRESS, str(address))
         return self._denial(Target(str(unwrap(address)), target.port))
 

@@ -23,9 +23,9 @@ MAX_BYTES = 20 << 20
 MAX_FILES = 5000
 MAX_DEPTH = 40  # of folders, and of imports, which Claude Code itself follows only 5 deep
 
-_LITTER = (".git", ".DS_Store", "__pycache__", ".in_use")
+_NEVER_COPIED = (".git", ".DS_Store", "__pycache__", ".in_use")
 _TEXT = (".md", ".markdown", ".mdx", ".txt", ".rst")
-# Code and comments come first, to be passed over: an @ in them is no import.
+# Code and comments are matched first, so that they are skipped: an @ in them is not an import.
 _IMPORT = re.compile(
     r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]*`|<!--.*?(?:-->|\Z)"
     r"|(?<![^\s\ufeff*_\[])@(?P<path>(?:\\ |[^\s\\#*\]])+)",
@@ -35,7 +35,7 @@ _PRIVATE = "may hold a login, a key or history"
 
 
 class Copier:
-    """Each file goes by its name in the Claude folder, such as skills/deploy/SKILL.md."""
+    """Collects files under their paths relative to the Claude folder, such as skills/deploy/SKILL.md."""
 
     def __init__(self, folder: ClaudeFolder, skip: tuple[str, ...]) -> None:
         self.files: dict[str, bytes] = {}
@@ -44,7 +44,7 @@ class Copier:
         self.skipped: list[str] = []
         self._folder = folder
         self._skip = Globs(skip)
-        self._bytes: Counter[str] = Counter()  # this and the next, for each skill or plugin
+        self._bytes: Counter[str] = Counter()  # by skill or plugin, as is `_seen`
         self._seen: Counter[str] = Counter()
         self._names: dict[Path, str] = {}  # of each file copied, by its resolved path
 
@@ -53,28 +53,28 @@ class Copier:
             self.skipped.append(name)
         return name in self._skip
 
-    def copy(self, path: Path, name: str, whole: Path) -> None:
-        """A file or a folder. Inside the resolved folder `whole`, files of every type are taken."""
-        self._copy(path, name, (whole,), ())
+    def copy(self, path: Path, name: str, own_dir: Path) -> None:
+        """Copies a file or a folder. From outside a skill or the resolved `own_dir`, only Markdown."""
+        self._copy(path, name, (own_dir,), ())
 
     def copy_imports(self) -> None:
-        """Those of the files copied so far. Each @ is then made to point at the copy."""
+        """Copies what the Markdown files so far import with @, and points each import at its copy."""
         for name in [name for name in self.files if name.endswith(".md")]:
             self._follow_imports(self._folder.path / name, name, 1)
 
-    def _copy(self, path: Path, name: str, whole: tuple[Path, ...], above: tuple[Path, ...]) -> None:
-        if path.name in _LITTER or self.skips(name):
+    def _copy(self, path: Path, name: str, own_dirs: tuple[Path, ...], parents: tuple[Path, ...]) -> None:
+        if path.name in _NEVER_COPIED or self.skips(name):
             return
         self._count(name, self._seen, 1, MAX_FILES, f"{MAX_FILES:,} files")
         with self._reading(name):
             # Below the top, the folder that holds `path` is resolved already.
-            real = resolved(path) if not above or path.is_symlink() else path
+            real = resolved(path) if not parents or path.is_symlink() else path
             mode = real.stat().st_mode
-            inside = any(real.is_relative_to(top) and not self._folder.lies_in(top) for top in whole)
+            inside = any(real.is_relative_to(top) and not self._folder.contains_home(top) for top in own_dirs)
             if self._folder.is_private(real):
                 self.left_out[name] = _PRIVATE
             elif stat.S_ISDIR(mode):
-                self._copy_folder(real, name, whole, above, linked_in=real != path and not inside)
+                self._copy_folder(real, name, own_dirs, parents, linked_in=real != path and not inside)
             elif not stat.S_ISREG(mode):
                 self.left_out[name] = "is not a regular file"
             elif inside or real.suffix.lower() == ".md":
@@ -83,22 +83,22 @@ class Copier:
                 self.left_out[name] = "is linked from elsewhere, and is not Markdown"
 
     def _copy_folder(
-        self, real: Path, name: str, whole: tuple[Path, ...], above: tuple[Path, ...], linked_in: bool
+        self, real: Path, name: str, own_dirs: tuple[Path, ...], parents: tuple[Path, ...], linked_in: bool
     ) -> None:
         kind, *rest = name.split("/")
         is_skill = kind == "skills" and len(rest) == 1 and (real / "SKILL.md").is_file()
-        if len(above) > MAX_DEPTH:
+        if len(parents) > MAX_DEPTH:
             self.left_out[name] = f"is more than {MAX_DEPTH} folders deep"
-        elif real in above or self._folder.lies_in(real):
+        elif real in parents or self._folder.contains_home(real):
             self.left_out[name] = "links back to a folder above it"
         elif linked_in and not is_skill and rest and kind in ("skills", "plugins"):
             self.left_out[name] = "links to a folder elsewhere"
         else:
             if is_skill:  # the whole folder may be a link, or each of its files
                 instructions = resolved(real / "SKILL.md")
-                whole = (*whole, real, *([instructions.parent] if instructions.name == "SKILL.md" else []))
+                own_dirs += (real, instructions.parent) if instructions.name == "SKILL.md" else (real,)
             for entry in sorted(real.iterdir()):
-                self._copy(entry, f"{name}/{entry.name}", whole, (*above, real))
+                self._copy(entry, f"{name}/{entry.name}", own_dirs, (*parents, real))
 
     def _take(self, real: Path, name: str) -> None:
         status = real.stat()
@@ -134,7 +134,7 @@ class Copier:
         self.files[name] = text.encode(errors="surrogateescape")
 
     def _import(self, written: str, importer: Path, depth: int) -> str | None:
-        """The name of the copy. Words such as @someone are no imports, and are passed over."""
+        """Copies one import and returns the copy's name. Returns None for a word such as @someone."""
         if "\0" in written or depth > MAX_DEPTH:
             return None
         target = os.path.expanduser(written) if written.startswith("~/") else written  # noqa: PTH111

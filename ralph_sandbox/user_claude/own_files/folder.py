@@ -11,7 +11,7 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import decode
 from ralph_sandbox.workspace.rules import SECRET_GLOBS, Globs
 
-# The CLI's state. Only Markdown and text are taken from beside the copied folders, and these hold such files.
+# Claude Code's history. A link or an import may bring in Markdown or text, and these folders hold such files.
 _HISTORY = (
     "projects", "sessions", "plans", "tasks", "todos", "file-history", "paste-cache", "agent-memory", "debug",
     "session-env", "shell-snapshots", "backups",
@@ -34,12 +34,12 @@ class ClaudeFolder:
             or _identity(real) in self._private_files
         )
 
-    def lies_in(self, real: Path) -> bool:
+    def contains_home(self, real: Path) -> bool:
         """Whether this resolved folder is, or holds, the Claude folder or the home folder."""
-        return real in self._above
+        return real in self._home_and_parents
 
     @cached_property
-    def _above(self) -> set[Path]:
+    def _home_and_parents(self) -> set[Path]:
         return {step for top in map(resolved, (self.path, Path.home())) for step in (top, *top.parents)}
 
     @cached_property
@@ -54,7 +54,7 @@ class ClaudeFolder:
 
     @cached_property
     def _private_files(self) -> set[tuple[int, int] | None]:
-        """By inode, which also tells a hard link."""
+        """The device and inode of each private file, so that a hard link to one is recognised too."""
         return set(map(_identity, (self.state_file, *(self.path / name for name in _PRIVATE_FILES)))) - {None}
 
 
@@ -66,12 +66,12 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 
 def resolved(path: Path) -> Path:
-    """Unlike `Path.resolve`, it does not raise on a loop of links."""
+    """Returns the path with its links resolved. Unlike `Path.resolve`, it does not raise on a loop."""
     return Path(os.path.realpath(path))
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """Empty if there is no such file. An error never quotes the file, which may hold a token."""
+    """Returns the file's object, or {} if there is no file. Errors never quote it: it may hold a token."""
     advice = "Mend it, or change [claude] in your config file."
     try:
         if not path.is_file():

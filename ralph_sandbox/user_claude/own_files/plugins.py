@@ -28,20 +28,20 @@ class Plugin:
         return "hooks" in self.manifest or (self.path / "hooks/hooks.json").is_file()
 
 
-def repo_switches(levels: list[Path]) -> dict[str, Any]:
-    """The `enabledPlugins` of the repo. The settings nearest to the project win."""
-    files = (level / name for level in levels for name in FILES)
+def repo_switches(project_dirs: list[Path]) -> dict[str, Any]:
+    """Returns the repo's `enabledPlugins`. The settings nearest to the project win."""
+    files = (folder / name for folder in project_dirs for name in FILES)
     return {key: on for path in files for key, on in table(read_json(path), "enabledPlugins").items()}
 
 
-def enabled_plugins(folder: ClaudeFolder, levels: list[Path]) -> list[str]:
-    """Each as NAME@MARKETPLACE."""
-    switches = table(read_json(folder.path / "settings.json"), "enabledPlugins") | repo_switches(levels)
+def enabled_plugins(folder: ClaudeFolder, project_dirs: list[Path]) -> list[str]:
+    """Returns the plugins that the user's or the repo's settings enable, each as NAME@MARKETPLACE."""
+    switches = table(read_json(folder.path / "settings.json"), "enabledPlugins") | repo_switches(project_dirs)
     return sorted(key for key, on in switches.items() if on)
 
 
-def find_installed(folder: ClaudeFolder, levels: list[Path], keys: list[str]) -> dict[str, Plugin]:
-    """Only what the user installed for all projects or for this one. A repo can add nothing to that."""
+def find_installed(folder: ClaudeFolder, project_dirs: list[Path], keys: list[str]) -> dict[str, Plugin]:
+    """Returns those of `keys` that the user installed for all projects or this one. A repo cannot add any."""
     record = table(read_json(folder.path / "plugins/installed_plugins.json"), "plugins")
     found = {}
     for key in keys:
@@ -52,7 +52,9 @@ def find_installed(folder: ClaudeFolder, levels: list[Path], keys: list[str]) ->
             for entry in (entries if isinstance(entries, list) else [entries])
             if isinstance(entry, dict) and isinstance(entry.get("installPath"), str)
         }
-        entry = next((installs[place] for place in (*reversed(levels), None) if place in installs), None)
+        entry = next(
+            (installs[place] for place in (*reversed(project_dirs), None) if place in installs), None
+        )
         if entry and re.fullmatch(r"\w[\w.-]*", name):
             path = resolved(folder.path / "plugins" / entry["installPath"])
             declared = table(entry, "entryDeclarations")

@@ -1,4 +1,4 @@
-"""Finds the MCP servers that the user has defined, and fits their paths to the sandbox."""
+"""Finds the MCP servers that the user has defined, and rewrites their paths for the sandbox."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -13,20 +13,24 @@ from ralph_sandbox.user_claude.own_files.folder import ClaudeFolder, read_json, 
 from ralph_sandbox.user_claude.own_files.plugins import Plugin
 
 
-def defined_servers(folder: ClaudeFolder, levels: list[Path], plugins: Iterable[Plugin]) -> dict[str, Any]:
-    """By the names that `claude mcp list` shows. Nothing else is taken from .claude.json."""
+def defined_servers(
+    folder: ClaudeFolder, project_dirs: list[Path], plugins: Iterable[Plugin]
+) -> dict[str, Any]:
+    """Returns the servers by the names that `claude mcp list` shows. The rest of .claude.json is unused."""
     state = read_json(folder.state_file)
-    scopes = (state, *(table(state, "projects").get(str(level)) for level in levels))
-    places = {str(folder.path): OWN_FOLDER, str(levels[0]): WORKSPACE}
+    scopes = (state, *(table(state, "projects").get(str(path)) for path in project_dirs))
+    places = {str(folder.path): OWN_FOLDER, str(project_dirs[0]): WORKSPACE}
     servers = {
-        name: _moved(own, places) for scope in scopes for name, own in table(scope, "mcpServers").items()
+        name: _with_sandbox_paths(own, places)
+        for scope in scopes
+        for name, own in table(scope, "mcpServers").items()
     }
     for plugin in plugins:
         places = {"${CLAUDE_PLUGIN_ROOT}": f"{OWN_FOLDER}/{plugin_folder(plugin.name)}"}
         file = read_json(plugin.path / ".mcp.json")
         file = table(file, "mcpServers") if "mcpServers" in file else file
         for name, own in (file | table(plugin.manifest, "mcpServers")).items():
-            servers[f"plugin:{plugin.name}:{name}"] = _moved(own, places)
+            servers[f"plugin:{plugin.name}:{name}"] = _with_sandbox_paths(own, places)
     return servers
 
 
@@ -49,12 +53,12 @@ def chosen_servers(defined: Mapping[str, Any], names: Iterable[str], folder: Cla
     return {name: defined[name] for name in names}
 
 
-def _moved(value: object, places: Mapping[str, str]) -> object:
-    """With each of these paths of the host replaced by its place in the sandbox."""
+def _with_sandbox_paths(value: object, places: Mapping[str, str]) -> object:
+    """Returns the JSON value with each host path in `places` replaced by its path in the sandbox."""
     if isinstance(value, dict):
-        return {key: _moved(item, places) for key, item in value.items()}
+        return {key: _with_sandbox_paths(item, places) for key, item in value.items()}
     if isinstance(value, list):
-        return [_moved(item, places) for item in value]
+        return [_with_sandbox_paths(item, places) for item in value]
     if isinstance(value, str):
         paths = "|".join(map(re.escape, places))
         return re.sub(rf"(?<![\w./-])(?:{paths})(?![\w.-])", lambda found: places[found[0]], value)

@@ -1,11 +1,11 @@
-"""Sorts the names of Claude Code's variables and settings. A name in no list here is reported as ignored."""
+"""Classifies Claude Code's variables and settings by name. One in no list here is reported as ignored."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 MODEL, EFFORT = "ANTHROPIC_MODEL", "CLAUDE_CODE_EFFORT_LEVEL"
 
-# The agent is given these. They hold no secret and open nothing, so they are stored with the run.
+# The agent is given these. They hold no secret and widen no access, so they are stored with the run.
 PASSED = (
     MODEL, EFFORT, "ANTHROPIC_DEFAULT_*MODEL", "ANTHROPIC_*_SUPPORTED_CAPABILITIES",
     "ANTHROPIC_SMALL_FAST_MODEL", "CLAUDE_CODE_SUBAGENT_MODEL", "ANTHROPIC_BETAS", "CLAUDE_CODE_DISABLE_*",
@@ -15,20 +15,20 @@ PASSED = (
     "DISABLE_INTERLEAVED_THINKING", "DISABLE_AUTO_COMPACT", "DISABLE_COMPACT", "ENABLE_TOOL_SEARCH",
     "MCP_TIMEOUT", "MCP_TOOL_TIMEOUT", "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING",
 )  # fmt: skip
-# Keys of a settings file that stand for one of those. The variable itself is stronger.
+# Keys of a settings file that stand for one of those. The variable itself takes precedence.
 KEYS = {"model": MODEL, "effortLevel": EFFORT}
 
 # The variables of a shell that are Claude Code's.
 IN_SHELL = ("ANTHROPIC_*", "CLAUDE_*", "API_TIMEOUT_MS", "BASH_*_TIMEOUT_MS", *PASSED)
-# A session exports many CLAUDE_* variables of its own, which change by version. These are never among them.
+# A Claude Code session exports many CLAUDE_* variables, which vary by version. These are never among them.
 SET_BY_HAND = ("CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY*", "CLAUDE_CODE_EXTRA_BODY")
 CLOUDS = tuple(
     f"CLAUDE_CODE_USE_{name}" for name in ("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS")
 )
 
-# Not worth a word: they are about the terminal, updates or prompts for permission, they ask for what a
-# sandbox does anyway, or the [claude] setting reports on them.
-MOOT = (
+# Ignored without a message: they are about the terminal, updates or prompts for permission, they ask for
+# what a sandbox does anyway, or the [claude] setting reports on them.
+NOT_REPORTED = (
     "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_NO_FLICKER", "ANTHROPIC_DEFAULT_*_MODEL_NAME",
     "ANTHROPIC_DEFAULT_*_MODEL_DESCRIPTION", "ANTHROPIC_CUSTOM_MODEL_OPTION*", "DISABLE_TELEMETRY",
     "DISABLE_ERROR_REPORTING", "DISABLE_AUTOUPDATER", "DISABLE_*_COMMAND", "$schema", "theme", "tui",

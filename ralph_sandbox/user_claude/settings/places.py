@@ -16,7 +16,7 @@ SHELL = "your environment"
 
 
 @dataclass(frozen=True)
-class Given:
+class FoundSetting:
     """One variable, or one key of a settings file."""
 
     name: str
@@ -28,7 +28,7 @@ class Given:
 
     @property
     def variable(self) -> str:
-        """The variable that it is or stands for, if any."""
+        """The variable that this setting is or stands for; empty if there is none."""
         if not self.usable:
             return ""
         return names.KEYS.get(self.name, "") if self.is_key else self.name
@@ -38,8 +38,8 @@ class Given:
         return self.name if self.place == SHELL else f"{self.name} in {self.place}"
 
 
-def read_all(project: Path, repo_files: bool) -> tuple[list[Given], list[str]]:
-    """All that is set, weakest first as Claude Code ranks it, and a warning for each unreadable file."""
+def read_all(project: Path, repo_files: bool) -> tuple[list[FoundSetting], list[str]]:
+    """Returns all settings, lowest in Claude Code's precedence first, and a warning for each bad file."""
     own, root = ClaudeFolder().path / "settings.json", locations.enclosing_root(project)
     files = {own: str(own)}
     if repo_files:
@@ -56,7 +56,7 @@ def read_all(project: Path, repo_files: bool) -> tuple[list[Given], list[str]]:
             replace(each, in_repo=True) if each.place != SHELL and each.name in CONNECTION_VARIABLES else each
             for each in found
         ]
-    return sorted(found, key=lambda given: not given.is_key), warnings
+    return sorted(found, key=lambda each: not each.is_key), warnings
 
 
 def _lies_in_repo(file: Path, root: Path) -> bool:
@@ -65,24 +65,24 @@ def _lies_in_repo(file: Path, root: Path) -> bool:
     return os.path.lexists(root / ".git") and any(place.is_relative_to(resolved(root)) for place in places)
 
 
-def _from_shell() -> Iterator[Given]:
+def _from_shell() -> Iterator[FoundSetting]:
     for name, value in sorted(os.environ.items()):
         if value.strip() and names.among(name, names.IN_SHELL):
-            yield Given(name, value.strip(), SHELL)
+            yield FoundSetting(name, value.strip(), SHELL)
 
 
-def _from_file(values: Mapping[str, object], place: str, in_repo: bool) -> Iterator[Given]:
-    def given(name: str, value: object, is_key: bool) -> Given:
+def _from_file(values: Mapping[str, object], place: str, in_repo: bool) -> Iterator[FoundSetting]:
+    def setting(name: str, value: object, is_key: bool) -> FoundSetting:
         text = value.strip() if isinstance(value, str) else str(value).lower()
         usable = isinstance(value, str | int | float) and "".join(text.split()).isprintable()
         usable = usable and name.isidentifier()
-        return Given(name, text if usable else "", place, in_repo, is_key, usable)
+        return FoundSetting(name, text if usable else "", place, in_repo, is_key, usable)
 
     for key, value in values.items():
         if key == "env" and isinstance(value, dict):
             # An empty value counts: it unsets the shell's.
-            yield from (given(name, text, False) for name, text in value.items())
+            yield from (setting(name, text, False) for name, text in value.items())
         elif key == "permissions" and isinstance(value, dict):
-            yield from (given(f"{key}.{name}", rules, True) for name, rules in value.items() if rules)
+            yield from (setting(f"{key}.{name}", rules, True) for name, rules in value.items() if rules)
         elif value not in (None, "", [], {}) and (key, value) != ("alwaysThinkingEnabled", True):
-            yield given(key, value, True)
+            yield setting(key, value, True)

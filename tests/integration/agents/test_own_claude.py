@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ralph_sandbox.demo.script import Bash, Say, Tool
-from ralph_sandbox.user_claude import own_files
+from ralph_sandbox.user_claude.own_files.selection import own_copies
 from tests.support import claude_folder as own
 from tests.support.claude_folder import MCP_SERVER, SECRET, described
 
@@ -67,7 +67,7 @@ def played(play, tmp_path_factory):
         settings = files.OwnClaudeSettings(
             load="all", mcp_servers="mine, absent, untyped, plugin:kit:greeter"
         )
-        copies = own_files.copies(settings, home / "repo")
+        copies = own_copies(settings, home / "repo")
     return play(
         Tool("Read", {"file_path": "/workspace/src/a.py"}),
         Bash("~/.claude/skills/both/run.sh"),

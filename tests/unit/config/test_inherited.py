@@ -9,8 +9,9 @@ import pytest
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.run import container_specs
-from ralph_sandbox.user_claude import settings
-from ralph_sandbox.user_claude.settings import agent_variables, chosen_model, inherit
+from ralph_sandbox.user_claude.settings import access as access_module
+from ralph_sandbox.user_claude.settings.access import inherit
+from ralph_sandbox.user_claude.settings.agent import agent_variables, chosen_model
 
 COMPANY = {"ANTHROPIC_BASE_URL": "https://company.test", "ANTHROPIC_AUTH_TOKEN": "canary-token"}
 LOCAL = {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}
@@ -19,7 +20,7 @@ LOCAL = {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}
 @pytest.fixture
 def start(world, monkeypatch):
     """Sets the shell and the files, and gives what a run would get. No message may hold a canary."""
-    monkeypatch.setattr(settings, "MANAGED_SETTINGS", ())
+    monkeypatch.setattr(access_module, "MANAGED_SETTINGS", ())
     monkeypatch.setenv("ANTHROPIC_API_KEY", "canary-key")
 
     def go(shell=(), own=None, repo=None, config=None, **flags):
@@ -196,7 +197,7 @@ def test_a_broken_file_of_the_users_is_named_and_stops_nothing(start):
 
 def test_managed_settings_are_named_while_no_address_is_set(start, monkeypatch, tmp_path):
     (tmp_path / "managed.json").touch()
-    monkeypatch.setattr(settings, "MANAGED_SETTINGS", (tmp_path / "managed.json",))
+    monkeypatch.setattr(access_module, "MANAGED_SETTINGS", (tmp_path / "managed.json",))
     assert "managed.json is not read" in said(start())
     assert start(LOCAL).warnings == ()
 

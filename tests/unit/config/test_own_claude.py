@@ -8,8 +8,9 @@ from pydantic import ValidationError
 from ralph_sandbox.agents.protocol import OwnClaude
 from ralph_sandbox.config.claude_table import OwnClaudeSettings
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.user_claude import own_files
 from ralph_sandbox.user_claude.own_files.copier import MAX_BYTES, MAX_FILES
+from ralph_sandbox.user_claude.own_files.notices import own_notices
+from ralph_sandbox.user_claude.own_files.selection import own_copies
 from tests.support import claude_folder as own
 from tests.support.claude_folder import SECRET, write
 
@@ -30,12 +31,12 @@ def folder(home):
 
 @pytest.fixture
 def copied(home):
-    return lambda **settings: own_files.copies(OwnClaudeSettings(**settings), home / "repo")
+    return lambda **settings: own_copies(OwnClaudeSettings(**settings), home / "repo")
 
 
 @pytest.fixture
 def told(home):
-    return lambda **settings: "\n".join(own_files.notices(OwnClaudeSettings(**settings), home / "repo"))
+    return lambda **settings: "\n".join(own_notices(OwnClaudeSettings(**settings), home / "repo"))
 
 
 def test_until_the_user_chooses_nothing_is_copied_and_one_line_names_it_all(home, folder, copied, told):

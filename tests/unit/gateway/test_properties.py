@@ -9,7 +9,7 @@ from ipaddress import IPv4Address, IPv6Address
 
 import pytest
 
-from ralph_sandbox.gateway.egress.addresses import Reach, classify
+from ralph_sandbox.gateway.egress.addresses import AddressKind, classify
 from ralph_sandbox.gateway.egress.hello import MAX_HELLO, IncompleteError, server_name
 from ralph_sandbox.gateway.egress.rules import NetworkRules, Rule
 from ralph_sandbox.gateway.model.pricing import Prices, TokenCounts
@@ -72,13 +72,13 @@ def test_an_address_is_public_in_no_disguise_unless_it_is_global(chance):
             chance.choice([10, 100, 127, 169, 172, 192, 198, 224, 8]) << 24 | chance.getrandbits(24)
         )
         reach = classify(address)
-        assert reach is not Reach.PUBLIC or (address.is_global and not address.is_multicast)
+        assert reach is not AddressKind.PUBLIC or (address.is_global and not address.is_multicast)
         assert (
             classify(IPv6Address(f"::ffff:{address}"))
             is classify(IPv6Address(f"64:ff9b::{address}"))
             is reach
         )
-        assert classify(IPv6Address(0x2002 << 112 | int(address) << 80)) is Reach.NEVER
+        assert classify(IPv6Address(0x2002 << 112 | int(address) << 80)) is AddressKind.NEVER
 
 
 def records(message, size):

@@ -2,7 +2,7 @@ from ipaddress import ip_address
 
 import pytest
 
-from ralph_sandbox.gateway.egress.addresses import Reach, classify
+from ralph_sandbox.gateway.egress.addresses import AddressKind, classify
 from ralph_sandbox.gateway.egress.rules import NetworkRules, Rule, Verdict, advice
 from ralph_sandbox.gateway.names import Target
 
@@ -51,15 +51,21 @@ def test_only_an_exact_host_may_be_private():
 
 
 @pytest.mark.parametrize(
-    ("reach", "addresses"),
+    ("kind", "addresses"),
     [
-        (Reach.PUBLIC, "93.184.0.1 172.32.0.1 2600::1 64:ff9b::5db8:1"),
-        (Reach.PRIVATE, "10.0.0.1 127.0.0.1 172.17.0.1 192.168.0.1 100.64.0.1 ::1 fd00::1 64:ff9b::a00:1"),
-        (Reach.NEVER, "0.0.0.0 169.254.0.1 224.0.0.1 :: fe80::1 ff0e::1 2002:a00:1:: ::ffff:169.254.0.1"),
+        (AddressKind.PUBLIC, "93.184.0.1 172.32.0.1 2600::1 64:ff9b::5db8:1"),
+        (
+            AddressKind.PRIVATE,
+            "10.0.0.1 127.0.0.1 172.17.0.1 192.168.0.1 100.64.0.1 ::1 fd00::1 64:ff9b::a00:1",
+        ),
+        (
+            AddressKind.NEVER,
+            "0.0.0.0 169.254.0.1 224.0.0.1 :: fe80::1 ff0e::1 2002:a00:1:: ::ffff:169.254.0.1",
+        ),
     ],
 )
-def test_addresses_are_classified_by_the_table(reach, addresses):
-    assert {classify(ip_address(address)) for address in addresses.split()} == {reach}
+def test_addresses_are_classified_by_the_table(kind, addresses):
+    assert {classify(ip_address(address)) for address in addresses.split()} == {kind}
 
 
 def test_every_verdict_has_advice():

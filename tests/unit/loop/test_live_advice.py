@@ -11,7 +11,7 @@ from ralph_sandbox.config.policy import Policy
 from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.launch.live_advice import explain
 from ralph_sandbox.launch.live_call import LiveCall
-from ralph_sandbox.user_claude.settings import Access
+from ralph_sandbox.user_claude.settings.access import Access
 from tests.support.gateway_rig import KEY, Rig, reply, server_tls, until
 
 URL, TLS_URL = "http://model.test:8000", "https://model.test:8000"

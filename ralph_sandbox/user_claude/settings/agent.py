@@ -1,0 +1,40 @@
+"""Works out the variables that the agent is given, and the model that it will ask for."""
+
+import os
+
+from ralph_sandbox.agents.claude_models import model_id
+from ralph_sandbox.agents.opencode import DEFAULT_MODEL
+from ralph_sandbox.config.load import Config
+from ralph_sandbox.config.policy import Key
+from ralph_sandbox.user_claude.settings import names
+
+
+def agent_variables(config: Config) -> dict[str, str]:
+    """Returns the inherited variables for Claude Code, except those that ralph-sandbox's settings replace."""
+    settings = config.settings
+    replaced = {*settings.env, *[names.EFFORT] * bool(settings.effort), *[names.MODEL] * bool(settings.model)}
+    kept = config.inherited.variables if config.inherited else {}
+    return {name: value for name, value in kept.items() if name not in replaced}
+
+
+def chosen_model(config: Config, subscription: bool) -> tuple[str | None, str]:
+    """Returns the model that the agent will ask for, and its source unless that is the `model` setting."""
+    if config.settings.agent != "claude":
+        default = DEFAULT_MODEL if config.settings.agent == "opencode" else None
+        return config.settings.model or default, "" if config.settings.model else "the default"
+    passed = {name: os.environ[name] for name in config.policy.values(Key.PASS_ENV) if name in os.environ}
+    inherited = agent_variables(config)
+    variables = {**config.settings.env, **passed, **inherited}
+    name = config.settings.model or variables.get(names.MODEL)
+    found = model_id(name, variables, subscription)
+    if config.settings.model:
+        return found, ""
+    for variable in (names.MODEL, "ANTHROPIC_DEFAULT_MODEL", *variables):
+        if variable in variables and (variable == names.MODEL or _is_default_for(variable, variables, found)):
+            sources = config.inherited.sources if config.inherited and variable in inherited else {}
+            return found, f"from {sources.get(variable, variable)}"
+    return found, "the default"
+
+
+def _is_default_for(variable: str, variables: dict[str, str], found: str) -> bool:
+    return variable.startswith("ANTHROPIC_DEFAULT_") and model_id(variables[variable], variables) == found
