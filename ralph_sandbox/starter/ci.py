@@ -1,6 +1,6 @@
-"""Reads what a project's CI does: the best evidence of how it is installed and tested.
+"""Reads a project's CI configuration, which is the best evidence of how it is installed and tested.
 
-It knows GitHub Actions and GitLab CI. It is only evidence, so a file that cannot be read is passed over.
+GitHub Actions and GitLab CI are understood. A file that cannot be read is skipped.
 """
 
 import posixpath
@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.starter.folder import Folder, Table, at, items, string, strings, table
+from ralph_sandbox.starter.folder import Folder, Table, items, lookup, string, strings, table
 from ralph_sandbox.starter.versions import NUMBER
 
 _TESTS = re.compile(r"(?:\S*/)?(?:tests?(?:[:.-]\S+)?|pytest|unittest|tox|nox|vitest|jest|mocha)")
@@ -24,10 +24,10 @@ Words = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Command:
+class CiCommand:
     folder: str  # from the top of the repository, which is "."
     words: Words
-    conditional: bool
+    conditional: bool  # whether CI may skip it
 
     @property
     def runs_tests(self) -> bool:
@@ -38,13 +38,13 @@ class Command:
 @dataclass(frozen=True)
 class CiContainer:
     image: str
-    port: str = ""  # where the job reaches it on localhost, if it does
+    port: str = ""  # the port on localhost at which the job reaches this service, if any
     env: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class CiJob:
-    commands: tuple[Command, ...]
+    commands: tuple[CiCommand, ...]
     versions: tuple[tuple[str, str], ...]  # a tool and one of its versions
     services: tuple[CiContainer, ...]
     env: dict[str, str] = field(default_factory=dict)
@@ -54,9 +54,9 @@ class CiJob:
 class Ci:
     jobs: tuple[CiJob, ...]  # those that run tests, if any does
 
-    def commands(self, folder: Folder) -> list[list[Command]]:
+    def commands(self, folder: Folder) -> list[list[CiCommand]]:
         """For each job, what it runs in `folder`."""
-        place = folder.shown(".")
+        place = folder.from_root(".")
         return [[command for command in job.commands if command.folder == place] for job in self.jobs]
 
     def words(self, folder: Folder) -> list[Words]:
@@ -70,8 +70,8 @@ def read_ci(top: Folder) -> Ci:
     jobs: list[CiJob] = []
     for name in top.glob(".github/workflows/*.yml", ".github/workflows/*.yaml", ".gitlab-ci.yml"):
         with suppress(UsageError):
-            read = _gitlab if name == ".gitlab-ci.yml" else _github
-            jobs += read(top, top.yaml(name))
+            document = top.yaml(name)
+            jobs += _gitlab(document) if name == ".gitlab-ci.yml" else _github(top, document)
     testing = [job for job in jobs if any(command.runs_tests for command in job.commands)]
     return Ci(tuple(testing or jobs))
 
@@ -83,7 +83,7 @@ def values_after(words: Words, *flags: str) -> list[str]:
 
 
 def image_version(image: str) -> list[tuple[str, str]]:
-    """The toolchain of a container image such as `python:3.12-slim`."""
+    """The tool and version of a container image such as `python:3.12-slim`, as a list of one or none."""
     found = re.search(rf"(?:^|/)(node|python|ruby):({NUMBER})", image)
     return [(found[1], found[2])] if found else []
 
@@ -94,18 +94,18 @@ def _github(top: Folder, workflow: Table) -> Iterator[CiJob]:
             continue
         default = ("defaults", "run", "working-directory")
         start = string(job, *default) or string(workflow, *default)
-        commands: list[Command] = []
+        commands: list[CiCommand] = []
         versions = image_version(string(job, "container") or string(job, "container", "image"))
         for step in _steps(top, job):
             folder = string(step, "working-directory") or start
-            commands += _commands(string(step, "run"), folder, conditional=at(step, "if") is not None)
+            commands += _commands(string(step, "run"), folder, conditional=lookup(step, "if") is not None)
             for key, value in table(step, "with").items():
                 tool = "pnpm" if key == "version" and string(step, "uses").startswith("pnpm/") else key
-                for text in _expanded(value, job, workflow):
+                for text in _input_values(value, job, workflow):
                     if found := re.match(rf"v?({NUMBER})(?![0-9.]*t)", text):
                         versions.append((tool.removesuffix("-version"), found[1]))
         services = tuple(map(_container, table(job, "services").values()))
-        if at(job, "container"):  # its services are on other hosts
+        if lookup(job, "container"):  # its services are on other hosts
             services = tuple(CiContainer(service.image) for service in services)
         yield CiJob(tuple(commands), tuple(versions), services, _variables(workflow, job, *_steps(top, job)))
 
@@ -116,7 +116,7 @@ def _container(service: object) -> CiContainer:
 
 
 def _variables(*scopes: object) -> dict[str, str]:
-    """Those with a plain value: an expression may stand for a secret."""
+    """The `env` entries of these scopes that have a literal value. An expression may stand for a secret."""
     return {
         name: value
         for scope in scopes
@@ -134,8 +134,8 @@ def _steps(top: Folder, job: object) -> Iterator[object]:
                 yield from items(top.yaml(name), "runs", "steps")[:_MAX_STEPS]
 
 
-def _expanded(value: object, job: object, workflow: Table) -> list[str]:
-    """A step's input, or every value that its expression can take."""
+def _input_values(value: object, job: object, workflow: Table) -> list[str]:
+    """The words of a step's input, or every value that its `matrix` or `env` expression can take."""
     if not isinstance(value, str):
         return []
     found = re.search(r"\$\{\{ *(matrix|env)\.([\w-]+)", value)
@@ -147,20 +147,18 @@ def _expanded(value: object, job: object, workflow: Table) -> list[str]:
     return [text for row in (matrix, *items(matrix, "include")) for text in strings(row, found[2])]
 
 
-def _gitlab(_: Folder, pipeline: Table) -> Iterator[CiJob]:
+def _gitlab(pipeline: Table) -> Iterator[CiJob]:
     for job in list(pipeline.values())[:_MAX_STEPS]:
         merged = {**pipeline, **table(pipeline, "default"), **table(job)}
         if script := strings(job, "script"):
             commands = _commands("\n".join([*strings(merged, "before_script"), *script][:_MAX_STEPS]), "")
             image = string(merged, "image") or string(merged, "image", "name")
-            services = tuple(
-                CiContainer(string(one) or string(one, "name")) for one in items(merged, "services")
-            )
-            yield CiJob(tuple(commands), tuple(image_version(image)), services)
+            services = (CiContainer(string(one) or string(one, "name")) for one in items(merged, "services"))
+            yield CiJob(tuple(commands), tuple(image_version(image)), tuple(services))
 
 
-def _commands(script: str, folder: str, conditional: bool = False) -> Iterator[Command]:
-    """The simple commands of a script. It follows `cd`, and nothing else of the shell's."""
+def _commands(script: str, folder: str, conditional: bool = False) -> Iterator[CiCommand]:
+    """Splits a script into simple commands. Of the shell's state, only the effect of `cd` is tracked."""
     script = re.sub(r"\$\{\{.{0,200}?\}\}", "$VALUE", script[:_MAX_SCRIPT].replace("\\\n", " "))
     for text in re.split(r"\n|&&|;", script):
         try:
@@ -171,4 +169,4 @@ def _commands(script: str, folder: str, conditional: bool = False) -> Iterator[C
             folder = posixpath.join(folder, *words[1:2])
         elif words:
             conditional = conditional or words[0] in ("if", "for", "case")
-            yield Command(posixpath.normpath(folder), words, conditional)
+            yield CiCommand(posixpath.normpath(folder), words, conditional)

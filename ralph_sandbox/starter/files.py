@@ -9,9 +9,9 @@ from ralph_sandbox.config.locations import REPO_FILE, project_root
 from ralph_sandbox.config.merge import all_trust_requests
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.images.recipe import BOOTSTRAP
+from ralph_sandbox.starter.detect import DetectedSettings, detect_settings
 from ralph_sandbox.starter.folder import Folder
-from ralph_sandbox.starter.pins import MANIFESTS
-from ralph_sandbox.starter.survey import Survey, survey
+from ralph_sandbox.starter.pins import TOOL_MANIFESTS
 from ralph_sandbox.starter.tools import as_toml
 from ralph_sandbox.tasks.layouts import DEFAULT_PROMPT, with_lists
 
@@ -39,23 +39,23 @@ When everything is done and the checks pass, end your message with this line:
 
 
 def folder_to_start(path: Path) -> Folder:
-    """The nearest folder from `path` upwards that has a manifest or settings, or else the top."""
+    """The nearest folder from `path` upwards that has a manifest or settings, or else the git root."""
     here = Folder(project_root(path), path.resolve())
-    signs = (REPO_FILE, *(name for names in MANIFESTS.values() for name in names))
-    return next((one for one in (here, *here.parents) if one.has(*signs)), Folder(here.root, here.root))
+    markers = (REPO_FILE, *(name for names in TOOL_MANIFESTS.values() for name in names))
+    return next((one for one in (here, *here.parents) if one.has(*markers)), Folder(here.root, here.root))
 
 
 def start_project(home: Folder) -> Iterator[str]:
-    """Does the work, and yields the lines that tell of it."""
+    """Writes the settings and the prompt, unless they exist. Yields the lines to show to the user."""
     # First, so that a mistake in the user's own settings leaves nothing half done.
     own = sources.merge([sources.from_variables(), sources.from_user()])
     all_trust_requests(home.path, claude_settings=False)
     default_image = own.base_image in (None, BOOTSTRAP) and not (own.image.base or own.image.dockerfile)
-    found = survey(home, default_image)
+    found = detect_settings(home, default_image)
     yield f"Found in {home.path}: {', '.join(found.found) or 'no known toolchain'}."
 
     if _create(home.path / REPO_FILE, _settings(found)):
-        yield from _describe(home, found)
+        yield from _trust_and_describe(home, found)
     else:
         yield f"Kept your {REPO_FILE}."
         theirs = sources.from_repo(home.path).settings.image
@@ -69,8 +69,8 @@ def can_check(home: Folder) -> bool:
     return bool(settings.setup or settings.verify)
 
 
-def _describe(home: Folder, found: Survey) -> Iterator[str]:
-    """Trusts the new file, and tells what it holds and what it leaves out."""
+def _trust_and_describe(home: Folder, found: DetectedSettings) -> Iterator[str]:
+    """Records trust in the new ralph.toml, and yields lines on what it holds and what it leaves out."""
     requests = all_trust_requests(home.path, claude_settings=False)
     trust.record(home.path, requests, keep_earlier=True)
     yield f"Wrote {REPO_FILE}" + (f", and trusted it with:\n{trust.describe(requests)}" if requests else ".")
@@ -88,7 +88,7 @@ def _describe(home: Folder, found: Survey) -> Iterator[str]:
 
 def _write_prompt(home: Folder, verify: list[str]) -> Iterator[str]:
     # A second prompt beside another tool's files would leave `run` with two things to choose from.
-    lists = with_lists(home.root, "" if home.path == home.root else home.shown("."))
+    lists = with_lists(home.root, "" if home.path == home.root else home.from_root("."))
     theirs = [*map(str, lists), *(name for name in _OTHER_PROMPTS if home.has(name))]
     checks = " and ".join(f"`{command}`" for command in verify) or "the project's checks"
     if not theirs and _create(home.path / DEFAULT_PROMPT, _PROMPT.format(checks=checks)):
@@ -97,7 +97,7 @@ def _write_prompt(home: Folder, verify: list[str]) -> Iterator[str]:
         yield f"Kept your {', '.join(theirs) or DEFAULT_PROMPT}."
 
 
-def _settings(found: Survey) -> str:
+def _settings(found: DetectedSettings) -> str:
     lines = [
         "# Settings for ralph-sandbox. Flags and RALPH_* variables beat them.",
         "# `ralph-sandbox check` tries them, with no key and no cost.",
@@ -123,10 +123,8 @@ def _settings(found: Survey) -> str:
     if found.tools or found.apt:
         lines += ["", "[image]"]
     if found.tools:
-        lines += [
-            "# From conda-forge. Of versions joined by |, the first that it has is taken.",
-            as_toml(found.tools),
-        ]
+        lines.append("# From conda-forge. Of versions joined by |, the first that it has is taken.")
+        lines.append(as_toml(found.tools))
     if found.apt:
         lines.append(f"apt = {json.dumps(found.apt)}")
     for service in found.services:
@@ -137,13 +135,13 @@ def _settings(found: Survey) -> str:
 
 
 def _line(name: str, value: object, example: object) -> str:
-    return (
-        f"{name} = {json.dumps(value, ensure_ascii=False)}" if value else f"# {name} = {json.dumps(example)}"
-    )
+    if value:
+        return f"{name} = {json.dumps(value, ensure_ascii=False)}"
+    return f"# {name} = {json.dumps(example)}"
 
 
 def _create(path: Path, text: str) -> bool:
-    """Exclusive creation also refuses a link that leads nowhere."""
+    """Writes a new file. Returns False if anything is at `path` already, even a dangling link."""
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)

@@ -1,5 +1,6 @@
 """Reads the files of one folder of a repository. They are untrusted, and may have any shape."""
 
+import configparser
 import json
 import os
 import re
@@ -18,7 +19,7 @@ from ralph_sandbox.workspace.rules import CACHE_MARKERS
 
 Table = dict[str, Any]
 
-# No part starts with a dash or is `..`, and a shell gives no character a meaning.
+# No segment starts with a dash or a dot, and no character is special to a shell.
 _PLAIN_PATH = re.compile(r"[\w@][\w@.+-]{0,99}(/[\w@][\w@.+-]{0,99}){0,9}", re.ASCII)
 _MAX_RAW_SIZE = 32 << 20
 _MAX_FILES = 50_000
@@ -67,14 +68,14 @@ class Folder:
                     queue.append(f"{prefix}{name}/")
         return tuple(found)
 
-    def way_to(self, other: "Folder") -> str:
+    def path_to(self, other: "Folder") -> str:
         return os.path.relpath(other.path, self.path)
 
     def child(self, name: str) -> "Folder":
         return Folder(self.root, self.path / name)
 
-    def shown(self, name: str) -> str:
-        """How messages name a file of this folder."""
+    def from_root(self, name: str) -> str:
+        """The path of this folder's file `name` from the top of the repository, as messages show it."""
         return (self.path / name).relative_to(self.root).as_posix()
 
     def has(self, *names: str) -> bool:
@@ -88,18 +89,18 @@ class Folder:
         return list(dict.fromkeys(path.relative_to(self.path).as_posix() for path in found))
 
     def text(self, name: str) -> str:
-        """Empty if the file is not there."""
-        return (read_text(self.path / name, self.shown(name)) or "") if self.has(name) else ""
+        """The file's text, or an empty string if there is no such file."""
+        return (read_text(self.path / name, self.from_root(name)) or "") if self.has(name) else ""
 
     def raw_text(self, name: str) -> str:
-        """For searching a file, such as a lock file, that may be too large or too odd for `text`."""
+        """The file's text, decoded leniently. For searching a file that may be too large for `text`."""
         if not os.path.isfile(self.path / name):  # noqa: PTH113 (never raises)
             return ""
         try:
             with (self.path / name).open("rb") as file:
                 return "\n".join(split_lines(decode_leniently(file.read(_MAX_RAW_SIZE))))
         except OSError as error:
-            raise UnreadableError(self.shown(name), error.strerror) from None
+            raise UnreadableError(self.from_root(name), error.strerror) from None
 
     def json(self, name: str) -> Table:
         return self._parsed(name, json.loads)
@@ -108,14 +109,12 @@ class Folder:
         return self._parsed(name, load_toml)
 
     def yaml(self, name: str) -> Table:
-        """Every scalar is text, so that Python 3.10 does not become 3.1."""
-        import yaml
+        """Parses YAML with every scalar as a string, so that Python 3.10 does not become 3.1."""
+        import yaml  # here, as it takes about 15 ms and only `init` needs it
 
         return self._parsed(name, lambda text: yaml.load(text, yaml.BaseLoader), yaml.YAMLError)
 
     def ini(self, name: str) -> Table:
-        import configparser
-
         def parse(text: str) -> Table:
             parser = configparser.ConfigParser(interpolation=None, strict=False, allow_no_value=True)
             parser.read_string(text)
@@ -130,15 +129,15 @@ class Folder:
         try:
             return table(parse(text)) if text.strip() else {}
         except failures as error:
-            raise UnreadableError(self.shown(name), error) from None
+            raise UnreadableError(self.from_root(name), error) from None
 
 
 def is_plain_path(path: str) -> bool:
-    """Whether `path` can go into a command as it is."""
+    """Whether `path` is relative, stays inside its folder and is safe in a shell command without quoting."""
     return bool(_PLAIN_PATH.fullmatch(path))
 
 
-def at(value: object, *keys: str) -> object:
+def lookup(value: object, *keys: str) -> object:
     """What nested tables hold under `keys`, or None."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
@@ -146,13 +145,13 @@ def at(value: object, *keys: str) -> object:
 
 
 def table(value: object, *keys: str) -> Table:
-    found = at(value, *keys)
+    found = lookup(value, *keys)
     return found if isinstance(found, dict) else {}
 
 
 def items(value: object, *keys: str) -> list[Any]:
-    """A list, or one value as a list."""
-    found = at(value, *keys)
+    """What `lookup` finds, as a list. A single value becomes a list of one."""
+    found = lookup(value, *keys)
     return found if isinstance(found, list) else [] if found is None else [found]
 
 
@@ -161,5 +160,5 @@ def strings(value: object, *keys: str) -> list[str]:
 
 
 def string(value: object, *keys: str) -> str:
-    found = at(value, *keys)
+    found = lookup(value, *keys)
     return found if isinstance(found, str) else ""

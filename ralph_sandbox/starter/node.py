@@ -7,22 +7,22 @@ from dataclasses import dataclass
 from ralph_sandbox.starter import versions
 from ralph_sandbox.starter.ci import Ci
 from ralph_sandbox.starter.folder import Folder, items, string, strings, table
-from ralph_sandbox.starter.node_scripts import NEEDS_BROWSER, choose_scripts
+from ralph_sandbox.starter.node_scripts import choose_scripts
 from ralph_sandbox.starter.part import Part, in_folder
 from ralph_sandbox.starter.pins import Pin, read_pins
 from ralph_sandbox.starter.proxy import without_proxy
 from ralph_sandbox.starter.versions import NUMBER, numbers
 from ralph_sandbox.workspace.rules import Globs
 
-# Where there are several, npm's is most likely the one that was left by mistake.
+# Lock files and their managers. npm's come last: beside another, they were most likely left by mistake.
 _LOCKS = {
     "pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun",
     "npm-shrinkwrap.json": "npm", "package-lock.json": "npm",
 }  # fmt: skip
-# The release that keeps each format of lock file.
+# For each lock file format, the major release that uses it without upgrading it.
 _PNPM_FORMATS = {"5.3": "6", "5.4": "7", "6.0": "8", "6.1": "8"}
 _YARN_FORMATS = {"4": "2", "5": "3", "6": "3"}
-_OLDEST_NODE = {
+_OLDEST_NODE = {  # that each major release of a manager runs on
     "npm": {10: "18.17", 11: "20.17", 12: "22.22"},
     "pnpm": {8: "16.14", 9: "18.12", 11: "22.13"},
     "yarn": {4: "18.12"},
@@ -43,7 +43,7 @@ _FROM_GITHUB = re.compile(
 @dataclass(frozen=True)
 class _Manager:
     name: str
-    version: str = ""  # none: the image's own npm, or the newest release
+    version: str = ""  # if empty: the image's own npm, or the newest release
 
     @property
     def major(self) -> int:
@@ -59,13 +59,15 @@ def node(folder: Folder, ci: Ci) -> Part:
     manager = _manager(top, ci)
     lock = next((name for name, owner in _LOCKS.items() if owner == manager.name and top.has(name)), None)
     part = Part(f"Node ({manager.name})", "node", policies=["npm"])
-    part.setup = [*_get(manager, top), in_folder(folder.way_to(top), _install(manager, lock))]
+    part.setup = [
+        *_install_manager(manager, top),
+        in_folder(folder.path_to(top), _install_dependencies(manager, lock)),
+    ]
     part.verify = _checks(folder, manager, ci, part.notes)
     if top != folder:
         _add_workspace(part, folder, top, manager, ci)
-    needs = [
-        version for major, version in _OLDEST_NODE.get(manager.name, {}).items() if major <= manager.major
-    ]
+    oldest = _OLDEST_NODE.get(manager.name, {})
+    needs = [version for major, version in oldest.items() if major <= manager.major]
     if needs and (wanted := versions.at_least(needs[-1])):
         part.pins.append(Pin("node", manager.name, needs[-1], wanted))
     package = top.json("package.json")
@@ -80,7 +82,7 @@ def workspace_root(folder: Folder) -> Folder | None:
     for parent in folder.parents:
         globs = [re.sub(r"^(!?)(\./)?", r"\1/", glob.rstrip("/"), count=1) for glob in _member_globs(parent)]
         members = Globs(f"{glob}/package.json" for glob in globs if re.fullmatch(r"!?[\w@*/.-]+", glob))
-        if f"{parent.way_to(folder)}/package.json" in members:
+        if f"{parent.path_to(folder)}/package.json" in members:
             return parent
     return None
 
@@ -95,12 +97,10 @@ def _member_globs(folder: Folder) -> list[str]:
 
 
 def _members(top: Folder) -> list[Folder]:
+    if not _member_globs(top):
+        return []
     paths = (path.removesuffix("/package.json") for path in top.files if path.endswith("/package.json"))
-    return (
-        [child for child in map(top.child, paths) if workspace_root(child) == top]
-        if _member_globs(top)
-        else []
-    )
+    return [child for child in map(top.child, paths) if workspace_root(child) == top]
 
 
 def _dependencies(folder: Folder) -> dict[str, object]:
@@ -110,13 +110,9 @@ def _dependencies(folder: Folder) -> dict[str, object]:
 
 def _manager(top: Folder, ci: Ci) -> _Manager:
     package = top.json("package.json")
-    declared = [
-        string(package, "packageManager"),
-        *(
-            f"{string(one, 'name')}@{string(one, 'version')}"
-            for one in items(package, "devEngines", "packageManager")
-        ),
-    ]
+    declared = [string(package, "packageManager")]
+    for engine in items(package, "devEngines", "packageManager"):
+        declared.append(f"{string(engine, 'name')}@{string(engine, 'version')}")
     pattern = rf"\^?(npm|pnpm|yarn|bun)@[\^~>= ]*({NUMBER}(?:-[a-z]+\.[0-9]+)?)?"
     found = next(filter(None, (re.match(pattern, text) for text in declared)), None)
     signs = {**_LOCKS, "pnpm-workspace.yaml": "pnpm", ".yarnrc.yml": "yarn"}
@@ -137,24 +133,23 @@ def _likely_version(name: str, top: Folder, ci: Ci) -> str:
         return _PNPM_FORMATS[found[1]]
     allowed = versions.npm_range(string(top.json("package.json"), "engines", "pnpm"))
     candidates = (*ci.versions("pnpm"), "10", "9", "11", "12")
-    return next(
-        (one for one in candidates if not allowed or allowed.accepts(versions.padded(one, 999))), "10"
-    )
+    fitting = (one for one in candidates if not allowed or allowed.accepts(versions.padded(one, 999)))
+    return next(fitting, "10")
 
 
-def _get(manager: _Manager, top: Folder) -> list[str]:
-    """Not through Corepack, which ignores the proxy on Node 20 and is gone from Node 25."""
+def _install_manager(manager: _Manager, top: Folder) -> list[str]:
+    """The commands that install `manager`. Corepack ignores the proxy on Node 20, and Node 25 lacks it."""
     if manager.name == "npm" and not manager.version:
         return []
     package, version = manager.name, manager.version
     if manager.modern_yarn:
         package = "@yarnpkg/cli-dist"
-        # It hands over to the release that the project commits. Not every release is on npm.
+        # With `yarnPath`, Yarn runs the release that the project commits, which npm may not have.
         version = str(manager.major) if string(top.yaml(".yarnrc.yml"), "yarnPath") else version
     return [f"npm install -g {package}{'@' * bool(version)}{version}"]
 
 
-def _install(manager: _Manager, lock: str | None) -> str:
+def _install_dependencies(manager: _Manager, lock: str | None) -> str:
     if manager.name == "npm" and lock:
         return "npm ci"
     # Set-up has CI=1, where a modern Yarn refuses to write even the first lock file.
@@ -168,10 +163,11 @@ def _checks(folder: Folder, manager: _Manager, ci: Ci, notes: list[str]) -> list
     checks = [_run(manager, name, scripts[name]) for name in chosen.names]
     if chosen.left_out:
         notes.append(
-            f"These scripts in {folder.shown('package.json')} {NEEDS_BROWSER}: {', '.join(chosen.left_out)}."
+            f"These scripts in {folder.from_root('package.json')} need a browser or Docker, "
+            f"so they are not among the checks: {', '.join(chosen.left_out)}."
         )
     tests = chosen.tests
-    if not tests and any("test" in choose_scripts(_scripts(one), [], False).names for one in members):
+    if not tests and any("test" in choose_scripts(_scripts(one)).names for one in members):
         checks.append(_in_every_member(manager, "test"))
         tests = True
     if tests:
@@ -185,7 +181,7 @@ def _scripts(folder: Folder) -> dict[str, str]:
 
 
 def _run(manager: _Manager, name: str, script: str) -> str:
-    """The checks have CI set, but the agent's shell does not. Without it, react-scripts waits for changes."""
+    """The command that runs a script once, with watch mode off. The agent's shell does not have CI set."""
     command = f"{'CI=true ' * ('react-scripts test' in script)}{manager.name} run {shlex.quote(name)}"
     watches = re.search(r"\b(?:jest|vitest)\b[^&|;]* (--watch(?:All)?)(?: [^&|;]*)?$", script)
     return f"{command}{' --' * (manager.name == 'npm')} {watches[1]}=false" if watches else command
@@ -203,25 +199,24 @@ def _in_every_member(manager: _Manager, script: str) -> str:
 
 
 def _add_workspace(part: Part, folder: Folder, top: Folder, manager: _Manager, ci: Ci) -> None:
-    """For one member of a workspace: its siblings must be built, and its tests may be run from the top."""
-    way = folder.way_to(top)
-    needed = [
-        one for one in _members(top) if string(one.json("package.json"), "name") in _dependencies(folder)
-    ]
+    """Adapts a workspace member: builds the siblings that it needs, and tests from the top if it cannot."""
+    relative = folder.path_to(top)
+    dependencies = _dependencies(folder)
+    needed = [one for one in _members(top) if string(one.json("package.json"), "name") in dependencies]
     if any("build" in _scripts(one) for one in needed):
         if manager.name == "pnpm":
             part.setup.append("pnpm --filter '{.}^...' --if-present run build")
         elif "build" in _scripts(top):
-            part.setup.append(in_folder(way, f"{manager.name} run build"))
+            part.setup.append(in_folder(relative, f"{manager.name} run build"))
         else:
-            part.setup.append(in_folder(way, _in_every_member(manager, "build")))
-    if not choose_scripts(_scripts(folder), [], False).tests:
-        outer = [in_folder(way, check) for check in _checks(top, manager, ci, part.notes)]
+            part.setup.append(in_folder(relative, _in_every_member(manager, "build")))
+    if not choose_scripts(_scripts(folder)).tests:
+        outer = [in_folder(relative, check) for check in _checks(top, manager, ci, part.notes)]
         part.verify = outer or part.verify
 
 
 def _add_downloads(part: Part, top: Folder, lock: str) -> None:
-    """Deals with the dependencies that need more than the registry."""
+    """Turns off the programs that dependencies download on install, and allows GitHub if one is there."""
     declared = _dependencies(top)
     skipped = [
         name

@@ -12,14 +12,8 @@ def go(_folder: Folder, _ci: Ci) -> Part:
 
 
 def rust(folder: Folder, _ci: Ci) -> Part:
-    manifest = folder.toml("Cargo.toml")
-    part = Part(
-        "Rust",
-        "rust",
-        ["cargo fetch"],
-        ["cargo test" + " --workspace" * ("workspace" in manifest)],
-        ["cargo"],
-    )
+    test = "cargo test --workspace" if "workspace" in folder.toml("Cargo.toml") else "cargo test"
+    part = Part("Rust", "rust", ["cargo fetch"], [test], ["cargo"])
     if 'source = "git+https://github.com/' in folder.raw_text("Cargo.lock"):
         part.policies.append("github")
     return part
@@ -30,10 +24,10 @@ def java(folder: Folder, _ci: Ci) -> Part:
         maven = "./mvnw" if folder.has("mvnw") else "mvn"
         return Part("Java (Maven)", "java", verify=[f"{maven} -B test"], policies=["maven"])
     if folder.has("gradlew"):
-        return Part(
-            "Java (Gradle)", "java", verify=["./gradlew --no-daemon test"], policies=["maven", "github"]
-        )
-    note = f"{folder.shown('gradlew')} is missing, and the image has no Gradle. Add it with `gradle wrapper`."
+        test = "./gradlew --no-daemon test"
+        return Part("Java (Gradle)", "java", verify=[test], policies=["maven", "github"])
+    wrapper = folder.from_root("gradlew")
+    note = f"{wrapper} is missing, and the image has no Gradle. Add it with `gradle wrapper`."
     return Part("Java (Gradle)", "java", policies=["maven"], notes=[note])
 
 

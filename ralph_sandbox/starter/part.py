@@ -1,7 +1,8 @@
 """What `init` learns about one toolchain in one folder.
 
-What `init` writes is trusted unseen. So whatever needs trust (policies, packages, tools) is a fixed name or a
-version number, and the project's own words reach only commands, quoted, which run inside the sandbox.
+The file that `init` writes is trusted without review. So every setting that needs trust (policies, packages,
+tools) is a fixed name or a version number. Text from the project goes only into commands, quoted, and those
+run inside the sandbox.
 """
 
 import shlex
@@ -32,6 +33,6 @@ def distinct(items: Iterable[T]) -> list[T]:
     return list(dict.fromkeys(items))
 
 
-def in_folder(way: str, command: str) -> str:
-    """`command`, run in another folder. The commands after it stay where they were."""
-    return command if way == "." else f"(cd {shlex.quote(way)} && {command})"
+def in_folder(relative: str, command: str) -> str:
+    """Wraps `command` to run in another folder, in a subshell so that later commands are not affected."""
+    return command if relative == "." else f"(cd {shlex.quote(relative)} && {command})"

@@ -11,13 +11,13 @@ _MAX_FILES = 2000
 
 
 def without_proxy(folder: Folder, notes: list[str]) -> str:
-    """What to put before the test command. Such tests expect a machine where no proxy is set."""
+    """An `env -u` prefix for the test command if a test mentions the proxy variables, or else nothing."""
     tests = [path for path in folder.files if _TEST_FILE.search(path)][:_MAX_FILES]
     found = next((path for path in tests if _MENTION.search(folder.raw_text(path))), None)
     if found is None:
         return ""
     notes.append(
-        f"{folder.shown(found)} tests the proxy variables, so the tests run without the sandbox's, and reach "
-        "no host. If they need one, remove `env -u ...` from `verify`."
+        f"{folder.from_root(found)} tests the proxy variables, so the tests run without the sandbox's, "
+        "and reach no host. If they need one, remove `env -u ...` from `verify`."
     )
     return "env " + "".join(f"-u {name} " for name in _VARIABLES)

@@ -8,11 +8,11 @@ from statistics import median
 
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.starter.ci import Ci, Words, values_after
-from ralph_sandbox.starter.folder import Folder, at, is_plain_path, string, strings, table
+from ralph_sandbox.starter.folder import Folder, is_plain_path, lookup, string, strings, table
 from ralph_sandbox.starter.part import Part, distinct
 from ralph_sandbox.starter.pins import read_pins
 from ralph_sandbox.starter.proxy import without_proxy
-from ralph_sandbox.starter.python_needs import Needs, read_needs
+from ralph_sandbox.starter.python_needs import TestDependencies, read_test_dependencies
 from ralph_sandbox.starter.versions import numbers
 from ralph_sandbox.workspace.repo import Repo
 
@@ -26,31 +26,31 @@ _LIBRARIES = {
     "weasyprint": "libpangoft2-1.0-0",
     "opencv-python": "libgl1 libglib2.0-0",
 }
+_FROM_GITHUB = re.compile(r'git\+https://github\.com/|\b(?:git|url) = "https://github\.com/[^"]*(?:\.git|#)')
 _YEAR = 365.25 * 24 * 3600
 _BENCHMARK = re.compile(r"(bench|benchmarks?)/(?:.*/)?test_[^/]*\.py$")
 _ONLINE = re.compile(r"(?:(?:requires?|needs?|uses?)_)?(?:network|internet|online)")
+_EXCLUSIONS = re.compile(r"not \w+( and not \w+)*", re.ASCII)  # a value of pytest's -m
 _TEST_FILE = re.compile(r"(?:^|/)(?:test[^/]*|[^/]*_tests?|conftest)\.py$|(?:^|/)tests?/.*\.py$")
 
 
 def python(folder: Folder, ci: Ci) -> Part:
     project = folder.toml("pyproject.toml")
-    needs = read_needs(folder, ci)
+    needs = read_test_dependencies(folder, ci)
     manager = _manager(folder)
     part = Part(f"Python ({manager})", "python", policies=["pip"])
     locks = "".join(map(folder.raw_text, ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock")))
-    declared = "\n".join(
-        map(folder.text, ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", *needs.files))
-    )
-    has_pytest = "pytest" in locks + declared + " ".join(needs.packages) or folder.has(
-        "pytest.ini", "conftest.py"
-    )
+    manifests = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", *needs.files)
+    declared = "\n".join(map(folder.text, manifests))
+    names_pytest = "pytest" in locks + declared + " ".join(needs.packages)
+    has_pytest = names_pytest or folder.has("pytest.ini", "conftest.py")
     django = folder.has("manage.py") and not has_pytest
 
     if manager == "pip":
         part.setup = _pip(folder, needs, pytest=not django)
     else:
         steps = [words for words in ci.words(folder) if words[0] == manager]
-        part.setup = [_get(manager, folder), _install(manager, folder, needs, steps)]
+        part.setup = [_install_manager(manager, folder), _install_dependencies(manager, folder, needs, steps)]
     run = "" if manager == "pip" else f"{manager} run "
     if django:
         tester = "manage.py test"
@@ -65,27 +65,24 @@ def python(folder: Folder, ci: Ci) -> Part:
     for package, libraries in _LIBRARIES.items():
         if re.search(rf"(?im)(?:^|[\"' ]){package}(?![\w-])", declared):
             part.apt += libraries.split()
-    if re.search(
-        r"git\+https://github\.com/|\b(?:git|url) = \"https://github\.com/[^\"]*(?:\.git|#)", locks + declared
-    ):
+    if _FROM_GITHUB.search(locks + declared):
         part.policies.append("github")
     listed = "\n".join([*strings(project, "project", "classifiers"), declared])
     part.tested = re.findall(r"Programming Language :: Python :: (3\.[0-9]{1,2})\b", listed)
-    part.tested = part.tested or _of_its_time(folder)
+    part.tested = part.tested or _version_from_pin_dates(folder)
     return part
 
 
-def _of_its_time(folder: Folder) -> list[str]:
-    """The Python that was a year old when most requirements were pinned. They lack wheels for later ones."""
+def _version_from_pin_dates(folder: Folder) -> list[str]:
+    """The Python that was a year old when most requirements were pinned. Old pins lack newer wheels."""
     if "==" not in folder.text("requirements.txt"):
         return []
     try:
         git = Repo.open(folder.root).git
     except UsageError:
         return []
-    blame = git.attempt(
-        "blame", "--line-porcelain", "--no-textconv", "HEAD", "--", folder.shown("requirements.txt")
-    )
+    path = folder.from_root("requirements.txt")
+    blame = git.attempt("blame", "--line-porcelain", "--no-textconv", "HEAD", "--", path)
     times = [int(time) for time in re.findall(rb"(?m)^committer-time ([0-9]{1,11})$", blame.stdout)]
     # Python 3.N came out in October of the year 2011 + N.
     minor = int(1970 + median(times) / _YEAR - 1.75) - 2011 if times else 13
@@ -96,7 +93,7 @@ def uv_workspace_root(folder: Folder) -> Folder | None:
     for parent in folder.parents:
         workspace = table(parent.toml("pyproject.toml"), "tool", "uv", "workspace")
         inside, outside = (
-            any(fnmatch(parent.way_to(folder), glob.removeprefix("./")) for glob in strings(workspace, key))
+            any(fnmatch(parent.path_to(folder), glob.removeprefix("./")) for glob in strings(workspace, key))
             for key in ("members", "exclude")
         )
         if inside and not outside:
@@ -117,22 +114,26 @@ def _manager(folder: Folder) -> str:
         return "pipenv"
     # pip cannot install the dependencies of an application that is not a package.
     application = "project" in project and not _is_package(folder) and not folder.has("requirements.txt")
-    return "uv" if application or at(tools, "uv", "workspace") or at(tools, "uv", "sources") else "pip"
+    return (
+        "uv" if application or lookup(tools, "uv", "workspace") or lookup(tools, "uv", "sources") else "pip"
+    )
 
 
 def _is_package(folder: Folder) -> bool:
     project = folder.toml("pyproject.toml")
     if folder.has("setup.py") or "options" in folder.ini("setup.cfg"):
         return True
-    module = string(project, "project", "name").lower().replace("-", "_")
-    own_code = is_plain_path(module) and folder.has(module, f"{module}.py", f"src/{module}")
-    return "project" in project and bool(
-        "build-system" in project or at(project, "tool", "setuptools") or own_code
-    )
+    builds = "build-system" in project or bool(lookup(project, "tool", "setuptools"))
+    return "project" in project and (builds or _has_module(folder, string(project, "project", "name")))
 
 
-def _pip(folder: Folder, needs: Needs, pytest: bool) -> list[str]:
-    """One command a file: files may disagree, and one with hashes allows nothing beside it."""
+def _has_module(folder: Folder, project_name: str) -> bool:
+    module = project_name.lower().replace("-", "_")
+    return is_plain_path(module) and folder.has(module, f"{module}.py", f"src/{module}")
+
+
+def _pip(folder: Folder, needs: TestDependencies, pytest: bool) -> list[str]:
+    """The pip commands, one for each file: files may disagree, and one with hashes must stand alone."""
     commands = [f"pip install -r {name}" for name in needs.files]
     rest = []
     if _is_package(folder):
@@ -142,7 +143,7 @@ def _pip(folder: Folder, needs: Needs, pytest: bool) -> list[str]:
     return [*commands, f"pip install {shlex.join(rest)}"] if rest else commands
 
 
-def _get(manager: str, folder: Folder) -> str:
+def _install_manager(manager: str, folder: Folder) -> str:
     wanted = manager
     required = string(folder.toml("pyproject.toml"), "tool", "uv", "required-version").replace(" ", "")
     if version := read_pins(folder).managers.get(manager):
@@ -155,33 +156,32 @@ def _get(manager: str, folder: Folder) -> str:
     return f"pip install {shlex.quote(wanted)}"
 
 
-def _install(manager: str, folder: Folder, needs: Needs, steps: list[Words]) -> str:
-    """Every extra is installed, unless CI shows which are needed or they exclude each other."""
+def _install_dependencies(manager: str, folder: Folder, needs: TestDependencies, steps: list[Words]) -> str:
+    """The install command. It takes every extra, unless CI shows which are needed or some conflict."""
     if manager == "pipenv":
         return "pipenv sync --dev" if folder.has("Pipfile.lock") else "pipenv install --dev"
     project = folder.toml("pyproject.toml")
     installs = [words for words in steps if {"sync", "install"} & set(words[1:2])]
     everything = not installs or any({"--all-extras", "-G:all", ":all"} & set(words) for words in installs)
-    everything = everything and not at(project, "tool", "uv", "conflicts")
+    everything = everything and not lookup(project, "tool", "uv", "conflicts")
     if manager == "pdm":
         return "pdm install" + (" -G:all" if everything else _flags("-G", needs.extras))
-    extras = (
-        " --all-extras" if everything else _flags("--extra" if manager == "uv" else "--extras", needs.extras)
-    )
+    flag = "--extra" if manager == "uv" else "--extras"
+    extras = " --all-extras" if everything else _flags(flag, needs.extras)
     extras *= needs.offers_extras
     if manager == "poetry":
         no_root = any("--no-root" in words for words in installs) and not _poetry_can_install_root(folder)
         return f"poetry install{extras}{_flags('--with', needs.groups)}{' --no-root' * no_root}"
-    members = " --all-packages" * bool(at(project, "tool", "uv", "workspace") or uv_workspace_root(folder))
+    members = " --all-packages" * bool(
+        lookup(project, "tool", "uv", "workspace") or uv_workspace_root(folder)
+    )
     return f"uv sync{members}{extras}{_flags('--group', needs.groups)}"
 
 
 def _poetry_can_install_root(folder: Folder) -> bool:
     project = folder.toml("pyproject.toml")
     name = string(project, "tool", "poetry", "name") or string(project, "project", "name")
-    module = name.lower().replace("-", "_")
-    found = is_plain_path(module) and folder.has(module, f"{module}.py", f"src/{module}")
-    return found or bool(at(project, "tool", "poetry", "packages"))
+    return _has_module(folder, name) or bool(lookup(project, "tool", "poetry", "packages"))
 
 
 def _flags(flag: str, values: Iterable[str]) -> str:
@@ -220,19 +220,14 @@ def _pytest_arguments(folder: Folder, ci: Ci, part: Part) -> list[str]:
     if not arguments and "testpaths" not in settings:
         for name in distinct(found[1] for found in map(_BENCHMARK.match, folder.files) if found):
             arguments.append(f"--ignore={name}")
-            part.notes.append(f"The benchmarks in {folder.shown(name)} are not among the checks.")
-    arguments += [
-        f"--ignore={path}" for path in values_after(call, "--ignore") if is_plain_path(path.rstrip("/"))
-    ]
+            part.notes.append(f"The benchmarks in {folder.from_root(name)} are not among the checks.")
+    ignored = values_after(call, "--ignore")
+    arguments += [f"--ignore={path}" for path in ignored if is_plain_path(path.rstrip("/"))]
 
     lines = (line for text in strings(settings, "markers") for line in text.split("\n"))
     online = [name for line in lines if _ONLINE.fullmatch(name := re.split(r"[:(]", line)[0].strip())]
-    marks = [
-        mark for mark in values_after(call, "-m") if re.fullmatch(r"not \w+( and not \w+)*", mark, re.ASCII)
-    ]
-    marks = distinct(
-        [*(one for mark in marks[:1] for one in mark.split(" and ")), *(f"not {name}" for name in online)]
-    )
+    in_ci = (mark for mark in values_after(call, "-m") if _EXCLUSIONS.fullmatch(mark))
+    marks = distinct([*filter(None, next(in_ci, "").split(" and ")), *(f"not {name}" for name in online)])
     # A second -m would replace the project's own.
     if marks and not re.search(r"(?:^|\s)-m", " ".join(strings(settings, "addopts"))):
         arguments += ["-m", " and ".join(marks)]

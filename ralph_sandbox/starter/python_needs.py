@@ -14,13 +14,13 @@ from ralph_sandbox.starter.folder import Folder, Table, is_plain_path, items, st
 from ralph_sandbox.starter.part import distinct
 
 _FOR_TESTS = ("test", "tests", "testing")
-_FOR_WORK = ("dev", "develop", "development", "local")
+_FOR_DEVELOPMENT = ("dev", "develop", "development", "local")
 _NAME = re.compile(r"\w[\w.-]{0,60}", re.ASCII)
 _REQUIREMENTS = ("*requirements*.txt", "requirements/*.txt", "test*/requirements*.txt")
 
 
 @dataclass(frozen=True)
-class Needs:
+class TestDependencies:
     files: list[str]
     extras: list[str]
     groups: list[str]
@@ -29,54 +29,38 @@ class Needs:
     installs_pytest: bool  # whether these extras and groups bring it
 
 
-def read_needs(folder: Folder, ci: Ci) -> Needs:
+def read_test_dependencies(folder: Folder, ci: Ci) -> TestDependencies:
     project = folder.toml("pyproject.toml")
     runners = _runners(folder, project)
-    packages = [
-        line for runner in runners for line in _lines(runner, "deps", "dependencies", "extra-dependencies")
-    ]
+    packages = _lines(runners, "deps", "dependencies", "extra-dependencies")
     installs = [words for words in ci.words(folder) if {"install", "sync", "run"} & set(words)]
     in_ci = [word for words in installs for word in words]
 
     def asked(*flags: str) -> list[str]:
-        return [name for words in installs for value in values_after(words, *flags) for name in _split(value)]
+        return _split(value for words in installs for value in values_after(words, *flags))
 
-    offered = _offered_extras(folder, project)
+    offered = _declared_extras(folder, project)
     bracketed = (re.fullmatch(r"(?:-e ?)?\.\[(.*)\]", word) for word in (*in_ci, *packages))
     extras = [
-        *(
-            name
-            for runner in runners
-            for line in _lines(runner, "extras", "features")
-            for name in _split(line)
-        ),
-        *(name for found in bracketed if found for name in _split(found[1])),
+        *_split(_lines(runners, "extras", "features")),
+        *_split(found[1] for found in bracketed if found),
         *asked("--extra", "--extras", "-E", "-G"),
     ]
     groups = {**table(project, "tool", "poetry", "group"), **table(project, "dependency-groups")}
-    wanted_groups = [
-        *(
-            name
-            for runner in runners
-            for line in _lines(runner, "dependency_groups", "dependency-groups")
-            for name in _split(line)
-        ),
-        *asked("--group", "--with"),
-    ]
-    extras, wanted_groups = _chosen(offered, extras), _chosen(groups, wanted_groups)
+    named_groups = _split(_lines(runners, "dependency_groups", "dependency-groups"))
+    extras = _wanted_for_tests(offered, extras)
+    wanted_groups = _wanted_for_tests(groups, [*named_groups, *asked("--group", "--with")])
 
     named = [*asked("-r", "--requirement"), *(line[2:].strip() for line in packages if line.startswith("-r"))]
+    default_groups = ("dev", *strings(project, "tool", "uv", "default-groups"))
     installed = [
         *(offered[name] for name in extras),
-        *(
-            _group(groups, name)
-            for name in (*wanted_groups, "dev", *strings(project, "tool", "uv", "default-groups"))
-        ),
+        *(_group(groups, name) for name in (*wanted_groups, *default_groups)),
         *strings(project, "tool", "uv", "dev-dependencies"),
         *strings(project, "project", "dependencies"),
     ]
     plugins = [word for words in installs if "pip" in words for word in words if word.startswith("pytest-")]
-    return Needs(
+    return TestDependencies(
         _files(folder, named),
         extras,
         wanted_groups,
@@ -96,18 +80,19 @@ def _runners(folder: Folder, project: Table) -> list[Table]:
     ]
 
 
-def _lines(settings: Table, *keys: str) -> list[str]:
-    """A list's items or a value's lines. tox's conditional lines (`py39: six`) are left out."""
-    lines = (line for key in keys for text in strings(settings, key) for line in text.split("\n"))
+def _lines(runners: list[Table], *keys: str) -> list[str]:
+    """The lines of these settings in each runner. tox's conditional lines (`py39: six`) are left out."""
+    texts = (text for runner in runners for key in keys for text in strings(runner, key))
+    lines = (line for text in texts for line in text.split("\n"))
     plain = (re.sub(r"\{tox_?(?:inidir|root)\}/|\s+#.*", "", line).strip() for line in lines)
     return [line for line in plain if line and not re.match(r"[\w!{},.-]+ ?:", line)]
 
 
-def _split(text: str) -> list[str]:
-    return re.split(r"[,\s]+", text.strip())
+def _split(texts: Iterable[str]) -> list[str]:
+    return [name for text in texts for name in re.split(r"[,\s]+", text.strip())]
 
 
-def _offered_extras(folder: Folder, project: Table) -> Table:
+def _declared_extras(folder: Folder, project: Table) -> Table:
     # setup.py is a program, so its extras are a guess. pip only warns about one that does not exist.
     script = folder.text("setup.py")
     guessed = re.findall(r"""["']([\w-]+)["']\s*(?::|\]\s*=)""", script) if "extras_require" in script else []
@@ -120,8 +105,8 @@ def _offered_extras(folder: Folder, project: Table) -> Table:
     }
 
 
-def _chosen(offered: Table, asked: Iterable[str]) -> list[str]:
-    wanted = {*asked, *_FOR_TESTS, *_FOR_WORK}
+def _wanted_for_tests(offered: Table, asked: Iterable[str]) -> list[str]:
+    wanted = {*asked, *_FOR_TESTS, *_FOR_DEVELOPMENT}
     return [name for name in offered if name in wanted and _NAME.fullmatch(name)]
 
 
@@ -132,7 +117,7 @@ def _group(groups: Table, name: str) -> list[object]:
 
 
 def _files(folder: Folder, named: Iterable[str]) -> list[str]:
-    """The main requirements file, those that CI or tox names, and those named as being for tests."""
+    """The requirements files to install: the main one, those that CI or tox names, and those for tests."""
     found = [name for name in folder.glob(*_REQUIREMENTS) if is_plain_path(name)]
 
     def called(*names: str) -> list[str]:
@@ -140,12 +125,9 @@ def _files(folder: Folder, named: Iterable[str]) -> list[str]:
         return [name for name in found if words[name] <= set(names) and bool(words[name]) == bool(names)]
 
     main = called()[:1] or called("base", "common")[:1]
-    given = [
-        name
-        for name in (name.removeprefix("./") for name in named)
-        if is_plain_path(name) and folder.has(name)
-    ]
-    return distinct([*main, *(given or called(*_FOR_WORK)), *called(*_FOR_TESTS)])
+    paths = (name.removeprefix("./") for name in named)
+    given = [path for path in paths if is_plain_path(path) and folder.has(path)]
+    return distinct([*main, *(given or called(*_FOR_DEVELOPMENT)), *called(*_FOR_TESTS)])
 
 
 def _is_requirement(text: str) -> bool:

@@ -11,7 +11,7 @@ _WORD = re.compile(r"\w[\w-]{0,62}", re.ASCII)
 @dataclass(frozen=True)
 class KnownService:
     name: str
-    image: str  # what it stands in for
+    image: str  # the image in CI that this service replaces
     package: str
     command: str
     ready: str
@@ -19,7 +19,7 @@ class KnownService:
 
 
 def services_in(ci: Ci) -> list[KnownService]:
-    """Only those that CI's tests reach on localhost, as they will here."""
+    """The known services that CI's tests reach on localhost, which is where the sandbox will have them."""
     found: dict[str, KnownService] = {}
     for job in ci.jobs:
         for container in job.services:
@@ -43,23 +43,19 @@ def _postgres(container: CiContainer, env: dict[str, str]) -> KnownService:
     ]
     if database == "postgres":
         del steps[2]
-    return KnownService(
-        "postgres",
-        container.image,
-        "postgresql",
-        "\n".join(steps),
-        f"pg_isready -h localhost -p {container.port}",
-        {"PGHOST": "localhost", **_about(env, r"postgres|^pg|database|(?:^|_)db(?:_|$)")},
-    )
+    ready = f"pg_isready -h localhost -p {container.port}"
+    env = {"PGHOST": "localhost", **_variables_about(env, r"postgres|^pg|database|(?:^|_)db(?:_|$)")}
+    return KnownService("postgres", container.image, "postgresql", "\n".join(steps), ready, env)
 
 
 def _redis(container: CiContainer, env: dict[str, str]) -> KnownService:
     command = f"redis-server --port {container.port} --dir /tmp"
     ready = f"redis-cli -p {container.port} ping"
-    return KnownService("redis", container.image, "redis-server", command, ready, _about(env, "redis"))
+    env = _variables_about(env, "redis")
+    return KnownService("redis", container.image, "redis-server", command, ready, env)
 
 
-def _about(env: dict[str, str], subject: str) -> dict[str, str]:
+def _variables_about(env: dict[str, str], subject: str) -> dict[str, str]:
     """CI's variables that tell the tests where a server is."""
     about = re.compile(subject, re.IGNORECASE)
     return {name: value for name, value in env.items() if about.search(name) or about.match(value)}

@@ -21,7 +21,7 @@ _SERIES = {
     "php": ("8.4", "8.5", "8.3", "8.2", "8.1", "8.0", "7.4"),
 }
 # conda-forge lacks whole series of these, so every series that fits is offered.
-_PATCHY = ("ruby", "php")
+_WITH_GAPS = ("ruby", "php")
 _UNPINNED = {"java": "21", "ruby": "latest", "php": "8.4"}
 # How many numbers name a series.
 _SERIES_LENGTH = {"node": 1, "java": 1}
@@ -30,13 +30,13 @@ _LAST = 999
 
 
 def choose(tool: str, pins: Sequence[Pin], tested: Collection[str] = ()) -> str:
-    """A value for `tool`. If its pins contradict each other, the weakest give way.
+    """The `[image] tools` value for `tool`. If its pins contradict each other, the weakest are dropped.
 
-    `tested` holds versions that the project is known to work with, which decide within a range.
+    `tested` holds versions that the project is known to work with. Within a range, those are preferred.
     """
     pins = [pin for pin in pins if pin.tool == tool]
     if selected := next((pin.wanted.version for pin in pins if pin.wanted.version), None):
-        return _or_its_series(tool, selected)
+        return _with_series_fallback(tool, selected)
     if tool not in _SERIES:
         minimum = max((pin.wanted.minimum or "0" for pin in pins), key=numbers, default="0")
         return "latest" if minimum == "0" else f">={minimum}"
@@ -48,17 +48,17 @@ def choose(tool: str, pins: Sequence[Pin], tested: Collection[str] = ()) -> str:
 
     known = {series(tool, version) for version in tested}
     if fitting := sorted(filter(fits, _SERIES[tool]), key=lambda version: version not in known):
-        return "|".join(fitting) if tool in _PATCHY else fitting[0]
-    # A narrow range, or one beyond the list, names a version that is in it.
+        return "|".join(fitting) if tool in _WITH_GAPS else fitting[0]
+    # No known series fits, so try the versions that the pins themselves mention.
     mentioned = [version for pin in pins for version in re.findall(NUMBER, pin.text)]
     for version in (*(series(tool, version) for version in mentioned), *mentioned, *map(padded, mentioned)):
         if fits(version):
-            return _or_its_series(tool, version)
+            return _with_series_fallback(tool, version)
     return choose(tool, pins[:-1], tested)
 
 
 def first_choice(value: str) -> str | None:
-    """The release that a value of `choose` most likely gives, as three numbers. None if it has no top."""
+    """The release that a value of `choose` most likely installs. None for `latest` or a minimum."""
     first = value.partition("|")[0]
     return padded(first, _LAST) if re.fullmatch(NUMBER, first) else None
 
@@ -71,6 +71,6 @@ def as_toml(tools: Mapping[str, str]) -> str:
     return "tools = { " + ", ".join(f"{tool} = {json.dumps(value)}" for tool, value in tools.items()) + " }"
 
 
-def _or_its_series(tool: str, version: str) -> str:
-    """conda-forge lacks many single releases."""
+def _with_series_fallback(tool: str, version: str) -> str:
+    """`version`, or else any release of its series, since conda-forge lacks many single releases."""
     return "|".join(dict.fromkeys((version, series(tool, version))))

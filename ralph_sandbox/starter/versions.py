@@ -1,8 +1,11 @@
-"""Understands a version, or a range of versions, as each toolchain writes it."""
+"""Parses a version, or a range of versions, as each toolchain writes it."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+
+import nodesemver
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 NUMBER = r"[0-9]{1,4}(?:\.[0-9]{1,4}){0,2}"
 MAX_RANGE_LENGTH = 200
@@ -11,18 +14,17 @@ _NODE_LTS = {
     "argon": "4", "boron": "6", "carbon": "8", "dubnium": "10", "erbium": "12", "fermium": "14",
     "gallium": "16", "hydrogen": "18", "iron": "20", "jod": "22", "krypton": "24", "lithium": "26",
 }  # fmt: skip
-# Names for "whatever is new".
-_MOVING = ("lts", "lts/*", "lts/-1", "latest", "stable", "current", "node", "*")
+_MEANS_NEWEST = ("lts", "lts/*", "lts/-1", "latest", "stable", "current", "node", "*")
 _RECENT = {"node": "22"}
 
 
 @dataclass(frozen=True)
-class Wanted:
+class Constraint:
     """Either one release or series (`version`), or a range."""
 
     accepts: Callable[[str], bool]  # takes three numbers: "22.14.0"
     version: str | None = None
-    minimum: str | None = None  # set if the range is no more than this
+    minimum: str | None = None  # set if the range is just a lower bound
 
 
 def numbers(version: str) -> tuple[int, ...]:
@@ -33,22 +35,22 @@ def padded(version: str, filler: int = 0) -> str:
     return ".".join(map(str, (*numbers(version), filler, filler)[:3]))
 
 
-def exactly(version: str) -> Wanted:
+def exactly(version: str) -> Constraint:
     prefix = numbers(version)
-    return Wanted(lambda found: numbers(found)[: len(prefix)] == prefix, ".".join(map(str, prefix)))
+    return Constraint(lambda found: numbers(found)[: len(prefix)] == prefix, ".".join(map(str, prefix)))
 
 
-def at_least(text: str) -> Wanted | None:
+def at_least(text: str) -> Constraint | None:
     found = re.fullmatch(rf"({NUMBER})(?:(?:rc|beta)[0-9]+)?", text)
     if not found:
         return None
-    return Wanted(lambda version: numbers(version) >= numbers(found[1]), minimum=found[1])
+    return Constraint(lambda version: numbers(version) >= numbers(found[1]), minimum=found[1])
 
 
-def named(tool: str, text: str) -> Wanted | None:
-    """What a version manager's file means by `text`. None if it is not understood."""
+def parse_pin(tool: str, text: str) -> Constraint | None:
+    """Parses a version as the files of nvm, pyenv, asdf and the like write it. None if it is not one."""
     text = text.lower()
-    if text in _MOVING:
+    if text in _MEANS_NEWEST:
         return at_least(_RECENT.get(tool, "0"))
     if tool == "java":
         # Vendors number their builds differently, so only the major version counts.
@@ -64,31 +66,27 @@ def named(tool: str, text: str) -> Wanted | None:
     return npm_range(text) if text.startswith(("^", "~", ">", "<")) else None
 
 
-def npm_range(text: str) -> Wanted | None:
-    import nodesemver
-
+def npm_range(text: str) -> Constraint | None:
     if len(text) > MAX_RANGE_LENGTH or nodesemver.valid_range(text, False) is None:
         return None
-    return Wanted(lambda version: bool(nodesemver.satisfies(version, text, False)))
+    return Constraint(lambda version: bool(nodesemver.satisfies(version, text, False)))
 
 
-def python_range(text: str) -> Wanted | None:
-    """PEP 440, or else Poetry's own forms."""
-    from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
+def python_range(text: str) -> Constraint | None:
+    """Parses a PEP 440 specifier, or else one of Poetry's own forms."""
     if len(text) > MAX_RANGE_LENGTH:
         return None
     try:
-        return Wanted(SpecifierSet(text).contains)
+        return Constraint(SpecifierSet(text).contains)
     except InvalidSpecifier:
         return npm_range(re.sub(r"!=\s*[0-9.*]+|,", " ", text))
 
 
-def composer_range(text: str) -> Wanted | None:
+def composer_range(text: str) -> Constraint | None:
     # Composer's ~8.2 allows 8.3, as npm's ^8.2 does.
     text = re.sub(r"~(?=[0-9]+\.[0-9]+(?![0-9.]))", "^", text)
     return npm_range(re.sub(r"\|+", "||", text).replace(",", " "))
 
 
-def gem_range(text: str) -> Wanted | None:
-    return named("ruby", text) if text[:1].isdigit() else python_range(text.replace("~>", "~="))
+def gem_range(text: str) -> Constraint | None:
+    return parse_pin("ruby", text) if text[:1].isdigit() else python_range(text.replace("~>", "~="))

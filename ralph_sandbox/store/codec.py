@@ -20,7 +20,7 @@ _TYPES = {name: kind for kind, name in _NAMES.items()}
 
 
 class NewerFormatError(ValueError):
-    pass
+    """The line has a format version that this release does not know."""
 
 
 def to_json(event: ev.Event) -> dict[str, Any]:
@@ -32,9 +32,9 @@ def encode(event: ev.Event) -> bytes:
 
 
 def decode(line: bytes) -> ev.Event | None:
-    """Leaves out what a later release added: a field, or with None a whole type of event.
+    """Parses one line, or raises ValueError if it is not an event.
 
-    Raises ValueError for a line that is no event.
+    What a later release added is skipped: an unknown field is dropped, and an unknown type gives None.
     """
     try:
         fields = json.loads(line)
@@ -50,10 +50,10 @@ def decode(line: bytes) -> ev.Event | None:
 
 def _build(kind: Any, fields: dict[str, Any]) -> Any:
     known = kind.__dataclass_fields__
-    return kind(**{name: _revive(name, value) for name, value in fields.items() if name in known})
+    return kind(**{name: _decode_field(name, value) for name, value in fields.items() if name in known})
 
 
-def _revive(name: str, value: Any) -> Any:
+def _decode_field(name: str, value: Any) -> Any:
     if value is None:
         return None
     if name in _NESTED:

@@ -21,7 +21,7 @@ class Archive:
 
     @property
     def commit(self) -> str:
-        """Empty if the repository had no commit yet."""
+        """The commit whose set-up filled the archive. Empty if the repository had no commit yet."""
         return self.path.stem.partition("-")[2]
 
 
@@ -30,7 +30,7 @@ class Archives:
         self._folder = store_root / "dependencies"
 
     def listing(self, pattern: str = "*") -> list[Archive]:
-        """The most recently used first. `*` also finds what a killed controller left half written."""
+        """The archives, most recently used first. `*` also finds those that a crash left half written."""
         found = []
         for path in self._folder.glob(pattern):
             with suppress(FileNotFoundError):  # another run has just removed it
@@ -47,7 +47,7 @@ class Archives:
 
     @contextmanager
     def adding(self, key: str, commit: str, limit: int) -> Iterator[IO[bytes]]:
-        """A file to write the archive to. It is kept unless the block raises, and older ones make room."""
+        """Yields a file that becomes the archive unless the block raises, then trims the cache to `limit`."""
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=self._folder, suffix=".partial", delete=False) as file:
             try:

@@ -1,4 +1,4 @@
-"""Reads and appends to a journal. Only a whole line is an event: a torn last line never happened."""
+"""Reads and appends to a journal. A last line with no line end was cut short, and is ignored."""
 
 import os
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import InfrastructureError, RalphError
 from ralph_sandbox.store import codec
 
-# After a power cut, these must be on disk. The rest reach it with them, or with the page cache.
+# These events must survive a power cut, so each is followed by an fsync, which saves the earlier ones too.
 _DURABLE = (ev.Started, ev.Resumed, ev.Checkpointed, ev.Ended)
 _CHUNK = 1 << 16
 
@@ -48,12 +48,12 @@ class Reader:
 
 
 class Writer:
-    """For the holder of the run's lock alone."""
+    """Appends events, after removing an unfinished last line. The caller must hold the run's lock."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
-        self._size = _whole_lines(self._fd)
+        self._size = _size_of_whole_lines(self._fd)
         os.ftruncate(self._fd, self._size)
 
     def append(self, event: ev.Event) -> None:
@@ -74,8 +74,7 @@ class Writer:
         os.close(self._fd)
 
 
-def _whole_lines(fd: int) -> int:
-    """The size of the file up to its last line end."""
+def _size_of_whole_lines(fd: int) -> int:
     end = os.fstat(fd).st_size
     while end:
         start = max(0, end - _CHUNK)

@@ -1,4 +1,4 @@
-"""Which run belongs to which job of a batch file, so that a batch can be started again."""
+"""Records which run belongs to which job of a batch file, so that a batch can be started again."""
 
 import hashlib
 import json
@@ -12,7 +12,7 @@ from ralph_sandbox.store.runs import RunDir, Store, write_json
 
 
 class Ledger:
-    """While it is entered, no other process runs the same batch file."""
+    """The record of one batch file. Its `with` block locks out other processes that would run that file."""
 
     def __init__(self, store: Store, batch_file: Path) -> None:
         name = hashlib.sha256(bytes(batch_file)).hexdigest()[:16]
@@ -38,7 +38,7 @@ class Ledger:
         self._lock.release()
 
     def runs(self) -> dict[str, RunDir]:
-        """By job name. A job whose run was cleaned away, or never began, has none."""
+        """Each job's run, by job name. Jobs whose run was removed, or never began, are left out."""
         runs = {name: self._store.run(run_id) for name, run_id in self._run_ids.items()}
         return {name: run for name, run in runs.items() if run.started()}
 

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from platformdirs import user_state_path
+
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import InfrastructureError, RalphError, UsageError
 from ralph_sandbox.core.state import State, fold
@@ -48,7 +50,7 @@ class RunDir:
         return self.path / "report.html"
 
     def matches(self, name: str) -> bool:
-        """Whether `name` is the run's branch, its id, or either end of that."""
+        """Whether `name` is the run's branch, its id, or the start or end of its id."""
         wanted = name.removeprefix("ralph/")
         return bool(wanted) and (self.id.startswith(wanted) or self.id.endswith(wanted))
 
@@ -68,7 +70,7 @@ class RunDir:
         return summarise(*self.state_and_liveness(), time.time())
 
     def started(self) -> ev.Started | None:
-        """The journal's first event alone, which is quick. None if there is none to be read."""
+        """The `Started` event, or None if it cannot be read. Quick, as the rest of the journal is skipped."""
         try:
             first = next(Reader(self.journal).read(), None)
         except RalphError:
@@ -76,7 +78,7 @@ class RunDir:
         return first if isinstance(first, ev.Started) else None
 
     def moved_to(self) -> str | None:
-        """The repository's new place, if any. The journal has it too, but would have to be read whole."""
+        """The repository's new path, if it has moved. A file of its own saves reading the whole journal."""
         try:
             return str(json.loads((self.path / "moved.json").read_bytes()))
         except (OSError, ValueError):
@@ -86,7 +88,7 @@ class RunDir:
         write_json(self.path / "moved.json", str(repo))
 
     def follow(self) -> Iterator[ev.Event]:
-        """Every event from the first on, until the run has no controller."""
+        """Yields every event from the first, and waits for new ones until the run has no controller."""
         reader = Reader(self.journal)
         while self.is_live():
             yield from reader.read()
@@ -130,21 +132,21 @@ class RunDir:
         write_json(self.path / "inbox" / name, {"request": request, "note": note})
 
     def has_request(self, wanted: ev.Request) -> bool:
-        """Whether one is waiting for the controller."""
+        """Whether a request of this kind is waiting in the inbox."""
         return any(request.request == wanted for _, request in self._inbox())
 
     def has_notes(self) -> bool:
-        """Whether some steering has yet to reach an iteration."""
+        """Whether a note from `steer` has not reached an iteration yet."""
         return self.has_request("steer") or bool(self.state().notes)
 
     def drop_stale_requests(self) -> None:
-        """A pause or a cancellation was meant for the last controller. A note is still wanted."""
+        """Deletes the requests that were meant for the previous controller. Notes from `steer` stay."""
         for path, request in self._inbox():
             if request.request != "steer":
                 path.unlink()
 
     def take_requests(self) -> Iterator[ev.Requested]:
-        """Each request leaves the inbox once the caller has dealt with it and asks for the next."""
+        """Yields the waiting requests. Each is deleted only when the caller asks for the next."""
         for path, request in self._inbox():
             yield request
             path.unlink()
@@ -173,7 +175,7 @@ class Store:
         return run
 
     def runs(self, repo: Path | None = None) -> list[RunDir]:
-        """Oldest first: all of them, or those of the repo that holds the directory `repo`."""
+        """The runs, oldest first: all of them, or those of the repository that holds the directory `repo`."""
         root = repo and str(_repo_root(repo))
         starts = ((run.started(), run) for run in self._directories())
         found = [
@@ -182,7 +184,7 @@ class Store:
         return [run for _, run in sorted(found, key=lambda pair: pair[0])]
 
     def find(self, run_id: str | None, repo: Path) -> RunDir:
-        """The run with this id, or with an id that starts or ends so; with none, the repo's latest."""
+        """The one run that `run_id` names (see `RunDir.matches`), or for None the repository's latest."""
         listing = "`ralph-sandbox status --all` lists every run."
         if run_id is None:
             if runs := self.runs(repo):
@@ -199,7 +201,7 @@ class Store:
 
 
 def write_json(path: Path, value: Any) -> None:
-    """A reader sees the old file or the new, never a part."""
+    """Writes `value` atomically: a reader sees the old file or the new one, never a part."""
     partial = path.with_suffix(".partial")
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -229,6 +231,4 @@ def _repo_root(directory: Path) -> Path:
 def _default_root() -> Path:
     if moved := os.environ.get("RALPH_STATE_DIR"):
         return Path(moved).expanduser().resolve()
-    from platformdirs import user_state_path
-
     return user_state_path("ralph-sandbox")

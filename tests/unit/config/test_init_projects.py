@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from ralph_sandbox.starter.detect import detect_settings
 from ralph_sandbox.starter.folder import Folder
-from ralph_sandbox.starter.survey import survey
 from tests.support.repos import make_repo, write_files
 
 CI = ".github/workflows/ci.yml"
@@ -32,7 +32,7 @@ def workflow(*commands, **job):
 def look(tmp_path):
     def look(files, folder="", default_image=True):
         write_files(tmp_path, files)
-        return survey(Folder(tmp_path, tmp_path / folder), default_image)
+        return detect_settings(Folder(tmp_path, tmp_path / folder), default_image)
 
     return look
 
