@@ -48,7 +48,7 @@ import unittest
 from textstats import most_common, reading_minutes, words
 
 
-class Words(unittest.TestCase):
+class Splitting(unittest.TestCase):
     def test_any_white_space_splits(self):
         self.assertEqual(words("one  two\\nthree"), ["one", "two", "three"])
 
@@ -75,7 +75,7 @@ _FILES = {
 
 
 def create_project(path: Path) -> None:
-    """Writes the files. It makes no git repository."""
+    """Writes the example's files, without making a git repository."""
     path.mkdir(parents=True, exist_ok=True)
     for name, text in _FILES.items():
         (path / name).write_text(text, encoding="utf-8", newline="\n")
@@ -104,7 +104,7 @@ def _iteration(number: int, work: list[Tool | Bash], tests: str, summary: str) -
 
 
 def _usage(iteration: int, call: int) -> Tokens:
-    """Each call reads from the cache what the one before it saw. Only the run's first call finds it empty."""
+    """Returns plausible counts: each call but the run's first reads the previous prompt from the cache."""
     prefix, growth = 14_200, 640
     if (iteration, call) == (1, 0):
         return Tokens(input=4, output=110, cache_write=prefix + growth)
@@ -118,7 +118,7 @@ SCRIPT: tuple[list[Step], ...] = (
             _edit("textstats.py", "from collections", "import re\nfrom collections"),
             _edit("textstats.py", 'text.lower().split(" ")', """re.findall(r"[\\w']+", text.lower())"""),
         ],
-        "test_textstats.Words",
+        "test_textstats.Splitting",
         "Words now split at any white space and lose their punctuation. Two tasks are left.",
     ),
     _iteration(

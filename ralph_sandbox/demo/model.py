@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Self, cast
 
 from ralph_sandbox.demo import wire
-from ralph_sandbox.demo.director import ByPrompt, Director, Picker, Steps
+from ralph_sandbox.demo.player import ByPrompt, Picker, ScriptPlayer, Steps
 from ralph_sandbox.demo.request import Json, Request
 from ralph_sandbox.demo.script import Cut, Fail, Hang, Reply, Say, Step
 
@@ -25,7 +25,7 @@ _END_OF_STREAM = b"0\r\n\r\n"
 
 
 class ScriptedModel:
-    """Serves while it is entered. The script is one of:
+    """A context manager that serves the script. The script is one of:
 
     - `ScriptedModel(steps, steps, ...)`: the steps of each conversation in turn. The last repeats.
     - `ScriptedModel({"text": [steps, steps, ...]})`: the same for each run whose prompt holds that text.
@@ -48,9 +48,9 @@ class ScriptedModel:
         self._refuse = refuse or {}
         self.requests: list[Request] = []
         if len(script) == 1 and (callable(script[0]) or isinstance(script[0], Mapping)):
-            self._director = Director(script[0], aside)
+            self._player = ScriptPlayer(script[0], aside)
         else:
-            self._director = Director({"": cast("tuple[Steps, ...]", script)}, aside)
+            self._player = ScriptPlayer({"": cast("tuple[Steps, ...]", script)}, aside)
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -70,19 +70,19 @@ class ScriptedModel:
     @property
     def prompts(self) -> list[str]:
         """The user's text that opened each conversation, leaving out subagents and a client's retries."""
-        return list(self._director.prompts)
+        return list(self._player.prompts)
 
     @property
     def tool_results(self) -> list[str]:
         """The text of each tool call's result, once, in order of arrival."""
-        return list(self._director.tool_results)
+        return list(self._player.tool_results)
 
     def answer(self, request: Request) -> tuple[Step, str]:
         for pattern, failure in self._refuse.items():
             if fnmatchcase(request.model, pattern):
                 return failure, ""
         with self._lock:
-            return self._director.answer(request)
+            return self._player.answer(request)
 
 
 class _Server(ThreadingHTTPServer):

@@ -50,13 +50,13 @@ class Request:
 
     @property
     def prompt(self) -> str:
-        """The user's own words since the model last spoke; empty if there are only tool results."""
+        """The user's own text since the model's last message; empty if there are only tool results."""
         texts = [block["text"] for block in self._latest() if block.get("type") == "text"]
         return next((text for text in reversed(texts) if not text.lstrip().startswith(_REMINDER)), "")
 
     @property
     def tool_results(self) -> list[ToolResult]:
-        """Those since the model last spoke."""
+        """The tool results since the model's last message."""
         return [
             ToolResult(block["tool_use_id"], _text(block.get("content", "")), bool(block.get("is_error")))
             for block in self._latest()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Tokens:
-    """What a reply says that it used. As in the API, `input` leaves out cached tokens."""
+    """The usage that a reply reports. As in the API, `input` leaves out cached tokens."""
 
     input: int = 100
     output: int = 20
@@ -71,6 +71,7 @@ class Fail:
     times: int = 1
     lasts: float = 0.0
     in_stream: bool = False  # a streamed call gets status 200 and its opening event, and then the error
+    resets_in: float | None = None  # adds the headers of a subscription's limit; see `usage_limit`
 
 
 @dataclass(frozen=True)
@@ -93,12 +94,7 @@ _LIMIT = "anthropic-ratelimit-unified"
 
 def usage_limit(resets_in: float) -> Fail:
     """A subscription's limit is reached. It resets `resets_in` seconds after the reply is sent."""
-    return UsageLimit(429, "A scripted usage limit.", resets_in=resets_in)
-
-
-@dataclass(frozen=True)
-class UsageLimit(Fail):
-    resets_in: float = 3600
+    return Fail(429, "A scripted usage limit.", resets_in=resets_in)
 
 
 def limit_headers(resets_in: float, *, overage: bool) -> dict[str, str]:
@@ -114,7 +110,7 @@ def limit_headers(resets_in: float, *, overage: bool) -> dict[str, str]:
 
 
 def overage(resets_in: float = 3600) -> dict[str, str]:
-    """Headers for a good reply that was paid for beyond the subscription: `Say(..., headers=overage())`."""
+    """Returns the headers of a reply that is billed as overage: `Say(..., headers=overage())`."""
     return limit_headers(resets_in, overage=True)
 
 

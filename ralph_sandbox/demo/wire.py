@@ -1,4 +1,4 @@
-"""Words a step as the Messages API does, whole or as a stream of events."""
+"""Formats a step as a reply of the Messages API, whole or as a stream of events."""
 
 import json
 import re
@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Iterator
 
 from ralph_sandbox.demo.request import Json, Request
-from ralph_sandbox.demo.script import Bash, Cut, Delegate, Fail, Say, Tokens, Tool, UsageLimit, limit_headers
+from ralph_sandbox.demo.script import Bash, Cut, Delegate, Fail, Say, Tokens, Tool, limit_headers
 
 _ERROR_TYPES = {
     400: "invalid_request_error",
@@ -26,7 +26,7 @@ def error_body(step: Fail) -> Json:
 
 
 def error_headers(step: Fail) -> dict[str, str]:
-    headers = limit_headers(step.resets_in, overage=False) if isinstance(step, UsageLimit) else {}
+    headers = {} if step.resets_in is None else limit_headers(step.resets_in, overage=False)
     if step.retry_after is not None:
         headers["retry-after"] = f"{step.retry_after:g}"
     if not step.retry:

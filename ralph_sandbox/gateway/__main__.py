@@ -1,4 +1,4 @@
-"""`python3 -m ralph_sandbox.gateway [SOCKET_DIR]`: obeys the commands on standard input until it ends."""
+"""`python3 -m ralph_sandbox.gateway [SOCKET_DIR]`: runs the commands on standard input until it ends."""
 
 import asyncio
 import os
@@ -8,41 +8,24 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
+from . import protocol
 from .dialer import Network
 from .model.providers import choose_provider
-from .protocol import (
-    COMMANDS,
-    SILENT,
-    SOCKET_DIR,
-    Alive,
-    Close,
-    Closed,
-    Configure,
-    CustomHeaders,
-    Heartbeat,
-    Open,
-    Opened,
-    Ready,
-    Recorded,
-    Report,
-    decode,
-    encode,
-)
 from .server import Server
 
 LAST_REPORTS_SECONDS = 5  # after the heartbeat's deadline, for the reports of the calls that were cut
 
 
-def emit(report: Report) -> None:
+def emit(report: protocol.Report) -> None:
     try:
-        sys.stdout.buffer.write(encode(report))
+        sys.stdout.buffer.write(protocol.encode(report))
         sys.stdout.buffer.flush()
     except OSError:
-        os._exit(1)  # what cannot be recorded must not go on
+        os._exit(1)  # traffic and spending that cannot be recorded must stop
 
 
 def read_commands(deliver: Callable[[bytes], object]) -> None:
-    """Runs in a thread of its own, so that even a busy or blocked gateway dies with its controller."""
+    """Reads standard input, and exits at its end. It has its own thread, so a blocked gateway exits too."""
     try:
         # Not sys.stdin, whose lock would be held at the interpreter's exit.
         for line in os.fdopen(0, "rb"):
@@ -60,32 +43,32 @@ async def main(folder: Path) -> None:
             loop.call_soon_threadsafe(lines.put_nowait, line)
 
     threading.Thread(target=read_commands, args=(deliver,), daemon=True).start()
-    configure = decode(await lines.get())
-    if not isinstance(configure, Configure):
+    configure = protocol.decode(await lines.get())
+    if not isinstance(configure, protocol.Configure):
         raise ValueError("the first command must be Configure")
     server = Server(configure, choose_provider(configure), emit, Network())
     await server.listen(folder)
-    emit(Ready(COMMANDS))
+    emit(protocol.Ready(protocol.COMMANDS))
     timeout: float | None = None
     while True:
         try:
             line = await asyncio.wait_for(lines.get(), timeout)
         except TimeoutError:
             await server.close()
-            os._exit(SILENT)
-        match decode(line):
-            case Heartbeat(timeout):
-                emit(Alive())
-            case Recorded(calls):
+            os._exit(protocol.SILENT)
+        match protocol.decode(line):
+            case protocol.Heartbeat(timeout):
+                emit(protocol.Alive())
+            case protocol.Recorded(calls):
                 server.receipts.acknowledge(calls)
-            case CustomHeaders(headers):
+            case protocol.CustomHeaders(headers):
                 server.upstream.add_headers(headers)
-            case Open() as command:
+            case protocol.Open() as command:
                 await server.open(command)
-                emit(Opened())
-            case Close():
+                emit(protocol.Opened())
+            case protocol.Close():
                 await server.close()
-                emit(Closed())
+                emit(protocol.Closed())
             case other:
                 raise ValueError(f"{type(other).__name__} is not a command for a running gateway")
         if timeout:
@@ -95,6 +78,6 @@ async def main(folder: Path) -> None:
 
 if __name__ == "__main__":
     try:
-        asyncio.run(main(Path(sys.argv[1] if len(sys.argv) > 1 else SOCKET_DIR)))
+        asyncio.run(main(Path(sys.argv[1] if len(sys.argv) > 1 else protocol.SOCKET_DIR)))
     except (ValueError, OSError) as error:
         sys.exit(f"The gateway cannot go on: {error}")

@@ -18,12 +18,12 @@ from .wire import CHUNK, Header, Remote
 
 TIMEOUT = 15  # seconds for each step: a lookup, a connection, a handshake
 MAX_ATTEMPTS = 4
-# Probes stop a router from forgetting a quiet connection, and show within two minutes that one is dead.
+# TCP probes stop a router from forgetting a quiet connection, and show within two minutes that one is dead.
 KEEP_ALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 4}
 
 
 class Network:
-    """The gateway's only two ways to touch the network. Tests put a stub in its place."""
+    """Resolves names and opens connections; nothing else in the gateway does. Tests replace it."""
 
     async def resolve(self, host: str) -> list[Address]:
         found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
@@ -35,7 +35,7 @@ class Network:
 
 @dataclass(frozen=True)
 class Endpoint:
-    """A URL of the user's own: the model's upstream or the company's proxy."""
+    """A URL that the user configured: the model's upstream or the company's proxy."""
 
     target: Target
     tls: bool
@@ -63,10 +63,10 @@ class Dialer:
         self._proxy = Endpoint.parse(proxy) if proxy else None
         self._no_proxy = no_proxy
         if extra_ca:
-            self._trust.load_verify_locations(cadata=extra_ca.encode("ascii", "ignore").decode())
+            self._tls_context.load_verify_locations(cadata=extra_ca.encode("ascii", "ignore").decode())
 
     @cached_property
-    def _trust(self) -> ssl.SSLContext:
+    def _tls_context(self) -> ssl.SSLContext:
         context = ssl.create_default_context()
         # Python 3.13 turned this on, and many companies' CAs lack the extensions that it asks for.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
@@ -88,7 +88,7 @@ class Dialer:
             return await self._connect(addresses, target.port)
         remote = await self._connect(await self.resolve(proxy.target.host), proxy.target.port)
         if proxy.tls:
-            await self._secure(remote, proxy.target.host)
+            await self._start_tls(remote, proxy.target.host)
         login = [(b"Proxy-Authorization", b"Basic " + base64.b64encode(proxy.login))] if proxy.login else []
         if tunnel:
             await _ask_for_tunnel(remote, target, login)
@@ -98,13 +98,13 @@ class Dialer:
         return remote
 
     async def dial_upstream(self, upstream: Endpoint) -> Remote:
-        """The user chose this host, so any address will do, the machine's own loopback included."""
+        """Connects to the model's service. The user chose it, so any address is allowed, even loopback."""
         target = upstream.target
         addresses = [] if self.proxy_for(target) else await self.resolve(target.host)
         remote = await self.dial(target, addresses, tunnel=upstream.tls)
         _keep_alive(remote.writer.get_extra_info("socket"))
         if upstream.tls:
-            await self._secure(remote, target.host)
+            await self._start_tls(remote, target.host)
         return remote
 
     async def _connect(self, addresses: Sequence[Address], port: int) -> Remote:
@@ -118,9 +118,9 @@ class Dialer:
                 failure = error
         raise failure
 
-    async def _secure(self, remote: Remote, host: str) -> None:
-        """A failed handshake closes the connection."""
-        await remote.writer.start_tls(self._trust, server_hostname=host, ssl_handshake_timeout=TIMEOUT)
+    async def _start_tls(self, remote: Remote, host: str) -> None:
+        """Upgrades the connection to TLS. A failed handshake closes it."""
+        await remote.writer.start_tls(self._tls_context, server_hostname=host, ssl_handshake_timeout=TIMEOUT)
 
 
 def _keep_alive(connection: socket.socket) -> None:

@@ -1,4 +1,4 @@
-"""Shares one lookup among the connections that want the same name at about the same time.
+"""Shares one DNS lookup among the connections that want the same name at about the same time.
 
 Through a proxy, npm opens a connection for each package, and resolvers drop such bursts of queries. Only the
 answer is shared: every connection still has its addresses vetted, and dials one of those.
@@ -28,7 +28,7 @@ class Lookups:
             if len(self._answers) >= MAX_NAMES:
                 self._answers.clear()
             answer = asyncio.ensure_future(self._resolve(host))
-            # If all who asked have left, a failure is nobody's to report.
+            # Retrieve any exception, or asyncio logs it when every waiting client has left.
             answer.add_done_callback(lambda done: done.cancelled() or done.exception())
             self._answers[host] = self._clock() + LIFETIME, answer
         # One client that hangs up must not cancel the lookup for the others.

@@ -1,4 +1,4 @@
-"""The one parser for host names, in rules and requests alike.
+"""The only parser for host names, in rules and requests alike.
 
 A name that passes has a single spelling, and that spelling is what gets matched, resolved and logged.
 Anything that a resolver might read in another way (`0x7f.1`, `2130706433`, a NUL, a zone) is refused.
@@ -23,7 +23,7 @@ _PORT = re.compile(r"[1-9][0-9]{0,4}")
 
 
 def parse_host(text: str) -> str:
-    """The one spelling of a name or address: lower case, no trailing dot, IPv6 without brackets."""
+    """Returns the canonical form of a name or address: lower case, no trailing dot, IPv6 without brackets."""
     # Before lower(), which turns the Kelvin sign into an ASCII letter.
     if not text.isascii():
         raise ValueError("a host name must be ASCII; write other scripts in their xn-- form")
@@ -46,7 +46,7 @@ def _parse_ipv6(text: str) -> str:
 
 
 def as_address(host: str) -> Address | None:
-    """The address that `host` spells, or None for a name."""
+    """Returns `host` as an IP address, or None for a name."""
     try:
         return ipaddress.ip_address(host)
     except ValueError:
@@ -69,7 +69,7 @@ def bracketed(host: str) -> str:
 
 @dataclass(frozen=True)
 class Target:
-    """Where a connection is meant to go."""
+    """The host and port that a connection asks for."""
 
     host: str
     port: int = HTTPS_PORT
@@ -83,12 +83,12 @@ class Target:
         return bracketed(self.host) + ("" if self.port == default_port else f":{self.port}")
 
     def __str__(self) -> str:
-        """As a rule would name it."""
+        """Returns the target as a rule would name it, without the port if that is 443."""
         return self.authority(HTTPS_PORT)
 
 
 def bypasses(no_proxy: Sequence[str], target: Target) -> bool:
-    """NO_PROXY as most tools read it: `*`, a domain with all below it, an address or a network."""
+    """Whether to dial the target directly. An entry is `*`, a domain with its subdomains, or an IP range."""
     address = as_address(target.host)
     if target.host == "localhost" or (address and address.is_loopback):
         return True

@@ -1,12 +1,12 @@
-"""What the controller and the gateway say to each other: one JSON object a line.
+"""The messages between the controller and the gateway: one JSON object a line.
 
 Commands arrive on the gateway's standard input and reports leave on its standard output, so the
 credential is in no argument, variable or image. End of input means that the controller is gone, and the
 gateway exits at once.
 
-A resumed run keeps its gateway's image, which refuses what it does not know. So the fields of a command never
-change: something new is a new command, sent only to a gateway that lists it in `Ready`. Reports may gain
-fields and types, since the controller is never the older of the two.
+A resumed run keeps its gateway's image, which rejects unknown commands and fields. So a command's fields
+never change: something new is a new command, sent only to a gateway that lists it in `Ready`. Reports may
+gain fields and types, since the controller is never the older of the two.
 """
 
 import json
@@ -52,10 +52,10 @@ class Configure:
 
 @dataclass(frozen=True)
 class Open:
-    """A turn begins. Without a placeholder it has the network but no model. Answered by `Opened`."""
+    """A turn begins. Without a placeholder it may use the proxy, not the model. Answered by `Opened`."""
 
     placeholder: str | None = field(repr=False)
-    max_context: int | None = None  # a prompt of more tokens than this is the turn's last
+    max_context: int | None = None  # after a prompt of more tokens than this, calls are refused
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Alive:
 
 @dataclass(frozen=True)
 class Ready:
-    """`commands` names those that this gateway knows. The first release's does not say."""
+    """The gateway is listening, and knows `commands`. The first release's image does not send that field."""
 
     commands: list[str] = field(default_factory=lambda: ["Configure", "Open", "Close"])
 
@@ -120,6 +120,8 @@ class Decision:
 
 @dataclass(frozen=True)
 class Traffic:
+    """Bytes exchanged with a host since the previous report on it."""
+
     host: str
     port: int
     sent: int
@@ -141,7 +143,7 @@ class Usage:
 
 
 FailureKind = Literal[
-    # The upstream's doing:
+    # From the upstream:
     "rejected_key", "no_credit", "usage_limit", "overage", "rate_limit", "server_error", "unreachable",
     "bad_request",
     # The gateway's own refusals:
@@ -151,13 +153,13 @@ FailureKind = Literal[
 
 @dataclass(frozen=True)
 class ModelFailure:
-    """A model call that did not go well. For a cut reply it follows the call's `Usage`."""
+    """A model call that failed or was refused. For a cut reply it follows the call's `Usage`."""
 
     kind: FailureKind
     message: str
     status: int | None = None
-    retry_after: float | None = None  # seconds from now, where the upstream said
-    model: str = ""  # that the call asked for, if the failure is the upstream's
+    retry_after: float | None = None  # seconds from now, if the upstream gave a time
+    model: str = ""  # the model that was asked for; set if the failure came from the upstream
 
 
 @dataclass(frozen=True)

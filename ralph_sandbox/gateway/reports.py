@@ -1,7 +1,7 @@
-"""Tells the controller what happened in one turn, in a bounded number of lines.
+"""Reports to the controller what happened in one turn, in a bounded number of lines.
 
-Counts and bytes are reported when they have doubled, and exactly when the turn ends. So the first of
-everything shows at once, and a flood cannot fill the journal.
+Counts and bytes are reported when they have doubled, and exactly when the turn ends. So the first
+occurrence shows at once, and a flood cannot fill the journal.
 """
 
 from collections import Counter
@@ -14,7 +14,7 @@ from .protocol import Decision, Flowing, Held, ModelFailure, Paced, Released, Re
 
 NO_TARGET = Target("(none)")
 OTHER_TARGETS = Target("(others)")
-# For each verdict, so that a flood of refusals cannot hide an allowed host. A crawl touches fewer.
+# Hosts listed by name for each verdict. Each has its own limit, so refusals cannot hide an allowed host.
 MAX_TARGETS = 500
 MAX_FAILURES = 200  # of each kind
 FLOW_INTERVAL = 0.5  # seconds between reports that a reply is arriving; the journal does not keep those
@@ -38,7 +38,7 @@ class Reporter:
         self._traffic: dict[Target, _Bytes] = {}
         self._failures: Counter[str] = Counter()
         self._held: set[object] = set()
-        self._flowed: float | None = None
+        self._last_flowing: float | None = None
 
     def decision(self, target: Target, ruling: Ruling) -> None:
         permitted = ruling.verdict in (Verdict.ALLOWED, Verdict.UNREACHABLE)
@@ -77,8 +77,8 @@ class Reporter:
                 self.emit(Released())
 
     def flowing(self, now: float) -> None:
-        if self._flowed is None or now - self._flowed >= FLOW_INTERVAL:
-            self._flowed = now
+        if self._last_flowing is None or now - self._last_flowing >= FLOW_INTERVAL:
+            self._last_flowing = now
             self.emit(Flowing())
 
     def finish(self) -> None:

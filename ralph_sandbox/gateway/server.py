@@ -19,9 +19,9 @@ from .protocol import MODEL_SOCKET, PROXY_SOCKET, Configure, ModelFailure, Open
 from .reports import NO_TARGET, Emit, Reporter
 from .wire import BROKEN, CHUNK, SILENCE, Client
 
-# For each socket. Twice what the sandbox's relay opens, and within the usual 1,024 descriptors.
+# Twice what the sandbox's relay opens, and within the usual 1,024 descriptors.
 MAX_CONNECTIONS = {PROXY_SOCKET: 256, MODEL_SOCKET: 64}
-MAX_TURNED_AWAY = 64  # past these too, a connection is closed with no answer
+MAX_TURNED_AWAY = 64  # this many more get a 503; any beyond them are closed with no answer
 
 
 @dataclass
@@ -85,14 +85,14 @@ class Server:
         task.add_done_callback(tasks.discard)
         task.add_done_callback(lambda _: client.abort())
 
-    async def _serve(self, turn: _Turn, name: str, client: Client, crowded: bool) -> None:
+    async def _serve(self, turn: _Turn, name: str, client: Client, over_limit: bool) -> None:
         excess = f"more than {MAX_CONNECTIONS[name]} connections at once"
         with suppress(*BROKEN):
-            if name == MODEL_SOCKET and crowded:
+            if name == MODEL_SOCKET and over_limit:
                 await turn.broker.refuse(client, ModelFailure("refused", f"There are {excess}.", 503))
             elif name == MODEL_SOCKET:
                 await turn.broker.serve(client)
-            elif crowded:
+            elif over_limit:
                 await refuse(client, turn.reporter, RefusedError(NO_TARGET, Verdict.OVERLOADED, excess))
             else:
                 await ProxySession(client, self._rules, self._dialer, turn.reporter).serve()

@@ -43,11 +43,11 @@ class Peer:
         self.reader = reader
         self.writer = writer
         self.sent = self.received = 0
-        self.silence: float | None = None  # in place of SILENCE, for reading
+        self.silence: float | None = None  # overrides SILENCE for reads
         self.restart()
 
     def restart(self, early: bytes = b"") -> None:
-        """Begins a new conversation on the same connection, as inside a tunnel."""
+        """Starts HTTP afresh on the connection, as inside a tunnel. `early` has been received already."""
         self.http = h11.Connection(self.role, MAX_HEAD)
         if early:
             self.http.receive_data(early)
@@ -89,7 +89,7 @@ class Peer:
         return bytes(data)
 
     def recycle(self) -> bool:
-        """Readies the connection for another exchange, if it can take one."""
+        """Prepares the connection for another request, and returns whether it can take one."""
         finished = self.http.our_state is h11.DONE and self.http.their_state is h11.DONE
         if finished:
             self.http.start_next_cycle()
@@ -104,7 +104,7 @@ class Peer:
 
 
 class Client(Peer):
-    """The sandbox's end."""
+    """A connection from the sandbox."""
 
     role = h11.SERVER
 
@@ -119,7 +119,7 @@ class Client(Peer):
             raise BadRequestError("it is not valid HTTP/1.1") from None
 
     async def request(self) -> h11.Request | None:
-        """None once the client has left."""
+        """Returns the next request's head, or None once the client has disconnected."""
         event = await self.next_event(MAX_HEAD)
         if not isinstance(event, h11.Request):
             return None
@@ -131,7 +131,7 @@ class Client(Peer):
         return event
 
     async def refuse(self, status: int, body: bytes, headers: Iterable[Header], reason: bytes = b"") -> None:
-        """The connection's last answer."""
+        """Sends an error reply and ends the connection."""
         framing = [(b"content-length", b"%d" % len(body)), (b"connection", b"close")]
         head = h11.Response(status_code=status, reason=reason, headers=[*headers, *framing])
         with suppress(*BROKEN):
@@ -145,7 +145,7 @@ class Client(Peer):
 
 
 class Remote(Peer):
-    """A host's end."""
+    """A connection to an outside host."""
 
     role = h11.CLIENT
     # Set when plain HTTP goes by way of a company's proxy, which wants whole URLs and its password.
@@ -157,8 +157,8 @@ class Remote(Peer):
             method=method, target=self.url_prefix + path, headers=[*headers, *self.extra_headers]
         )
 
-    def post(self, *events: h11.Event) -> None:
-        """Sends in the background, so that an answer is read even if the host has stopped reading."""
+    def send_nowait(self, *events: h11.Event) -> None:
+        """Sends without waiting, so that an answer is read even if the host has stopped reading."""
         self.writer.write(b"".join(self.http.send(event) or b"" for event in events))
 
     def recycle(self) -> bool:

@@ -11,7 +11,7 @@ from ralph_sandbox.core.units import MIB
 from ralph_sandbox.sandbox.job import MODEL_SOCKET_PATH, PROXY_PORT
 from tests.benchmarks.figures import FLAT, Figure, Target, interleave
 from tests.benchmarks.routes import NAME, routes_to
-from tests.support.gateway_rig import PLACEHOLDER, STREAM_END, STREAM_HEAD, STREAM_START, chunk, event
+from tests.support.gateway_harness import PLACEHOLDER, STREAM_END, STREAM_HEAD, STREAM_START, chunk, event
 
 CLIENT = ("python3", "-c", Path(__file__).with_name("client.py").read_text())
 SOCAT_BUFFER, LARGE_BUFFER = 8 * 1024, 256 * 1024  # its default, and that of the sandbox's relay

@@ -13,7 +13,7 @@ from functools import partial
 
 from tests.benchmarks.figures import Figure, at_most, interleave
 from tests.benchmarks.routes import NAME, Routes, routes_to
-from tests.support.gateway_rig import Wire, authority, reply, server_tls
+from tests.support.gateway_harness import Wire, authority, reply, server_tls
 
 FAN_OUT = 6
 FILES, FILE_BYTES = 10, 5000  # of each package

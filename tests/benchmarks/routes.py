@@ -11,7 +11,7 @@ from ralph_sandbox.sandbox.gateway import Gateway
 from ralph_sandbox.sandbox.job import HOME, Job
 from ralph_sandbox.sandbox.sandbox import SandboxSpec
 from tests.benchmarks.bench import Bench
-from tests.support.gateway_rig import KEY, PLACEHOLDER, PRICES, Host, Wire
+from tests.support.gateway_harness import KEY, PLACEHOLDER, PRICES, Host, Wire
 from tests.support.sandboxes import drain, run_job
 
 NAME = "server.test"  # the host's loopback, by either route

@@ -1,4 +1,4 @@
-"""Which addresses a connection may go to.
+"""Classifies IP addresses as public, private or never allowed.
 
 The tables are explicit because `ipaddress.is_global` passes multicast, and the NAT64 and 6to4 forms of
 private addresses.
@@ -60,7 +60,7 @@ _CARRY_IPV4 = (ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96"))
 
 
 def unwrap(address: Address) -> Address:
-    """The IPv4 address behind a mapped or NAT64 one; any other address as it is."""
+    """Returns the IPv4 address inside a mapped or NAT64 one, and any other address unchanged."""
     if isinstance(address, IPv6Address) and any(address in network for network in _CARRY_IPV4):
         return ip_network(address.packed[-4:]).network_address
     return address

@@ -38,7 +38,7 @@ class _Fields:
 
 
 def server_name(data: bytes) -> str | None:
-    """The name in the hello that `data` begins with, if it has one. Raises ValueError for anything else."""
+    """Returns the name, if any, in the hello that starts `data`. Raises IncompleteError or ValueError."""
     hello = _Fields(_reassemble(data[:MAX_HELLO]))
     hello.take(_VERSION_AND_RANDOM)
     for length_size in (1, 2, 1):  # session id, cipher suites, compression methods
@@ -63,7 +63,7 @@ def _only_name(extension: _Fields) -> str:
 
 
 def _reassemble(data: bytes) -> bytes:
-    """The hello may be spread over several records."""
+    """Returns the hello's body, which may be spread over several records."""
     message = bytearray()
     start = 0
     while start < len(data):

@@ -22,7 +22,7 @@ _HOP_BY_HOP = (b"connection", b"keep-alive", b"expect", b"host", b"trailer", b"u
 
 
 class ProxySession:
-    """One connection from the sandbox, and the one to a host that it is using."""
+    """Serves one connection from the sandbox, with at most one connection to a host at a time."""
 
     def __init__(self, client: Client, rules: NetworkRules, dialer: Dialer, reporter: Reporter) -> None:
         self._client = client
@@ -43,10 +43,10 @@ class ProxySession:
         except RefusedError as refusal:
             await refuse(self._client, self._reporter, refusal)
         finally:
-            self._hang_up()
+            self._close_remote()
 
     async def _answer(self, request: h11.Request) -> bool:
-        """Whether the connection can take another request."""
+        """Serves one request, and returns whether the connection can take another."""
         if request.method != b"CONNECT" or self._tunnelled:
             await self._forward(request)
             return self._client.recycle()
@@ -88,7 +88,7 @@ class ProxySession:
             await self._client.send(h11.Data(data))
         await self._client.send(h11.EndOfMessage())
         if not remote.recycle():
-            self._hang_up()
+            self._close_remote()
 
     def _destination(self, request: h11.Request) -> tuple[Target, str]:
         path = request.target.decode()
@@ -100,13 +100,13 @@ class ProxySession:
             raise BadRequestError("a proxy takes a whole http:// URL, or CONNECT for https")
         if (host := header(request, b"host")) and (named := _parse_target(host, target.port)) != target:
             raise RefusedError(target, Verdict.NAME_MISMATCH, str(named))
-        # A single dot leads nowhere, and apt asks for one in a flat repository.
+        # A "." segment is harmless, and apt sends one for a flat repository.
         if ".." in re.split(r"[/\\]", unquote(path.partition("?")[0])):
             raise RefusedError(target, Verdict.MALFORMED, "its path has a '..' segment")
         return target, path
 
     async def _dial(self, target: Target, *, as_tunnel: bool) -> Remote:
-        self._hang_up()
+        self._close_remote()
         ruling = self._rules.decide(target)
         if not ruling.allowed:
             raise RefusedError(target, ruling.verdict, ruling.detail)
@@ -129,11 +129,11 @@ class ProxySession:
                 return []
             raise
         for address in addresses:
-            if objection := self._rules.object_to(target, address):
-                raise RefusedError(target, objection.verdict, objection.detail)
+            if refusal := self._rules.address_refusal(target, address):
+                raise RefusedError(target, refusal.verdict, refusal.detail)
         return addresses
 
-    def _hang_up(self) -> None:
+    def _close_remote(self) -> None:
         if remote := self._remote:
             self._remote = None
             remote.abort()

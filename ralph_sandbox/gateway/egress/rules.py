@@ -8,13 +8,13 @@ from enum import StrEnum
 from ..names import HTTP_PORT, HTTPS_PORT, Address, Target, as_address, bracketed, parse_host, split_port
 from .addresses import AddressKind, classify, unwrap
 
-# Closed whatever the upstream is: with a key of its own, an agent could upload files there.
+# Refused whatever the upstream is: with a key of its own, an agent could upload files there.
 MODEL_API_HOST = "api.anthropic.com"
 
 ANY_PUBLIC = "public"  # stands for the deciding rule when `allow_public` decided
 
 _WEB_PORTS = (HTTPS_PORT, HTTP_PORT)
-_ANYONES = re.compile(r"[^.]+|(ac|co|com|edu|go|gov|ne|net|or|org)\.[a-z]{2}")
+_PUBLIC_SUFFIX = re.compile(r"[^.]+|(ac|co|com|edu|go|gov|ne|net|or|org)\.[a-z]{2}")
 
 
 class Verdict(StrEnum):
@@ -56,7 +56,7 @@ class Rule:
 
     @classmethod
     def parse(cls, text: str, *, denial: bool = False) -> "Rule":
-        """A denial may be as wide as `**.internal`."""
+        """Parses a rule, or raises ValueError. Only a denial may be as wide as `**.internal`."""
         try:
             return cls._parse(text, denial)
         except ValueError as error:
@@ -73,23 +73,23 @@ class Rule:
         host = parse_host(pattern.removeprefix(wildcard))
         if wildcard and as_address(host):
             raise ValueError("an address takes no wildcard")
-        if wildcard and not denial and _ANYONES.fullmatch(host):
+        if wildcard and not denial and _PUBLIC_SUFFIX.fullmatch(host):
             raise ValueError(f"anyone can register a name under .{host}; name a domain, as in *.example.com")
         return cls(host, port, wildcard)
 
-    def names(self, host: str) -> bool:
+    def matches_host(self, host: str) -> bool:
         if not self.wildcard:
             return host == self.host
         front = host.removesuffix(f".{self.host}")
         return front != host and (self.wildcard == "**." or "." not in front)
 
     def allows(self, target: Target) -> bool:
-        """Read narrowly: no port means 443."""
-        return self.names(target.host) and target.port == (self.port or HTTPS_PORT)
+        """Whether the rule matches as an allow rule, where no port means 443."""
+        return self.matches_host(target.host) and target.port == (self.port or HTTPS_PORT)
 
     def covers(self, target: Target) -> bool:
-        """Read widely, as a denial is: no port means every port."""
-        return self.names(target.host) and self.port in (None, target.port)
+        """Whether the rule matches as a deny or private rule, where no port means every port."""
+        return self.matches_host(target.host) and self.port in (None, target.port)
 
     def __str__(self) -> str:
         return self.wildcard + bracketed(self.host) + (f":{self.port}" if self.port else "")
@@ -116,7 +116,7 @@ class NetworkRules:
                 raise ValueError(f"'{rule}' is a wildcard: only an exact host may have a private address")
 
     def decide(self, target: Target) -> Ruling:
-        """The verdict on the name alone, with no lookup."""
+        """Returns the verdict on the name and port alone, with no lookup."""
         if self._is_model_host(target):
             return Ruling(Verdict.MODEL_HOST)
         if denial := self._denial(target):
@@ -124,17 +124,17 @@ class NetworkRules:
         address = as_address(target.host)
         for text, rule in self._allow.items():
             if rule.allows(target):
-                return (address and self.object_to(target, address)) or Ruling(Verdict.ALLOWED, text)
+                return (address and self.address_refusal(target, address)) or Ruling(Verdict.ALLOWED, text)
         if self._allow_public and address is None and target.port in _WEB_PORTS:
             return Ruling(Verdict.ALLOWED, ANY_PUBLIC)
         return Ruling(Verdict.NOT_ALLOWED)
 
-    def object_to(self, target: Target, address: Address) -> Ruling | None:
-        """Why an allowed target may not be dialled at this address, if there is a reason."""
-        reach = classify(address)
-        if reach is AddressKind.NEVER:
+    def address_refusal(self, target: Target, address: Address) -> Ruling | None:
+        """Returns why an allowed target may not be dialled at this address, or None if it may."""
+        kind = classify(address)
+        if kind is AddressKind.NEVER:
             return Ruling(Verdict.FORBIDDEN_ADDRESS, str(address))
-        if reach is AddressKind.PRIVATE and not any(rule.covers(target) for rule in self._private):
+        if kind is AddressKind.PRIVATE and not any(rule.covers(target) for rule in self._private):
             return Ruling(Verdict.PRIVATE_ADDRESS, str(address))
         return self._denial(Target(str(unwrap(address)), target.port))
 
@@ -167,5 +167,5 @@ _ADVICE = {
 
 
 def advice(target: Target, verdict: str, detail: str = "") -> str:
-    """A sentence on a verdict, with what would change it."""
+    """Returns a sentence that explains a verdict and what would change it."""
     return _ADVICE[Verdict(verdict)].format(target=target, host=bracketed(target.host), detail=detail)

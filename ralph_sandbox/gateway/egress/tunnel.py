@@ -1,4 +1,4 @@
-"""Carries a CONNECT tunnel. Nothing is decrypted, or sent before the TLS server name is checked."""
+"""Carries a CONNECT tunnel. Nothing is decrypted, and nothing is sent until the TLS name is checked."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -9,22 +9,24 @@ from .hello import HANDSHAKE, IncompleteError, server_name
 from .rules import RefusedError, Verdict
 
 HALF_CLOSED_SILENCE = 60  # seconds, once one side has finished
-ACCESS_DENIED = bytes([21, 3, 3, 0, 2, 2, 49])  # the fatal TLS alert, for a client that is past HTTP
+ACCESS_DENIED = bytes(
+    [21, 3, 3, 0, 2, 2, 49]
+)  # the fatal TLS alert, for a client whose CONNECT has been accepted
 
 
 async def carry(client: Client, remote: Remote, target: Target) -> None:
-    """Returns when both directions have ended. Raises RefusedError for a hello that names another host."""
-    patience = SILENCE
+    """Copies bytes both ways until both have ended. Raises RefusedError if the hello names another host."""
+    idle_limit = SILENCE
     now = asyncio.get_running_loop().time
 
     async def pump(source: Peer, sink: Peer, data: bytes) -> None:
-        nonlocal patience
+        nonlocal idle_limit
         while data := data or await source.read():
             await sink.write(data)
             data = b""
-            _extend(silence, now() + patience)
-        patience = HALF_CLOSED_SILENCE
-        _extend(silence, now() + patience)
+            _extend(silence, now() + idle_limit)
+        idle_limit = HALF_CLOSED_SILENCE
+        _extend(silence, now() + idle_limit)
         if sink.writer.can_write_eof():
             sink.writer.write_eof()
 
@@ -52,6 +54,7 @@ async def _both(*directions: Coroutine[None, None, None]) -> None:
 
 
 async def _checked_opening(client: Client, target: Target) -> bytes:
+    """Returns the client's first bytes, after checking that a TLS hello in them names the target."""
     data = client.http.trailing_data[0] or await client.read()
     # A rule that names another port may be for any protocol.
     if not data or (target.port != HTTPS_PORT and data[0] != HANDSHAKE):
@@ -66,7 +69,7 @@ async def _checked_opening(client: Client, target: Target) -> bytes:
             if not (more := await client.read()):
                 return b""
             data += more
-    # TLS has no way to name an address.
+    # A hello for an IP address has no server name.
     if name != target.host and not (name is None and as_address(target.host)):
         raise RefusedError(target, Verdict.NAME_MISMATCH, name or "no TLS server name")
     return data

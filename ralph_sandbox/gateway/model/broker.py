@@ -112,7 +112,7 @@ class Broker:
             )
             await asyncio.sleep(delay)
             paced = call.charged  # an attempt that was free does not use up the hour's calls
-        if billed:  # the failure of a free call says nothing about the run
+        if billed:  # a failed free call, such as a token count, does not affect the run
             self._reporter.failure(failure)
         self._reporter.release(client)
         await (client.send(*failed.reply) if failed.reply else self._send_error(client, failure))
@@ -145,7 +145,7 @@ class Broker:
 
 @asynccontextmanager
 async def _until_abandoned(client: Client) -> AsyncIterator[None]:
-    """Raises TimeoutError soon after the client has left, which frees its slot and stops the model."""
+    """Raises TimeoutError soon after the client disconnects, which frees its slot and stops the model."""
 
     async def watch(deadline: asyncio.Timeout) -> None:
         while not client.gone:

@@ -59,7 +59,7 @@ class Call:
         try:
             remote = await self._upstream.connect()
             remote.silence = STREAM_SILENCE if self._vetted.stream else None
-            return await self._relay(remote, await self._ask(remote, request, body))
+            return await self._relay(remote, await self._send_request(remote, request, body))
         except BROKEN as error:
             cause = self._redact_error(describe(error).encode()).decode(errors="replace")
             message = f"The connection to the model at {self._upstream.endpoint.target} failed: {cause}"
@@ -74,7 +74,7 @@ class Call:
             if remote:
                 self._upstream.release(remote)
 
-    async def _ask(self, remote: Remote, request: h11.Request, body: bytes) -> h11.Response:
+    async def _send_request(self, remote: Remote, request: h11.Request, body: bytes) -> h11.Response:
         # From here on the upstream may bill the call, even if the turn ends before it answers.
         self._owing = True
         try:
@@ -103,7 +103,7 @@ class Call:
         events = (h11.Response(status_code=status, headers=passed), h11.Data(body), h11.EndOfMessage())
         if answer is not None or (self._owing and not self._vetted.route.billed):
             self._charge()
-            await self._pass_on(*events)
+            await self._forward(*events)
             return None
         self._owing = False
         failure, repeatable = self._provider.classify(status, headers, body, time.time())
@@ -140,7 +140,7 @@ class Call:
             return FailedAttempt(reader.failure, not self._begun, (*self._unsent, h11.EndOfMessage()))
         if not reader.complete:
             raise ConnectionResetError("the reply broke off")
-        await self._pass_on(h11.EndOfMessage())
+        await self._forward(h11.EndOfMessage())
         return None
 
     async def _queue(self, events: bytes) -> None:
@@ -152,9 +152,9 @@ class Call:
             self._streamed += len(events)
         late = time.monotonic() - self._sent_at > OPENING_SECONDS
         if self._reader.has_content or self._streamed > OPENING_BYTES or (late and not self._reader.failure):
-            await self._pass_on()
+            await self._forward()
 
-    async def _pass_on(self, *events: h11.Event) -> None:
+    async def _forward(self, *events: h11.Event) -> None:
         self._reporter.release(self._client)
         unsent, self._unsent, self._begun = self._unsent, [], True
         try:

@@ -1,4 +1,4 @@
-"""Keeps the gateway's spending from running ahead of the controller's record of it."""
+"""Makes a model call wait until the controller has recorded the cost of the calls before it."""
 
 import asyncio
 
@@ -22,7 +22,7 @@ class Receipts:
         self._acknowledged.set()
 
     async def all_recorded(self) -> None:
-        """Returns once every call that has been charged is in the journal."""
+        """Waits until every call that has been charged is in the journal."""
         while self._recorded is not None and self._recorded < self._reported:
             self._acknowledged.clear()
             await self._acknowledged.wait()

@@ -58,7 +58,7 @@ class Upstream:
         passed = [(name, value) for name, value in request.headers if name.startswith(listed)]
         headers = [*own.items(), *(each for each in passed if each[0] not in own)]
         headers.append((b"content-length", b"%d" % len(body)))
-        remote.post(remote.head(request.method, path, headers), h11.Data(body), h11.EndOfMessage())
+        remote.send_nowait(remote.head(request.method, path, headers), h11.Data(body), h11.EndOfMessage())
 
     def reply_headers(self, reply: h11.Response) -> list[Header]:
         listed, redact = (b"content-type", *self.provider.reply_headers), self.redactor.redact

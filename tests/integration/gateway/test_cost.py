@@ -9,7 +9,7 @@ from ralph_sandbox.engines.protocol import Mount
 from ralph_sandbox.gateway.protocol import Configure, Usage
 from ralph_sandbox.sandbox.gateway import Gateway
 from ralph_sandbox.sandbox.job import MODEL_SOCKET_PATH, WORKSPACE
-from tests.support.gateway_rig import KEY, PLACEHOLDER, STREAM_HEAD, Host, chunk, event
+from tests.support.gateway_harness import KEY, PLACEHOLDER, STREAM_HEAD, Host, chunk, event
 from tests.support.sandboxes import run_job, sandbox_spec, shell
 
 USAGE = {

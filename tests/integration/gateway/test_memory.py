@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ralph_sandbox.gateway.protocol import PROXY_SOCKET, Configure, Open, encode
-from tests.support.gateway_rig import KEY, PRICES, Host, Wire
+from tests.support.gateway_harness import KEY, PRICES, Host, Wire
 
 MIB = 1 << 20
 

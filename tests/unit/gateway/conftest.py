@@ -1,7 +1,7 @@
 import pytest
 
 from ralph_sandbox.gateway.model import holding
-from tests.support.gateway_rig import PUBLIC, Rig
+from tests.support.gateway_harness import PUBLIC, GatewayHarness
 
 
 @pytest.fixture
@@ -11,8 +11,8 @@ def no_holding(monkeypatch):
 
 
 @pytest.fixture
-def rig():
-    with Rig() as rig:
-        rig.network.names = {"good.test": [PUBLIC], "other.test": [PUBLIC]}
-        yield rig
-    assert rig.crashes == []
+def gateway():
+    with GatewayHarness() as gateway:
+        gateway.network.names = {"good.test": [PUBLIC], "other.test": [PUBLIC]}
+        yield gateway
+    assert gateway.crashes == []

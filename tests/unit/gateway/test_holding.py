@@ -8,7 +8,7 @@ import pytest
 from ralph_sandbox.gateway.model import broker, call, holding
 from ralph_sandbox.gateway.model.holding import MAX_HOLD, Hold
 from ralph_sandbox.gateway.protocol import Flowing, Held, ModelFailure, Paced, Released, Usage
-from tests.support.gateway_rig import (
+from tests.support.gateway_harness import (
     DEADLINE,
     STREAM_END,
     STREAM_HEAD,
@@ -40,7 +40,7 @@ def short_delays(monkeypatch):
     monkeypatch.setattr(broker, "ABANDONED_GRACE", 0.05)
 
 
-def answer_in_turn(rig, *answers):
+def answer_in_turn(gateway, *answers):
     """The last answer repeats. After an empty one the host hangs up."""
     left = list(answers)
 
@@ -48,7 +48,7 @@ def answer_in_turn(rig, *answers):
         answer = left.pop(0) if left[1:] else left[0]
         return upstream.send(answer) if answer else "hang up"
 
-    rig.serve_http(8000, send)
+    gateway.serve_http(8000, send)
 
 
 @pytest.mark.parametrize(
@@ -65,14 +65,14 @@ def answer_in_turn(rig, *answers):
     ],
     ids=["529", "500", "429", "plan", "in a stream", "proxy", "sign-in page", "hung up"],
 )
-def test_a_passing_failure_is_free_unseen_and_uses_up_no_paced_call(rig, failure, kind):
-    answer_in_turn(rig, failure, failure, failure, STREAM)
-    rig.start(max_calls_per_hour=1)
-    answer = rig.call(stream=True)
+def test_a_passing_failure_is_free_unseen_and_uses_up_no_paced_call(gateway, failure, kind):
+    answer_in_turn(gateway, failure, failure, failure, STREAM)
+    gateway.start(max_calls_per_hour=1)
+    answer = gateway.call(stream=True)
     assert (answer.status, answer.body) == (200, STREAM_START + STREAM_END)
-    assert [type(report) for report in rig.reports] == [Held, Held, Held, Usage, Released]
-    assert {(held.kind, held.model) for held in rig.reported(Held)} == {(kind, "m")}
-    assert len({request.body for request in rig.requests}) == 1
+    assert [type(report) for report in gateway.reports] == [Held, Held, Held, Usage, Released]
+    assert {(held.kind, held.model) for held in gateway.reported(Held)} == {(kind, "m")}
+    assert len({request.body for request in gateway.requests}) == 1
 
 
 @pytest.mark.parametrize(
@@ -85,11 +85,11 @@ def test_a_passing_failure_is_free_unseen_and_uses_up_no_paced_call(rig, failure
         reply(b"No such model.", 404),
     ],
 )
-def test_a_failure_that_will_not_pass_soon_goes_to_the_client_at_once(rig, failure):
-    answer_in_turn(rig, failure, OK)
-    rig.start()
-    assert rig.call().status == int(failure.split()[1])
-    assert [type(report) for report in rig.reports] == [ModelFailure]
+def test_a_failure_that_will_not_pass_soon_goes_to_the_client_at_once(gateway, failure):
+    answer_in_turn(gateway, failure, OK)
+    gateway.start()
+    assert gateway.call().status == int(failure.split()[1])
+    assert [type(report) for report in gateway.reports] == [ModelFailure]
 
 
 @pytest.mark.parametrize(
@@ -107,79 +107,79 @@ def test_the_delay_grows_obeys_the_service_and_ends_within_the_hour(monkeypatch,
     assert Hold({}).delay(ModelFailure("rate_limit", "", 429, 70), charged, 0) == 70
 
 
-def test_an_attempt_that_is_charged_is_repeated_only_within_the_budget(rig):
-    answer_in_turn(rig, STREAM_HEAD + chunk(STREAM_OPENING + OVERLOAD) + chunk(b""))
-    rig.start(max_cost_usd=0.002)
-    assert rig.call().status == 402
-    assert len(rig.requests) == len(rig.reported(Usage)) == 2
+def test_an_attempt_that_is_charged_is_repeated_only_within_the_budget(gateway):
+    answer_in_turn(gateway, STREAM_HEAD + chunk(STREAM_OPENING + OVERLOAD) + chunk(b""))
+    gateway.start(max_cost_usd=0.002)
+    assert gateway.call().status == 402
+    assert len(gateway.requests) == len(gateway.reported(Usage)) == 2
 
 
-def test_an_attempt_that_is_charged_counts_against_the_hourly_limit(rig):
-    answer_in_turn(rig, STREAM_HEAD + chunk(STREAM_OPENING + OVERLOAD) + chunk(b""))
-    rig.start(max_calls_per_hour=2)
-    rig.send_call()
-    until(lambda: rig.reported(Paced))
-    assert len(rig.requests) == 2
+def test_an_attempt_that_is_charged_counts_against_the_hourly_limit(gateway):
+    answer_in_turn(gateway, STREAM_HEAD + chunk(STREAM_OPENING + OVERLOAD) + chunk(b""))
+    gateway.start(max_calls_per_hour=2)
+    gateway.send_call()
+    until(lambda: gateway.reported(Paced))
+    assert len(gateway.requests) == 2
 
 
-def test_a_reply_that_has_begun_is_never_sent_twice(rig):
-    answer_in_turn(rig, STREAM_HEAD + chunk(STREAM_START + OVERLOAD) + chunk(b""), STREAM)
-    rig.start()
-    assert rig.call().body == STREAM_START + OVERLOAD
-    assert len(rig.requests) == 1
+def test_a_reply_that_has_begun_is_never_sent_twice(gateway):
+    answer_in_turn(gateway, STREAM_HEAD + chunk(STREAM_START + OVERLOAD) + chunk(b""), STREAM)
+    gateway.start()
+    assert gateway.call().body == STREAM_START + OVERLOAD
+    assert len(gateway.requests) == 1
 
 
-def test_a_stream_that_is_slow_to_find_its_first_word_is_passed_on(rig, monkeypatch):
+def test_a_stream_that_is_slow_to_find_its_first_word_is_passed_on(gateway, monkeypatch):
     monkeypatch.setattr(call, "OPENING_SECONDS", 0)
-    rig.serve_http(8000, STREAM_HEAD + chunk(STREAM_OPENING + event("ping")))
-    rig.start()
-    client = rig.send_call()
+    gateway.serve_http(8000, STREAM_HEAD + chunk(STREAM_OPENING + event("ping")))
+    gateway.start()
+    client = gateway.send_call()
     assert (client.head().status, client.chunk()) == (200, STREAM_OPENING + event("ping"))
-    until(lambda: rig.flows)
+    until(lambda: gateway.flows)
 
 
-def test_a_stream_that_falls_silent_is_asked_for_again(rig, monkeypatch):
+def test_a_stream_that_falls_silent_is_asked_for_again(gateway, monkeypatch):
     def answer(upstream):
-        if len(rig.requests) == 1:
+        if len(gateway.requests) == 1:
             monkeypatch.setattr(call, "STREAM_SILENCE", DEADLINE)
             return upstream.rest()
         return upstream.send(STREAM)
 
     monkeypatch.setattr(call, "STREAM_SILENCE", 0.2)
-    rig.serve_http(8000, answer)
-    rig.start()
-    assert rig.call(stream=True).status == 200
-    assert "timed out" in rig.reported(Held)[0].message
+    gateway.serve_http(8000, answer)
+    gateway.start()
+    assert gateway.call(stream=True).status == 200
+    assert "timed out" in gateway.reported(Held)[0].message
 
 
-def test_a_held_call_ends_when_its_client_leaves(rig):
-    answer_in_turn(rig, error(429, {"retry-after": 600}))
-    rig.start()
-    client = rig.send_call()
-    until(lambda: rig.reported(Held))
+def test_a_held_call_ends_when_its_client_leaves(gateway):
+    answer_in_turn(gateway, error(429, {"retry-after": 600}))
+    gateway.start()
+    client = gateway.send_call()
+    until(lambda: gateway.reported(Held))
     client.close()
-    until(lambda: rig.reported(Released))
-    assert len(rig.requests) == 1
+    until(lambda: gateway.reported(Released))
+    assert len(gateway.requests) == 1
 
 
-def test_abandoned_streams_are_closed_and_charged_and_free_their_slots(rig):
+def test_abandoned_streams_are_closed_and_charged_and_free_their_slots(gateway):
     closed = threading.Semaphore(0)
 
     def endless(upstream):
-        if len(rig.requests) > broker.MAX_IN_FLIGHT:
+        if len(gateway.requests) > broker.MAX_IN_FLIGHT:
             return upstream.send(OK)
         upstream.send(STREAM_HEAD + chunk(STREAM_START)).rest()
         return closed.release()
 
-    rig.serve_http(8000, endless)
-    rig.start()
-    clients = [rig.send_call(max_tokens=3) for _ in range(broker.MAX_IN_FLIGHT)]
+    gateway.serve_http(8000, endless)
+    gateway.start()
+    clients = [gateway.send_call(max_tokens=3) for _ in range(broker.MAX_IN_FLIGHT)]
     assert all(client.head().status == 200 for client in clients)
     for client in clients:
         client.close()
-    assert rig.call().status == 200
+    assert gateway.call().status == 200
     assert all(closed.acquire(timeout=DEADLINE) for _ in clients)
-    assert [usage.output_tokens for usage in rig.reported(Usage) if usage.cut] == [3] * len(clients)
+    assert [usage.output_tokens for usage in gateway.reported(Usage) if usage.cut] == [3] * len(clients)
 
 
 def test_an_abandoned_reply_is_charged_for_the_thinking_that_it_had_time_for():
@@ -202,48 +202,48 @@ def test_an_abandoned_reply_is_charged_for_the_thinking_that_it_had_time_for():
     ],
     ids=["page", "compressed page", "text", "error", "redirect", "another API's stream"],
 )
-def test_a_reply_that_is_no_models_is_free_and_named(rig, answer, cause):
-    rig.serve_http(8000, answer)
-    rig.start("http://model.test:8000/typo")
-    assert rig.call().status == 502
-    (failure,) = (report for report in rig.reports if not isinstance(report, Flowing))
+def test_a_reply_that_is_no_models_is_free_and_named(gateway, answer, cause):
+    gateway.serve_http(8000, answer)
+    gateway.start("http://model.test:8000/typo")
+    assert gateway.call().status == 502
+    (failure,) = (report for report in gateway.reports if not isinstance(report, Flowing))
     assert f"http://model.test:8000/typo does not answer as the Messages API does: {cause}" in failure.message
 
 
-def test_a_message_with_no_counts_is_delivered_and_estimated(rig):
-    rig.serve_http(8000, reply({"type": "message", "content": []}))
-    rig.start()
-    assert rig.call().status == 200
-    assert rig.reported(Usage)[0].cut
+def test_a_message_with_no_counts_is_delivered_and_estimated(gateway):
+    gateway.serve_http(8000, reply({"type": "message", "content": []}))
+    gateway.start()
+    assert gateway.call().status == 200
+    assert gateway.reported(Usage)[0].cut
 
 
-def test_a_refusal_that_comes_before_the_request_is_read_is_passed_on(rig):
-    rig.serve(8000, lambda upstream: upstream.head() and upstream.send(error(413)))
-    rig.start()
-    assert [rig.call(padding="x" * (16 << 20)).status for _ in range(2)] == [413, 413]
-    assert rig.reported(Usage) == []
+def test_a_refusal_that_comes_before_the_request_is_read_is_passed_on(gateway):
+    gateway.serve(8000, lambda upstream: upstream.head() and upstream.send(error(413)))
+    gateway.start()
+    assert [gateway.call(padding="x" * (16 << 20)).status for _ in range(2)] == [413, 413]
+    assert gateway.reported(Usage) == []
 
 
-def test_the_connection_to_the_upstream_is_kept_alive(rig, monkeypatch):
-    connect, remotes = rig.network.connect, []
+def test_the_connection_to_the_upstream_is_kept_alive(gateway, monkeypatch):
+    connect, remotes = gateway.network.connect, []
 
     async def recording(address, port):
         remotes.append(await connect(address, port))
         return remotes[-1]
 
-    monkeypatch.setattr(rig.network, "connect", recording)
-    rig.serve_http(8000, OK)
-    rig.start()
-    rig.call()
+    monkeypatch.setattr(gateway.network, "connect", recording)
+    gateway.serve_http(8000, OK)
+    gateway.start()
+    gateway.call()
     connection = remotes[0].writer.get_extra_info("socket")
     assert connection.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
     assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) == 60
 
 
 @pytest.mark.parametrize("label", ["text/plain", "application/json"])
-def test_a_stream_under_another_content_type_is_charged_and_delivered_once(rig, label):
-    answer_in_turn(rig, reply(STREAM_START + STREAM_END, 200, {"content-type": label}), OK)
-    rig.start()
-    answer = rig.call(stream=True)
+def test_a_stream_under_another_content_type_is_charged_and_delivered_once(gateway, label):
+    answer_in_turn(gateway, reply(STREAM_START + STREAM_END, 200, {"content-type": label}), OK)
+    gateway.start()
+    answer = gateway.call(stream=True)
     assert (answer.status, answer.body) == (200, STREAM_START + STREAM_END)
-    assert [(type(report), report.cut) for report in rig.reports] == [(Usage, False)]
+    assert [(type(report), report.cut) for report in gateway.reports] == [(Usage, False)]

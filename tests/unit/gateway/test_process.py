@@ -25,7 +25,7 @@ from ralph_sandbox.gateway.protocol import (
     decode,
     encode,
 )
-from tests.support.gateway_rig import (
+from tests.support.gateway_harness import (
     DEADLINE,
     KEY,
     PRICES,

@@ -17,7 +17,7 @@ from ralph_sandbox.gateway.model.provider import RefusedCallError, Route
 from ralph_sandbox.gateway.model.providers.anthropic.vetting import vet
 from ralph_sandbox.gateway.names import Target, as_address
 from ralph_sandbox.gateway.protocol import Configure
-from tests.support.gateway_rig import PRICES, STREAM_END, STREAM_START, client_hello, message_reader
+from tests.support.gateway_harness import PRICES, STREAM_END, STREAM_START, client_hello, message_reader
 
 PIECES = [*"aA.....:[]*%@/\\\0 \n-_10\u212a\u3002", "a.test", "b.", "0x7f", "127", "::", ":443", "*.", "**."]
 HELLO = client_hello("good.test")

@@ -14,7 +14,7 @@ from ralph_sandbox.gateway.model.provider import Provider, RefusedCallError, Rou
 from ralph_sandbox.gateway.model.reply_reader import ReplyReader
 from ralph_sandbox.gateway.protocol import Held, ModelFailure, Usage
 from ralph_sandbox.gateway.wire import header
-from tests.support.gateway_rig import KEY, PLACEHOLDER, chunk, reply, until
+from tests.support.gateway_harness import KEY, PLACEHOLDER, chunk, reply, until
 
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: x/frames\r\ntransfer-encoding: chunked\r\n\r\n"
 
@@ -102,20 +102,20 @@ class FrameProvider(Provider):
 
 
 @pytest.fixture
-def start(rig, monkeypatch):
+def start(gateway, monkeypatch):
     monkeypatch.setattr(holding, "FIRST_DELAY", 0.001)
-    rig.choose_provider = FrameProvider
+    gateway.choose_provider = FrameProvider
 
     def start(*replies, **settings):
         pending = list(replies)
-        rig.serve_http(8000, lambda wire: wire.send(pending.pop(0)))
-        rig.start("http://model.test:8000/base", **settings)
+        gateway.serve_http(8000, lambda wire: wire.send(pending.pop(0)))
+        gateway.start("http://model.test:8000/base", **settings)
 
     return start
 
 
-def ask(rig, line="PUT /ask/m", **headers):
-    return rig.call(b"a question", line, headers or {"x-pass": PLACEHOLDER})
+def ask(gateway, line="PUT /ask/m", **headers):
+    return gateway.call(b"a question", line, headers or {"x-pass": PLACEHOLDER})
 
 
 def stream(*payloads):
@@ -124,54 +124,54 @@ def stream(*payloads):
     return STREAM_HEAD + b"".join(chunk(bytes([byte])) for byte in data) + chunk(b"")
 
 
-def test_a_call_is_routed_signed_and_charged(rig, start):
+def test_a_call_is_routed_signed_and_charged(gateway, start):
     start(reply(b"U1000 100", headers={"x-frame-id": "7", "request-id": "8"}))
-    answer = ask(rig, **{"x-pass": PLACEHOLDER, "x-frame-tag": "a", "anthropic-beta": "b"})
+    answer = ask(gateway, **{"x-pass": PLACEHOLDER, "x-frame-tag": "a", "anthropic-beta": "b"})
     assert (answer.body, set(answer.headers)) == (b"U1000 100", {"x-frame-id", "content-length"})
-    (sent,) = rig.requests
+    (sent,) = gateway.requests
     assert sent.line == "PUT /base/pinned/ask/m HTTP/1.1"
     assert sent.headers["x-signature"] == signature(b"/base/pinned/ask/m", b"a question")
     assert set(sent.headers) == {"host", "x-signature", "accept-encoding", "x-frame-tag", "content-length"}
-    assert rig.reports == [Usage("m", 1000, 100, 0, 0, pytest.approx(0.002))]
+    assert gateway.reports == [Usage("m", 1000, 100, 0, 0, pytest.approx(0.002))]
 
 
-def test_a_binary_stream_is_redacted_inside_its_frames_and_charged(rig, start):
+def test_a_binary_stream_is_redacted_inside_its_frames_and_charged(gateway, start):
     start(stream(b"T" + KEY.encode(), b"U1000 100"))
-    assert ask(rig).body == frame(b"T[redacted]") + frame(b"U1000 100")
-    assert rig.reports == [Usage("m", 1000, 100, 0, 0, pytest.approx(0.002))]
+    assert ask(gateway).body == frame(b"T[redacted]") + frame(b"U1000 100")
+    assert gateway.reports == [Usage("m", 1000, 100, 0, 0, pytest.approx(0.002))]
 
 
-def test_a_stream_with_no_counts_is_charged_by_estimate(rig, start):
+def test_a_stream_with_no_counts_is_charged_by_estimate(gateway, start):
     start(stream(b"T" + b"x" * 30))
-    ask(rig)
-    until(lambda: rig.reported(ModelFailure))
-    assert [(each.input_tokens, each.output_tokens, each.cut) for each in rig.reported(Usage)] == [
+    ask(gateway)
+    until(lambda: gateway.reported(ModelFailure))
+    assert [(each.input_tokens, each.output_tokens, each.cut) for each in gateway.reported(Usage)] == [
         (3, 10, True)
     ]
 
 
-def test_what_the_provider_calls_transient_is_held_and_sent_again(rig, start):
+def test_what_the_provider_calls_transient_is_held_and_sent_again(gateway, start):
     start(reply(b"wait", 400, {"x-frame-error": "busy"}), stream(b"E"), reply(b"U1 1"))
-    assert ask(rig).body == b"U1 1"
-    assert [held.kind for held in rig.reported(Held)] == ["rate_limit", "server_error"]
-    assert len(rig.reported(Usage)) == 1
+    assert ask(gateway).body == b"U1 1"
+    assert [held.kind for held in gateway.reported(Held)] == ["rate_limit", "server_error"]
+    assert len(gateway.reported(Usage)) == 1
 
 
-def test_the_cap_stops_the_next_call_in_the_providers_words(rig, start):
+def test_the_cap_stops_the_next_call_in_the_providers_words(gateway, start):
     start(reply(b"U1000 100"), max_tokens=1000)
-    ask(rig)
-    refused = ask(rig)
-    assert (refused.status, len(rig.requests)) == (400, 1)
+    ask(gateway)
+    refused = ask(gateway)
+    assert (refused.status, len(gateway.requests)) == (400, 1)
     assert refused.text.startswith("! ralph-sandbox: The run has used 1,100")
-    assert [failure.kind for failure in rig.reported(ModelFailure)] == ["max_tokens"]
+    assert [failure.kind for failure in gateway.reported(ModelFailure)] == ["max_tokens"]
 
 
-def test_anthropics_route_and_key_header_mean_nothing_and_the_policy_holds(rig, start):
+def test_anthropics_route_and_key_header_mean_nothing_and_the_policy_holds(gateway, start):
     start(denied_models=["other"])
     answers = [
-        ask(rig, "POST /v1/messages"),
-        ask(rig, **{"x-api-key": PLACEHOLDER}),
-        ask(rig, "PUT /ask/other"),
+        ask(gateway, "POST /v1/messages"),
+        ask(gateway, **{"x-api-key": PLACEHOLDER}),
+        ask(gateway, "PUT /ask/other"),
     ]
     assert [(answer.status, answer.text[0]) for answer in answers] == [(404, "!"), (401, "!"), (403, "!")]
-    assert rig.requests == []
+    assert gateway.requests == []

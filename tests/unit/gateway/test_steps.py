@@ -4,7 +4,7 @@ import pytest
 
 from ralph_sandbox.gateway.model.budget import Budget
 from ralph_sandbox.gateway.protocol import Configure
-from tests.support.gateway_rig import PRICES, STREAM_START, event, message_reader
+from tests.support.gateway_harness import PRICES, STREAM_START, event, message_reader
 
 DEAR = {"dear": {name: 10 * price for name, price in PRICES["m"].items()}}
 TOTALS = {"input_tokens": 1000, "output_tokens": 100}  # $0.002 on the model m

@@ -12,7 +12,7 @@ from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.launch.live_advice import explain
 from ralph_sandbox.launch.live_call import LiveCall
 from ralph_sandbox.user_claude.settings.access import Access
-from tests.support.gateway_rig import KEY, Rig, reply, server_tls, until
+from tests.support.gateway_harness import KEY, GatewayHarness, reply, server_tls, until
 
 URL, TLS_URL = "http://model.test:8000", "https://model.test:8000"
 HTML = {"content-type": "text/html"}
@@ -24,15 +24,15 @@ def error(status, message):
 
 def said(upstream=URL, answer=None, tls=None, proxy=None, handler=None):
     call = LiveCall("acme/large")
-    with Rig() as rig:
-        rig.network.names["proxy.test"] = ["127.0.0.1"]
+    with GatewayHarness() as gateway:
+        gateway.network.names["proxy.test"] = ["127.0.0.1"]
         if answer:
-            rig.serve_http(8000, answer, tls and server_tls(tls))
+            gateway.serve_http(8000, answer, tls and server_tls(tls))
         if handler:
-            rig.serve(8000, handler)
-        rig.start(upstream, proxy=proxy)
-        rig.send_call(model=call.asked_for)
-        call.on_report(until(lambda: rig.reports, "a report")[0])
+            gateway.serve(8000, handler)
+        gateway.start(upstream, proxy=proxy)
+        gateway.send_call(model=call.asked_for)
+        call.on_report(until(lambda: gateway.reports, "a report")[0])
     config = Config(Settings(proxy=proxy), Policy(), Machine())
     access = Access(config, Credential("api_key", KEY, "ANTHROPIC_API_KEY"), upstream, ())
     return " | ".join(explain(call.failure, access, call.asked_for))

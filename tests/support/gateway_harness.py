@@ -134,7 +134,7 @@ class Host(socketserver.ThreadingTCPServer):
         self.server_close()
 
 
-class Rig(ExitStack):
+class GatewayHarness(ExitStack):
     def __init__(self):
         super().__init__()
         self.network = StubNetwork()

@@ -1,8 +1,8 @@
 """Decides which step answers a request. No I/O and no locking.
 
 A request continues the conversation whose number is in the id of the tool call that it answers, so any
-number of clients can interleave. A request with new words from the user opens a conversation, whether or
-not older ones stand before it.
+number of clients can interleave. A request with new text from the user opens a conversation, whether or
+not it also holds older messages.
 """
 
 import re
@@ -20,7 +20,7 @@ Picker = Callable[[str, int], Steps]
 _CALL_ID = re.compile(r"toolu_scripted_(\d+)_\d+")
 _SUMMARY = re.compile(r"A summary of scripted conversation (\d+)\.")
 _ASKS_FOR_SUMMARY = "create a detailed summary of the conversation"
-_WORDY_TOOLS = ("Skill", "ToolSearch")  # their results come with text that looks like the user's
+_TOOLS_WITH_TEXT = ("Skill", "ToolSearch")  # their results come with text that looks like the user's
 _OUT_OF_STEPS = Say("The script has no more steps.")
 
 
@@ -28,15 +28,15 @@ _OUT_OF_STEPS = Say("The script has no more steps.")
 class _Conversation:
     number: int
     steps: deque[Step]
-    track: str = ""
+    track: str = ""  # the key of the script that it follows, or else its prompt
     opener: object = None  # equal for a request and its retries
     last: Step | None = None
-    answered: bool = False
-    taken: int = 0
+    answered: bool = False  # it has had a step other than Fail or Cut
+    steps_taken: int = 0
     failing_until: float = 0.0
 
 
-class Director:
+class ScriptPlayer:
     def __init__(self, script: ByPrompt | Picker, aside: Step) -> None:
         self.prompts: list[str] = []
         self.tool_results: list[str] = []
@@ -50,7 +50,7 @@ class Director:
         self._seen_tools = False
 
     def answer(self, request: Request) -> tuple[Step, str]:
-        """The step, and the id for its tool call."""
+        """Returns the step that answers the request, and the id for its tool call."""
         self._seen_tools |= bool(request.tools)
         if self._seen_tools and not any("input_schema" in tool for tool in request.body.get("tools", [])):
             return self._aside, "toolu_aside"
@@ -65,9 +65,8 @@ class Director:
             )
             return Say(f"<summary>{summary}</summary>"), ""
         conversation = conversation or self._open(request)
-        return self._advance(
-            conversation, request.clock
-        ), f"toolu_scripted_{conversation.number}_{conversation.taken}"
+        step = self._advance(conversation, request.clock)
+        return step, f"toolu_scripted_{conversation.number}_{conversation.steps_taken}"
 
     def _continued(self, request: Request) -> _Conversation | None:
         prompt, results = request.prompt, request.tool_results
@@ -76,8 +75,8 @@ class Director:
         if not found or int(found[1]) >= len(self._conversations):
             return None
         conversation = self._conversations[int(found[1])]
-        wordy = isinstance(conversation.last, Tool) and conversation.last.name in _WORDY_TOOLS
-        return conversation if summary or wordy or not prompt or _ASKS_FOR_SUMMARY in prompt else None
+        from_tool = isinstance(conversation.last, Tool) and conversation.last.name in _TOOLS_WITH_TEXT
+        return conversation if summary or from_tool or not prompt or _ASKS_FOR_SUMMARY in prompt else None
 
     def _open(self, request: Request) -> _Conversation:
         prompt = request.prompt
@@ -120,7 +119,7 @@ class Director:
         else:
             step = conversation.last if isinstance(conversation.last, Fail | Cut | Hang) else _OUT_OF_STEPS
         conversation.last = step
-        conversation.taken += 1
+        conversation.steps_taken += 1
         if not conversation.answered:
             if isinstance(step, Fail | Cut):
                 self._unanswered[conversation.track] = conversation
