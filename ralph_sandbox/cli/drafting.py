@@ -5,12 +5,12 @@ from ralph_sandbox.cli.terminal import ask, progress
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.launch.prepare import prepare
 from ralph_sandbox.run.spec import RunSpec
-from ralph_sandbox.tasks.layouts import obstacle
+from ralph_sandbox.tasks.layouts import why_not_runnable
 
 
 def draft(spec: RunSpec, as_json: bool) -> int:
     """The exit code."""
     code = run_and_show(prepare(spec, progress, ask), as_json)
-    if code == 0 and (problem := obstacle(spec.repo.root, spec.config.folder)):
+    if code == 0 and (problem := why_not_runnable(spec.repo.root, spec.config.folder)):
         progress(f"Warning: this is not ready for `ralph-sandbox run`. {one_line(problem, 1000)}")
     return code

@@ -13,10 +13,10 @@ from ralph_sandbox.core.text import list_paths, one_line
 from ralph_sandbox.run.given import given_files
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
-from ralph_sandbox.tasks.departures import departures
 from ralph_sandbox.tasks.layouts import current_tag
 from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list, restore
 from ralph_sandbox.tasks.model import Task, TaskList
+from ralph_sandbox.tasks.removals import removed_tasks
 from ralph_sandbox.workspace.repo import ABSENT_MODE, TreeChange
 from ralph_sandbox.workspace.workspace import Workspace
 
@@ -87,7 +87,7 @@ class Checkpoints:
         self._recorder.record(listing)
         if listing.error:
             return
-        gone = departures(earlier, self._last_read, before.next if worked else None)
+        gone = removed_tasks(earlier, self._last_read, before.next if worked else None)
         if gone.finished:
             text = f"Removed from {self._path} as finished: {'; '.join(gone.finished)}"
             self._recorder.record(ev.Activity("notice", one_line(text, 500)))

@@ -13,7 +13,7 @@ from ralph_sandbox.starter.detect import DetectedSettings, detect_settings
 from ralph_sandbox.starter.folder import Folder
 from ralph_sandbox.starter.pins import TOOL_MANIFESTS
 from ralph_sandbox.starter.tools import as_toml
-from ralph_sandbox.tasks.layouts import DEFAULT_PROMPT, with_lists
+from ralph_sandbox.tasks.layouts import DEFAULT_PROMPT, find_layouts
 
 _OTHER_PROMPTS = ("PROMPT_build.md", ".ralph/PROMPT.md")
 _PROMPT = """\
@@ -88,7 +88,7 @@ def _trust_and_describe(home: Folder, found: DetectedSettings) -> Iterator[str]:
 
 def _write_prompt(home: Folder, verify: list[str]) -> Iterator[str]:
     # A second prompt beside another tool's files would leave `run` with two things to choose from.
-    lists = with_lists(home.root, "" if home.path == home.root else home.from_root("."))
+    lists = find_layouts(home.root, "" if home.path == home.root else home.from_root("."))
     theirs = [*map(str, lists), *(name for name in _OTHER_PROMPTS if home.has(name))]
     checks = " and ".join(f"`{command}`" for command in verify) or "the project's checks"
     if not theirs and _create(home.path / DEFAULT_PROMPT, _PROMPT.format(checks=checks)):

@@ -1,7 +1,7 @@
-"""Markdown checklists.
+"""Parses markdown checklists. A "box" is a checkbox line.
 
-Read line by line, not as CommonMark. That would take a tab-indented box for code, and one just under
-`<details>` for HTML, and a task that is overlooked lets a run complete with work undone.
+The text is read line by line. A CommonMark parser would take a tab-indented box for code, and one just under
+`<details>` for HTML, and an overlooked task lets a run complete with work undone.
 """
 
 import re
@@ -19,13 +19,13 @@ from ralph_sandbox.tasks.signals import normalise
 from ralph_sandbox.tasks.vocabulary import status_of
 
 MAX_DETAIL = 4000
-ITEM_LEVEL = 3  # of a heading. Those above it group many items
+ITEM_LEVEL = 3  # a heading of this level or deeper names one piece of work; higher ones group several
 MAX_LEGEND = 10  # lines
-MAX_DEPTH = 10  # boxes above a line that are told of it; bounds the work for each line
+MAX_DEPTH = 10  # a line counts towards at most this many enclosing boxes, which bounds the work
 
 _MARKER = r"(?:[-*+\u2022\u2013\u2014]|\d{1,9}[.)])"
-# One character between the brackets, so not a date. Not a link or a footnote number.
-# Without a marker, only the usual marks count. Backslashes are what an editor's export leaves.
+# A checkbox has at most one character in its brackets, and is not a link or a footnote. Without a list
+# marker, only [ ], [x] and [X] count. Some editors export the brackets with backslashes.
 _BOX = re.compile(
     rf"[\s>]*+(?:(?:(?:{_MARKER}|#)\s*+)++[*_]*+|(?=\[[ xX]\]\s))"
     r"\\?\[\s*+(?P<mark>[^\]\s\d\\]\ufe0f?|)\s*+\\?\](?![(\[])"
@@ -45,7 +45,7 @@ _TASK_ID = re.compile(r"[\s*]*T\d")
 @dataclass
 class _Box:
     title: str
-    mark: str
+    done: bool
     optional: bool
     indent: int
     line: int
@@ -55,13 +55,9 @@ class _Box:
     parts_done: int = 0
     parts_open: int = 0
 
-    @property
-    def done(self) -> bool:
-        return self.mark in ("x", "X")
-
 
 def parse_checklist(path: str, text: str) -> TaskList | None:
-    """None if no box is required: such a plan ends by the promise."""
+    """The tasks of a markdown file. None if no box is required: such a plan ends by the promise."""
     boxes, outline = _read(_without_legends(list(_visible(path, text))))
     # Where `Task N` sections have boxes, as in a ralphex plan, no other box is a task.
     sectioned = any(box.section.task and not box.optional for box in boxes)
@@ -70,7 +66,7 @@ def parse_checklist(path: str, text: str) -> TaskList | None:
     seen: Counter[str] = Counter()
     tasks = []
     for box in boxes:
-        # Known by its title, so that a task is still the same one when others are added above it.
+        # The id comes from the title, so that it stays the same when tasks are added above.
         seen[box.title] += 1
         key = box.title if seen[box.title] == 1 else f"{box.title}\t{seen[box.title]}"
         required = not box.optional and (box.section.task is not None or not sectioned)
@@ -133,9 +129,8 @@ def _read(lines: list[tuple[int, str]]) -> tuple[list[_Box], list[Section]]:
             starred = bool(match["star"]) and not line.partition("[")[0].endswith("*")
             optional = starred or section.is_optional or (bool(parents) and parents[-1].optional)
             title = one_line(normalise(match["title"])) or "(untitled)"
-            box = _Box(
-                title, match["mark"], optional, indent, number, section, parents[-1].line if parents else 0
-            )
+            done = match["mark"] in ("x", "X")
+            box = _Box(title, done, optional, indent, number, section, parents[-1].line if parents else 0)
             for parent in parents[-MAX_DEPTH:]:
                 parent.parts_done += box.done
                 parent.parts_open += not (box.done or optional)
@@ -150,7 +145,7 @@ def _read(lines: list[tuple[int, str]]) -> tuple[list[_Box], list[Section]]:
 
 
 def _box(line: str) -> re.Match[str] | None:
-    """Not a label such as spec-kit's `[P]`, and not a line that explains a mark, as `[x] = done` does."""
+    """Match a checkbox line, but not a label such as spec-kit's `[P]` or a legend such as `[x] = done`."""
     match = _BOX.match(line)
     if match is None or _TASK_ID.match(match["title"]):
         return match
@@ -159,7 +154,7 @@ def _box(line: str) -> re.Match[str] | None:
 
 
 def _without_legends(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
-    """A legend is a run of boxes under a line such as `Key:`, each with another mark, that names a state."""
+    """Drop legends: boxes under a line such as `Key:` that have different marks and name states."""
     written = [(number, line) for number, line in lines if line.strip()]
     hidden: set[int] = set()
     for index, (_, label) in enumerate(written):

@@ -9,7 +9,7 @@ from ralph_sandbox.core.feedback import for_agent
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.tasks import files, layouts
 from ralph_sandbox.tasks.model import TaskSpec
-from ralph_sandbox.tasks.promise import DEFAULT_PROMISE, choose_promise
+from ralph_sandbox.tasks.promise import DEFAULT_PROMISE, promise_in
 from ralph_sandbox.tasks.prompts import specs_folder
 
 # What each may change, as gitignore patterns from the project's folder.
@@ -18,7 +18,6 @@ SPEC_FILES = ("/specs/**/*.md", "/prd.json")
 
 MAX_QUESTIONS = 8
 SPEC_ITERATIONS = 20  # each question takes one
-_PLAYBOOK_PROMPT = "PROMPT_plan.md"
 
 _STORY_FORMAT = """\
 {"project": "...", "userStories": [{"id": "US-001", "title": "...", "description": "...",
@@ -30,17 +29,17 @@ a command or a test can check."""
 
 
 def plan_task(root: Path, goal: str | None = None, folder: str = "") -> TaskSpec:
-    """Planning ends by the promise, so the list that it writes is not the run's own task list."""
-    found = layouts.ralph_lists(root, folder)
+    """The task of `plan`. It ends by the promise, so the list that it writes is not its `tasks_path`."""
+    found = layouts.ralph_layouts(root, folder)
     if len(found) > 1:
         names = " and ".join(layout.tasks or "" for layout in found)
         raise UsageError(f"There are several task lists here: {names}.", "Keep only the one to plan in.")
     target = found[0].tasks if found else None
-    playbook_plan, own_name = (
-        posixpath.join(folder, name) for name in (layouts.PLAYBOOK_PLAN, _PLAYBOOK_PROMPT)
-    )
-    own = _own_plan_prompt(root, own_name)
-    # Beside another tool's list, the Playbook's prompt would start a second one.
+    playbook_plan = posixpath.join(folder, layouts.PLAYBOOK_PLAN)
+    own_name, own = posixpath.join(folder, "PROMPT_plan.md"), None
+    if (root / own_name).exists():
+        own = files.prompt_text(files.read_repo_chosen(root, own_name), own_name)
+    # The Playbook's planning prompt is not used beside another tool's list: it would start a second list.
     if own and (target in (None, playbook_plan) or posixpath.relpath(target or "", folder or ".") in own):
         target, source = target or playbook_plan, own_name
         prompt = f"{own}\nChange only {for_agent(target, folder)}: every other change is undone."
@@ -53,16 +52,10 @@ def plan_task(root: Path, goal: str | None = None, folder: str = "") -> TaskSpec
             "There is nothing to plan from: no specs/*.md and no task list.",
             'Write the specifications first, or run `ralph-sandbox spec "your idea"`.',
         )
-    promise = choose_promise(None, prompt, decides=False)
+    promise = promise_in(prompt, decides=False)
     if goal:
         prompt += f"\nThe goal of this plan:\n\n{goal}\n"
     return TaskSpec(prompt, promise, f"Plan {target}", f"{source}, writing {target}", "plan", drafts=target)
-
-
-def _own_plan_prompt(root: Path, name: str) -> str | None:
-    if not (root / name).exists():
-        return None
-    return files.prompt_text(files.read(files.repo_chosen_file(root, name), name), name)
 
 
 def _plan_prompt(path: str, folder: str) -> str:
@@ -87,25 +80,18 @@ The plan is done when it covers the specifications, and another reading finds no
 
 
 def spec_task(idea: str, folder: str = "") -> TaskSpec:
-    """Its prompt is the bare idea, from which `spec_prompt` makes that of each round."""
+    """The task of `spec`. Its prompt is only the idea, from which `spec_prompt` builds each round's."""
     if not idea.strip():
-        raise UsageError(
-            "The idea is empty.", 'Say what you want, as in `ralph-sandbox spec "a pantry app"`.'
-        )
-    title = one_line(f"Specify {idea}", 80)
+        example = 'Say what you want, as in `ralph-sandbox spec "a pantry app"`.'
+        raise UsageError("The idea is empty.", example)
+    title, target = one_line(f"Specify {idea}", 80), posixpath.join(folder, "prd.json")
     return TaskSpec(
-        idea,
-        DEFAULT_PROMISE,
-        title,
-        "an interview",
-        mode="spec",
-        drafts=posixpath.join(folder, "prd.json"),
-        max_iterations=SPEC_ITERATIONS,
+        idea, DEFAULT_PROMISE, title, "an interview", "spec", drafts=target, max_iterations=SPEC_ITERATIONS
     )
 
 
 def spec_prompt(idea: str, interview: Sequence[tuple[str, str]] = ()) -> str:
-    """One round of the interview. Each round's prompt begins with the last one's, which the cache holds."""
+    """The prompt for a round of the interview. It extends the previous one, so the prompt cache applies."""
     rounds = "".join(
         f"\nYou asked: {question}\nThe user answered: {answer}\n" for question, answer in interview
     )

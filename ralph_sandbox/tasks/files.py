@@ -19,6 +19,7 @@ _PATH = re.compile(r"[!-~]+/[!-~]*|[!-~]*\.[a-z]\w{0,7}", re.IGNORECASE | re.ASC
 
 
 def find(name: str, *folders: Path) -> Path | None:
+    """The path of `name` in the first of `folders` that has it."""
     # os.path, because it answers False for text that is too long or too odd to be a name.
     paths = (folder / os.path.expanduser(name) for folder in folders)  # noqa: PTH111
     return next((path for path in paths if name and os.path.exists(path)), None)  # noqa: PTH110
@@ -29,12 +30,13 @@ def is_prose(name: str) -> bool:
 
 
 def looks_like_a_file(text: str, folder: Path) -> bool:
+    """Whether a TASK argument was probably meant as a path, and not as the text of the task."""
     name = text.strip()
     if len(name) > 1000 or "://" in name:
         return False
     if not (is_prose(name) or name.lower().endswith(".json")):
         return bool(_PATH.fullmatch(name))
-    # "Update README.md" is a task. With spaces, it takes the start of a path or a folder that exists.
+    # "Update README.md" is a task. A name with spaces must start like a path, or be in a real folder.
     parent = name.rpartition("/")[0]
     return " " not in name or name.startswith(("./", "../", "~/")) or find(parent, folder) is not None
 
@@ -51,7 +53,7 @@ def missing(name: str, folder: Path, otherwise: str = "Check the path.") -> Usag
 
 
 def read(path: Path, name: str) -> bytes:
-    """At most a byte more than any reader accepts. Pipes work: `<(command)` is a fair way to give a task."""
+    """Read a file or a pipe such as `<(command)`, up to one byte more than the largest allowed size."""
     try:
         with path.open("rb") as file:
             return file.read(MAX_LIST_BYTES + 1)
@@ -60,7 +62,7 @@ def read(path: Path, name: str) -> bytes:
 
 
 def prompt_text(content: bytes | str, name: str) -> str:
-    """Bytes are a file's. A string was typed, so it is text already."""
+    """Decode and validate a prompt: the bytes of a file, or text from the command line."""
     if len(content if isinstance(content, bytes) else content.encode(errors="replace")) > MAX_PROMPT_BYTES:
         raise UsageError(
             f"The task ({name}) is larger than {format_size(MAX_PROMPT_BYTES)}.",
@@ -79,15 +81,14 @@ def inside(root: Path, path: Path) -> str | None:
     """The path as git names it, or None if it lies outside the working tree."""
     # realpath, because `resolve` raises on a loop of links.
     real, top = Path(os.path.realpath(path)), root.resolve()
-    if not real.is_relative_to(top) or ".git" in (relative := real.relative_to(top).as_posix()).lower().split(
-        "/"
-    ):
+    if not real.is_relative_to(top):
         return None
-    return relative
+    relative = real.relative_to(top).as_posix()
+    return None if ".git" in relative.lower().split("/") else relative
 
 
-def repo_chosen_file(root: Path, name: str) -> Path:
-    """A file that the repo chose, not the user. It must not bring in one from elsewhere, or an `.env`."""
+def read_repo_chosen(root: Path, name: str) -> bytes:
+    """Read a prompt or list that the repo named, not the user. Refuses outside files and ones like `.env`."""
     real = inside(root, root / name)
     if real is None:
         raise UsageError(f"{name} leads outside the repository.", "To use that file, give it as TASK.")
@@ -95,4 +96,4 @@ def repo_chosen_file(root: Path, name: str) -> Path:
         raise UsageError(f"{real} is not a markdown or text file.", "To use that file, give it as TASK.")
     if not (root / name).is_file():
         raise missing(name, root)
-    return root / name
+    return read(root / name, name)

@@ -1,8 +1,8 @@
 """The settings that a prompt or a task list may carry between `---` lines at its top."""
 
 import re
-from dataclasses import dataclass
 from itertools import islice, takewhile
+from typing import Any
 
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import split_lines
@@ -14,16 +14,11 @@ _ENTRY = re.compile(r"([\w-]+)\s*:(.*)")
 _KEYS = ("task", "test_command", "max_iterations", "completion_promise")
 
 
-@dataclass(frozen=True)
-class FrontMatter:
-    task: str | None = None
-    test_command: str | None = None
-    max_iterations: int | None = None
-    completion_promise: str | None = None
-
-
 def span(lines: list[str]) -> range:
-    """Its lines, with both rules. One title may stand above it. Rules around prose or boxes are not it."""
+    """The indexes of the front matter's lines, including both `---` lines. Empty if there is none.
+
+    One title line may come before it. Horizontal rules around prose or checkboxes are not front matter.
+    """
     start = _opening(lines)
     if start is None:
         return range(0)
@@ -38,14 +33,16 @@ def _opening(lines: list[str]) -> int | None:
     return next((index for index in written if lines[index].strip() == "---"), None)
 
 
-def read(path: str, text: str) -> FrontMatter:
-    """Each known entry is read alone, since other tools accept front matter that is not YAML as a whole."""
+def read(path: str, text: str) -> dict[str, Any]:
+    """The known entries that have a value: a number for `max_iterations`, and text for the others.
+
+    Each is parsed separately, because other tools accept front matter that is not valid YAML as a whole.
+    """
     lines = split_lines(text)
     block = span(lines)
     if not block:
         _refuse_unclosed(path, lines)
-    found: dict[str, str | None] = {}
-    count = None
+    found: dict[str, Any] = {}
     for index in block:
         match = _ENTRY.match(lines[index])
         if not match or (key := match[1].lower().replace("-", "_")) not in _KEYS:
@@ -58,14 +55,13 @@ def read(path: str, text: str) -> FrontMatter:
         )
         source = "\n".join([match[2], *more]).replace("\n\t", "\n  ").strip()
         try:
-            found[key] = value = _scalar(source)
-            if key == "max_iterations" and value:
-                count = parse_count(value)
+            value = _scalar(source)
+            found[key] = parse_count(value) if value and key == "max_iterations" else value
         except ValueError as error:
-            if key != "task":  # only a title
+            if key != "task":  # "task" is only a title, so its raw text will do
                 raise UsageError(f"{where}: {error}.", "Correct the front matter.") from None
             found[key] = source
-    return FrontMatter(found.get("task"), found.get("test_command"), count, found.get("completion_promise"))
+    return {key: value for key, value in found.items() if value is not None}
 
 
 def _refuse_unclosed(path: str, lines: list[str]) -> None:
@@ -81,10 +77,10 @@ def _scalar(source: str) -> str | None:
         return None
     if len(source) > MAX_VALUE:
         raise ValueError(f"this is longer than {MAX_VALUE:,} characters")
-    import yaml  # here, since few files have front matter and every run reads one
+    import yaml  # imported late: it is slow to load, and few files have front matter
 
     try:
-        # BaseLoader keeps `true` and `010` as they were typed.
+        # BaseLoader keeps `true` and `010` as text.
         value = yaml.load(f"value: {source}", yaml.BaseLoader)["value"]
     except (yaml.YAMLError, RecursionError):
         value = None

@@ -7,7 +7,15 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.tasks.located_json import Object
 from ralph_sandbox.tasks.signals import normalise
-from ralph_sandbox.tasks.vocabulary import Role, Status, keys_for, priority_of, resembles, role_of, status_of
+from ralph_sandbox.tasks.vocabulary import (
+    Role,
+    TaskState,
+    keys_for,
+    priority_of,
+    resembles,
+    role_of,
+    status_of,
+)
 
 _RENAME = {
     Role.NEEDS: ("a dependency", 'Call it "dependsOn" if it lists the tasks that come first.'),
@@ -24,8 +32,8 @@ def title_of(item: Object) -> str:
 
 
 def id_of(item: Object) -> str:
-    """Empty if it has none. An item without an id is known by its title, or else its description."""
-    # In this order before any other name, because stored runs hold the ids that it gave.
+    """The item's id, or else its title, or else its description. Empty if it has none of them."""
+    # These two keys come before their synonyms, because stored runs hold ids that were derived that way.
     known = (name_of(item.get(key)) for key in ("title", "description"))
     return _first(item, Role.ID) or next(filter(None, known), "") or title_of(item)
 
@@ -43,12 +51,12 @@ def _listed(value: object) -> list[object]:
 
 
 def state_keys(item: Object) -> list[str]:
-    """The first of them says whether the item is done."""
+    """The keys that hold the item's state. The first one decides whether it is done."""
     return keys_for(item, Role.DONE, Role.STATUS)
 
 
 def says_done(item: Object, key: str) -> bool:
-    return item[key] is True or status_of(item[key]) is Status.DONE
+    return item[key] is True or status_of(item[key]) is TaskState.DONE
 
 
 def is_done(item: Object) -> bool:
@@ -57,7 +65,7 @@ def is_done(item: Object) -> bool:
 
 def is_skipped(item: Object) -> bool:
     return any(item[key] is True for key in keys_for(item, Role.SKIPPED)) or any(
-        status_of(item[key]) is Status.SKIPPED for key in keys_for(item, Role.STATUS)
+        status_of(item[key]) is TaskState.SKIPPED for key in keys_for(item, Role.STATUS)
     )
 
 
@@ -67,8 +75,8 @@ def check(path: str, item: Object) -> None:
     for key, value in item.items():
         role = role_of(key)
         if role is None and (likeness := resembles(key, value)):
-            kind, cure = _RENAME[likeness]
-            next_step = f'{cure} To keep it as a comment, call it "_{one_line(key, 60)}".'
+            kind, advice = _RENAME[likeness]
+            next_step = f'{advice} To keep it as a comment, call it "_{one_line(key, 60)}".'
             raise refusal(path, item, key, f"looks like {kind}, but is not a known key", next_step)
         if value in (None, "") and key not in deciding:
             continue

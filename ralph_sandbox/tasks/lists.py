@@ -21,7 +21,7 @@ class Repair:
 
 
 def parse_list(path: str, data: bytes, tag: str = "") -> TaskList | None:
-    """None for a plan without boxes. A broken list raises UsageError, with its file, line and cause.
+    """Parse a JSON or markdown task list. None for a plan without boxes; UsageError if it is broken.
 
     `tag` is the current one of a Taskmaster file.
     """
@@ -36,8 +36,8 @@ def restore(
 ) -> Repair | None:
     """Undo the deletion of the list, and the removal, rewriting or cancelling of any story of `original`.
 
-    `previous` is the version before `current`, which knows what was done before it vanished. None means that
-    nothing needs putting back, or that the file is too broken to tell: `parse_list` then says why.
+    `previous` is the version before `current`; a restored story gets its state from there. Returns None if
+    nothing needs restoring, or if the file is too broken to tell: `parse_list` then says why.
     """
     earlier = previous or original
     if current is None:
@@ -53,10 +53,8 @@ def restore(
     if not notes:
         return None
     if len(data := encode_like(text, current)) > MAX_LIST_BYTES:
-        too_large = (
-            f"{path} would be larger than {format_size(MAX_LIST_BYTES)}, so the whole edit was undone."
-        )
-        return Repair(earlier, (too_large, *notes))
+        undone = f"{path} would be larger than {format_size(MAX_LIST_BYTES)}, so the whole edit was undone."
+        return Repair(earlier, (undone, *notes))
     return Repair(data, tuple(notes))
 
 

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,8 +14,6 @@ from ralph_sandbox.tasks.model import TaskList, TaskSpec
 from ralph_sandbox.tasks.promise import (
     NO_FINISH,
     choose_promise,
-    one_item_warning,
-    promise_source,
     says_when_done,
 )
 from ralph_sandbox.tasks.prompts import build_prompt, progress_notes
@@ -27,16 +25,18 @@ Warnings = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class _Document:
+class _Input:
+    """A prompt or a task list, as it was read."""
+
     name: str  # for a file in the repo, its path from the root
     data: bytes
     in_repo: bool = False
     path: Path | None = None
-    typed: str | None = None  # given as text, so it has no bytes to decode
+    text: str | None = None  # in place of `data`, for a prompt on the command line
 
     @property
     def prompt_text(self) -> str:
-        return files.prompt_text(self.data if self.typed is None else self.typed, self.name)
+        return files.prompt_text(self.data if self.text is None else self.text, self.name)
 
 
 def load_task(
@@ -51,14 +51,18 @@ def load_task(
     verified: bool = False,
     folder: str = "",
 ) -> tuple[TaskSpec, Warnings]:
-    """`prompt_file` is the setting that stands in for a missing TASK. `verified`: the run has checks.
+    """Find and read the prompt and the task list. Returns the spec, and warnings to show at the start.
 
-    `folder` is the project's, from the repo's root. Layouts are looked for there, and the agent works there.
+    `prompt_file` is the setting that is used without a TASK. `verified` says that the run has checks.
+    `folder` is the project's folder from the repo's root, where layouts are looked for and the agent works.
     """
     places = (cwd, root / folder, root)
-    prompt = _given(root, places, task, stdin) if task is not None else None
-    listing = _named_list(root, places, tasks) if tasks is not None else None
-    origin = ""
+    prompt = _from_argument(root, places, task, stdin) if task is not None else None
+    listing, origin = None, ""
+    if tasks is not None:
+        if not (path := files.find(tasks, *places)):
+            raise files.missing(tasks, cwd)
+        listing = _from_file(root, path, tasks, files.read(path, tasks))
     if prompt_file:
         prompt_file = files.inside(root, root / folder / prompt_file) or prompt_file
     chosen = False  # whether the user said which prompt to use
@@ -75,7 +79,9 @@ def load_task(
         prompt, listing = _from_repo(root, prompt_file or layout.prompt), _from_repo(root, layout.tasks)
         origin = layout.origin
     tag = layouts.current_tag(root, listing.name) if listing and listing.in_repo else ""
-    spec, warnings = _assemble(prompt, listing, origin, promise, verified, folder, tag)
+    spec, warnings = _assemble(prompt, listing, promise, verified, folder, tag)
+    if origin:
+        spec = replace(spec, source=f"{spec.source} (the layout of {origin})")
     if chosen or listing is None:
         return spec, warnings
     unused = tuple(
@@ -85,53 +91,41 @@ def load_task(
     return spec, (*warnings, *unused)
 
 
-def _given(root: Path, places: tuple[Path, ...], task: str, stdin: BinaryIO | None) -> _Document:
-    cwd = places[0]
+def _from_argument(root: Path, places: tuple[Path, ...], task: str, stdin: BinaryIO | None) -> _Input:
+    """Read TASK, which is `-`, a file in one of `places`, or the text of the prompt."""
     if task == "-":
-        return _Document("standard input", stdin.read(files.MAX_PROMPT_BYTES + 1) if stdin else b"")
-    path = files.find(task, *places)
+        return _Input("standard input", stdin.read(files.MAX_PROMPT_BYTES + 1) if stdin else b"")
+    cwd, path = places[0], files.find(task, *places)
     if path and (not path.is_dir() or files.looks_like_a_file(task, cwd)):
-        return _read(root, path, task)
+        return _from_file(root, path, task, files.read(path, task))
     if files.looks_like_a_file(task, cwd):
         raise files.missing(task, cwd, "Check the path. If it is the task itself, write it as a sentence.")
-    return _Document("the command line", b"", typed=task)
+    return _Input("the command line", b"", text=task)
 
 
-def _named_list(root: Path, places: tuple[Path, ...], tasks: str) -> _Document:
-    path = files.find(tasks, *places)
-    if path is None:
-        raise files.missing(tasks, places[0])
-    return _read(root, path, tasks)
+def _from_repo(root: Path, name: str | None) -> _Input | None:
+    return None if name is None else _from_file(root, root / name, name, files.read_repo_chosen(root, name))
 
 
-def _from_repo(root: Path, name: str | None) -> _Document | None:
-    return None if name is None else _read(root, files.repo_chosen_file(root, name), name)
+def _from_file(root: Path, path: Path, given: str, data: bytes) -> _Input:
+    name = files.inside(root, path)
+    return _Input(name or given, data, name is not None, path.resolve() if path.is_file() else None)
 
 
-def _read(root: Path, path: Path, given: str) -> _Document:
-    name, data = files.inside(root, path), files.read(path, given)
-    return _Document(name or given, data, name is not None, path.resolve() if path.is_file() else None)
-
-
-def _is_a_list(document: _Document) -> bool:
-    """A prompt may have boxes too, as criteria that nobody ticks. Its name or its promise tells it apart."""
+def _is_a_list(document: _Input) -> bool:
+    """Whether TASK names a task list. A prompt may have checkboxes too, so its name and promise count."""
     name = Path(document.name).name
     if name.lower().endswith(".json") or (document.in_repo and name in layouts.LIST_NAMES):
         return True
     if not document.in_repo or "prompt" in name.lower():
         return False
-    text = document.prompt_text
-    return not tagged("promise", text) and parse_list(document.name, document.data) is not None
+    return (
+        not tagged("promise", document.prompt_text) and parse_list(document.name, document.data) is not None
+    )
 
 
 def _assemble(
-    prompt: _Document | None,
-    listing: _Document | None,
-    origin: str,
-    promise: str | None,
-    verified: bool,
-    folder: str,
-    tag: str,
+    prompt: _Input | None, listing: _Input | None, promise: str | None, verified: bool, folder: str, tag: str
 ) -> tuple[TaskSpec, Warnings]:
     if listing and not listing.in_repo:
         raise UsageError(
@@ -147,60 +141,40 @@ def _assemble(
     if listing and not list_text.strip() and not prompt:
         raise UsageError(f"The task list {path} is empty.", "Add tasks, or run `ralph-sandbox plan`.")
     text = prompt.prompt_text if prompt else build_prompt(path or "", folder)
-    first, second = (
-        front_matter.read(prompt.name if prompt else "", text),
-        front_matter.read(path or "", list_text),
-    )
-    command = first.test_command or second.test_command
-    decides = tasks is None or bool(tasks.uncounted)
-    speaker, words = (prompt, text) if prompt else (listing, list_text if decides else "")
-    promise, chosen_by, doubt = _promise(
-        promise,
-        first.completion_promise or second.completion_promise,
-        words,
-        speaker.name if speaker else "",
-        decides,
+    from_prompt = front_matter.read(prompt.name if prompt else "", text)
+    stated = front_matter.read(path or "", list_text) | from_prompt
+    command = stated.get("test_command")
+    decides = tasks is None or bool(tasks.uncounted)  # whether the run needs the promise to end
+    # Without a prompt file, the list itself may name the promise.
+    name, searched = (prompt.name, text) if prompt else (path or "", list_text if decides else "")
+    promise, origin, doubt = choose_promise(
+        promise, stated.get("completion_promise"), searched, name, decides
     )
     named = f"{one_line(tasks.name, TITLE_WIDTH // 2)} ({path})" if tasks and tasks.name else path
-    source = f"{prompt.name if prompt else 'the built-in prompt'}{f' with {path}' if path else ''}"
     spec = TaskSpec(
         prompt=text,
         promise=promise,
-        title=one_line(first.task or second.task or named or _first_line(text), TITLE_WIDTH),
-        source=f"{source} (the layout of {origin})" if origin else source,
+        title=one_line(stated.get("task") or named or _first_line(text), TITLE_WIDTH),
+        source=(prompt.name if prompt else "the built-in prompt") + (f" with {path}" if path else ""),
         prompt_file=str(prompt.path) if prompt and prompt.path else None,
         tasks_path=path,
         open_tasks=len(tasks.open) if tasks else 0,
         # Rewording a free-form plan is not progress. Ticking a box is.
         notes=(*progress_notes(folder), *((f"/{path}",) if path and not tasks else ())),
         verify=(command,) if command else (),
-        max_iterations=second.max_iterations if first.max_iterations is None else first.max_iterations,
-        promise_source=chosen_by if decides else "",
+        max_iterations=stated.get("max_iterations"),
+        promise_source=origin if decides else "",
     )
-    if path:
-        return spec, (*list_warnings(path, tasks), *doubt)
-    has_ending = verified or command or says_when_done(text, promise)
-    return spec, doubt if has_ending else (NO_FINISH, *doubt)
-
-
-def _promise(
-    given: str | None, stated: str | None, text: str, name: str, decides: bool
-) -> tuple[str, str, tuple[str, ...]]:
-    """The phrase, where it came from, and a warning if it may not mean that all is done."""
-    if given is not None:
-        return choose_promise(given, text), "your settings", ()
-    if stated:
-        return choose_promise(stated, text), "the front matter", ()
-    promise = choose_promise(None, text, decides=decides)
-    warning = one_item_warning(promise, text, name) if decides else None
-    return promise, promise_source(promise, text, name), (warning,) if warning else ()
+    warnings = list(list_warnings(path, tasks)) if path else []
+    if not (path or verified or command or says_when_done(text, promise)):
+        warnings.append(NO_FINISH)
+    return spec, (*warnings, doubt) if doubt else tuple(warnings)
 
 
 def _first_line(text: str) -> str:
     lines = split_lines(text)
-    return next((line for line in lines[front_matter.span(lines).stop :] if line.strip("#- \t")), "").lstrip(
-        "# "
-    )
+    body = lines[front_matter.span(lines).stop :]
+    return next((line.lstrip("# ") for line in body if line.strip("#- \t")), "")
 
 
 def list_warnings(path: str, tasks: TaskList | None, start: str = "") -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""JSON whose objects remember their lines and their text, for a refusal to point at and a repair to keep."""
+"""Parses JSON into objects that keep their line numbers, for errors, and their text, for rewriting."""
 
 import json
 import re
@@ -13,7 +13,7 @@ _TOKEN = re.compile(r'(?P<key>"(?:[^"\\]|\\.)*+")(?P<colon>\s*:)?|[{}]|\r\n?|\n'
 class Object(dict[str, Any]):
     line: int
     key_lines: dict[str, int]
-    lenders: dict[str, "Object"]  # for a value that was copied here, the object that it came from
+    copied_from: dict[str, "Object"]  # for a value that was copied here, the object that it came from
     place: tuple[str, slice]  # the file's text, and this object's part of it
 
     @property
@@ -38,9 +38,8 @@ def load(path: str, written: str) -> object:
     except json.JSONDecodeError as error:
         raise _syntax_error(path, text, error) from None
     except (RecursionError, ValueError):
-        raise UsageError(
-            f"{path}:1: it is nested too deeply, or a number is too long.", "Correct it."
-        ) from None
+        cause = f"{path}:1: it is nested too deeply, or a number is too long."
+        raise UsageError(cause, "Correct it.") from None
     _locate(path, written, objects)
     return document
 
@@ -54,7 +53,7 @@ def _locate(path: str, text: str, objects: list[Object]) -> None:
         elif token[0] == "}":
             closed = next(closing)
             closed.line, closed.key_lines, start = open_objects.pop()
-            closed.place, closed.lenders = (text, slice(start, token.end())), {}
+            closed.place, closed.copied_from = (text, slice(start, token.end())), {}
         elif token["colon"]:
             key, keys = json.loads(token["key"], strict=False), open_objects[-1][1]
             if key in keys:

@@ -15,26 +15,26 @@ class Task:
     title: str
     done: bool
     required: bool = True
-    detail: str = ""  # what the agent is told beside the title
+    detail: str = ""  # sent to the agent with the title
     priority: float = 0.0  # lowest first; equals go in reading order
     needs: tuple[str, ...] = ()
-    parts_done: int = 0  # of its subtasks, or the boxes under it
-    line: int = 0  # of a box
-    parent: int = 0  # the line of the box that it stands under
+    parts_done: int = 0  # how many of its subtasks, or of the boxes under it, are done
+    line: int = 0  # this and the fields below are for markdown checkboxes only
+    parent: int = 0  # the line of the box that it is nested in
     section: tuple[str, ...] = ()  # the headings above a box
     section_is_item: bool = False  # its heading names one piece of work, as `### Task 2` does
-    comes_last: bool = False  # a check on work that has no box, so the agent is never set to it alone
+    comes_last: bool = False  # it checks work that has no box, so it is never given to the agent as its task
 
 
 @dataclass(frozen=True)
 class TaskList:
-    """Ids are unique, and every dependency names one of them."""
+    """A parsed task list. Ids are unique, and every dependency names one of them."""
 
     tasks: tuple[Task, ...]
-    name: str = ""  # its own, such as its first heading
-    remarks: tuple[str, ...] = ()  # for the user: what the file says and the run will not follow
-    uncounted: tuple[str, ...] = ()  # sections with work that no task stands for; the promise is then needed
-    tag: str = ""  # the one that was read, of a Taskmaster file
+    name: str = ""  # its first heading, or its project name
+    remarks: tuple[str, ...] = ()  # warnings about what the file says but the run will not follow
+    uncounted: tuple[str, ...] = ()  # sections with work that no task covers; the promise is then needed
+    tag: str = ""  # the Taskmaster tag that was read
 
     @property
     def rows(self) -> tuple[TaskRow, ...]:
@@ -42,7 +42,7 @@ class TaskList:
 
     @property
     def open(self) -> list[Task]:
-        """The tasks that stand between the run and its completion."""
+        """The required tasks that are not done."""
         return [task for task in self.tasks if task.required and not task.done]
 
     @property

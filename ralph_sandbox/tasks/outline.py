@@ -16,7 +16,7 @@ MAX_DEPTH = 12  # of objects in objects, which bounds every walk over them
 
 @dataclass(frozen=True)
 class Node:
-    item: Object  # the very object that the document holds
+    item: Object  # not a copy: changing it changes the document
     lists: list["Array"]
     is_group: bool  # a phase or the like, whose lists hold tasks. A task's lists hold its subtasks
 
@@ -25,7 +25,7 @@ class Node:
 class Array:
     """One array of tasks, groups or subtasks."""
 
-    keys: tuple[str, ...]  # the way to it, from the document or from the item that holds it
+    keys: tuple[str, ...]  # its path, from the document or from the item that holds it
     line: int
     nodes: list[Node]
 
@@ -39,7 +39,9 @@ class Outline:
     whole: object
     lists: list[Array]
     tags: list[str] = field(default_factory=list)  # Taskmaster's: each list is then a plan of its own
-    others: list[Array] = field(default_factory=list)  # they have states too, but are not called tasks
+    others: list[Array] = field(
+        default_factory=list
+    )  # arrays of items with states that are not read as tasks
 
 
 def load(path: str, text: str) -> Outline:
@@ -48,12 +50,12 @@ def load(path: str, text: str) -> Outline:
 
 def of(path: str, whole: object) -> Outline:
     search = _Search(path)
-    # Twice: a phase whose tasks have no state yet is known by the key under which another keeps its own.
+    # Two passes: tasks with no state yet are recognised by a key that the first pass found in another phase.
     for _ in range(2):
         found = list(search.arrays(whole, (), 1, 0))
     chosen = [array for array in found if array.keys == (STORIES,)] or list(filter(_is_named, found))
     if not chosen:
-        chosen = [array for array in found if _is_evident(array)]
+        chosen = [array for array in found if _looks_like_tasks(array)]
         if len(chosen) > 1:
             names = " and ".join(f'"{array.name}"' for array in chosen[:5])
             raise UsageError(f"{path}:1: {names} could each be the task list.", 'Call one of them "tasks".')
@@ -78,13 +80,13 @@ def walk(lists: list[Array], *, subtasks: bool = True) -> Iterator[Node]:
 @dataclass
 class _Search:
     path: str
-    task_keys: set[str] = field(default_factory=set)  # under which it has met tasks with a state
+    task_keys: set[str] = field(default_factory=set)  # the keys under which tasks with a state were found
 
     def arrays(self, value: object, keys: tuple[str, ...], line: int, depth: int) -> Iterator[Array]:
         """The arrays in `value` that hold tasks, or other items with a state."""
         if isinstance(value, Object) and depth < MAX_DEPTH:
             for key, inner in value.items():
-                # Criteria may have states of their own, and are no tasks for that.
+                # Criteria may have states of their own, but are not tasks.
                 if depth == 0 or role_of(key) is not Role.CRITERIA:
                     yield from self.arrays(inner, (*keys, key), value.line_of(key), depth + 1)
         elif isinstance(value, list):
@@ -113,8 +115,8 @@ def _is_named(array: Array) -> bool:
     return is_tasks or any(node.is_group for node in array.nodes)
 
 
-def _is_evident(array: Array) -> bool:
-    """Risks and packages have a "status" too, so a list under an unknown key must show more."""
+def _looks_like_tasks(array: Array) -> bool:
+    """Whether an array under an unknown key holds tasks. One "status" is not enough: risks have one too."""
     if len(array.keys) > 1:
         return any(keys_for(node.item, Role.DONE) for node in array.nodes)
     return any("passes" in node.item for node in array.nodes) or all(

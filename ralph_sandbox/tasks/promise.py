@@ -29,14 +29,26 @@ _EVERYTHING = re.compile(
 )
 
 
-def choose_promise(given: str | None, prompt: str, *, decides: bool = True) -> str:
-    """`decides` is false where little hangs on the phrase, so that a doubt is not worth a refusal."""
-    if given is not None:
-        promise = next(iter(tagged("promise", given)), normalise(given))
-        if not promise:
-            raise UsageError("The completion promise is empty.", "Give a phrase, such as DONE.")
-        return promise
-    own = [tag for tag in dict.fromkeys(tagged("promise", prompt)) if _could_be_meant(tag)]
+def choose_promise(
+    setting: str | None, front_matter: str | None, prompt: str, name: str, decides: bool
+) -> tuple[str, str, str | None]:
+    """The promise, where it came from, and any warning about it. `name` is the prompt's file or origin."""
+    for given, source in ((setting, "your settings"), (front_matter, "the front matter")):
+        if given is None:
+            continue
+        if promise := next(iter(tagged("promise", given)), normalise(given)):
+            return promise, source, None
+        raise UsageError("The completion promise is empty.", "Give a phrase, such as DONE.")
+    promise = promise_in(prompt, decides)
+    is_tagged = promise in tagged("promise", prompt)
+    source = name if is_tagged or promise != DEFAULT_PROMISE else "the default"
+    return promise, source, _one_item_warning(promise, prompt, name) if is_tagged and decides else None
+
+
+def promise_in(prompt: str, decides: bool) -> str:
+    """The promise that a prompt asks for, or the default. Several are an error if it `decides` the run."""
+    tags = dict.fromkeys(tagged("promise", prompt))
+    own = [tag for tag in tags if tag.strip(".\u2026") and not GIVING_UP.fullmatch(tag)]
     if len(own) > 1 and not decides:
         return DEFAULT_PROMISE
     if len(own) > 1:
@@ -47,16 +59,8 @@ def choose_promise(given: str | None, prompt: str, *, decides: bool = True) -> s
     return own[0] if own else _SHELL_LOOP_PHRASE if _SHELL_LOOP_PHRASE in prompt else DEFAULT_PROMISE
 
 
-def promise_source(promise: str, prompt: str, name: str) -> str:
-    """Where a phrase came from that neither a flag nor front matter gave."""
-    is_own = promise in tagged("promise", prompt) or promise != DEFAULT_PROMISE
-    return name if is_own else "the default"
-
-
-def one_item_warning(promise: str, prompt: str, name: str) -> str | None:
-    """Many loops start afresh whatever the agent says, so their prompts use the tag for one finished item."""
-    if promise not in tagged("promise", prompt):
-        return None
+def _one_item_warning(promise: str, prompt: str, name: str) -> str | None:
+    """Warn if the prompt seems to use the promise for one finished item, as many other loops' prompts do."""
     # The sentences that ask for the tag.
     leads = (re.split(r"[.!?]\s", part.rstrip()[-300:])[-1] for part in prompt.split("<promise>")[:-1])
     if not _ONE_ITEM.search(prompt) or any(map(_EVERYTHING.search, leads)):
@@ -69,7 +73,3 @@ def one_item_warning(promise: str, prompt: str, name: str) -> str | None:
 
 def says_when_done(prompt: str, promise: str) -> bool:
     return promise in prompt or bool(_FINISH.search(prompt))
-
-
-def _could_be_meant(tag: str) -> bool:
-    return bool(tag.strip(".\u2026")) and not GIVING_UP.fullmatch(tag)

@@ -1,11 +1,10 @@
-"""The words that the loop itself says to the agent."""
+"""The built-in prompt, and the instructions that the loop adds to every prompt."""
 
 import posixpath
 import re
 
 from ralph_sandbox.core.feedback import for_agent
 
-# Gitignore patterns.
 PROGRESS_NOTES = (
     "progress.txt", "progress.md", "PROGRESS.md", "/activity.md", "/.ralph/*.log", "/.ralph/logs/",
     "/.ralph/guardrails.md", "/.ralph/status.json",
@@ -21,7 +20,7 @@ def progress_notes(folder: str = "") -> tuple[str, ...]:
 def system_note(
     promise: str, tasks_path: str | None = None, keep_context: bool = False, scope: tuple[str, ...] = ()
 ) -> str:
-    """The same in every iteration of a run, so that the prompt cache holds."""
+    """The loop's rules, for the system prompt. It is the same in every iteration, so it can be cached."""
     memory = (
         "The conversation carries on, but processes and files outside /workspace do not."
         if keep_context

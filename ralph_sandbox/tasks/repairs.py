@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.tasks import items, json_layout, located_json, outline
+from ralph_sandbox.tasks import items, json_rewrite, located_json, outline
 from ralph_sandbox.tasks.located_json import Object
 from ralph_sandbox.tasks.outline import Array, Outline
 from ralph_sandbox.tasks.stories import DoneMarks
@@ -15,7 +15,7 @@ from ralph_sandbox.tasks.vocabulary import Role, keys_for, role_of
 _FIXED = (Role.TITLE, Role.DESCRIPTION, Role.CRITERIA)
 _STATE = (Role.DONE, Role.STATUS, Role.SKIPPED)
 
-# An item's tag, the ids of the task above a subtask, and its own id. A group's name is no part of its tasks'.
+# Identifies an item across versions of a file: its tag, the ids of enclosing tasks (not groups), its own id.
 _Address = tuple[str, ...]
 _GROUP = "\t"  # keeps the id of a group apart from that of a task, since no id holds one
 
@@ -25,7 +25,7 @@ class ListGoneError(Exception):
 
 
 def put_back(path: str, original: str, current: str, previous: str) -> tuple[str, list[str]]:
-    """The current text with the original's items restored, and a sentence for each that was."""
+    """Restore removed, rewritten and cancelled items. Returns the new text, and a sentence for each."""
     wanted, whole = outline.load(path, original), located_json.load(path, current)
     latest, present = _index(wanted), {}
     with suppress(UsageError):
@@ -34,8 +34,8 @@ def put_back(path: str, original: str, current: str, previous: str) -> tuple[str
         present = _index(outline.of(path, whole))
     notes = []
 
-    def mend(array: Array, holder: object, above: _Address) -> None:
-        held = _follow(holder, array.keys)
+    def repair(array: Array, holder: object, above: _Address) -> None:
+        held = _array_at(holder, array.keys)
         here = {items.id_of(item): item for item in held if isinstance(item, Object)}
         names = {items.id_of(node.item) for node in array.nodes} - {""}
         for index, node in enumerate(array.nodes):
@@ -43,27 +43,28 @@ def put_back(path: str, original: str, current: str, previous: str) -> tuple[str
             name, last = ".".join(address[1:]).lstrip(_GROUP), latest[address]
             item: object = here.get(items.id_of(node.item)) or present.get(address)
             if node.is_group and not (item and items.id_of(node.item)):
-                # A group that has no name, or a new one, is known by its place.
-                item = next((x for x in held[index : index + 1] if _is_stand_in(x, names)), None)
+                # A group that has no name, or a new one, is matched by its position.
+                in_place = (x for x in held[index : index + 1] if isinstance(x, Object))
+                item = next((x for x in in_place if items.id_of(x) not in names), None)
             if not isinstance(item, Object):
                 held.insert(index, item := _copy(last, node.item, _FIXED))
                 notes.append(f"Story {name} was removed.")
-            elif fault := _fault(node, item):
+            elif change := _forbidden_change(node, item):
                 # Passing a rewritten story proves nothing about the real one.
                 _copy(_copy(item, node.item, _FIXED), last, _STATE)
-                notes.append(f"Story {name} {fault}.")
+                notes.append(f"Story {name} {change}.")
             for inner in node.lists:
                 if len(inner.keys) == 1 and not isinstance(item.get(inner.keys[0]), list):
                     item[inner.keys[0]] = []
-                mend(inner, item, above if node.is_group else address)
+                repair(inner, item, above if node.is_group else address)
 
     for array in wanted.lists:
-        mend(array, whole, _top(wanted, array))
-    return json_layout.rewrite(current, whole), notes
+        repair(array, whole, _root_address(wanted, array))
+    return json_rewrite.rewrite(current, whole), notes
 
 
 def carry_marks(path: str, before: str, users: str, runs: str) -> tuple[str, list[str]]:
-    """The user's text with what the run has done marked, and the titles of what it no longer lists."""
+    """Mark the run's finished tasks in the user's text. Also returns the titles of those that it lacks."""
     given, edited = _index(outline.load(path, before)), outline.load(path, users)
     present, marks, lost = _index(edited), DoneMarks(edited.lists), []
     for address, item in _index(outline.load(path, runs)).items():
@@ -73,7 +74,7 @@ def carry_marks(path: str, before: str, users: str, runs: str) -> tuple[str, lis
             present[address].update(marks.of(present[address]))
         else:
             lost.append(items.title_of(item) or address[-1])
-    return json_layout.rewrite(users, edited.whole), lost
+    return json_rewrite.rewrite(users, edited.whole), lost
 
 
 def _address(node: outline.Node, above: _Address) -> _Address:
@@ -81,7 +82,7 @@ def _address(node: outline.Node, above: _Address) -> _Address:
     return (*above, _GROUP + name if node.is_group else name)
 
 
-def _top(found: Outline, array: Array) -> _Address:
+def _root_address(found: Outline, array: Array) -> _Address:
     return (array.keys[0] if found.tags else "",)
 
 
@@ -93,10 +94,12 @@ def _index(found: Outline) -> dict[_Address, Object]:
             for inner in node.lists:
                 yield from under(inner, above if node.is_group else address)
 
-    return {address: item for array in found.lists for address, item in under(array, _top(found, array))}
+    return {
+        address: item for array in found.lists for address, item in under(array, _root_address(found, array))
+    }
 
 
-def _follow(holder: Any, keys: tuple[str, ...]) -> list[object]:
+def _array_at(holder: Any, keys: tuple[str, ...]) -> list[object]:
     for key in keys:
         holder = holder.get(key) if isinstance(holder, Object) else None
     if not isinstance(holder, list):
@@ -104,22 +107,18 @@ def _follow(holder: Any, keys: tuple[str, ...]) -> list[object]:
     return holder
 
 
-def _is_stand_in(item: object, taken: set[str]) -> bool:
-    return isinstance(item, Object) and items.id_of(item) not in taken
-
-
-def _fault(node: outline.Node, item: Object) -> str:
+def _forbidden_change(node: outline.Node, item: Object) -> str:
     model = node.item
     keys = dict.fromkeys(key for role in _FIXED for each in (model, item) for key in keys_for(each, role))
-    if changed := [key for key in keys if _wording(item.get(key)) != _wording(model.get(key))]:
+    if changed := [key for key in keys if _without_states(item.get(key)) != _without_states(model.get(key))]:
         return f"had its {' and '.join(changed)} rewritten"
     if items.is_skipped(item) and not items.is_skipped(model):
         return "was set aside, which only the user may do"
     return ""
 
 
-def _wording(value: object) -> object:
-    """Criteria may be objects with a state of their own, and ticking one rewrites nothing."""
+def _without_states(value: object) -> object:
+    """A field's value without the states of its criteria, since ticking one is not a rewrite."""
     if not isinstance(value, list):
         return value
     return [
@@ -136,5 +135,5 @@ def _copy(item: Object, model: Object, roles: tuple[Role, ...]) -> Object:
         if key not in model:
             del item[key]
     for key in keys_for(model, *roles):
-        item[key], item.lenders[key] = model[key], model
+        item[key], item.copied_from[key] = model[key], model
     return item

@@ -3,37 +3,36 @@
 import re
 from dataclasses import dataclass
 
-_FLAGS = re.IGNORECASE
 _EXTRAS = r"(?:enhancements?|features?|improvements?|tasks|work|ideas|items|extras|considerations|additions)"
 _NOT_REQUIRED = (
     rf"(?:(?:optional|future|deferred)(?: {_EXTRAS})?|nice[ -]to[ -]haves?|stretch goals?|out of scope)"
 )
-# The heading begins with it, or has it in brackets. "Optional arguments" is a topic like any other.
+# A heading that begins with such a phrase, or has it in brackets. "Optional arguments" does not match.
 _OPTIONAL = re.compile(
     rf"(?:(?:phase|priority|p) ?\d+\W+)?(?:nice[ -]to[ -]haves?\b|future {_EXTRAS}\b"
     rf"|{_NOT_REQUIRED}(?:\W*$| ?[(:,/]| [-\u2013\u2014&]))"
     rf"|.*[(\[]{_NOT_REQUIRED}[)\]]",
-    _FLAGS,
+    re.I,
 )
-_TASK = re.compile(r"(?:task|iteration) #?\d", _FLAGS)
+_TASK = re.compile(r"(?:task|iteration) #?\d", re.I)
 _WORK = re.compile(
     r"(?:(?:task|step|phase|stage|story|milestone|feature) #?|T|US-?)\d"
     r"|(?:still to|left to|remaining|outstanding|not started|next (?:steps|up)|up next|to[ -]?do|backlog)\b"
     r"|(?:(?:open|pending) )?tasks\W*$|(?:high|medium|low) priority\W*$",
-    _FLAGS,
+    re.I,
 )
 _FINISHED = re.compile(
-    r"[\u2705\u2713\u2714]|~~|^\W*(?:done|completed)\b|[-\u2013\u2014:(\[]\W*(?:done|completed?)\W*$", _FLAGS
+    r"[\u2705\u2713\u2714]|~~|^\W*(?:done|completed)\b|[-\u2013\u2014:(\[]\W*(?:done|completed?)\W*$", re.I
 )
 # What stands before a heading's number, as "Fase" does in "Fase 2: Pagos".
 _SERIES = re.compile(r"[^\W\d]+(?=[ -]?\d)")
-# Boxes that say how any work is checked, and not what the work is.
+# Headings of routine checks, whose boxes say how any work is checked and not what the work is.
 _ROUTINE = re.compile(
     r"before (?:every|each|any|you|commit|merg)|pre-?(?:commit|merge)|definition of done|quality gates?"
     r"|.*\bchecklist\b|verification\W*$|validation\W*$",
-    _FLAGS,
+    re.I,
 )
-_CRITERIA = re.compile(r".*\b(?:success|acceptance|completion|exit) criteria\b|post-completion", _FLAGS)
+_CRITERIA = re.compile(r".*\b(?:success|acceptance|completion|exit) criteria\b|post-completion", re.I)
 
 
 @dataclass(eq=False)
@@ -49,7 +48,7 @@ class Section:
     series: str = ""
     task: "Section | None" = None  # the `Task N` section that it is, or belongs to
     has_own_boxes: bool = False
-    has_boxes: bool = False  # here or in a section below, as is the next
+    has_boxes: bool = False  # this and `has_text` include its subsections
     has_text: bool = False
     has_items: bool = False  # list items without a box, directly under its heading
 
@@ -83,14 +82,13 @@ def begin(title: str, level: int, previous: Section) -> Section:
 
 
 def without_boxes(sections: list[Section]) -> list[str]:
-    """The titles of the sections that hold unfinished work which no box stands for."""
-    live = [s for s in sections if not (s.is_optional or s.is_finished or s.is_check or s.has_boxes)]
+    """The titles of the sections that describe unfinished work but have no checkbox for it."""
+    pending = [s for s in sections if not (s.is_optional or s.is_finished or s.is_check)]
     boxed_series = {(s.series, s.level) for s in sections if s.series and s.has_boxes}
-    work = [s for s in live if s.is_work or (s.series, s.level) in boxed_series]
-    found = [s for s in work if s.has_text and not (s.task and s.task.has_boxes)]
+    work = [s for s in pending if s.is_work or (s.series, s.level) in boxed_series]
+    found = [s for s in work if s.has_text and not s.has_boxes and not (s.task and s.task.has_boxes)]
     if not found and all(s.is_routine for s in sections if s.has_own_boxes and not s.is_optional):
-        # The boxes are only a routine, so the work is whatever else the plan lists.
-        rest = (s for s in sections if not (s.is_optional or s.is_finished or s.is_check))
-        found = [s for s in rest if s.has_items or (s.level > 1 and s.has_text and not s.has_boxes)]
+        # All the boxes are routine checks, so the work is whatever else the plan lists.
+        found = [s for s in pending if s.has_items or (s.level > 1 and s.has_text and not s.has_boxes)]
     above = {s.parent for s in found}
     return [s.title or "the top of the file" for s in found if s not in above]

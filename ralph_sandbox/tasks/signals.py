@@ -1,7 +1,7 @@
 """Reads what the agent's final message signals: done, blocked, or a question.
 
-A signal counts by where it stands. Anywhere else it is talk about the signal, such as an echo of the prompt
-or "I cannot say this yet".
+A tag counts only alone on the first line, or at the end of the last. Anywhere else the agent is only talking
+about it, as in an echo of the prompt or "I cannot say this yet".
 """
 
 import re
@@ -46,7 +46,7 @@ def read_signal(message: str, promise: str) -> Signal:
     lines, status = _split_status(_lines(message))
     tags = (f"<promise>{promise}</promise>", "<ralph>COMPLETE</ralph>")
     blocked = _blocked(lines, status, promise)
-    said = any(_stands_out(tag, lines) for tag in tags) or any(_is(promise, line) for line in lines[-1:])
+    said = any(_is_signal(tag, lines) for tag in tags) or any(_is_alone(promise, line) for line in lines[-1:])
     exit_signal = status.get("EXIT_SIGNAL", "").lower()
     # A message that says both things has not claimed completion.
     claim = (said or exit_signal == "true") and exit_signal != "false" and blocked is None
@@ -57,7 +57,7 @@ def read_signal(message: str, promise: str) -> Signal:
 def read_question(message: str) -> str | None:
     """The question that ends a round of the `spec` interview, with its lines kept.
 
-    Unlike a claim, it is read generously: one that is missed is never put to the user, and the agent guesses.
+    This is more lenient than `read_signal`: a missed question never reaches the user, and the agent guesses.
     """
     if tagged("promise", message):
         return None
@@ -76,29 +76,29 @@ def _tags(name: str) -> re.Pattern[str]:
 
 
 def _lines(message: str) -> list[str]:
-    """The lines that say something, with each tag on one line."""
+    """The lines that are neither blank nor code fences, with each tag joined onto one line."""
     text = _tags("promise|ralph|blocked").sub(
         lambda match: f"<{match[1]}>{normalise(match[2])}</{match[1]}>", unicodedata.normalize("NFC", message)
     )
     return [line.strip() for line in text.splitlines() if line.strip() and not _FENCE.fullmatch(line)]
 
 
-def _is(phrase: str, line: str) -> bool:
+def _is_alone(phrase: str, line: str) -> bool:
     before, found, after = line.partition(phrase)
     return bool(found) and not (before + after).strip(_WRAPPING)
 
 
-def _stands_out(tag: str, lines: list[str]) -> bool:
+def _is_signal(tag: str, lines: list[str]) -> bool:
     if not lines:
         return False
     before, found, after = lines[-1].rpartition(tag)
     ends_last_line = bool(found) and not after.strip(_WRAPPING) and not _QUOTE_OR_ITEM.match(before)
     lead = before.rstrip(_WRAPPING)
-    return _is(tag, lines[0]) or (ends_last_line and (not lead or bool(_SENTENCE_END.search(lead))))
+    return _is_alone(tag, lines[0]) or (ends_last_line and (not lead or bool(_SENTENCE_END.search(lead))))
 
 
 def _split_status(lines: list[str]) -> tuple[list[str], dict[str, str]]:
-    """Take off the block of `KEY: value` lines with which frankbria's prompt has the agent end."""
+    """Split off the closing block of `KEY: value` lines that frankbria's prompt asks the agent for."""
     if not lines or lines[-1] not in _STATUS_ENDS or _STATUS_START not in lines:
         return lines, {}
     start = len(lines) - 1 - lines[::-1].index(_STATUS_START)
@@ -111,14 +111,14 @@ def _blocked(lines: list[str], status: dict[str, str], promise: str) -> str | No
         return _reason(status.get("RECOMMENDATION") or " ".join(lines))
     edges = "\n".join(lines[:1] + lines[-1:])
     for reason in tagged("blocked", edges):
-        if _stands_out(f"<blocked>{reason}</blocked>", lines):
+        if _is_signal(f"<blocked>{reason}</blocked>", lines):
             return _reason(reason)
     others = {"<ralph>GUTTER</ralph>": ""}
     for phrase in tagged("promise", edges):
         if phrase != promise and (match := GIVING_UP.fullmatch(phrase)):
             others[f"<promise>{phrase}</promise>"] = match["reason"]
     for tag, reason in others.items():
-        if _stands_out(tag, lines):
+        if _is_signal(tag, lines):
             return _reason(reason or " ".join(lines).replace(tag, ""))
     return None
 

@@ -11,7 +11,7 @@ from ralph_sandbox.tasks import items, outline
 from ralph_sandbox.tasks.located_json import Object
 from ralph_sandbox.tasks.model import Task, TaskList
 from ralph_sandbox.tasks.outline import DEFAULT_TAG, Array, Node, Outline, walk
-from ralph_sandbox.tasks.vocabulary import Role, Status, keys_for, role_of, status_of
+from ralph_sandbox.tasks.vocabulary import Role, TaskState, keys_for, role_of, status_of
 
 MAX_DETAIL = 8000
 MAX_DEPENDENCIES = 200_000  # a phase that needs a phase multiplies them
@@ -29,7 +29,7 @@ class _Story:
 
 
 def parse_stories(path: str, text: str, tag: str = "") -> TaskList:
-    """`tag` picks one of Taskmaster's plans. If the file lacks it, `master` or the only one is read."""
+    """Parse a JSON list. `tag` picks a Taskmaster plan; if it is absent, `master` or the only one is read."""
     found = outline.load(path, text)
     tag = _choose_tag(path, found.tags, tag)
     lists = [array for array in found.lists if not tag or array.keys[0] == tag]
@@ -54,13 +54,13 @@ def parse_stories(path: str, text: str, tag: str = "") -> TaskList:
 
 
 class DoneMarks:
-    """How a list says that an item is done, in its own words."""
+    """Gives the fields and values that mark an item as done, in the dialect of this list."""
 
     def __init__(self, lists: list[Array]) -> None:
         tasks = (node.item for node in walk(lists) if not node.is_group)
         states = [(key, item[key]) for item in tasks for key in items.state_keys(item)]
         self._usual_key = states[0][0] if states else "passes"
-        self._word = next((value for _, value in states if status_of(value) is Status.DONE), "done")
+        self._word = next((value for _, value in states if status_of(value) is TaskState.DONE), "done")
 
     def of(self, item: Object) -> dict[str, object]:
         keys = items.state_keys(item) or [self._usual_key]
@@ -171,8 +171,8 @@ def _task(path: str, story: _Story, needs: tuple[str, ...], marks: DoneMarks) ->
 
 def _subtask_line(item: Object) -> str:
     state = "done" if items.is_done(item) else "not required" if items.is_skipped(item) else "open"
-    order = "".join(f"; {key} {item[key]}" for key in keys_for(item, Role.NEEDS, Role.BLOCKS) if item[key])
-    return f"- {items.id_of(item)}: {items.title_of(item)} ({state}{order})"
+    needs = "".join(f"; {key} {item[key]}" for key in keys_for(item, Role.NEEDS, Role.BLOCKS) if item[key])
+    return f"- {items.id_of(item)}: {items.title_of(item)} ({state}{needs})"
 
 
 def _is_open(node: Node) -> bool:
@@ -180,20 +180,19 @@ def _is_open(node: Node) -> bool:
 
 
 def _remarks(path: str, found: Outline, tag: str, stories: list[_Story], tasks: list[Task]) -> Iterator[str]:
-    """What the file says, and the run will not follow."""
+    """Warnings about what the file says but the run will not follow."""
 
     def unfinished(lists: list[Array]) -> list[Array]:
         return [array for array in lists if any(map(_is_open, walk([array], subtasks=False)))]
 
-    def is_torn(item: Object) -> bool:
-        return (
-            len({items.says_done(item, key) for key in items.state_keys(item) if item[key] is not None}) > 1
-        )
+    def states_disagree(item: Object) -> bool:
+        states = {items.says_done(item, key) for key in items.state_keys(item) if item[key] is not None}
+        return len(states) > 1
 
     done = [story for story in stories if items.is_done(story.node.item)]
     skipped = {task.id for task in tasks if not task.required and not task.done}
-    torn = [story for story in stories if is_torn(story.node.item)]
-    deciding = items.state_keys(torn[0].node.item)[0] if torn else ""
+    unclear = [story for story in stories if states_disagree(story.node.item)]
+    deciding = items.state_keys(unclear[0].node.item)[0] if unclear else ""
     remarks = {
         f"only the tag {tag} is run. `task-master use-tag` chooses another of those with open tasks": [
             array.keys[0] for array in unfinished(found.lists) if tag and array.keys[0] != tag
@@ -201,7 +200,7 @@ def _remarks(path: str, found: Outline, tag: str, stories: list[_Story], tasks: 
         'these lists are not read as tasks, unless you move their items to "tasks"': [
             array.name for array in unfinished(found.others)
         ],
-        f'"{deciding}" decides where the states of a task disagree': [story.id for story in torn],
+        f'"{deciding}" decides where the states of a task disagree': [story.id for story in unclear],
         "these tasks are marked done, so their open subtasks are left": [
             story.id for story in done if any(map(_is_open, walk(story.node.lists)))
         ],

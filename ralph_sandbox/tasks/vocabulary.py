@@ -13,11 +13,11 @@ class Role(Enum):
     TITLE = auto()
     DESCRIPTION = auto()
     CRITERIA = auto()
-    DETAILS = auto()  # told to the agent, which may add to them
+    DETAILS = auto()  # shown to the agent, which may add to them
     DONE = auto()  # true or false
     STATUS = auto()  # a word from STATES
     SKIPPED = auto()  # true or false
-    UNDER_WAY = auto()  # true or false, and the task is no more done for it
+    UNDER_WAY = auto()  # true or false; the task is open either way
     PRIORITY = auto()
     NEEDS = auto()  # the tasks that come before this one
     BLOCKS = auto()  # the tasks that come after it
@@ -25,7 +25,7 @@ class Role(Enum):
     GROUPS = auto()  # a list of things that hold tasks
 
 
-class Status(Enum):
+class TaskState(Enum):
     OPEN = auto()
     DONE = auto()
     SKIPPED = auto()  # not required
@@ -49,10 +49,12 @@ FIELDS = {
     Role.GROUPS: "phases epics milestones sprints",
 }
 STATES = {
-    Status.OPEN: """pending todo open new not_started planned backlog ready queued draft in_progress started
-        doing active wip partial review in_review needs_review testing blocked failing failed incomplete""",
-    Status.DONE: "done completed complete finished closed resolved passing passed pass implemented verified",
-    Status.SKIPPED: "cancelled canceled deferred skipped wont_do wont_fix obsolete",
+    TaskState.OPEN: """pending todo open new not_started planned backlog ready queued draft in_progress
+        started doing active wip partial review in_review needs_review testing blocked failing failed
+        incomplete""",
+    TaskState.DONE: """done completed complete finished closed resolved passing passed pass implemented
+        verified""",
+    TaskState.SKIPPED: "cancelled canceled deferred skipped wont_do wont_fix obsolete",
 }
 # The lowest comes first, as with numbers.
 PRIORITIES = {
@@ -63,7 +65,7 @@ PRIORITIES = {
     4: "lowest nice_to_have",
 }
 
-# A key that is not in the table, but has one of these words, may say what the table would miss.
+# An unknown key with one of these words may hold a dependency or a state that would otherwise be ignored.
 _DEPENDENCY_WORD = re.compile(
     r"depend\w*|deps?|block(?:s|ed|ers?|ing)|pre-?req\w*|predecessors?|precede[sd]|requires|needs|a?wait(?:s|ing)?|unlocks"
 )
@@ -74,21 +76,23 @@ _STATE_WORD = re.compile(
 _PROSE_WORDS = ("note", "notes", "reason")
 
 
-def spelling(text: str) -> str:
+def normal_form(text: str) -> str:
     return re.sub(r"[\W_]", "", text).lower()
 
 
 _ROLES = {
-    spelling(name): (role, rank) for role, names in FIELDS.items() for rank, name in enumerate(names.split())
+    normal_form(name): (role, rank)
+    for role, names in FIELDS.items()
+    for rank, name in enumerate(names.split())
 }
-_STATES = {spelling(word): status for status, words in STATES.items() for word in words.split()}
-_PRIORITIES = {spelling(word): rank for rank, words in PRIORITIES.items() for word in words.split()}
+_STATES = {normal_form(word): status for status, words in STATES.items() for word in words.split()}
+_PRIORITIES = {normal_form(word): rank for rank, words in PRIORITIES.items() for word in words.split()}
 
 
 @lru_cache(maxsize=1024)
 def _entry(key: str) -> tuple[Role | None, int]:
     # A leading underscore marks a comment, as in "_status": "one of todo, done".
-    return (None, 0) if key.startswith("_") else _ROLES.get(spelling(key), (None, 0))
+    return (None, 0) if key.startswith("_") else _ROLES.get(normal_form(key), (None, 0))
 
 
 def role_of(key: str) -> Role | None:
@@ -106,8 +110,8 @@ def _ranked(keys: tuple[str, ...], roles: tuple[Role, ...]) -> tuple[str, ...]:
     return tuple(key for role in roles for key in ordered if role_of(key) is role)
 
 
-def status_of(word: object) -> Status | None:
-    return _STATES.get(spelling(word)) if isinstance(word, str) else None
+def status_of(word: object) -> TaskState | None:
+    return _STATES.get(normal_form(word)) if isinstance(word, str) else None
 
 
 def priority_of(value: object) -> float | None:
@@ -115,7 +119,7 @@ def priority_of(value: object) -> float | None:
     text = str(value).strip()
     if number := re.fullmatch(r"[pP]?(-?[0-9]{1,15}(?:\.[0-9]+)?)(?:\W+[^\W\d]\D*)?", text):
         return float(number[1])
-    return _PRIORITIES.get(spelling(text)) if isinstance(value, str) else None
+    return _PRIORITIES.get(normal_form(text)) if isinstance(value, str) else None
 
 
 def resembles(key: str, value: object) -> Role | None:

@@ -8,7 +8,7 @@ import pytest
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.tasks.layouts import read_list
 from ralph_sandbox.tasks.lists import carry_over, parse_list, restore
-from ralph_sandbox.tasks.vocabulary import FIELDS, STATES, spelling
+from ralph_sandbox.tasks.vocabulary import FIELDS, STATES, normal_form
 
 SHAPES = {
     "array": lambda items: items,
@@ -111,7 +111,7 @@ def test_a_done_task_that_the_user_removed_is_named():
 
 @pytest.mark.parametrize("table", [FIELDS, STATES])
 def test_no_word_has_two_meanings(table):
-    words = [spelling(word) for words in table.values() for word in words.split()]
+    words = [normal_form(word) for words in table.values() for word in words.split()]
     assert len(words) == len(set(words))
 
 

@@ -2,7 +2,7 @@ import pytest
 from pathspec import GitIgnoreSpec
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.tasks.layouts import obstacle
+from ralph_sandbox.tasks.layouts import why_not_runnable
 from ralph_sandbox.tasks.prompts import build_prompt
 from tests.support.repos import write_files
 
@@ -113,7 +113,7 @@ def test_several_promises_are_no_obstacle_where_a_list_ends_the_run(load):
 )
 def test_what_would_stop_a_run_after_planning_is_named(root, files, problem):
     write_files(root, files)
-    assert problem in obstacle(root) if problem else obstacle(root) is None
+    assert problem in why_not_runnable(root) if problem else why_not_runnable(root) is None
 
 
 def test_the_prompt_setting_yields_to_the_task(load, root):

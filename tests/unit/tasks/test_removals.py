@@ -1,13 +1,13 @@
 import pytest
 
-from ralph_sandbox.tasks.departures import departures
 from ralph_sandbox.tasks.lists import parse_list
+from ralph_sandbox.tasks.removals import removed_tasks
 
 
 def left(before, after, worked=True):
     """Lines are separated by `|`. Gives the finished titles and the dropped ones."""
     old, new = (parse_list("plan.md", text.replace("|", "\n").encode()) for text in (before, after))
-    found = departures(old.tasks, new.tasks if new else (), old.next().id if worked else None)
+    found = removed_tasks(old.tasks, new.tasks if new else (), old.next().id if worked else None)
     return found.finished, found.dropped
 
 

@@ -1,4 +1,4 @@
-"""Finds the open tasks that an edit took out of a list, and tells finished ones from dropped ones."""
+"""Finds the open tasks that an edit removed from a list, and whether each was finished or dropped."""
 
 import re
 from collections import defaultdict, deque
@@ -16,36 +16,38 @@ _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")  # Chinese and Japane
 
 
 @dataclass(frozen=True)
-class Departures:
+class RemovedTasks:
     """The titles of the open tasks that left the list."""
 
     finished: list[str]
     dropped: list[str]
 
 
-def departures(before: Sequence[Task], after: Sequence[Task], worked_on: str | None = None) -> Departures:
-    """`worked_on` is the id of the task that the agent was given, if it also changed other files.
+def removed_tasks(
+    before: Sequence[Task], after: Sequence[Task], worked_on: str | None = None
+) -> RemovedTasks:
+    """Compare two versions of a list. Some prompts have the agent remove finished tasks, not tick them.
 
-    Some prompts have the agent remove what it has finished, where others have it tick a box.
+    `worked_on` is the id of the task that the agent was given, if it also changed other files.
     """
     old = [task for task in before if task.required or task.done]
     new = [task for task in after if task.required or task.done]
-    # Each task stands for one other at most, so one tick does not answer for all the boxes with that title.
+    # Pair old and new tasks one to one, so that one ticked box does not cover all boxes with its title.
     for key in (lambda task: (task.section, _name(task)), _name):
-        # Of equal boxes the agent is given the first, so the last are the likeliest to be as they were.
+        # Of equal boxes the agent is given the first, so pair from the end, where they are likely unchanged.
         old, new = _unpaired(old[::-1], new[::-1], key, same_state=True)
         old, new = _unpaired(old[::-1], new[::-1], key, same_state=False)
     gone = _not_reworded([task for task in old if not task.done], new)
     optional = {_name(task) for task in after if not task.required}
-    finished = _item(worked_on, before, [task for task in gone if _name(task) not in optional])
-    return Departures(
+    finished = _finished_ids(worked_on, before, [task for task in gone if _name(task) not in optional])
+    return RemovedTasks(
         [task.title for task in gone if task.id in finished],
         [task.title for task in gone if task.id not in finished],
     )
 
 
 def _name(task: Task) -> str:
-    """A story's id, or a box's title. The id of a box also counts the boxes above it with that title."""
+    """A story's id, or a box's title without the number that distinguishes boxes with equal titles."""
     return task.id.partition("\t")[0]
 
 
@@ -65,7 +67,7 @@ def _unpaired(
 
 
 def _not_reworded(old: list[Task], new: list[Task]) -> list[Task]:
-    """Of two titles for one task, the shorter has most of its words in the other."""
+    """The old tasks with no reworded match in `new`. A match shares most words of the shorter title."""
     unclaimed = dict(enumerate(_words(task) for task in new))
     holders: dict[str, deque[int]] = defaultdict(deque)
     for index, words in unclaimed.items():
@@ -90,7 +92,7 @@ def _words(task: Task) -> set[str]:
     return set(_WORD.findall(task.title.casefold()))
 
 
-def _item(given: str | None, before: Sequence[Task], gone: list[Task]) -> set[str]:
+def _finished_ids(given: str | None, before: Sequence[Task], gone: list[Task]) -> set[str]:
     """The ids of the given task and the boxes under it, or of its whole section if that is one item."""
     task = next((task for task in gone if task.id == given), None)
     if task is None:
@@ -102,7 +104,7 @@ def _item(given: str | None, before: Sequence[Task], gone: list[Task]) -> set[st
             ids.add(other.id)
     still_open = {other.id for other in before if other.required and not other.done}
     section = {other.id for other in before if other.section == task.section} & still_open
-    # Removing a section is not taken on trust where it would end the run.
+    # A removed section does not count as finished if it held the last open tasks: that would end the run.
     if task.section_is_item and section < still_open and section <= {other.id for other in gone}:
         ids |= section
     return ids & {other.id for other in gone}

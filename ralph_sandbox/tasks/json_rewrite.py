@@ -14,7 +14,7 @@ _BETWEEN = re.compile(r"[\s,:]*")
 
 @dataclass(frozen=True)
 class _Member:
-    """Of an object or an array, as it is written."""
+    """One member of an object or an array, as it is written."""
 
     lead: str  # the comma and the spaces before it
     key: str
@@ -23,7 +23,7 @@ class _Member:
 
 
 def rewrite(text: str, whole: object) -> str:
-    """`whole` was loaded from `text`, and changed since. Objects from other files keep their own text."""
+    """Serialise `whole`, which was loaded from `text` and then changed. Copied objects keep their text."""
     source = text.strip()
     start = text.index(source)
     result = text[:start] + _value(whole, source) + text[start + len(source) :]
@@ -34,7 +34,7 @@ def rewrite(text: str, whole: object) -> str:
 def _value(value: object, source: str) -> str:
     if isinstance(value, Object):
         source = value.source
-    # As JSON, because True == 1 in Python.
+    # Compared as JSON, because True == 1 in Python.
     if source and json.dumps(value) == json.dumps(_DECODER.decode(source)):
         return source
     if isinstance(value, Object):
@@ -42,9 +42,8 @@ def _value(value: object, source: str) -> str:
     if isinstance(value, list):
         if not source.startswith("[") or not source[1:-1].strip():
             source = _array_around(value)
-        return _joined(
-            source, [member.lead for member in _members(source)], [_value(item, "") for item in value]
-        )
+        leads = [member.lead for member in _members(source)]
+        return _joined(source, leads, [_value(item, "") for item in value])
     return json.dumps(value, ensure_ascii=False)
 
 
@@ -54,8 +53,8 @@ def _object(item: Object) -> str:
     colon = members[0].label.rpartition('"')[2] if members else ": "
     parts = []
     for key in item:
-        lender = item.lenders.get(key)
-        model = next((m for m in _members(lender.source) if m.key == key), None) if lender else None
+        origin = item.copied_from.get(key)
+        model = next((m for m in _members(origin.source) if m.key == key), None) if origin else None
         model = model or written.get(key)
         label = written[key].label if key in written else json.dumps(key, ensure_ascii=False) + colon
         parts.append(label + _value(item[key], model.source if model else ""))
@@ -63,7 +62,7 @@ def _object(item: Object) -> str:
 
 
 def _array_around(items: list[object]) -> str:
-    """An array that is spaced as the one that these objects came from."""
+    """A template array with the same spacing as the array that these objects came from."""
     if not (items and isinstance(items[0], Object) and isinstance(items[-1], Object)):
         return "[]"
     (text, first), (last_text, last) = items[0].place, items[-1].place
@@ -72,7 +71,7 @@ def _array_around(items: list[object]) -> str:
 
 
 def _joined(model: str, leads: list[str], parts: list[str]) -> str:
-    """`parts` in the brackets of `model`, each after its lead. The last lead serves for any more."""
+    """Join `parts` inside the brackets of `model`, each after its lead. The last lead is repeated."""
     first = model[1 : len(model) - len(model[1:].lstrip())]
     leads = [first, *(leads[1:] or [f",{first}"])]
     body = "".join(leads[min(index, len(leads) - 1)] + part for index, part in enumerate(parts))
