@@ -1,1 +1,1 @@
-"""Translators with no I/O: each builds an agent's command and turns its output into neutral events."""
+"""The coding agents. Each builds the command for one turn, and parses that command's output."""

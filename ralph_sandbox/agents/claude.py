@@ -1,7 +1,6 @@
 """Builds the command that runs Claude Code for one turn.
 
-The switches were tried on the version that the image pins; tests/integration/agents holds each
-fact that they rest on.
+The flags and variables suit the version that the image pins. tests/integration/agents checks each against it.
 """
 
 import json
@@ -45,8 +44,8 @@ FIXED_VARIABLES = {
     "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
 }
 
-# What the CLI does by itself on Anthropic's own API, which it cannot see behind the gateway. Without this, a
-# large Write streams only pings until it is whole. Some other services refuse the field that it adds.
+# The CLI turns this on for Anthropic's own API, but cannot recognise it behind the gateway. Without it, a
+# large Write streams only pings until it is complete. Some other services refuse the field that it adds.
 _ON_OWN_API = {"CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1"}
 
 # Work in another worktree would miss the checkpoint, and nothing is left to wake after the result.
@@ -75,8 +74,8 @@ class Claude:
         files = _files(turn.own_claude)
         if not turn.prompt.startswith("/"):
             return Job(argv, turn.prompt, env, files)
-        # Marked so, it is not taken for a command such as /clear. The mark also delays the list of skills
-        # until the first tool call, which is why other prompts go without.
+        # `client_composed` keeps it from being read as a command such as /clear. It also delays the list of
+        # skills until the first tool call, which is why other prompts go without.
         message = {
             "type": "user",
             "message": {"role": "user", "content": turn.prompt},
@@ -94,7 +93,7 @@ def plugin_folder(name: str) -> str:
 
 
 def _files(own: OwnClaude) -> dict[str, str]:
-    """The user's copies, and two inputs of the launch script that are too long or secret for arguments."""
+    """The files for the sandbox's home: the user's copies, and inputs too long or secret for arguments."""
     files = dict(own.files)
     if own.executables:
         files["executables"] = "".join(f"{name}\0" for name in own.executables)

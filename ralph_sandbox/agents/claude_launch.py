@@ -1,14 +1,16 @@
-"""Runs in the sandbox, in the project's folder, and ends by becoming Claude Code.
+"""Runs in the sandbox, in the project's folder: sets up Claude Code's home, then executes Claude Code.
 
-The CLI has one switch for all that a project offers it. That stays off, because a project's settings can
-redirect the model or end the bypass. The harmless parts are handed over here as the user's own instead.
+The CLI has one switch for all of a project's settings, skills and instructions. It stays off, because those
+settings can redirect the model or turn permission prompts back on. This script installs the harmless parts as
+the user's own instead.
 
-The arguments are the options as JSON, then the CLI's command. Python 3.10 and its standard library must do.
+The arguments are the options as JSON, then the CLI's command. It needs only Python 3.10's standard library.
 """
 
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -44,7 +46,7 @@ def main() -> None:
 
 
 def read(path: Path) -> str | None:
-    """None unless it is a readable file of a sane size. An agent may have left anything there."""
+    """The file's text, or None if it is unreadable, too large or no regular file."""
     try:
         if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES:
             return path.read_text(encoding="utf-8-sig", errors="replace")
@@ -58,7 +60,11 @@ def is_folder(path: Path) -> bool:
 
 
 def link_extensions(own: Path, levels: list[Path]) -> None:
-    """Where names clash, the CLI's own order holds: the user's skill or command, but the repo's subagent."""
+    """Links in the repo's skills, commands and subagents.
+
+    Where names clash, the CLI's own precedence holds: the user's skill or command wins, but the repo's
+    subagent.
+    """
     for level in reversed(levels):
         for kind in ("skills", "commands"):
             link(level / ".claude" / kind, own / kind, depth=1 if kind == "skills" else 8)
@@ -107,7 +113,7 @@ def add_instructions(rules: Path, levels: list[Path]) -> None:
 
 
 def outer_rules(level: Path) -> list[str]:
-    """The CLI matches a rule's `paths` only from its own folder, so those from above it are always loaded."""
+    """The path rules of a folder above the project's. They always load, since the CLI cannot match them."""
     texts = []
     for folder, _, names in sorted(os.walk(level / ".claude/rules")):
         for path in (Path(folder, name) for name in sorted(names) if name.endswith(".md")):
@@ -139,7 +145,7 @@ def subfolder_rules() -> list[str]:
 
 
 def table(path: Path, key: str) -> dict[str, Any]:
-    """A broken file is named and passed over. If it stopped the CLI, no later iteration could mend it."""
+    """The object under `key` in a JSON file. A broken file is only reported, so the agent can mend it."""
     if not os.path.lexists(path):
         return {}
     try:
@@ -171,8 +177,6 @@ def repo_hooks(levels: list[Path]) -> dict[str, list[Any]]:
 
 def run_in(level: Path, hook: dict[str, Any]) -> None:
     """Makes a hook from a folder above the project's run there, as its author expects."""
-    import shlex  # few runs need it
-
     command = hook["command"]
     if "args" in hook:
         command = shlex.join(

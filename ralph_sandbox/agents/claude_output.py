@@ -45,7 +45,7 @@ class ClaudeParser:
         return []
 
     def finish(self, exit_code: int) -> AgentResult:
-        """Neither the exit code nor a result's subtype tells success: an interrupted CLI exits with 0."""
+        """The turn's result. The exit code cannot show success: an interrupted CLI also exits with 0."""
         if self._wrong_mode:
             return AgentResult(False, self._wrong_mode)
         return self._result or AgentResult(False, f"Claude Code exited with {exit_code} and gave no result.")
@@ -100,7 +100,7 @@ def _blocks(fields: Fields) -> list[Fields]:
 
 
 def _not_loaded(init: Fields) -> list[Activity]:
-    """The CLI carries on without a server or a plugin that fails, and says so only here."""
+    """Notices for MCP servers and plugins that failed. The CLI goes on, and names them only at `init`."""
     servers = [
         Activity(
             "notice",

@@ -42,8 +42,8 @@ class CustomAgent:
 
 
 class TextParser:
-    concluded = False  # only the command's exit tells
-    in_command = False  # its output is all that shows it to be at work
+    concluded = False  # unknown until the command exits
+    in_command = False  # unknown, so only output counts as activity
 
     def __init__(self) -> None:
         self._lines: deque[str] = deque()

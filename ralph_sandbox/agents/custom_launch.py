@@ -1,9 +1,9 @@
-"""Runs in the sandbox, and ends by becoming the shell command of an agent that the user defined.
+"""Runs in the sandbox: executes the shell command of an agent that the user defined.
 
 PATH begins with folders that a set-up or an agent can write. So each program that the command names is linked
 from the image into a folder that goes before them. All other programs stay the project's.
 
-The one argument is the command, as JSON. Python 3.10 and its standard library must do.
+The one argument is the command, as JSON. It needs only Python 3.10's standard library.
 """
 
 import json

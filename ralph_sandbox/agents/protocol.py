@@ -1,7 +1,7 @@
-"""What a run needs of a coding agent.
+"""The interface between a run and a coding agent.
 
-Everything in an event was printed inside the sandbox. It is fit to show once sanitised, and to read a
-claim from, but it never decides what was spent or why a model call failed.
+All that a parser reads was printed inside the sandbox. It may be shown once sanitised, and searched for a
+claim of completion, but it never decides what was spent or why a model call failed.
 """
 
 import secrets
@@ -13,11 +13,11 @@ from ralph_sandbox.core.events import Activity
 from ralph_sandbox.gateway.protocol import CredentialKind
 from ralph_sandbox.sandbox.job import WORKSPACE, Job
 
-# Signals stand at the end of a message, so its end is all that has to be kept.
+# The completion promise stands at the end of a message, so only this much of the end is kept.
 MAX_MESSAGE = 64_000
 COMPACTED = "The agent compacted its context, so the task is too large for one iteration. Split it."
-# For an agent's own timers on a model call. The gateway may hold a call for an hour, and behind others that
-# it holds. It also ends a real hang.
+# The value for an agent's own timeouts on model calls, so that they never fire. The gateway may hold a call
+# for hours, and it ends a call that really hangs.
 MODEL_PATIENCE_MS = 24 * 3600 * 1000
 
 
@@ -34,7 +34,7 @@ class OwnClaude:
 
 @dataclass(frozen=True)
 class Turn:
-    """One iteration's input."""
+    """The input for one run of an agent."""
 
     prompt: str
     system_note: str
@@ -49,7 +49,7 @@ class Turn:
     session: str | None = None  # turns with one id share a conversation, kept under SESSION_DIR
     folder: str = ""  # where the agent starts, from the repo's root
     command_timeout: float | None = None  # seconds for a shell command, unless the model names a time
-    max_command_timeout: float | None = None  # the longest time that it may name
+    max_command_timeout: float | None = None  # the longest timeout that the model may ask for
     own_claude: OwnClaude = field(default_factory=OwnClaude, repr=False)
     own_api: bool = False  # the gateway sends the calls to Anthropic itself, not to another gateway or server
 
@@ -67,7 +67,7 @@ class AgentResult:
 
 
 class Parser(Protocol):
-    """Reads one iteration's standard output, in bounded memory."""
+    """Reads one turn's standard output, in bounded memory."""
 
     @property
     def concluded(self) -> bool:
@@ -78,7 +78,7 @@ class Parser(Protocol):
         """Whether the agent may be waiting for a shell command, and so have nothing to print."""
 
     def feed(self, line: str) -> list[Activity]:
-        """Never raises, whatever the line holds."""
+        """Returns the activity in one line, not yet sanitised. It never raises, whatever the line holds."""
 
     def finish(self, exit_code: int) -> AgentResult: ...
 
@@ -113,5 +113,5 @@ _PREFIXES: dict[CredentialKind, str] = {
 
 
 def make_placeholder(kind: CredentialKind) -> str:
-    """Stands in for the credential during one turn. It has the same prefix, since some clients go by that."""
+    """A random stand-in for the key during one turn. It has the key's prefix, which some clients check."""
     return f"{_PREFIXES[kind]}placeholder-{secrets.token_hex(24)}"

@@ -1,1 +1,1 @@
-"""Settings, policies, credentials and trust: everything that is decided before a run starts."""
+"""Settings, policies, credentials and trust: all that is decided before a run starts."""

@@ -22,7 +22,7 @@ MAX_NAME = 63
 
 
 def _job_name(text: str) -> str:
-    """A name is only shown and stored. It is the same name however an editor spells its accents."""
+    """Checks a job's name, and normalises it so that it is the same however an editor encodes accents."""
     name = " ".join(unicodedata.normalize("NFC", text).split())
     if not name or name != one_line(name, MAX_NAME):
         raise ValueError(f"{text[:80]!r} is not a name of 1 to {MAX_NAME} printable characters")
@@ -44,7 +44,7 @@ class _BatchFile(Table):
 
 @dataclass(frozen=True)
 class _Part(Document):
-    """One table of the file, read as if it were all of it."""
+    """One table of the batch file as a document of its own. Errors still give the file's line numbers."""
 
     at: Location = ()
 

@@ -32,7 +32,7 @@ class ClaudeRules:
         self.entries.append(Entry(key, value, where))
 
     def hide(self, globs: list[tuple[str, str]]) -> None:
-        """Takes the Read denials of one file, each with its place."""
+        """Adds one file's Read denials as hidden paths. Each glob comes with its file and line."""
         entries = [Entry(Key.HIDDEN, glob, where, imported=True) for glob, where in globs]
         if any(glob.startswith("!") for glob, _ in globs):
             # An exception reaches neither into a denied folder nor into another file's rules.
@@ -58,7 +58,7 @@ class ClaudeRules:
 
 
 def read_claude_rules(folder: Path) -> ClaudeRules:
-    """Those of the project's `folder`, and of each folder above it in the repository."""
+    """Reads the rules of the project's `folder`, and of each folder above it in the repository."""
     found, root = ClaudeRules(), locations.enclosing_root(folder)
     for home in reversed(locations.up_to_root(folder, root)):
         for name in ((home / file).relative_to(root).as_posix() for file in FILES):
@@ -111,7 +111,10 @@ def _parse(name: str, text: str) -> object:
 
 
 def _translate(file: _File, home: Path, is_cwd: bool, found: ClaudeRules) -> None:
-    """`home` holds the file's .claude folder. `is_cwd` says whether the agent works there."""
+    """Adds one file's rules to `found`.
+
+    `home` holds the file's .claude folder, and `is_cwd` says whether the agent works there.
+    """
     hidden = []
     for rule, where in file.strings("permissions", "allow"):
         if fetch := _FETCH.fullmatch(rule):
@@ -160,7 +163,7 @@ def _rooted(glob: str) -> str:
 
 
 def _inside(glob: str) -> str:
-    """What the folders that `glob` matches hold. `name/**` stands for the folder itself, as in the CLI."""
+    """A glob for the contents of the folders that `glob` matches. As in the CLI, `a/**` matches `a`."""
     return f"/{_rooted(glob).removesuffix('/**').rstrip('/')}/**/*"
 
 

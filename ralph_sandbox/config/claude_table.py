@@ -41,7 +41,7 @@ Kinds = Annotated[tuple[str, ...], COMMA_SEPARATED, BeforeValidator(_word_for_sw
 
 
 class OwnClaudeSettings(Table):
-    """None means that the user has not chosen, so a run says what there is to choose from."""
+    """None means that the user has not chosen yet, so a run lists what could be loaded."""
 
     load: Kinds | None = None
     mcp_servers: Names | None = None

@@ -1,4 +1,4 @@
-"""Reads a configuration file as people save it, and says on which line it is wrong."""
+"""Reads a configuration file, and reports a mistake in it with its line and a hint."""
 
 import os
 import re
@@ -45,12 +45,12 @@ _ELSEWHERE = {
 
 
 def keys_in(location: Location) -> list[str]:
-    """Without the positions in lists."""
+    """The keys of a pydantic error's location, without its list indexes."""
     return [step for step in location if isinstance(step, str)]
 
 
 def read_bytes(path: Path, name: str) -> bytes | None:
-    """None if nothing is there. A repository may have put anything at `path`: a FIFO, or a device."""
+    """The file's bytes, or None if it is missing. A FIFO or a device, which could block, is refused."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
     except (FileNotFoundError, NotADirectoryError):
@@ -74,7 +74,7 @@ def read_text(path: Path, name: str) -> str | None:
 
 @dataclass(frozen=True)
 class Document:
-    """Values, and the means to say where one was written."""
+    """The values from one source, which can say where each was written."""
 
     name: str
     values: Mapping[str, Any]
@@ -90,7 +90,7 @@ class Document:
         return f"{self.where(location)}: {path}" if path else self.where(location)
 
     def parse(self, model: type[Model], values: object = None, at: Location = ()) -> Model:
-        """The whole document as a `model`, or else `values`, which were written `at` a place in it."""
+        """Validates the whole document as a `model`, or else `values`, which stand `at` a place in it."""
         try:
             return model.model_validate(self.values if values is None else values)
         except ValidationError as error:

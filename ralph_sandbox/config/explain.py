@@ -15,7 +15,7 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.gateway.egress.rules import Verdict, advice
 from ralph_sandbox.gateway.names import Target
 
-_VALUE_WIDTH = 40  # a longer value pushes its own source aside, and no other
+_VALUE_WIDTH = 40  # of the column; a longer value overflows in its own row only
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def parse_target(text: str) -> Target:
 
 
 def check(policy: Policy, target: Target) -> HostCheck:
-    """By the gateway's own rules, on the name alone."""
+    """Says which rule decides on `target`. It uses the gateway's own rules, and looks up no address."""
     ruling = policy.rules(target_of(upstream())).decide(target)
     kinds = {Verdict.ALLOWED: (Key.ALLOW, Key.PUBLIC), Verdict.DENIED: (Key.DENY,)}.get(ruling.verdict, ())
     matching = (
@@ -55,7 +55,7 @@ def check(policy: Policy, target: Target) -> HostCheck:
 def preset_that_allows(config: Config, target: Target) -> str | None:
     """The name of a policy that lists this host. Nothing is asked over the network."""
     for name in sorted(named_policies()):
-        with suppress(UsageError):  # a broken policy of the user's is no answer
+        with suppress(UsageError):  # skip a policy of the user's that is broken
             policy = Policy(tuple(load_policy(name, Path.cwd(), name)))
             policy = policy.extended(list(Learner(config.settings, offline=True).from_host(policy)))
             if not policy.public and check(policy, target).allowed:

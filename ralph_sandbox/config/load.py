@@ -1,4 +1,4 @@
-"""A run's configuration: loaded once, frozen, and kept without its secrets."""
+"""Loads a run's configuration, stores it without its secrets, and restores it for a resume."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -36,20 +36,22 @@ class Inherited:
 
     variables: Mapping[str, str] = field(default_factory=dict)
     sources: Mapping[str, str] = field(default_factory=dict)  # where each variable was set
-    host: str = ""  # the model's, at the last start
-    headers: Sequence[str] = ()  # the names of the custom headers then
+    host: str = ""  # the model service's host at the last start
+    headers: Sequence[str] = ()  # the names of the custom headers at the last start
 
 
 @dataclass(frozen=True)
 class Config:
+    """The merged settings and policy of one run."""
+
     settings: Settings
-    chosen: Policy  # before the machine's denials and ceilings, which are read again on every start
+    chosen: Policy  # without the machine's denials and ceilings, which `policy` adds afresh at each start
     machine: Machine
     explicit: frozenset[str] = frozenset()  # the settings given by a flag, a variable or a batch file
     warnings: tuple[str, ...] = ()
     folder: str = ""  # the project's, from the repository's root
-    given: tuple[dict[str, Any], ...] = ()  # the sources of `typed`, strongest first, for `refreshed`
-    inherited: Inherited | None = None  # None until `config.inherited.inherit` has read it
+    given: tuple[dict[str, Any], ...] = ()  # the sources of `explicit`, strongest first, for `refreshed`
+    inherited: Inherited | None = None  # None until `inherit` in user_claude has read it
 
     @cached_property
     def policy(self) -> Policy:
@@ -81,7 +83,7 @@ class Config:
         return Limits(**capped)
 
     def dump(self) -> dict[str, Any]:
-        """For `restore`, as JSON. Passed variables appear by name only."""
+        """The JSON that `restore` reads. Passed variables appear by name only."""
         settings = self.settings.model_dump(mode="json", exclude=SECRETS)
         settings["agents"] = {
             name: own for name, own in settings["agents"].items() if name == self.settings.agent
@@ -98,7 +100,7 @@ class Config:
 
     @classmethod
     def restore(cls, data: Mapping[str, Any], flags: Mapping[str, object] | None = None) -> "Config":
-        """The repository's files are not read again: an agent may have written them since."""
+        """Rebuilds a stored configuration, without the repo's files: an agent may have edited them."""
         now = sources.merge([sources.from_variables(), sources.from_user(), sources.from_host_proxy()])
         kept = {name: value for name, value in data["settings"].items() if name in Settings.model_fields}
         settings = Settings.model_validate({**kept, **now.model_dump(include=SECRETS)})
@@ -110,7 +112,7 @@ class Config:
             if not getattr(settings, name) and name not in (flags or {})
         )
         explicit = frozenset(data["typed"])
-        # The first release stored only the merged settings, and which of them were typed.
+        # The first release stored only the merged settings, and which of them were explicit.
         merged = {"folder": str(Path.cwd()), "values": {name: kept[name] for name in explicit & kept.keys()}}
         given = tuple(data.get("given", [merged]))
         took = data.get("inherited", {})  # the first release took nothing
@@ -120,7 +122,7 @@ class Config:
         )
 
     def refreshed(self, root: Path, flags: Mapping[str, object], ask: Confirm) -> "Config":
-        """With every file read again, after trust. The flags that the run was given still beat them."""
+        """Reads every file again, asking for trust. The run's flags still override the files."""
         earlier = tuple(map(sources.from_stored, self.given))
         fresh = load_config(root / self.folder, flags, ask, job=earlier)
         self._refuse_late_hiding(fresh.chosen.entries)
@@ -128,7 +130,7 @@ class Config:
         return replace(fresh, settings=fresh.settings.model_copy(update=fixed))
 
     def amend(self, flags: Mapping[str, object]) -> "Config":
-        """With the flags of a `resume`, as one more source that is stronger than the rest."""
+        """Applies the flags of a `resume`, as one more source that is stronger than the rest."""
         source = sources.from_flags(flags)
         entries = entries_of(source)
         self._refuse_late_hiding(entries)
@@ -138,7 +140,7 @@ class Config:
             chosen=self.chosen.overlaid(entries),
             explicit=self.explicit | source.settings.model_fields_set,
             given=(sources.to_stored(source), *self.given) if flags else self.given,
-        ).settled()
+        ).finalised()
 
     def _refuse_late_hiding(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
@@ -148,8 +150,8 @@ class Config:
                     "Start a new run. With --from RUN it begins at this one's work.",
                 )
 
-    def settled(self, offline: bool = False) -> "Config":
-        """Checked against the machine's policy, with its registries' hosts and its warnings."""
+    def finalised(self, offline: bool = False) -> "Config":
+        """Applies the machine's policy, adds the hosts of its package registries, and collects warnings."""
         self.machine.refuse_forbidden(self.settings, self.chosen)
         _check(self)
         lowered = self.machine.lowered(self.settings)
@@ -160,10 +162,10 @@ class Config:
         config = replace(self, settings=self.settings.model_copy(update=lowered))
         learner = Learner(config.settings, offline)
         entries = list(learner.from_host(config.chosen))
-        return config._with(entries, [*notes, *_cautions(config), *learner.warnings])
+        return config._with(entries, [*notes, *_policy_warnings(config), *learner.warnings])
 
     def with_image(self, shell: Callable[[str], str], offline: bool = False) -> "Config":
-        """With the registries that only the image can name. See `wiring.fit_to_image`."""
+        """Adds the registries that only the image can name. `shell` runs a command in the image."""
         learner = Learner(self.settings, offline)
         config = self._with(list(learner.from_image(self.chosen, shell)), learner.warnings)
         for name in unsettled(config.chosen):
@@ -188,9 +190,10 @@ def load_config(
     job: tuple[Source, ...] = (),
     offline: bool = False,
 ) -> Config:
-    """The settings of the project in `folder`: see `locations.project_folder`.
+    """Loads the configuration of the project in `folder`, and asks for trust if the repository needs it.
 
-    `flags` are those that were typed. With `offline`, no request is made to learn a registry's hosts.
+    `flags` holds only those that the user gave. With `offline`, no request is made to learn a registry's
+    hosts.
     """
     folder = folder.resolve()
     machine = read_machine()
@@ -200,19 +203,19 @@ def load_config(
     trust.require(folder, found.requests, ask)
     place = locations.from_root(folder)
     config = Config(found.settings, found.policy, machine, found.explicit, found.warnings, place, found.given)
-    return config.settled(offline)
+    return config.finalised(offline)
 
 
 def preview_config(
     root: Path, flags: Mapping[str, object], offline: bool
 ) -> tuple[Config, list[TrustRequest]]:
-    """For showing the policy, never for a run. The rules that wait for trust are left out, and returned."""
+    """Loads the configuration for display. Rules that lack trust are left out, and returned."""
     root = root.resolve()
     found = merge_sources(root, flags)
     waiting = trust.untrusted(root, found.requests)
     left_out = {request.entry for request in waiting}
     policy = Policy(tuple(entry for entry in found.policy.entries if entry not in left_out))
-    return Config(found.settings, policy, read_machine(), found.explicit, found.warnings).settled(
+    return Config(found.settings, policy, read_machine(), found.explicit, found.warnings).finalised(
         offline
     ), waiting
 
@@ -230,7 +233,7 @@ def _check(config: Config) -> None:
             )
 
 
-def _cautions(config: Config) -> Iterator[str]:
+def _policy_warnings(config: Config) -> Iterator[str]:
     if config.policy.public:
         yield _PUBLIC
     for name in config.policy.values(Key.PASS_ENV):

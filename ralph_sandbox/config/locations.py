@@ -10,7 +10,7 @@ from ralph_sandbox.tasks.layouts import has_own_task
 from ralph_sandbox.workspace.repo import Repo
 
 REPO_FILE = "ralph.toml"
-# No flag or variable moves it: whoever could move it could lift it.
+# No flag or variable changes this path, since that would let a user bypass the policy.
 MACHINE_POLICY = Path("/etc/ralph-sandbox/policy.toml")
 
 

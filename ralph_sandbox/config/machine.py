@@ -51,22 +51,22 @@ class Machine:
     forbidden: tuple[str, ...] = ()
 
     def restrict(self, policy: Policy) -> Policy:
-        """`policy` with the machine's entries last, so that they are the strongest."""
+        """Adds the machine's entries to `policy`, last, so that they are the strongest."""
         lowered = [
             Entry(key, f"{ceiling:.15g}", f"{locations.MACHINE_POLICY} (ceiling)")
             for key in RESOURCES
             if (ceiling := self.ceilings.get(key.name.lower())) and policy.amount(key) > ceiling
         ]
-        # Only a registry's can be left by now: asking for any other was refused.
+        # `refuse_forbidden` has rejected all other private hosts, so this drops only a registry's.
         kept = (e for e in policy.entries if e.key is not Key.PRIVATE or "private" not in self.forbidden)
         return Policy((*kept, *self.entries, *lowered))
 
     def cap(self, name: str, value: float | None) -> float | None:
-        """A limit under its ceiling. 0 and None ask for no limit at all."""
+        """Lowers a limit to its ceiling. 0 and None mean unlimited, so they become the ceiling."""
         return min(filter(None, (value, self.ceilings.get(name))), default=None)
 
     def lowered(self, settings: Settings) -> dict[str, float]:
-        """The limits that ask for more than a ceiling, with that ceiling. 0 asks for no limit at all."""
+        """Maps each setting that exceeds its ceiling to that ceiling. 0 means unlimited."""
         asked = {name: getattr(settings, name, None) for name in self.ceilings}
         return {
             name: self.ceilings[name]
@@ -104,7 +104,7 @@ class Machine:
 
 
 def read_machine() -> Machine:
-    """A file that is there but cannot be read stops every run: it must not fail open."""
+    """Reads the machine-wide policy. If the file is broken it raises, so that no run escapes it."""
     path = locations.MACHINE_POLICY
     document = read_toml(path, str(path))
     if document is None:

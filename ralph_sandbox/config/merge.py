@@ -1,4 +1,4 @@
-"""Reads every source once, and sets apart what the repository asks for."""
+"""Merges every source of settings and policy, and lists what the repository needs trust for."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -17,18 +17,18 @@ from ralph_sandbox.workspace.rules import glob_from
 
 @dataclass(frozen=True)
 class Merged:
-    """As it will be if every grant is trusted."""
+    """The configuration as it will be if the user accepts every trust request."""
 
     settings: Settings
     policy: Policy
     explicit: frozenset[str]  # the settings given for this run alone: by a flag, a variable or a batch file
     requests: tuple[TrustRequest, ...]
     warnings: tuple[str, ...]
-    given: tuple[dict[str, Any], ...]  # the sources of `typed`, strongest first
+    given: tuple[dict[str, Any], ...]  # the sources of `explicit`, strongest first
 
 
 def merge_sources(folder: Path, flags: Mapping[str, object], job: tuple[Source, ...] = ()) -> Merged:
-    """`folder` is the project's. `job` is what a batch file says, strongest first."""
+    """Reads and merges the sources for the project in `folder`. `job` is a batch file's, strongest first."""
     warnings = sources.check_variables()
     explicit = [sources.from_flags(flags), *job, sources.from_variables()]
     repo, user, proxy = sources.from_repo(folder), sources.from_user(), sources.from_host_proxy()
@@ -47,7 +47,7 @@ def merge_sources(folder: Path, flags: Mapping[str, object], job: tuple[Source, 
         policy = policy.overlaid(entries)
     policy = policy.extended(list(_hidden_in_subfolders(policy, folder)))
 
-    # Always a part of `all_trust_requests`, so that `trust` settles every run, whatever its flags.
+    # Always a subset of `all_trust_requests`, so after `trust` no run has to ask, whatever its flags.
     requests = (
         *policy_requests(of_repo, of_user, [entry for entries in of_explicit for entry in entries]),
         *setting_requests(repo, user.settings, names),
@@ -70,7 +70,7 @@ def entries_of(source: Source) -> list[Entry]:
 
 
 def _hidden_in_subfolders(policy: Policy, folder: Path) -> Iterator[Entry]:
-    """A policy's paths may be meant from the top or from the project's folder, so both are hidden."""
+    """Repeats a policy's hidden paths under the project's folder, since they may be meant from there."""
     for step in locations.up_to_root(folder, locations.enclosing_root(folder))[:-1]:
         for entry in policy.entries:
             if entry.key is Key.HIDDEN and entry.by_policy and "/" in entry.value.rstrip("/"):

@@ -18,7 +18,7 @@ _HOSTS_IN_HEADLINE = 4
 
 
 class Key(StrEnum):
-    """Named as in a policy file, but for the last group, which is worked out."""
+    """The kinds of rule, named as in a policy file. Those of the last group are derived, not written."""
 
     ALLOW = "network.allow"
     DENY = "network.deny"
@@ -46,9 +46,10 @@ class Key(StrEnum):
 
 
 RESOURCES = (Key.MEMORY, Key.CPUS, Key.PROCESSES, Key.TMP)
-# What opens a way in or out.
+# The rules that give the sandbox access to something.
 ACCESS = (Key.ALLOW, Key.PRIVATE, Key.PUBLIC, Key.REGISTRIES, Key.SERVER_TOOLS, Key.PASS_ENV, Key.MOUNTS)
 RESTRICTIONS = (Key.DENY, Key.MODELS, Key.DENIED_MODELS, Key.HIDDEN, Key.CLAUDE_DENY)
+# These survive when a stronger source names other policies.
 _LASTING = (*RESTRICTIONS, *RESOURCES, Key.RUNTIME)
 
 
@@ -58,10 +59,10 @@ class Entry:
     value: str
     source: str
     file_hash: str = ""  # of the repository's policy file that holds it
-    by_policy: bool = False  # and not by `allow`, `deny` or Claude Code's settings
+    by_policy: bool = False  # it came from a policy, not from `allow`, `deny` or Claude Code's settings
     learnt: bool = False  # from a package manager's configuration
     imported: bool = False  # a hidden path that came from a Read denial in Claude Code's settings
-    files: tuple[str, ...] = ()  # the policy file that holds it, and those that extend that; no preset
+    files: tuple[str, ...] = ()  # the policy file that holds it and those that extend that file, less presets
 
     @property
     def shown(self) -> str:
@@ -76,7 +77,7 @@ class Policy:
         return replace(self, entries=(*self.entries, *entries))
 
     def overlaid(self, entries: Sequence[Entry]) -> "Policy":
-        """Under a stronger source. If that names policies, what the earlier ones opened is closed again."""
+        """Adds a stronger source's entries. If it names policies, what earlier policies opened is dropped."""
         if not any(entry.key is Key.NAME for entry in entries):
             return self.extended(entries)
         kept = (entry for entry in self.entries if not entry.by_policy or entry.key in _LASTING)
@@ -93,7 +94,11 @@ class Policy:
         return self.values(Key.HIDDEN)
 
     def hides_already(self, entry: Entry) -> bool:
-        """Earlier releases stored some Read denials as globs from the root, and left out their exceptions."""
+        """Whether the policy hides this entry's paths already.
+
+        The match is loose for Read denials: earlier releases stored some as globs from the root, without
+        their exceptions.
+        """
 
         def bare(glob: str) -> str:
             return glob.replace("**/", "").strip("/*")
@@ -103,9 +108,10 @@ class Policy:
         return entry.value in self.hidden
 
     def withheld(self, include: Sequence[str] = ()) -> tuple[str, ...]:
-        """`hidden`, with the exceptions to imported rules: a project's manifests, and what `include` names.
+        """The globs of the files to keep out of the sandbox.
 
-        Claude Code's Read denials often only keep a long lock file out of the model's context.
+        A project's manifests, and what `include` names, are exempt from Claude Code's Read denials, which
+        often serve only to keep a long lock file out of the model's context.
         """
         hidden = [entry for entry in self.entries if entry.key is Key.HIDDEN]
         imported = [entry.value for entry in hidden if entry.imported]
@@ -178,7 +184,7 @@ class Policy:
         return sorted(found.values(), key=lambda entry: list(Key).index(entry.key))
 
     def describe(self) -> dict[str, Any]:
-        """For people and for reports. Passed variables appear by name only."""
+        """The rules as JSON, for `policy show` and reports. Passed variables appear by name only."""
         rules = [entry for entry in self.in_force() if entry.key is not Key.NAME]
         return {
             "names": list(self.values(Key.NAME)),

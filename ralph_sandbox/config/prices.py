@@ -34,7 +34,7 @@ _PUBLISHED_FIELDS = ("input", "output", *_CACHE_FACTORS)
 
 
 def price_table(user_prices: Mapping[str, Mapping[str, float]]) -> PriceTable:
-    """For a known model the user may give any one field; a new one needs `input` and `output`."""
+    """Every model's prices. The user may change any of a known model's; a new one needs input and output."""
     table = _published()
     for model, price in (*OVERRIDES.items(), *user_prices.items()):
         name = plain_name(model)
@@ -57,7 +57,7 @@ def _completed(model: str, price: dict[str, float]) -> dict[str, float]:
 
 
 def _published() -> PriceTable:
-    """Importing genai-prices takes about 0.2 s, so its table is kept for the day."""
+    """genai-prices' table. It is cached for the day, since importing that package takes about 0.2 s."""
     spec = find_spec("genai_prices")
     sources = (__file__, spec.origin if spec and spec.origin else __file__)
     # Prices have start dates, and either file changes with an upgrade.

@@ -25,7 +25,7 @@ from ralph_sandbox.core.text import closest
 from ralph_sandbox.workspace.rules import glob_from
 
 PREFIX = "RALPH_"
-# Not settings, and no typos either: the run store, and names that scripts around a loop tend to use.
+# RALPH_* variables that are not settings but are no typos: the run store's, and those common in scripts.
 _OTHER_VARIABLES = ("state_dir", "task", "repo", "args", "debug")
 
 
@@ -46,7 +46,7 @@ class _Flags(Document):
 
 
 class Keywords(dict[str, object]):
-    """The API's settings. They count as flags, but a mistake in one is named as its caller wrote it."""
+    """The API's keyword arguments. They count as flags, but an error names the keyword and not a flag."""
 
 
 class _Keywords(_Flags):
@@ -67,7 +67,7 @@ class _ProxyVariables(_Flags):
 @dataclass(frozen=True)
 class Source:
     document: Document
-    settings: Settings  # what this source gives, over the defaults
+    settings: Settings  # what this source gives; the other fields have their defaults
     folder: Path  # where its relative paths start
     repo_root: Path | None = None  # set if it is a repository's own file
 
@@ -130,7 +130,7 @@ def _from_repo_file(folder: Path) -> Source:
 
 
 def _inherited(source: Source, way_up: str) -> Source:
-    """For a subfolder that has only a task of its own. The commands still run beside the file they are in."""
+    """Adapts a parent folder's ralph.toml for a subfolder. Its commands still run beside that file."""
 
     def moved(command: str) -> str:
         return f"cd {shlex.quote(way_up)}; {command}"

@@ -9,7 +9,7 @@ from ralph_sandbox.core.errors import InfrastructureError
 
 
 def read_state(path: Path) -> dict[str, Any]:
-    """A missing or damaged file holds nothing."""
+    """The file's JSON object, or an empty one if the file is missing or damaged."""
     try:
         values = json.loads(path.read_bytes())
     except (OSError, ValueError):
@@ -18,7 +18,7 @@ def read_state(path: Path) -> dict[str, Any]:
 
 
 def write_state(path: Path, values: dict[str, Any]) -> None:
-    """Whole or not at all, since several runs may start at once."""
+    """Replaces the file atomically, since several runs may start at once."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with tempfile.NamedTemporaryFile("w", dir=path.parent, suffix=".tmp", delete=False) as file:

@@ -1,4 +1,7 @@
-"""Remembers what the user let a repository widen. One hash a grant, so asking for less needs no answer."""
+"""Records which of a repository's requests the user has accepted.
+
+Each request has its own hash, so a repository that later asks for less needs no new answer.
+"""
 
 import hashlib
 import os
@@ -26,7 +29,7 @@ def record(root: Path, requests: Iterable[TrustRequest], keep_earlier: bool = Fa
 
 
 def require(root: Path, requests: Sequence[TrustRequest], ask: Confirm | None) -> None:
-    """Returns only if every grant is trusted, earlier or now."""
+    """Asks the user about the requests that are not trusted yet. Raises unless all are then trusted."""
     pending = untrusted(root, requests)
     if not pending:
         return
@@ -47,7 +50,7 @@ def describe_question(requests: Iterable[TrustRequest]) -> str:
 
 
 def describe(requests: Iterable[TrustRequest]) -> str:
-    """Nothing is cut short, and what is not printable is spelled out: this is what the user agrees to."""
+    """Lists the requests in full, with unprintable characters escaped, since the user agrees to this text."""
     lines = []
     for request in requests:
         lines.append(f"  {request.key} = {request.value}  [{request.source}]")
@@ -57,7 +60,7 @@ def describe(requests: Iterable[TrustRequest]) -> str:
 
 
 def _file(root: Path) -> Path:
-    """Each ralph.toml of a monorepo has a record of its own."""
+    """The trust record's path. Each ralph.toml of a monorepo has its own."""
     name = hashlib.sha256(os.fsencode(settings_folder(root.resolve()))).hexdigest()
     return Store().root / "trust" / f"{name}.json"
 

@@ -22,14 +22,14 @@ _MAX_SHOWN_BYTES = 8192  # of a file that a Dockerfile copies: a script, but not
 
 @dataclass(frozen=True)
 class TrustRequest:
-    """One thing that a repository asks for."""
+    """One thing that a repository asks for, and that the user must accept."""
 
     key: str
     value: str
     source: str
-    exact: str = ""  # what else must stay the same: a file's hash, or the value before rounding
+    exact: str = ""  # also hashed, but not shown: a file's hash, or the value before rounding
     content: str = ""  # the text of a Dockerfile, or of a file that it copies
-    entry: Entry | None = None  # if it is a policy's, and not a setting
+    entry: Entry | None = None  # set if the request is for a policy entry, and not a setting
 
     @property
     def hash(self) -> str:

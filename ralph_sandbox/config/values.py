@@ -79,7 +79,7 @@ def matching(pattern: str, kind: str) -> AfterValidator:
 
 
 def _listed(separator: str | None) -> BeforeValidator:
-    """One value stands for a list of one. A variable can also hold a JSON list."""
+    """Accepts one value as a list of one, and a JSON list in a string, as a variable may hold."""
 
     def read(value: Any) -> Any:
         if not isinstance(value, str):

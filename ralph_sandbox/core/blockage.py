@@ -1,7 +1,7 @@
-"""Tells when blocked tasks have one cause, such as a broken environment, so that trying more is no use.
+"""Detects when several blocked tasks share one cause, such as a broken environment.
 
-A model words its reason anew each time, but keeps the name of what is broken. So reasons count as the same
-if they share a telling word. A longer run of blocked tasks counts whatever they say.
+A model words its reason differently each time, but keeps the name of what is broken. So reasons count as the
+same if they share a distinctive word. A longer series of blocked tasks stops the run whatever they say.
 """
 
 import re
@@ -11,7 +11,7 @@ from ralph_sandbox.core.state import State
 FEWEST_TASKS = 3
 MORE_IF_UNLIKE = 2
 
-# They fit any obstacle, so they say nothing about which one it is.
+# Words that appear in any reason, and so do not identify the obstacle.
 _ANY_OBSTACLE = re.compile(
     r"the|and|but|for|not|any|are|was|has|have|its|this|that|with|without|from|which|because|until|before|yet"
     r"|there|can|cannot|could|does|must|unable|(?:need|requir|miss|block|wait|fail|implement|complet)\w*"
@@ -25,7 +25,7 @@ def common_blockage(state: State, max_stalls: int | None) -> str | None:
         return None
     enough = max(FEWEST_TASKS, max_stalls)
     reasons = _latest_reasons(state)
-    if len(reasons) >= enough and set.intersection(*map(_telling_words, reasons[:enough])):
+    if len(reasons) >= enough and set.intersection(*map(_distinctive_words, reasons[:enough])):
         return f"{enough} tasks in a row are blocked, it seems by one cause: {reasons[0]}"
     if len(reasons) >= enough + MORE_IF_UNLIKE:
         return f"{len(reasons)} tasks in a row are blocked. The last: {reasons[0]}"
@@ -33,7 +33,7 @@ def common_blockage(state: State, max_stalls: int | None) -> str | None:
 
 
 def _latest_reasons(state: State) -> list[str]:
-    """One for each task, newest first, back to the last time that a task was done."""
+    """The reason of each recently blocked task, newest first, since a task was last finished."""
     still_open = {task.id for task in state.listing.tasks or () if not task.done}
     reasons: dict[str, str] = {}
     for iteration in reversed(state.iterations):
@@ -44,6 +44,6 @@ def _latest_reasons(state: State) -> list[str]:
     return list(reasons.values())
 
 
-def _telling_words(reason: str) -> set[str]:
+def _distinctive_words(reason: str) -> set[str]:
     words = re.findall(r"\w{3,}", reason.casefold())
     return {word[:6] for word in words if not _ANY_OBSTACLE.fullmatch(word)}  # cut, to ignore endings

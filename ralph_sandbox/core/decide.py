@@ -1,7 +1,7 @@
-"""The loop, as a pure function: given a run's state, what happens next.
+"""The loop's logic, as a pure function from a run's state to its next step.
 
-The order of the rules is the design. Completion is judged before any limit, and a task is parked before the
-run is called stalled.
+The order of the rules in `decide` matters: completion is judged before any limit, and a task is parked before
+the run is called stalled.
 """
 
 from dataclasses import dataclass
@@ -15,9 +15,10 @@ MAX_FAILURES = 3
 MAX_FAULTS = 3
 TRIES_PER_TASK = 3
 FIRST_BACKOFF, LONGEST_BACKOFF = 2.0, 300.0
-# A plan's limit lifts after hours. Where the service does not say when, asking every few seconds is no use.
+# Seconds to wait for a subscription's limit when the service does not say when it lifts. That takes hours.
 UNSTATED_RESET = 900.0
 
+# Kinds of model failure that end the run, and those that it waits out.
 FATAL = {
     "rejected_key": "The model service rejected the key. Set a valid one, then resume.",
     "no_credit": "The account has no credit left. Add some, then resume.",
@@ -68,6 +69,8 @@ class Ask:
 
 @dataclass(frozen=True)
 class Park:
+    """Set a task aside for the rest of the run, so that the others get their turn."""
+
     task: str
     reason: str
 
@@ -83,7 +86,7 @@ CANCELLED = Stop("cancelled", "The work so far is kept.")
 
 
 def decide(state: State, now: float) -> Action:
-    """`state` has a workspace, and its last iteration has a checkpoint."""
+    """Returns the next step. The run must have its workspace, and its last iteration a checkpoint."""
     if state.request == "cancel_now":
         return CANCELLED
     if state.streaks.faults >= MAX_FAULTS:
@@ -103,10 +106,11 @@ def decide(state: State, now: float) -> Action:
 
 
 def says_done(state: State) -> bool:
-    """With a task list, the list says so, whatever the agent promised. Otherwise the agent does.
+    """Whether the work is claimed to be done. The checks may still refuse the claim.
 
-    A plan that has work outside its boxes needs both. Neither speaks for work that is not on the branch, or
-    for what the user has asked since.
+    With a task list, the list decides, whatever the agent promised; without one, the agent's promise does. A
+    plan that has work outside its checkboxes needs both. No claim counts while some work is not on the
+    branch, or while a later request of the user's is unanswered.
     """
     if state.listing.error or state.stranded or state.more_wanted:
         return False

@@ -19,4 +19,4 @@ class UsageError(RalphError):
 
 
 class InfrastructureError(RalphError):
-    """The engine, the gateway, git or the disk broke. Never the agent's or the policy's doing."""
+    """The engine, the gateway, git or the disk broke. A failed agent or a policy's refusal is never this."""

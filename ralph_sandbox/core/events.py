@@ -1,7 +1,7 @@
-"""Everything that can happen in a run. The journal is a list of these, and nothing else is remembered.
+"""Everything that can happen in a run. The journal is a list of these events, and the run's only record.
 
-Stored runs must open in every later release: add events, and fields with defaults, but never rename,
-remove or re-type one. Text that came from a sandbox is sanitised and cut to size before it gets here.
+Stored runs must open in every later release: add events, and fields with defaults, but never rename, remove
+or re-type one. Text that came from a sandbox is sanitised and cut to size before it gets here.
 """
 
 from dataclasses import dataclass, field
@@ -18,24 +18,24 @@ Ending = Literal[
     "timed_out",
     "context_full",
     "stopped",  # by the user, or by a limit on the whole run
-    "refused",  # the model service would not serve it: not the agent's doing, and not counted
+    "refused",  # the model service would not serve it: not the agent's fault, so not counted
     "cut",  # the controller, the engine or the gateway went away: not counted
 ]
 
 Stage = Literal["setup", "baseline", "iteration", "clean"]
 Request = Literal["pause", "continue", "cancel", "cancel_now", "steer"]
-# The note of a `cancel` that only makes way for the next controller.
+# The note on a `cancel` that ends one controller only so that another can start with new settings.
 HANDOVER = "It then goes on with new settings."
 # Ends the warning about files that were edited after the run began. The next resume withdraws it.
 REFRESH_HINT = "To take them in: ralph-sandbox resume --refresh"
-# These begin the warnings about stranded work. The next checkpoint withdraws them, and repeats what holds.
+# These begin the warnings about work that is not on the branch. Each checkpoint replaces those warnings.
 LEFT_OUT = "Not in the checkpoint ("
 RESCUE = "Some work is not on the branch."
 
 
 @dataclass(frozen=True)
 class Limits:
-    """Times are in seconds. None means no cap."""
+    """The caps in force, named as their settings are. Times are in seconds. None means no cap."""
 
     max_iterations: int | None = None
     max_cost: float | None = None
@@ -51,7 +51,7 @@ class Limits:
 
 @dataclass(frozen=True)
 class Terms:
-    """What a run was asked to do, and under which rules."""
+    """What a run was asked to do and under which rules, as the journal records it at each start or resume."""
 
     title: str
     promise: str
@@ -120,6 +120,8 @@ class Resumed(Event):
 
 @dataclass(frozen=True)
 class Seeded(Event):
+    """The workspace was filled with the repository, and the run's branch was made."""
+
     base: str  # the commit that the work starts from: HEAD, or a snapshot of the uncommitted files
     head: str | None
     branch: str
@@ -136,13 +138,13 @@ class Listed(Event):
     next: str | None = None
     detail: str = ""  # about the next task, for the agent
     error: str | None = None
-    uncounted: str = ""  # the sections with work that has no row. While there are any, the promise is needed
-    tag: str = ""  # the one that is read, of a Taskmaster file
+    uncounted: str = ""  # sections whose work has no checkbox; while there are any, the promise is needed
+    tag: str = ""  # which of a Taskmaster file's lists is read
 
 
 @dataclass(frozen=True)
 class IterationStarted(Event):
-    """A number is used again when its last attempt was not counted."""
+    """An iteration began. It repeats the last one's number if that attempt was not counted."""
 
     number: int
     task: str | None = None
@@ -151,7 +153,7 @@ class IterationStarted(Event):
 
 @dataclass(frozen=True)
 class Activity(Event):
-    """The agent's own account of itself, for display only."""
+    """What the agent says that it is doing. It is for display only, since the agent can print anything."""
 
     kind: Literal["said", "tool", "notice", "compacted"]
     text: str
@@ -195,7 +197,7 @@ class IterationEnded(Event):
     mentioned: bool = False  # the promise appeared, but not as a claim
     blocked: str | None = None
     question: str | None = None
-    trouble: str | None = None  # what the gateway saw the model service do
+    trouble: str | None = None  # the kind of model failure that the gateway saw
     trouble_message: str = ""
     retry_at: float | None = None
 
@@ -204,7 +206,7 @@ class IterationEnded(Event):
 class Checkpointed(Event):
     commit: str
     branch: str
-    fingerprint: str  # of the tree without its progress notes; the base's is empty
+    fingerprint: str  # a hash of the tree without its progress notes; empty for the starting tree
     cause: Literal["iteration", "setup", "resume"] = "iteration"
     files: int = 0
     restored: tuple[str, ...] = ()  # protected paths that were put back
@@ -279,7 +281,7 @@ class Parked(Event):
 
 @dataclass(frozen=True)
 class Faulted(Event):
-    """The infrastructure broke under the run, which will try to carry on."""
+    """The engine or a container broke. The run tries to go on with new containers."""
 
     cause: str
     silence: bool = False  # nothing broke: the containers stopped because the controller's heartbeat did

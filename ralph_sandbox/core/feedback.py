@@ -1,4 +1,4 @@
-"""What the next iteration is told, after the prompt. With nothing to tell, the prompt goes alone."""
+"""Writes the notes that follow the prompt in the next iteration. With no notes, the prompt is sent alone."""
 
 from collections.abc import Iterator
 
@@ -97,7 +97,7 @@ def _about_iteration(state: State, last: IterationRecord) -> Iterator[str]:
 
 def _about_checks(state: State) -> Iterator[str]:
     setup, check, clean = state.checks.get("setup"), state.check, state.checks.get("clean")
-    if setup and not setup.ok and not state.setup_told:
+    if setup and not setup.ok and not state.setup_reported:
         yield _failure("The set-up command failed", setup)
     if check and not check.ok:
         before = check.stage == "baseline"

@@ -1,4 +1,4 @@
-"""Which of the values that `pass_env` gives a sandbox are secrets, and how they may be spelt."""
+"""Finds the secrets among the values that `pass_env` gives a sandbox, and masks them in text."""
 
 import base64
 import json
@@ -16,11 +16,11 @@ _URL_PASSWORD = re.compile(r"://(?:[^\s:/@]*:([^\s/]+)|([^\s:/@]{16,}))@")
 _PATH = re.compile(r"[.~]?(?:/[\w.-]+)*/[a-z_.-]+|[A-Z][a-z]+(?:/[A-Z][A-Za-z_-]+)+")  # or a time zone
 _OPAQUE = re.compile(r"\w[\w+/=.~-]{15,}")
 
-Spellings = Mapping[str, str]  # each way to write a secret value: its variable
+Spellings = Mapping[str, str]  # maps each way of writing a secret to its variable's name
 
 
 def spellings(variables: Mapping[str, str]) -> dict[str, str]:
-    """Longest first, so that a value is masked whole before any part of it."""
+    """Each secret as plain, JSON, URL and base64 text. Longest first, so that a value is masked whole."""
     found = {
         text: name
         for name, value in variables.items()

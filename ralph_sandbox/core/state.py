@@ -1,4 +1,4 @@
-"""A run's state: a fold over its journal, in constant time for each event."""
+"""A run's state, built by applying its journal's events one by one, in constant time for each."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -22,13 +22,13 @@ class State:
     seed: ev.Seeded | None = None
     branch: str | None = None
     commit: str = ""
-    user_commit: str = ""  # the latest commit that is the user's own: it says what the tasks ask for
+    user_commit: str = ""  # the user's latest commit; its task list is the reference for repairs
     fingerprint: str = ""
     seen_trees: set[str] = field(default_factory=lambda: {""})
     stranded: bool = False  # the latest checkpoint left some work on the volume
     dirty_from_check: bool = False  # a check has run in the workspace, and what it wrote is not yet discarded
     iterations: list[IterationRecord] = field(default_factory=list)
-    # The latest iteration, for as long as its ending still calls for a decision.
+    # The latest iteration, until the user has responded to its ending by answering or resuming.
     pending: IterationRecord | None = None
     spend: Spend = field(default_factory=Spend)
     recent_calls: deque[float] = field(default_factory=deque)
@@ -38,21 +38,21 @@ class State:
     listing: ev.Listed = field(default_factory=lambda: ev.Listed(None))
     most_parts_done: dict[str, int] = field(default_factory=dict)  # by task id
     checks: dict[ev.Stage, ev.Checked] = field(default_factory=dict)  # the latest of each stage
-    setup_told: bool = False
+    setup_reported: bool = False  # an iteration has been given the set-up's failure
     checked_commit: str | None = None
     verified_commit: str | None = None  # judged on a clean checkout since the last iteration began
     checking: ev.CheckStarted | None = None
     streaks: Streaks = field(default_factory=Streaks)
     wait: ev.Waiting | None = None
-    waited: bool = False
+    waited: bool = False  # the wait that the last iteration called for is over
     paused: bool = False
     request: ev.Request | None = None
-    notes: list[str] = field(default_factory=list)  # steering that no iteration has had time for yet
+    notes: list[str] = field(default_factory=list)  # from `steer`; kept until an iteration has run with them
     notes_sent: int = 0
     reopened: bool = False  # it was resumed after an ending, and no iteration has begun since
     more_wanted: bool = False  # the user has asked for something that no iteration has finished yet
     interview: list[tuple[str, str]] = field(default_factory=list)
-    conversation: int = 0  # rises when a kept context has to start afresh
+    conversation: int = 0  # with `keep_context`: goes up each time that the context is full
     warnings: list[str] = field(default_factory=list)
     user_files: dict[str, str] = field(default_factory=dict)  # as in `Resumed`, from every refresh
     end: ev.Ended | None = None
@@ -115,7 +115,7 @@ class State:
         self._apply_to_totals(event)
 
     def _follow_clock(self, step: float) -> None:
-        """Moves the moments that durations are measured from."""
+        """Shifts the stored times after the clock was set, so that durations stay true."""
         self.updated_at += step
         self.recent_calls = deque(at + step for at in self.recent_calls)
         if self.last and self.last.end is None:
@@ -206,7 +206,7 @@ class State:
     def _resume(self, event: ev.Resumed) -> None:
         terms, ending = event.terms, self.pending and self.pending.end
         if ending and (ending.ending == "refused" or (self.end and (ending.blocked or ending.trouble))):
-            self.pending = None  # resuming is the user's answer to it
+            self.pending = None  # by resuming, the user asks to try again
         if self.end:
             self.streaks, self.reopened = Streaks(), True
         self.more_wanted = self.more_wanted or event.new_prompt or (self.reopened and bool(self.notes))
@@ -267,7 +267,7 @@ class State:
             streaks.stalls = 0
         if not iteration.failed and ending != "stopped":
             del self.notes[: self.notes_sent]
-            self.setup_told = True
+            self.setup_reported = True
             streaks.stalls += not iteration.progressed
             if iteration.task:
                 streaks.tries[iteration.task] += 1
@@ -277,14 +277,14 @@ class State:
         if event.stage == "clean":
             self.verified_commit = self.commit
         elif event.stage == "setup":
-            self.setup_told = False
+            self.setup_reported = False
         else:
             self.checked_commit = self.commit
         if self.last and event.stage in ("iteration", "clean"):
             self.last.checks[event.stage] = event
 
     def _note_parts_done(self) -> None:
-        """A task that gets further has its tries afresh. Ticking one box off and on again does not count."""
+        """Resets a task's tries when more of its subtasks are done than ever before."""
         for task in self.listing.tasks or ():
             if task.parts_done > self.most_parts_done.get(task.id, 0):
                 self.most_parts_done[task.id] = task.parts_done

@@ -79,7 +79,7 @@ def status_of(state: State, live: bool) -> Status:
 
 
 def summarise(state: State, live: bool, now: float) -> Summary:
-    """`live` says whether the run has a controller."""
+    """Sums up a run. `live` says whether it has a controller."""
     end, counts, last = state.end, state.task_counts, state.last
     completed = end is not None and end.outcome == "completed"
     under_way = last is not None and last.end is None

@@ -49,14 +49,14 @@ class Host:
     denied: int = 0
     sent: int = 0
     received: int = 0
-    verdict: str = ""  # of the latest refusal, as are the next two
+    verdict: str = ""  # this and the next two describe the latest refusal
     detail: str = ""
     fix: str = ""
 
 
 @dataclass
 class Streaks:
-    """What counts against a run until it gets further. Resuming it wipes the slate."""
+    """Counts of what went wrong in a row. Progress resets them, and so does resuming a run that had ended."""
 
     failures: int = 0
     stalls: int = 0
@@ -68,7 +68,7 @@ class Streaks:
 
 @dataclass
 class IterationRecord:
-    """One number's worth of work. Attempts that were not counted add their spend and changes to it."""
+    """One numbered iteration. It includes the spend and changes of earlier attempts that were not counted."""
 
     number: int
     started_at: float
@@ -94,7 +94,7 @@ class IterationRecord:
 
     @property
     def failed(self) -> bool:
-        """Running out of time is a failure only with nothing to show for it."""
+        """Whether it counts as a failure. A timeout does only if the iteration changed nothing new."""
         if self.end is None:
             return False
         return self.end.ending == "failed" or (self.end.ending == "timed_out" and not self.progressed)

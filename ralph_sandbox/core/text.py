@@ -1,4 +1,4 @@
-"""Text at the borders: files as people save them, and output that is safe to show."""
+"""Decodes users' files, and makes untrusted text safe to show."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -63,7 +63,7 @@ def split_lines(text: str) -> list[str]:
 
 
 def certificates_in(text: str) -> list[str]:
-    """Each with its line end. A private key in the same PEM file is left behind."""
+    """The PEM certificates in `text`. A private key in the same file is left out."""
     pems = re.findall(r"(?s)-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", text)
     return [f"{pem}\n" for pem in pems]
 

@@ -1,4 +1,4 @@
-"""Reads TOML that anyone may have written."""
+"""Parses untrusted TOML in bounded time and memory."""
 
 import re
 import tomllib

@@ -1,1 +1,1 @@
-"""The loop: decide, perform, record."""
+"""The loop, and what it runs: agent turns, checks and checkpoints."""

@@ -79,7 +79,7 @@ CLUE = re.compile("|".join([*_SIGNS, _NO_PROGRAM.pattern, f"(?i:{_NO_FILE.patter
 def advise(
     spec: RunSpec, commit: str, failure: ev.Checked, clues: list[str], denied: Sequence[Host]
 ) -> list[str]:
-    """`clues` are the lines of output that `CLUE` matches. `denied` are the hosts refused meanwhile."""
+    """Hints for a failure, from its output lines that match `CLUE` and the hosts refused meanwhile."""
     found = [
         *_about_limits(failure.cause),
         *(_about_host(spec, host) for host in denied[:MAX_HOSTS]),

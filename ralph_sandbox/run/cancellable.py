@@ -1,7 +1,7 @@
-"""Makes every wait for the engine or for a container hear `cancel --now`.
+"""Wraps an engine so that `cancel --now` interrupts every wait for it or for a container.
 
-Such a wait has its own deadline, which is generous, since a loaded engine is slow. After a cancel the run
-still saves its work if it can, but it gives up on whatever stays silent.
+Such a wait has a deadline of its own, but a long one, since a loaded engine is slow. After a cancel the run
+still saves its work if it can, but gives up on whatever stays silent for a few seconds.
 """
 
 import threading
@@ -18,11 +18,11 @@ T = TypeVar("T")
 
 STEP = 0.5  # seconds between two looks for a cancel
 PATIENCE = 8.0  # seconds of silence after a cancel
-LONGEST_SAVE = 120.0  # seconds after a cancel, for a container that shows that it is at work
+LONGEST_SAVE = 120.0  # seconds after a cancel, for a container that is still producing output
 
 
 def in_background(call: Callable[[], T]) -> "Future[T]":
-    """Unlike a pool's thread, this one can be left behind: the process does not wait for it as it exits."""
+    """Runs `call` in a daemon thread. Unlike a pool's thread, it cannot keep the process from exiting."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -47,7 +47,7 @@ class CancellableCalls:
         return cast(Engine, _Engine(engine, self))
 
     def call(self, call: Callable[[], T]) -> T:
-        """Once one call has been given up, the rest fail at once, so that their waits do not add up."""
+        """Waits for an engine call. Once one is given up, the rest fail at once, so waits do not add up."""
         if not self._engine_lost:
             future, silence = in_background(call), 0.0
             while silence < PATIENCE and not self._engine_lost:

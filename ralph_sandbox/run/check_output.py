@@ -31,7 +31,7 @@ _NO_ERROR = re.compile(
 
 
 class CheckOutput:
-    """With `whole`, every line is shown. That is for a journal which is thrown away afterwards."""
+    """Keeps the end, the first error and the clues. With `whole`, for `check`, every line is shown too."""
 
     def __init__(self, show: Callable[[ev.CheckPrinted], None], whole: bool) -> None:
         self.clues: list[str] = []  # lines that may explain a failure
@@ -67,7 +67,7 @@ class CheckOutput:
             self.clues.append(line)
 
     def flush(self) -> None:
-        """Shows the latest lines, as many as are due."""
+        """Shows the latest lines, as many as the rate limit allows."""
         now = time.monotonic()
         self._allowance = min(self._allowance + (now - self._flushed) / SECONDS_A_LINE, FIRST_LINES)
         self._flushed = now

@@ -24,6 +24,8 @@ NAMED_PATHS = 20
 
 
 class Checkpoints:
+    """Takes checkpoints, undoes damage to the task list and the prompt, and records both."""
+
     def __init__(self, workspace: Workspace, spec: RunSpec, recorder: Recorder) -> None:
         self._workspace = workspace
         self._spec = spec
@@ -68,12 +70,12 @@ class Checkpoints:
             self.read_list(worked=cause == "iteration" and any(work))
 
     def keep_branch(self) -> None:
-        """Puts the run's branch back if it is gone, while the volumes still have its commits."""
+        """Recreates the run's branch if it was deleted, from the commits on the run's volumes."""
         if self._repo.tip(self._state.branch or "") is None:
             self.save("resume", "Work found on putting the branch back")
 
     def read_list(self, worked: bool = False) -> None:
-        """Records the task list and its next task, if either is news. `worked`: other files changed too."""
+        """Records the task list and its next task, if either changed. `worked`: other files did too."""
         before = replace(self._state.listing, at=0.0)
         # The journal's rows lack headings and nesting, so they serve only until the list has been read.
         earlier = self._last_read or [Task(t.id, t.title, t.done, t.required) for t in before.tasks or ()]
@@ -96,7 +98,7 @@ class Checkpoints:
             self._recorder.warn(one_line(f"{lead}: {'; '.join(gone.dropped)}", 500))
 
     def _tasks(self) -> TaskList | None:
-        """A drafted list is not the run's own, but a claim to have written it needs one that parses."""
+        """Parses the run's task list. A list that `plan` or `spec` claims to have written must parse too."""
         last = self._state.last
         if self._draft and last and last.end and last.end.claim:
             self._parse(self._draft)
@@ -121,7 +123,7 @@ class Checkpoints:
         return self._repo.entries(self._state.commit, commit) if commit != self._state.commit else []
 
     def _restore_given(self, changed: list[TreeChange], commit: str, user_commit: str) -> list[str]:
-        """Brings back a deleted prompt and its specs. The list has a repair of its own."""
+        """Brings back a deleted prompt and its specs, and returns their paths."""
         task, root = self._spec.task, self._repo.root
         deleted = {entry.path for entry in changed if entry.mode == ABSENT_MODE}
         if not deleted or task.mode != "build":
@@ -151,7 +153,7 @@ class Checkpoints:
         return repair.notes
 
     def _fingerprint(self, changed: list[TreeChange]) -> str:
-        """Equal for equal trees, progress notes aside. Only the change is hashed, however large the tree."""
+        """A hash of the tree without its progress notes, updated from the change alone."""
         value = int(self._state.fingerprint or "0", 16)
         for entry in changed:
             if not self._notes.match_file(entry.path):

@@ -33,7 +33,7 @@ class Checks:
         self._whole_output = whole_output
 
     def run(self, stage: ev.Stage) -> ev.Checked | None:
-        """The verdict, not yet recorded. None if the whole run was stopped before there was one."""
+        """Runs a stage's commands. Returns the unrecorded verdict, or None if the run was stopped."""
         terms, dependencies = self._recorder.state.terms, self._containers.dependencies
         setup = (terms.setup,) if terms.setup and stage in ("setup", "clean") else ()
         began, verdict = time.monotonic(), None

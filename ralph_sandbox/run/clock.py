@@ -1,4 +1,4 @@
-"""Tells the time that has passed from the time that the machine's clock shows, which can be set."""
+"""Detects when the machine's clock is set, so that durations stay true."""
 
 import time
 
@@ -16,7 +16,7 @@ class Clock:
         self._offset = time.time() - steady_time()
 
     def read(self) -> tuple[float, float]:
-        """The time of day, and how far the clock has been set since the last reading. That is mostly 0."""
+        """The time of day, and how far the clock was set since the last reading, which is normally 0."""
         before, now, after = steady_time(), time.time(), steady_time()
         step = now - after - self._offset
         # A suspension between the readings would look like a step.

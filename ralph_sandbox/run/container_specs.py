@@ -32,7 +32,7 @@ def agent(config: Config) -> Agent:
 
 
 def claude_copies(config: Config, root: Path) -> OwnClaude:
-    """For the agent's job alone. They must not enter the blueprint, which set-up and checks share."""
+    """The user's Claude Code files. They go into the agent's job alone, never to the set-up or the checks."""
     if config.settings.agent != "claude":
         return OwnClaude()
     copies = own_copies(config.settings.claude, root, config.folder)
@@ -53,7 +53,7 @@ def recipe(config: Config) -> Recipe:
 
 
 def fit_to_image(config: Config, engine: Engine, run_id: str, image: str, offline: bool = False) -> Config:
-    """Call it once the image is built. It starts a container only for apt, or a tool that the host lacks."""
+    """Adds the registries that only the image can name: apt's, or those of a tool that the host lacks."""
 
     def shell(command: str) -> str:
         spec = ContainerSpec(run_id, "query", image, ("/bin/sh", "-c", command), env={"HOME": "/tmp"})
@@ -101,7 +101,7 @@ def configure(
     recent_calls: Iterable[float] = (),
     upstream_url: str | None = None,
 ) -> Configure:
-    """`upstream_url` replaces the user's own, for a scripted model."""
+    """The gateway's first command."""
     policy, settings = config.policy, config.settings
     return Configure(
         upstream=upstream_url or upstream(),

@@ -1,4 +1,4 @@
-"""What a run has going on the engine: its gateway, its workspace and its sandboxes.
+"""A run's containers: its gateway, its workspace's keeper, and its sandboxes.
 
 Starting a container takes longer than anything else between two iterations, so the next sandbox is started
 while the current one works. Until it is given a job it runs nothing of the agent's, and has no placeholder.
@@ -36,7 +36,7 @@ OLDER_IMAGES = (
 
 
 class RunContainers:
-    """After a fault the whole rig is thrown away and another is made. Only the volumes last."""
+    """After a fault, all of them are removed and a new instance starts others. Only the volumes are kept."""
 
     def __init__(self, engine: Engine, run: RunDir, spec: RunSpec, recorder: Recorder) -> None:
         self._engine = engine
@@ -44,7 +44,7 @@ class RunContainers:
         self._spec = spec
         self._recorder = recorder
         self._state = state = recorder.state
-        self._workers = ThreadPoolExecutor(thread_name_prefix="rig")
+        self._workers = ThreadPoolExecutor(thread_name_prefix="containers")
         self._spare: Future[Sandbox] | None = None
         self._starting: Future[None] | None = None
         self._image = state.terms.images["sandbox"]
@@ -80,7 +80,7 @@ class RunContainers:
             self._engine.remove_containers(self._run.id)
 
     def start(self) -> None:
-        """Returns before the gateway and the first sandbox are up: the workspace is filled meanwhile."""
+        """Makes the volumes, and starts the gateway and the first sandbox in the background."""
         engine, run_id = self._engine, self._run.id
         engine.remove_containers(run_id)
         if self._state.dirty_from_check and not (is_only_copy(self._state) or self._state.terms.in_place):
@@ -108,9 +108,10 @@ class RunContainers:
 
     @contextmanager
     def sandbox(self, placeholder: str | None, clean: Sequence[Mount] | None = None) -> Iterator[Sandbox]:
-        """A fresh sandbox, with the gateway open to it. Without a placeholder it cannot call the model.
+        """Yields a fresh sandbox that can reach the gateway. Without a placeholder it cannot call the model.
 
-        When the turn is over, none of its processes runs and all its traffic is in the journal.
+        It has the workspace, or the mounts of a `clean` checkout. Afterwards none of its processes is
+        running, and all its traffic is in the journal.
         """
         assert self._starting
         self._starting.result()
@@ -134,7 +135,7 @@ class RunContainers:
 
     @contextmanager
     def clean_checkout(self) -> Iterator[Sequence[Mount]]:
-        """The mounts for `sandbox`: the checkpoint alone, beside caches that no agent has touched."""
+        """Yields mounts for `sandbox` that hold only the last checkpoint. Its caches start empty."""
         self._engine.remove_volume(self._run.id, "clean-cache")
         with self.workspace.clean_checkout() as mounts:
             yield mounts

@@ -1,4 +1,4 @@
-"""Keeps the loop going through faults of the engine and the gateway, and clears up after it."""
+"""Runs the loop, restarts it with new containers after a fault, and removes the volumes at the end."""
 
 import time
 from collections.abc import Callable
@@ -42,7 +42,7 @@ class Controller:
         self._interviewer = interviewer
 
     def drive(self, engine: Engine | None = None) -> Stop:
-        """`engine` is a connection to begin with. After a fault there is a new one."""
+        """Runs until there is an outcome. It begins with `engine`, and reconnects after a fault."""
         state = self._recorder.state
         while True:
             try:
@@ -53,7 +53,7 @@ class Controller:
                 error = self._explain(raised)
                 silence = isinstance(error, SilenceError)
                 self._controls.poll()
-                # What fails before any work has begun would only fail again.
+                # A fault before the workspace exists would only repeat, so it is not retried.
                 if not (silence or (isinstance(error, InfrastructureError) and state.seed)):
                     return self._give_up(error)
                 self._recorder.record(ev.Faulted(one_line(error.cause, 1000), silence))
@@ -97,7 +97,7 @@ class Controller:
         self._release_volumes()
         stop = CANCELLED if self._controls.cancelled_now else Stop("failed", one_line(str(error), 1000))
         if self._recorder.state.holds_work:
-            # Not a warning, which would outlive the resume that makes it untrue.
+            # Part of the reason, because a warning would still show after the resume.
             reason = f"{stop.reason.rstrip('.')}. Some files are only on the engine until you resume."
             return Stop(stop.outcome, reason)
         return stop

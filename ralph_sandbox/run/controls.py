@@ -1,4 +1,4 @@
-"""What the user asks of a run under way: by a signal, or through the run's inbox."""
+"""Picks up the user's requests to a running loop: from a signal, or from the run's inbox on disk."""
 
 import threading
 import time
@@ -10,7 +10,7 @@ from ralph_sandbox.store.runs import POLL_SECONDS, RunDir
 
 
 class Controls:
-    """`interrupted` is never waited on: a signal handler sets it, and would deadlock on the waiter's lock."""
+    """`interrupted` is only polled: a signal handler sets it, and would deadlock on a waiter's lock."""
 
     def __init__(self, run: RunDir, recorder: Recorder, interrupted: threading.Event) -> None:
         self._run = run
@@ -32,7 +32,7 @@ class Controls:
             self._recorder.record(ev.Requested("cancel_now"))
 
     def sleep(self, until: float) -> bool:
-        """False if a request to pause or cancel cut it short."""
+        """Sleeps until a time of day. Returns False if a request to pause or cancel cut it short."""
         deadline = steady_time() + until - self._recorder.now()  # in case the clock is set back
         while self._recorder.state.request is None:
             if (left := min(until - self._recorder.now(), deadline - steady_time())) <= 0:

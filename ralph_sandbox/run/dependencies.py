@@ -31,11 +31,11 @@ _SHAPING = (*MANIFESTS, ".npmrc", ".yarnrc", ".pnpmfile.cjs", "uv.toml", "tox.in
 
 
 class _NotSavedError(Exception):
-    """Its text is for the user. With none, there is nothing to tell."""
+    """The archive was not stored. Its text, if it has any, is shown to the user."""
 
 
 class DependencyCache:
-    """No sandbox may be at work during a call. `stopping` is asked between pieces, and ends a copy early."""
+    """No sandbox may be running during a call. `stopping` is polled during a copy, and can end it early."""
 
     def __init__(self, engine: Engine, spec: RunSpec, sandbox_spec: SandboxSpec, recorder: Recorder) -> None:
         self._engine = engine
@@ -70,7 +70,7 @@ class DependencyCache:
         return unpacked
 
     def fill_from(self, volume: str, workspace: Sequence[Mount], stopping: Callable[[], object]) -> None:
-        """Call it right after a set-up that passed. It does nothing if an agent may have shaped that."""
+        """Caches the downloads of a set-up that just passed, unless an agent may have influenced them."""
         state, settings = self._state, self._spec.config.settings
         assert state.seed
         own_commit = state.commit == state.seed.base and not (self._spec.start or state.terms.in_place)
@@ -87,7 +87,7 @@ class DependencyCache:
             container.remove()
 
     def _find(self) -> Archive | None:
-        """One from this commit or an earlier one. Another branch's set-up may have run other code."""
+        """An archive made at this commit or an ancestor. Another branch's set-up may have run other code."""
         if self._spec.config.settings.no_cache:
             return None
         assert self._state.seed
@@ -99,7 +99,7 @@ class DependencyCache:
 
     @cached_property
     def _key(self) -> str:
-        """A hash of all that shapes the downloads. It takes the files as the user gave them to the run."""
+        """A hash of all that affects the downloads, with the files as they were at the run's start."""
         assert self._state.seed
         spec, plan, setup = self._spec, self._sandbox_spec, self._state.terms.setup or ""
         shaping = Globs(_SHAPING)

@@ -1,4 +1,7 @@
-"""Turns the gateway's reports into events. All that a run knows of spend and of the model is from here."""
+"""Records the gateway's reports, and tracks the state of the model service during a turn.
+
+This is a run's only source for what was spent and for why a model call failed.
+"""
 
 import math
 import time
@@ -13,7 +16,7 @@ from ralph_sandbox.gateway.model.pricing import plain_name
 from ralph_sandbox.gateway.names import Target
 from ralph_sandbox.run.recorder import Recorder
 
-# How an iteration ends if the agent cannot get past one of these.
+# Model failures that retrying cannot cure, and the ending that each gives a turn.
 FINAL: dict[str, ev.Ending] = {
     "rejected_key": "refused",
     "no_credit": "refused",
@@ -140,7 +143,7 @@ class GatewayMonitor:
         self.failure = self._retry_due = None
 
     def _outlasts_success(self, failure: gw.ModelFailure) -> bool:
-        """Whether it stands even if a call that was already under way then succeeds."""
+        """Whether the failure still stands if a call that was already under way then succeeds."""
         return failure.kind == "overage" or (failure.kind in FINAL and failure.kind not in _MAYBE_ONE_MODEL)
 
     def _on_failure(self, failure: gw.ModelFailure) -> None:

@@ -13,8 +13,9 @@ def given_files(
 ) -> list[str]:
     """The deleted files to put back.
 
-    `named` are the prompt's file and the task list, `prompt` is its text, and `left` is what remains.
-    One spec may be deleted on purpose. So their folders count only if they are emptied, or lose a named file.
+    `named` are the prompt's file and the task list, `prompt` is its text, and `left` is what remains. One
+    spec may be deleted on purpose, so a folder of specs is restored only if it was emptied or a named file is
+    gone.
     """
     folders = {found[0] for path in named if (found := _OWN_FOLDER.match(path))}
     if re.search(r"(?<![\w/-])(?:\./)?specs/", prompt):

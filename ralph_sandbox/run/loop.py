@@ -60,6 +60,7 @@ class Loop:
             self._perform(step)
 
     def _seed(self) -> None:
+        """Fills the workspace, and makes the run's branch."""
         start = self._spec.start
         seed = self._containers.workspace.seed(start.commit if start else None)
         origin = (start.origin_base, start.origin_head) if start else (None, None)
@@ -68,7 +69,7 @@ class Loop:
             self._recorder.warn(one_line(warning, 1000))
 
     def _recover(self, seeded: ev.Seeded) -> None:
-        """Takes in what the last controller left on the volume, and what the user committed since."""
+        """Checkpoints what the last controller left on the volume, with what the user has committed since."""
         state, last = self._state, self._state.last
         if last and last.end is None:
             self._record(ev.IterationEnded("cut", "its files are being recovered"))
@@ -105,7 +106,9 @@ class Loop:
         answer = in_background(lambda: self._interviewer(question))
         while not wait([answer], TICK).done:
             self._controls.poll()
-            if self._state.request in ("cancel", "cancel_now") or self._out_of_time():
+            if self._state.request in ("cancel", "cancel_now") or self._state.out_of_time(
+                self._recorder.now()
+            ):
                 return
         self._record(ev.Answered(question, answer.result()))
 
@@ -129,6 +132,7 @@ class Loop:
             self._record(verdict)
 
     def _halt(self) -> Halt | None:
+        """Says why the running job must stop, if it must. It is polled while the job runs."""
         self._containers.require_gateway()
         self._controls.poll()
         if self._controls.cancelled_now:
@@ -139,7 +143,8 @@ class Loop:
         return self._containers.watchdog.alarm or self._recorder.alarm
 
     def _halt_on_time(self) -> Halt | None:
-        return Halt("stopped", "the run's time is up") if self._out_of_time() else self._halt()
-
-    def _out_of_time(self) -> bool:
-        return self._state.out_of_time(self._recorder.now())
+        return (
+            Halt("stopped", "the run's time is up")
+            if self._state.out_of_time(self._recorder.now())
+            else self._halt()
+        )

@@ -1,4 +1,4 @@
-"""The one way that anything about a run is remembered or shown."""
+"""Records a run's events: appends each to the journal, applies it to the state, and tells the listeners."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -16,19 +16,19 @@ from ralph_sandbox.store.runs import RunDir
 
 Listener = Callable[[ev.Event, State], None]
 
-# Given back when the disk is full, so that the run can still count its last calls and say why it ended.
+# A file of this size is deleted when the disk is full, so the run can record its last calls and its end.
 RESERVE_BYTES = 1 << 20
 
 
 class Recorder:
     """Appends to the journal first, so no state or view is ever ahead of it. Safe to share between threads.
 
-    The caller holds the run's lock. `opening` is the event with which this controller takes the run on.
-    `listeners` are called under the recorder's lock, so one that can block holds up the whole run.
+    The caller holds the run's lock. `opening` is this controller's first event. `listeners` are called under
+    the recorder's lock, so one that blocks holds up the whole run.
     """
 
     state: State
-    alarm: str | None = None  # the journal is living on its reserve, so the run must end
+    alarm: str | None = None  # set once the disk is full and the reserve is in use; the run must end
 
     def __init__(self, run: RunDir, opening: ev.Started | ev.Resumed, listeners: Sequence[Listener]) -> None:
         self._lock = threading.RLock()
@@ -68,7 +68,7 @@ class Recorder:
             return now
 
     def warn(self, text: str) -> None:
-        """Each warning is given once a run."""
+        """Records a warning, unless the run has it already."""
         if text not in self.state.warnings:
             self.record(ev.Warned(text))
 

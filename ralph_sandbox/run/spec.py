@@ -1,4 +1,4 @@
-"""All that a run is given. It is frozen outside the sandbox, so nothing the agent writes can change it."""
+"""`RunSpec`: all that a run is given. It is stored outside the sandbox, so the agent cannot change it."""
 
 import platform
 from collections.abc import Mapping
@@ -43,7 +43,7 @@ class RunSpec:
     upstream: str
     warnings: tuple[str, ...] = ()
     start: Start | None = None
-    inputs: Mapping[str, str] = field(default_factory=dict)  # each file that the run was made from: its hash
+    inputs: Mapping[str, str] = field(default_factory=dict)  # the hash of each file that it was made from
 
     @cached_property
     def agent(self) -> Agent:
@@ -51,7 +51,7 @@ class RunSpec:
 
     @cached_property
     def own_claude(self) -> OwnClaude:
-        """Read once, so that an edit or a plugin's update cannot change or stop a run under way."""
+        """The user's Claude Code files. They are read once, so that an edit cannot change a run under way."""
         return container_specs.claude_copies(self.config, self.repo.root)
 
     @cached_property
@@ -96,7 +96,10 @@ class RunSpec:
 
     @property
     def _scope(self) -> tuple[str, ...]:
-        """A typed glob starts at the project's folder, unless it begins with / or with the way to that."""
+        """The scope's globs from the repo's root.
+
+        A flag's glob is relative to the project's folder, unless it begins with / or with that folder's path.
+        """
         scope, folder = self.config.settings.scope, self.config.folder
         from_top = ("", folder.partition("/")[0])
         if "scope" not in self.config.explicit:
@@ -107,6 +110,7 @@ class RunSpec:
         )
 
     def terms(self, images: dict[str, str], versions: dict[str, str]) -> Terms:
+        """The part of the spec that the journal records, for the loop's decisions and for the views."""
         settings, task = self.config.settings, self.task
         model, model_source = chosen_model(self.config, self.credential.subscription)
         return Terms(
@@ -141,7 +145,7 @@ class RunSpec:
         )
 
     def dump(self) -> dict[str, Any]:
-        """What a later `resume` needs. It holds no secret."""
+        """The content of order.json, which `resume` reads. It holds no secret."""
         return {
             "brief": asdict(self.task),
             "config": self.config.dump(),

@@ -1,4 +1,4 @@
-"""Sees one job through, from outside its sandbox."""
+"""Waits for a sandbox's job to end, and stops it if the controller says so."""
 
 import time
 from collections.abc import Callable
@@ -12,7 +12,7 @@ TICK = 0.1
 
 @dataclass(frozen=True)
 class Halt:
-    """Why the controller ends a job that would go on."""
+    """The controller's reason for ending a job early."""
 
     ending: Ending
     cause: str
@@ -21,7 +21,7 @@ class Halt:
 def supervise(
     sandbox: Sandbox, on_line: Callable[[Line], None], should_halt: Callable[[], Halt | None]
 ) -> JobEnded | Halt:
-    """`should_halt` is asked at every tick, however little or much the job prints."""
+    """Passes on the job's lines until it ends or `should_halt` says so. That is polled at every tick."""
     next_tick = time.monotonic() + TICK
     while not isinstance(piece := sandbox.read(max(0.0, next_tick - time.monotonic())), JobEnded):
         if piece:

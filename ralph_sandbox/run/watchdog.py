@@ -16,7 +16,10 @@ DUTY = 0.05
 
 
 class Watchdog:
-    """`measure` gives the bytes that the workspace uses, and those free on its disk. `places` are local."""
+    """Sets `alarm` when space runs out.
+
+    `measure` returns the workspace's used and free bytes. `places` are paths on this machine to watch too.
+    """
 
     def __init__(
         self, measure: Callable[[], tuple[int, int]], places: Sequence[Path], max_size: int, min_free: int
@@ -39,7 +42,7 @@ class Watchdog:
         interval = SHORTEST_INTERVAL
         while self.alarm is None and not self._stopped.wait(interval):
             began = time.monotonic()
-            # The loop meets a broken engine by itself, and deals with it.
+            # A broken engine is the loop's to notice and handle.
             with suppress(InfrastructureError, OSError):
                 self.alarm = self._local_alarm() or self._workspace_alarm()
             interval = max(SHORTEST_INTERVAL, (time.monotonic() - began) / DUTY)

@@ -68,7 +68,7 @@ def ask_index(index: str, settings: Settings) -> list[str]:
 
 
 def _may_lead_to(index: str, url: str) -> bool:
-    """An index elsewhere cannot open this machine's own ports, or an address that no policy allows."""
+    """Whether to follow a link. A remote index must not open this machine's ports, or a forbidden address."""
     target = target_of(url)
     if target is None or (on_loopback(url) and not on_loopback(index)):
         return False

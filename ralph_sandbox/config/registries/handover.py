@@ -1,4 +1,4 @@
-"""Tells the sandbox's package managers and git which hosts to use, and how to reach them."""
+"""Configures the sandbox's package managers and git to use the policy's hosts."""
 
 from importlib.resources import files as package_files
 from urllib.parse import urlsplit
@@ -36,7 +36,7 @@ def registry_variables(policy: Policy) -> dict[str, str]:
 
 
 def registry_files(policy: Policy) -> dict[str, str]:
-    """By their path under HOME."""
+    """The tools' configuration files, by their path under HOME."""
     files = {}
     if lines := policy.values(Key.NPM_REGISTRY):
         files[".npmrc"] = "".join(npmrc_line(*line.split("=", 1)) for line in lines)
@@ -75,7 +75,7 @@ def _mirror_ports(policy: Policy) -> list[int]:
 
 
 def _node_variables(policy: Policy) -> dict[str, str]:
-    """For the tools that do not take their registry from .npmrc."""
+    """Variables for the Node tools that do not take their registry from .npmrc."""
     registry = _npm_registry(policy)
     if not registry:
         return {}
@@ -97,7 +97,7 @@ def _npm_registry(policy: Policy) -> str:
 
 
 def _git_rewrites(policy: Policy) -> str:
-    """ssh has no way out of a sandbox, so git uses HTTPS for a host that is allowed by name."""
+    """git settings that use HTTPS for each host allowed by name, since ssh cannot leave a sandbox."""
     named = [entry.value for entry in policy.entries if entry.key is Key.ALLOW and not entry.learnt]
     ports: dict[str, int] = {}
     for rule in map(Rule.parse, (*named, *(_FORGES if policy.public else ()))):

@@ -18,19 +18,19 @@ _APT_SOURCES = "apt-get indextargets --no-release-info --format '$(REPO_URI) $(R
 
 
 def unsettled(policy: Policy) -> list[str]:
-    """The registries of which the sandbox has not been told yet."""
-    told = {
+    """The registries that the policy asks for, but whose address is not known yet."""
+    known = {
         "npm": any(line.startswith("registry=") for line in policy.values(Key.NPM_REGISTRY)),
         "pip": policy.values(Key.PIP_INDEX),
         "apt": policy.values(Key.APT_SOURCE),
     }
-    return [name for name in policy.values(Key.REGISTRIES) if not told[name]]
+    return [name for name in policy.values(Key.REGISTRIES) if not known[name]]
 
 
 @dataclass
 class Learner:
     settings: Settings
-    offline: bool = False  # then an index is not asked, and only what it said earlier counts
+    offline: bool = False  # do not contact a pip index; use only its cached answer
     warnings: list[str] = field(default_factory=list)
 
     def from_host(self, policy: Policy) -> Iterator[Entry]:
@@ -45,7 +45,7 @@ class Learner:
                 yield from opening(url, _APT_SOURCE)
 
     def from_image(self, policy: Policy, shell: Callable[[str], str]) -> Iterator[Entry]:
-        """`shell` runs a command in the image, with no network and no workspace, and gives its output."""
+        """Yields the entries that the image's own tools name. `shell` runs a command in the image."""
         wanted = unsettled(policy)
         if "npm" in wanted:
             yield from npm.registry_entries(
@@ -84,7 +84,7 @@ class Learner:
 
 
 def _apt_entries(answer: str) -> Iterator[Entry]:
-    """The host's mirror serves the image if both are of one distribution, whatever their releases."""
+    """Entries for apt. The host's mirror is used if the image is the same distribution, in any release."""
     release, *rows = answer.split("\n")
     distribution, _, codename = release.partition(" ")
     mirror = find_mirror()

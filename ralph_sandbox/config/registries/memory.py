@@ -1,4 +1,4 @@
-"""Keeps answers that are slow to get and seldom change, so that a run starts without waiting for them."""
+"""A cache on disk for look-ups that are slow and seldom change, so that a run need not wait for them."""
 
 import hashlib
 import math

@@ -1,4 +1,4 @@
-"""A registry's URL as the sandbox may know it, and the rules that let the sandbox reach it."""
+"""Converts a registry's URL for use in the sandbox, and makes the rules that allow its host."""
 
 from collections.abc import Iterator
 from urllib.parse import urlsplit
@@ -14,7 +14,7 @@ _PORTS = {"https": HTTPS_PORT, "http": HTTP_PORT}
 
 
 def target_of(url: str) -> Target | None:
-    """None for what is not a web URL: a folder on the host means nothing in a sandbox."""
+    """The URL's host and port, or None if it is not a web URL, as with a folder on the host."""
     try:
         parts = urlsplit(url)
         return Target.parse(parts.netloc.rpartition("@")[2], _PORTS[parts.scheme])
@@ -47,7 +47,7 @@ def for_sandbox(url: str) -> str:
 
 
 def by_alias(url: str) -> str:
-    """The URL as the gateway knows it."""
+    """The URL without its login, and with the host's loopback under the name that the gateway knows."""
     parts = urlsplit(without_login(url))
     if on_loopback(url):
         parts = parts._replace(netloc=HOST_ALIAS + (f":{parts.port}" if parts.port else ""))
@@ -59,7 +59,7 @@ def learnt(key: Key, value: str, source: str) -> Entry:
 
 
 def opening(url: str, source: str) -> Iterator[Entry]:
-    """The user chose this host, so it may be a company's mirror on a private address."""
+    """Yields the entries that allow a registry. The user chose it, so it may have a private address."""
     if target := target_of(by_alias(url)):
         yield learnt(Key.ALLOW, str(target), source)
         yield learnt(Key.PRIVATE, target.authority(), source)
