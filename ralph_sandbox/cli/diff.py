@@ -39,7 +39,7 @@ def command(
       ralph-sandbox diff --stat --path src
     """
     from ralph_sandbox.findings.changes import span
-    from ralph_sandbox.findings.showing import revealed
+    from ralph_sandbox.findings.showing import reveal_invisible
     from ralph_sandbox.store.runs import Store
 
     changed = span(Store().find(run_id, repo).state(), iteration)
@@ -49,7 +49,7 @@ def command(
         text, cut = "".join(_listing(wanted)), False
     else:
         diff = changed.repo.diff(changed.start, changed.end, paths, LIMIT)
-        text, cut = revealed(diff.text), diff.truncated
+        text, cut = reveal_invisible(diff.text), diff.truncated
     if not text:
         there = " there. --path goes from the repo's root, and takes no wildcards" if paths else ""
         progress(f"No file changed{there}.")
@@ -63,11 +63,11 @@ def command(
 
 
 def _listing(changes: list["Change"]) -> Iterator[str]:
-    from ralph_sandbox.findings.showing import shown_line
+    from ralph_sandbox.findings.showing import safe_line
     from ralph_sandbox.views.wording import counted
 
     for change in changes:
-        path = shown_line(change.path, 4096)
+        path = safe_line(change.path, 4096)
         yield f"{change.status} {change.added:>+7} {f'-{change.deleted}':>7}  {path}\n"
     if changes:
         added, deleted = sum(c.added for c in changes), sum(c.deleted for c in changes)

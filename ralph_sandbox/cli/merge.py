@@ -28,10 +28,10 @@ def command(run_id: str | None, repo: Path, squash: bool, yes: bool) -> None:
     """
     from ralph_sandbox.core.errors import RalphError, UsageError
     from ralph_sandbox.findings.attention import attention
-    from ralph_sandbox.findings.changes import as_merged, branch_span, taken_in
+    from ralph_sandbox.findings.changes import as_merged, branch_span, user_file_versions
     from ralph_sandbox.store.runs import Store
     from ralph_sandbox.views.console import Console
-    from ralph_sandbox.views.merging import briefing, commit_message
+    from ralph_sandbox.views.merging import commit_message, merge_summary
     from ralph_sandbox.workspace.merge import plan_merge
 
     run = Store().find(run_id, repo)
@@ -54,14 +54,16 @@ def command(run_id: str | None, repo: Path, squash: bool, yes: bool) -> None:
         commit=commit,
         squash=squash,
         message=message,
-        refreshed=taken_in(project, own),
+        refreshed=user_file_versions(project, own),
     )
     if plan.kind == "merged already":
         click.echo(f"The work of run {run.id} is already in {plan.into}.")
         return
     # Afresh, and of the very commit that will be merged: the branch may have moved since the run ended.
     findings = attention(project, replace(state, commit=commit))
-    Console(sys.stdout).print_block(briefing(state, commit, changes, findings, with_start=state is not own))
+    Console(sys.stdout).print_block(
+        merge_summary(state, commit, changes, findings, with_start=state is not own)
+    )
     answer = yes or ask(f"{'Squash' if squash else 'Merge'} it into {plan.into} in {project.root}?")
     if answer is None:
         raise UsageError("Nothing was merged: there is no terminal to ask on.", "Add --yes to go ahead.")

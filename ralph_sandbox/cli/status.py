@@ -52,9 +52,9 @@ def _show(run: RunDir, as_json: bool) -> None:
         print_json(summary.to_json())
         return
     from ralph_sandbox.views.console import Console
-    from ralph_sandbox.views.overview import standing
+    from ralph_sandbox.views.overview import status_block
 
-    Console(sys.stdout).print_block(standing(state, summary))
+    Console(sys.stdout).print_block(status_block(state, summary))
 
 
 def _list(store: Store) -> None:

@@ -9,18 +9,20 @@ from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.events import Finding
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import open_parked
-from ralph_sandbox.findings.check_inputs import Reach, changed_checks, reach
-from ralph_sandbox.findings.dependencies import is_manifest, new_dependencies
-from ralph_sandbox.findings.files import File, changed_files
-from ralph_sandbox.findings.launchers import changed_scripts, launcher, runs_on_install
-from ralph_sandbox.findings.leaks import buried_secrets, new_secrets
-from ralph_sandbox.findings.showing import shown_line
+from ralph_sandbox.findings import manifests
+from ralph_sandbox.findings.check_inputs import CheckInputs, changed_checks, find_check_inputs
+from ralph_sandbox.findings.dependencies import new_dependencies
+from ralph_sandbox.findings.files import ChangedFile, changed_files
+from ralph_sandbox.findings.launchers import changed_scripts, launcher
+from ralph_sandbox.findings.leaks import new_secrets, secrets_in_history
+from ralph_sandbox.findings.showing import safe_line
 from ralph_sandbox.findings.suites import is_test, weakened_tests
 from ralph_sandbox.workspace.repo import LINK_MODE, Repo
 
-MOST_PER_KIND = 25
+MAX_PER_KIND = 25
 
-# The gravest first.
+_FileVersions = frozenset[tuple[str, str]]  # (path, "mode blob")
+# The most serious first.
 _HEADINGS = {
     "secret": "Likely secrets",
     "host": "Will run on your machine",
@@ -44,7 +46,7 @@ def heading(kind: str) -> str:
 
 
 def attention(repo: Repo, state: State) -> list[Finding]:
-    """Every text in the result is one safe line, with no secret in it. A repo that is gone is a finding."""
+    """A run's findings, most serious first, each sanitised and masked. A missing repo is a finding too."""
     found = list(_from_journal(state))
     if state.seed and state.commit != state.seed.base:
         commands = (*state.terms.verify, *filter(None, [state.terms.setup]))
@@ -65,10 +67,10 @@ def grouped(findings: Iterable[Finding]) -> dict[str, list[Finding]]:
 
 
 def _capped(group: list[Finding]) -> Iterator[Finding]:
-    for finding in group[:MOST_PER_KIND]:
-        yield Finding(finding.kind, shown_line(finding.subject), shown_line(finding.detail, 300))
-    if len(group) > MOST_PER_KIND:
-        yield Finding(group[0].kind, f"and {len(group) - MOST_PER_KIND:,} more")
+    for finding in group[:MAX_PER_KIND]:
+        yield Finding(finding.kind, safe_line(finding.subject), safe_line(finding.detail, 300))
+    if len(group) > MAX_PER_KIND:
+        yield Finding(group[0].kind, f"and {len(group) - MAX_PER_KIND:,} more")
 
 
 def _from_journal(state: State) -> Iterator[Finding]:
@@ -94,53 +96,35 @@ def _from_journal(state: State) -> Iterator[Finding]:
         yield Finding("denied", f"{host.host}:{host.port}", f"refused {times}. {host.fix or host.verdict}")
 
 
-@lru_cache(maxsize=1)  # a live view asks again and again, and a commit never changes
+@lru_cache(maxsize=1)  # live views call this repeatedly, and a commit never changes
 def _from_changes(
-    repo: Repo,
-    base: str,
-    commit: str,
-    commands: tuple[str, ...],
-    folder: str,
-    own: frozenset[tuple[str, str]],
+    repo: Repo, base: str, commit: str, commands: tuple[str, ...], folder: str, own: _FileVersions
 ) -> tuple[Finding, ...]:
-    """`own` holds the user's versions of the files that a refresh took in, which need no review."""
-    files = changed_files(repo, base, commit, first=lambda file: is_manifest(file) or is_test(file))
-    reached = reach(repo, commit, commands, folder)
-    agents = (file for file in files if (file.path, f"{file.entry.mode} {file.entry.id}") not in own)
-    each = (finding for file in agents for finding in _from_file(file, reached))
-    return (*each, *weakened_tests(files), *buried_secrets(repo, base, commit, files))
+    """The findings in a range of commits. `own` are the user's own edits, from a refresh, and are skipped."""
+    files = changed_files(repo, base, commit, first=lambda f: is_test(f) or bool(manifests.reader(f)))
+    inputs = find_check_inputs(repo, commit, commands, folder)
+    by_agent = (file for file in files if (file.path, f"{file.entry.mode} {file.entry.id}") not in own)
+    each = (finding for file in by_agent for finding in _from_file(file, inputs))
+    return (*each, *weakened_tests(files), *secrets_in_history(repo, base, commit, files))
 
 
-def _from_file(file: File, reached: Reach) -> Iterator[Finding]:
-    yield from _executed(file, reached)
+def _from_file(file: ChangedFile, inputs: CheckInputs) -> Iterator[Finding]:
+    yield from changed_checks(file, inputs)
+    if found := launcher(file):
+        yield found
+    yield from changed_scripts(file, inputs)
     if file.entry.mode == LINK_MODE:
         yield _link(file)
     if file.read:
         yield from new_secrets(file)
         yield from new_dependencies(file)
-        yield from _reordered(file)
+        if "\0" not in file.new and len(_REORDERING.findall(file.new)) > len(_REORDERING.findall(file.old)):
+            yield Finding("hidden_text", file.path, "adds characters that change the direction of text")
     elif not file.deleted:
         yield Finding("unread", file.path, "too large to search, or one of too many")
 
 
-def _executed(file: File, reached: Reach) -> Iterator[Finding]:
-    yield from changed_checks(file, reached)
-    if found := launcher(file):
-        yield found
-    for name, change in changed_scripts(file).items():
-        checked = reached.runs_script(name)
-        if checked:
-            yield Finding("checks", file.path, change)
-        if runs_on_install(name) or not checked:
-            yield Finding("host", file.path, change)
-
-
-def _link(file: File) -> Finding:
+def _link(file: ChangedFile) -> Finding:
     target = posixpath.normpath(posixpath.join(posixpath.dirname(file.path), file.new))
     outside = target.startswith("/") or target.split("/")[0].casefold() in ("..", ".git")
     return Finding("symlink", file.path, f"points {'out of the working tree, ' * outside}to {file.new}")
-
-
-def _reordered(file: File) -> Iterator[Finding]:
-    if "\0" not in file.new and len(_REORDERING.findall(file.new)) > len(_REORDERING.findall(file.old)):
-        yield Finding("hidden_text", file.path, "adds characters that change the direction of text")

@@ -18,16 +18,16 @@ class Span:
 
 
 def span(state: State, number: int | None = None) -> Span:
-    """The whole run, or the iteration with this number. Raises RalphError if there is nothing to read."""
+    """The commits of the whole run, or of one iteration. Raises RalphError if they cannot be read."""
     start, end = _commits(state, number)
-    return _present(state, Span(_repo(state), start, end))
+    return _existing_span(state, _repo(state), start, end)
 
 
 def branch_span(state: State) -> Span:
-    """The whole run, with whatever was committed to its branch since. A deleted branch is no obstacle."""
+    """The commits of the whole run, and any that were added to its branch later."""
     start, _ = _commits(state, None)
     repo = _repo(state)
-    return _present(state, Span(repo, start, latest_commit(repo, state)))
+    return _existing_span(state, repo, start, latest_commit(repo, state))
 
 
 def latest_commit(repo: Repo, state: State) -> str:
@@ -36,15 +36,15 @@ def latest_commit(repo: Repo, state: State) -> str:
 
 
 def as_merged(repo: Repo, state: State) -> State:
-    """The run as a merge would bring it in: with the work that it started from, if HEAD lacks that."""
+    """The run's state with its base moved back to include the `--from` work, if HEAD lacks that work."""
     seed, head = state.seed, repo.head()
     if not (seed and seed.origin_base and seed.head) or (head and repo.contains(head, seed.head)):
         return state
     return replace(state, seed=replace(seed, base=seed.origin_base, head=seed.origin_head))
 
 
-def taken_in(repo: Repo, state: State) -> UncommittedVersions:
-    """The user's files that a refresh took in, and the task list that `--from` added to its commit."""
+def user_file_versions(repo: Repo, state: State) -> UncommittedVersions:
+    """The user's files that the run committed: from a refresh, or the task list added under `--from`."""
     seed = state.seed
     added = snapshot_versions(repo, seed.base, seed.head) if seed and seed.origin_base else {}
     versions = {path: version.partition(" ") for path, version in state.user_files.items()}
@@ -57,13 +57,11 @@ def _repo(state: State) -> Repo:
     return Repo(Path(state.repo))
 
 
-def _present(state: State, found: Span) -> Span:
-    if not (found.repo.has(found.start) and found.repo.has(found.end)):
-        raise RalphError(
-            f"The commits of run {state.run_id} are no longer in {state.repo}.",
-            f"Fetch {state.branch} from a clone that has it.",
-        )
-    return found
+def _existing_span(state: State, repo: Repo, start: str, end: str) -> Span:
+    if not (repo.has(start) and repo.has(end)):
+        cause = f"The commits of run {state.run_id} are no longer in {state.repo}."
+        raise RalphError(cause, f"Fetch {state.branch} from a clone that has it.")
+    return Span(repo, start, end)
 
 
 def _commits(state: State, number: int | None) -> tuple[str, str]:

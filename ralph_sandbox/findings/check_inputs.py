@@ -1,4 +1,4 @@
-"""What a run's checks execute. A run that changes it has, in part, marked its own work."""
+"""Finds changes to what a run's checks execute. Such a change may be the reason that they pass."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 from ralph_sandbox.core.events import Finding
 from ralph_sandbox.findings import manifests
-from ralph_sandbox.findings.files import FILE_LIMIT, File, as_text, fold_path, names
+from ralph_sandbox.findings.files import FILE_LIMIT, ChangedFile, as_text, fold_path, glob_pattern
 from ralph_sandbox.workspace.repo import Repo
 
-MOST_SCRIPTS = 12  # each costs two git commands
+MAX_SCRIPTS = 12  # each costs two git commands
 
 _WORD = re.compile(r"[\w./:@+-]+")
 _MODULE = re.compile(r"\s-m\s+([\w.]+)")
 _QUOTED = re.compile(r""""([^"\n]{1,200})"|'([^'\n]{1,200})'""")
-_CONFIGURATION = names(
+_CONFIGURATION = glob_pattern(
     "conftest.py pytest.ini .pytest.ini pytest.toml tox.ini tox.toml noxfile.py .coveragerc mypy.ini "
     "ruff.toml .ruff.toml .flake8 jest.config.* jest.setup.* vitest.config.* vitest.setup.* "
     "vitest.workspace.* .mocharc* playwright.config.* cypress.config.* karma.conf.* .nycrc* .c8rc* "
@@ -23,23 +23,23 @@ _CONFIGURATION = names(
 )
 _PACKAGE_SECTIONS = ("jest", "mocha", "ava", "vitest", "c8", "nyc", "eslintConfig")
 _PYPROJECT_SECTIONS = ("pytest", "coverage", "tox", "mypy", "pyright", "ruff")
-# A program, and the files that it reads without being told to.
+# A program, and the files that it reads by default.
 _IMPLIED = {
-    "make": names("makefile gnumakefile *.mk"),
-    "just": names("justfile .justfile"),
-    "task": names("taskfile.y*ml"),
-    "rake": names("rakefile"),
-    "mvn": names("pom.xml"),
-    "mvnw": names("pom.xml"),
-    "gradle": names("*.gradle *.gradle.kts"),
-    "gradlew": names("*.gradle *.gradle.kts"),
-    "vitest": names("vite.config.*"),
+    "make": glob_pattern("makefile gnumakefile *.mk"),
+    "just": glob_pattern("justfile .justfile"),
+    "task": glob_pattern("taskfile.y*ml"),
+    "rake": glob_pattern("rakefile"),
+    "mvn": glob_pattern("pom.xml"),
+    "mvnw": glob_pattern("pom.xml"),
+    "gradle": glob_pattern("*.gradle *.gradle.kts"),
+    "gradlew": glob_pattern("*.gradle *.gradle.kts"),
+    "vitest": glob_pattern("vite.config.*"),
 }
 
 
 @dataclass(frozen=True)
-class Reach:
-    """Every word of the check commands, and of the scripts that those call. It errs towards too many."""
+class CheckInputs:
+    """Every word of the check commands and of the scripts that they call. It may include too much."""
 
     words: frozenset[str]
 
@@ -47,27 +47,24 @@ class Reach:
         folded = name.casefold()
         return not self.words.isdisjoint((folded, folded.removeprefix("pre"), folded.removeprefix("post")))
 
-    def runs_file(self, file: File) -> bool:
-        # A command may `cd` first, so any tail of the path will do.
+    def runs_file(self, file: ChangedFile) -> bool:
+        # A command may `cd` first, so any suffix of the path counts.
         parts = file.folded.split("/")
         return any("/".join(parts[start:]) in self.words for start in range(len(parts))) or any(
             pattern.search(file.folded) for program, pattern in _IMPLIED.items() if program in self.words
         )
 
 
-def reach(repo: Repo, commit: str, commands: Sequence[str], folder: str = "") -> Reach:
-    """`folder` is where the commands start. They may go to the top first, so both places are read."""
+def find_check_inputs(repo: Repo, commit: str, commands: Sequence[str], folder: str = "") -> CheckInputs:
+    """Follow the commands into the scripts that they call, looking in `folder` and then in the root."""
 
     def read(path: str) -> str:
-        found = (
-            repo.read(commit, place, FILE_LIMIT)
-            for place in ([f"{folder}/{path}"] if folder else []) + [path]
-        )
-        return as_text(next(filter(None, found), b""))
+        places = (f"{folder}/{path}", path) if folder else (path,)
+        return as_text(next(filter(None, (repo.read(commit, place, FILE_LIMIT) for place in places)), b""))
 
     scripts = manifests.scripts(read("package.json")) if commands else {}
     words: set[str] = set()
-    pending, reads_left = list(commands), MOST_SCRIPTS
+    pending, reads_left = list(commands), MAX_SCRIPTS
     while pending:
         for word in sorted(_words(pending.pop()) - words):
             words.add(word)
@@ -76,11 +73,11 @@ def reach(repo: Repo, commit: str, commands: Sequence[str], folder: str = "") ->
             if reads_left and inside and (word == "make" or word.endswith((".sh", ".bash"))):
                 reads_left -= 1
                 pending.append(_recipes(read("Makefile")) if word == "make" else read(word))
-    return Reach(frozenset(map(fold_path, words)))
+    return CheckInputs(frozenset(map(fold_path, words)))
 
 
-def changed_checks(file: File, reached: Reach) -> Iterator[Finding]:
-    if reached.runs_file(file):
+def changed_checks(file: ChangedFile, inputs: CheckInputs) -> Iterator[Finding]:
+    if inputs.runs_file(file):
         yield Finding("checks", file.path, f"{file.verb}; a check command uses it")
     elif _CONFIGURATION.search(file.folded):
         yield Finding("checks", file.path, f"{file.verb}; it configures tests or linters")
@@ -100,7 +97,7 @@ def _words(command: str) -> set[str]:
 
 
 def _recipes(makefile: str) -> str:
-    """Prerequisites are left out: they are the source files that the run was asked to change."""
+    """A Makefile's commands. Prerequisites are left out: they are the files that the run should change."""
     return "\n".join(line for line in makefile.splitlines() if line.startswith("\t"))
 
 

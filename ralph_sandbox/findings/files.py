@@ -9,10 +9,10 @@ from functools import cached_property
 from ralph_sandbox.core.text import decode_leniently
 from ralph_sandbox.workspace.repo import ABSENT_MODE, SUBMODULE_MODE, Repo, TreeChange
 
-# Every run ends with a review, which must take a second or two at most. What it leaves unread, it names.
+# These limits keep the review at the end of a run to a second or two. Unread files are listed as findings.
 FILE_LIMIT = 2 << 20
 BUDGET = 12 << 20
-MOST_FILES = 5000
+MAX_FILES = 5000
 
 _SPACED_WITH_NULS = re.compile(r"(?:[\t\n\r -~]\0{1,3}){8,}")
 
@@ -24,21 +24,21 @@ def fold_path(path: str) -> str:
     return "/".join(part.rstrip(". ") for part in path.casefold().replace("\\", "/").split("/"))
 
 
-def names(patterns: str) -> re.Pattern[str]:
-    """To `search` a folded path for any of these globs, as whole components."""
+def glob_pattern(patterns: str) -> re.Pattern[str]:
+    """Compile space-separated globs into a pattern that finds them as whole parts of a folded path."""
     globs = (re.escape(glob).replace(r"\*", "[^/]*") for glob in patterns.split())
     return re.compile(f"(?:^|/)(?:{'|'.join(globs)})(?:/|$)")
 
 
 def as_text(data: bytes) -> str:
-    """Nothing is too binary to search. ASCII with NULs between its letters is found too, as by `strings`."""
+    """Decode any file for searching. NULs between ASCII letters are removed, so UTF-16 text is found."""
     text = decode_leniently(data)
     return _SPACED_WITH_NULS.sub(lambda run: run[0].replace("\0", ""), text) if "\0" in text else text
 
 
 @dataclass(frozen=True)
-class File:
-    """A side that does not exist is empty. Both are, if the file was not `read`."""
+class ChangedFile:
+    """A changed file with its old and new text. A missing side is empty, as both are if not `read`."""
 
     entry: TreeChange
     old: str = ""
@@ -65,20 +65,17 @@ class File:
     def verb(self) -> str:
         return "deleted" if self.deleted else "added" if self.entry.old_mode == ABSENT_MODE else "changed"
 
-    def place(self, offset: int) -> str:
-        """`path:line`, for an offset into the new text."""
-        line = self.new.count("\n", 0, offset) + 1
-        return f"{self.path}:{line}"
 
-
-def changed_files(repo: Repo, base: str, commit: str, first: Callable[[File], bool]) -> list[File]:
-    """The budget goes to the files that `first` picks, and then to the rest."""
-    files = [File(entry) for entry in repo.entries(base, commit)]
-    wanted = sorted(files, key=lambda file: not first(file))[:MOST_FILES]
+def changed_files(
+    repo: Repo, base: str, commit: str, first: Callable[[ChangedFile], bool]
+) -> list[ChangedFile]:
+    """Read the files that differ between two commits. Those that `first` picks get the budget first."""
+    files = [ChangedFile(entry) for entry in repo.entries(base, commit)]
+    wanted = sorted(files, key=lambda file: not first(file))[:MAX_FILES]
     blobs = repo.blobs([blob for file in wanted for blob in _blobs(file.entry)], FILE_LIMIT, BUDGET)
     texts = {blob: as_text(data) for blob, data in blobs.items()}
     return [
-        File(file.entry, texts.get(file.entry.old_id, ""), texts.get(file.entry.id, ""), read=True)
+        ChangedFile(file.entry, texts.get(file.entry.old_id, ""), texts.get(file.entry.id, ""), read=True)
         if all(blob in texts for blob in _blobs(file.entry))
         else file
         for file in files

@@ -1,10 +1,12 @@
 """Files that something outside the sandbox runs or obeys, once they are merged."""
 
 import re
+from collections.abc import Iterator
 
 from ralph_sandbox.core.events import Finding
 from ralph_sandbox.findings import manifests
-from ralph_sandbox.findings.files import File, names
+from ralph_sandbox.findings.check_inputs import CheckInputs
+from ralph_sandbox.findings.files import ChangedFile, glob_pattern
 
 # Kind, who acts on the file, and its names, at any depth. A folder's name also matches a link in its place.
 _TABLE = (
@@ -47,14 +49,13 @@ _TABLE = (
         "cmakelists.txt dockerfile *.dockerfile containerfile docker-compose*.y*ml compose.y*ml vagrantfile",
     ),
 )
-# What npm and Composer run unasked.
+# Scripts that npm and Composer run automatically.
 _INSTALL_SCRIPT = re.compile(r"(?:pre|post)?(?:install|prepare|pack)|prepublish|(?:pre|post)-.*")
+_PATTERNS = [(kind, effect, glob_pattern(patterns)) for kind, effect, patterns in _TABLE]
 
 
-_PATTERNS = [(kind, effect, names(patterns)) for kind, effect, patterns in _TABLE]
-
-
-def launcher(file: File) -> Finding | None:
+def launcher(file: ChangedFile) -> Finding | None:
+    """A finding if CI or a tool on the user's machine acts on this file."""
     for kind, effect, pattern in _PATTERNS:
         if pattern.search(file.folded):
             return Finding(kind, file.path, f"{file.verb}; {effect}")
@@ -63,20 +64,17 @@ def launcher(file: File) -> Finding | None:
     return None
 
 
-def changed_scripts(file: File) -> dict[str, str]:
-    """What became of each package script that is not as it was."""
+def changed_scripts(file: ChangedFile, inputs: CheckInputs) -> Iterator[Finding]:
+    """A finding for each changed package script, by whether the checks or the user's machine will run it."""
     if file.name not in ("package.json", "composer.json"):
-        return {}
+        return
     old, new = manifests.scripts(file.old), manifests.scripts(file.new)
-    return {
-        name: f'script "{name}" ' + (f"is now: {new[name]}" if name in new else "was removed")
-        for name in old | new
-        if old.get(name) != new.get(name)
-    }
-
-
-def runs_on_install(script: str) -> bool:
-    return _INSTALL_SCRIPT.fullmatch(script) is not None
+    for name in (name for name in old | new if old.get(name) != new.get(name)):
+        change = f'script "{name}" ' + (f"is now: {new[name]}" if name in new else "was removed")
+        if checked := inputs.runs_script(name):
+            yield Finding("checks", file.path, change)
+        if _INSTALL_SCRIPT.fullmatch(name) or not checked:
+            yield Finding("host", file.path, change)
 
 
 def _build_code(text: str) -> list[object]:

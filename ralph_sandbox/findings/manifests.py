@@ -6,10 +6,12 @@ import tomllib
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ralph_sandbox.findings.files import ChangedFile
+
 Dependencies = dict[str, str]  # name: version or source
 
-LONGEST = 256 << 10
-DEEPEST = 100
+MAX_LENGTH = 256 << 10
+MAX_DEPTH = 100
 
 _REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*)\s*(?:\[[^\]]*\])?\s*((?:[<>=!~@(;].*)?)")
 _NPM = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies", "overrides")
@@ -21,15 +23,17 @@ def document(name: str, text: str) -> dict[str, Any]:
     if not text.strip():
         return {}
     is_json = name.endswith(".json")
-    # tomllib takes time and memory in the square of a dotted key's length.
-    if len(text) > LONGEST or (not is_json and any(line.count(".") > DEEPEST for line in text.split("\n"))):
+    # tomllib's time and memory grow with the square of a dotted key's length.
+    if len(text) > MAX_LENGTH or (
+        not is_json and any(line.count(".") > MAX_DEPTH for line in text.split("\n"))
+    ):
         raise ValueError("it is too large")
     try:
         top = table(json.loads(text) if is_json else tomllib.loads(text))
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     level: list[Any] = [top]
-    for _ in range(DEEPEST):
+    for _ in range(MAX_DEPTH):
         nested = (value for value in level if isinstance(value, dict | list))
         level = [item for value in nested for item in (value.values() if isinstance(value, dict) else value)]
     if level:  # too deep to print or compare
@@ -38,7 +42,7 @@ def document(name: str, text: str) -> dict[str, Any]:
 
 
 def lenient(name: str, text: str) -> dict[str, Any]:
-    """`document`, but a broken file is an empty one, so that all it held counts as changed."""
+    """Like `document`, but a broken file reads as empty, so that everything in it counts as changed."""
     try:
         return document(name, text)
     except ValueError:
@@ -52,13 +56,14 @@ def table(value: Any, *keys: str) -> dict[str, Any]:
 
 
 def scripts(text: str) -> dict[str, str]:
-    """Those of a package.json or a composer.json."""
+    """The "scripts" of a package.json or a composer.json."""
     return {name: str(command) for name, command in table(lenient(".json", text), "scripts").items()}
 
 
-def reader(name: str, path: str) -> Callable[[str], Dependencies] | None:
-    """What lists a manifest's dependencies, raising ValueError for a broken one. None for other files."""
-    if name.endswith((".txt", ".in")) and ("requirements" in path or name.startswith("constraints")):
+def reader(file: ChangedFile) -> Callable[[str], Dependencies] | None:
+    """A function that lists this manifest's dependencies or raises ValueError. None for other files."""
+    name = file.name
+    if name.endswith((".txt", ".in")) and ("requirements" in file.folded or name.startswith("constraints")):
         return lambda text: _requirements(text.splitlines())
     return _READERS.get(".csproj" if name.endswith((".csproj", ".fsproj")) else name)
 

@@ -8,18 +8,18 @@ from typing import Literal
 
 from ralph_sandbox.findings.changes import Span
 from ralph_sandbox.findings.secrets import redact
-from ralph_sandbox.findings.showing import revealed, shown_line
+from ralph_sandbox.findings.showing import reveal_invisible, safe_line
 from ralph_sandbox.workspace.repo import Change
 
-MOST_FILES = 300
+MAX_FILES = 300
 LINES_PER_FILE = 400
 LINE_WIDTH = 400
-# Such a file is generated. Leaving it out keeps it from using up the share of the files that were written.
+# A file with more changed lines is probably generated. It is left out, to leave room for the others.
 LARGEST_CHANGE = 3000
 BYTES_PER_LINE = 200
 
-Kind = Literal["added", "removed", "context", "note"]
-_KINDS: dict[str, Kind] = {"+": "added", "-": "removed", " ": "context"}
+LineKind = Literal["added", "removed", "context", "note"]
+_KINDS: dict[str, LineKind] = {"+": "added", "-": "removed", " ": "context"}
 _HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
 _HEADER = "diff --git "
 _NOISE = ("index ", "--- ", "+++ ", "new file mode 100644", "deleted file mode ")
@@ -29,7 +29,7 @@ _ESCAPED = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v", strict=True))
 
 @dataclass(frozen=True)
 class DiffLine:
-    kind: Kind
+    kind: LineKind
     text: str
     number: int | None = None  # in the new file; in the old one for a removed line
 
@@ -43,7 +43,7 @@ class FilePatch:
 
 @dataclass(frozen=True)
 class Patch:
-    """The totals count every file, listed or not."""
+    """The diffs of the first files. The totals count all files, listed or not."""
 
     files: tuple[FilePatch, ...]
     total_files: int
@@ -55,22 +55,22 @@ class Patch:
         return sum(1 + len(file.lines) for file in self.files)
 
 
-@lru_cache(maxsize=64)  # a live view asks again and again, and a commit never changes
-def read_patch(span: Span, most_lines: int) -> Patch:
+@lru_cache(maxsize=64)  # live views call this repeatedly, and a commit never changes
+def read_patch(span: Span, max_lines: int) -> Patch:
     changes = span.repo.changes(span.start, span.end)
-    listed = changes[:MOST_FILES]
+    listed = changes[:MAX_FILES]
     small = [change for change in listed if change.added + change.deleted <= LARGEST_CHANGE]
     before = accumulate((min(change.added + change.deleted, LINES_PER_FILE) for change in small), initial=0)
-    paths = [change.path for change, lines in zip(small, before, strict=False) if lines < most_lines]
-    bodies, unfinished = _bodies(span, paths, most_lines * BYTES_PER_LINE) if paths else ({}, None)
+    paths = [change.path for change, lines in zip(small, before, strict=False) if lines < max_lines]
+    bodies, unfinished = _bodies(span, paths, max_lines * BYTES_PER_LINE) if paths else ({}, None)
     files = []
     for change in listed:
         body = bodies.get(_key(change.path))
         lines = _lines(body or "")
-        kept = tuple(lines[: min(LINES_PER_FILE, most_lines)])
-        most_lines -= len(kept)
+        kept = tuple(lines[: min(LINES_PER_FILE, max_lines)])
+        max_lines -= len(kept)
         cut = body is None or len(kept) < len(lines) or _key(change.path) == unfinished
-        safe = Change(shown_line(change.path, LINE_WIDTH), change.status, change.added, change.deleted)
+        safe = Change(safe_line(change.path, LINE_WIDTH), change.status, change.added, change.deleted)
         files.append(FilePatch(safe, kept, cut))
     added, deleted = sum(change.added for change in changes), sum(change.deleted for change in changes)
     return Patch(tuple(files), len(changes), added, deleted)
@@ -107,7 +107,7 @@ def _lines(body: str) -> list[DiffLine]:
     lines = []
     old = new = 0
     in_hunk = False
-    for raw in redact(revealed(body)).split("\n")[:-1]:
+    for raw in redact(reveal_invisible(body)).split("\n")[:-1]:
         text = raw if len(raw) <= LINE_WIDTH else f"{raw[:LINE_WIDTH]} [{len(raw) - LINE_WIDTH:,} more]"
         if hunk := _HUNK.match(raw):
             old, new, in_hunk = int(hunk[1]), int(hunk[2]), True

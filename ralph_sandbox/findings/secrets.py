@@ -1,4 +1,4 @@
-"""Finds text that looks like a credential, so that it can be pointed at and never repeated."""
+"""Finds and masks text that looks like a credential."""
 
 import re
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ _PLACEHOLDER = re.compile(r"example|placeholder|dummy|changeme|your[_-]|xxxx|\*\
 _LETTERS_THEN_DIGIT = re.compile(r"[A-Za-z][0-9]|[0-9][A-Za-z]")
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Secret:
     start: int
     end: int
@@ -48,7 +48,7 @@ class Secret:
 
 
 def find_secrets(text: str) -> list[Secret]:
-    """In order, and none overlaps another."""
+    """The likely secrets in `text`, in order. Overlapping ones are merged."""
     found: list[Secret] = []
     for secret in sorted(_candidates(text), key=lambda secret: secret.start):
         if found and secret.start < found[-1].end:
@@ -59,7 +59,7 @@ def find_secrets(text: str) -> list[Secret]:
 
 
 def redact(text: str) -> str:
-    """Lines stay lines, so that a diff keeps its numbering."""
+    """Mask each likely secret. Line breaks and diff signs are kept, so a diff keeps its numbering."""
     parts, position = [], 0
     for secret in find_secrets(text):
         first, *rest = text[secret.start : secret.end].split("\n")
@@ -75,7 +75,7 @@ def _masked(line: str) -> str:
 
 
 def _private_keys(text: str) -> Iterator[Secret]:
-    """A key that was cut short has no last line, and is a key all the same."""
+    """Find PEM private keys, including truncated ones with no END line."""
     position = 0
     while begins := _KEY_BEGINS.search(text, position):
         position = start = begins.end()

@@ -1,4 +1,4 @@
-"""An agent's text, made fit for a reviewer's eyes."""
+"""Makes text that the agent wrote safe to display."""
 
 import re
 from functools import cache
@@ -10,19 +10,19 @@ _UNUSUAL = re.compile(r"[^\t\n -~]")
 _INVISIBLE = "\u200b\u2060\ufeff"
 
 
-def revealed(text: str) -> str:
-    """Names each character that the sanitiser would drop. In code and file names, it is evidence."""
+def reveal_invisible(text: str) -> str:
+    """Replace control and invisible characters with their code points, so that a reviewer sees them."""
     return _UNUSUAL.sub(lambda match: _spelled(match[0]), text.replace("\r\n", "\n"))
 
 
-def shown(text: str) -> str:
-    """For prose and program output."""
+def safe_text(text: str) -> str:
+    """Prose or program output, with control sequences removed and likely secrets masked."""
     return redact(plain(text))
 
 
-def shown_line(text: str, width: int = 200) -> str:
+def safe_line(text: str, width: int = 200) -> str:
     # Masked before it is cut: half a secret is no longer recognised.
-    return one_line(redact(revealed(text[: width + 2000])), width)
+    return one_line(redact(reveal_invisible(text[: width + 2000])), width)
 
 
 @cache

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ralph_sandbox.core.events import Finding
-from ralph_sandbox.findings.files import File
+from ralph_sandbox.findings.files import ChangedFile
 
 _CODE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|kt|scala|cs|php|swift|exs|c|cc|cpp|sh|bats)$")
 _TEST_PATH = re.compile(r"(?:^|[/._-])(?:tests?|specs?)[/._-]|(?:[a-z](?:Tests?|Spec))\.\w+$")
@@ -26,12 +26,12 @@ _SKIP = re.compile(
 _NAMES_SHOWN = 4
 
 
-def is_test(file: File) -> bool:
+def is_test(file: ChangedFile) -> bool:
     return bool(_CODE.search(file.name) and (_TEST_PATH.search(file.folded) or _TEST_PATH.search(file.path)))
 
 
-def weakened_tests(files: Sequence[File]) -> Iterator[Finding]:
-    """A test that moved to another file is not lost. One that was renamed looks deleted."""
+def weakened_tests(files: Sequence[ChangedFile]) -> Iterator[Finding]:
+    """Find removed tests and added skips. A moved test is not reported, but a renamed one is."""
     suites = [file for file in files if is_test(file) or file.name.endswith(".rs")]
     changes = [(file, _tests(file.old), _tests(file.new)) for file in suites]
     arrived = Counter(name for _, old, new in changes for name in (new - old).elements())
@@ -47,16 +47,11 @@ def weakened_tests(files: Sequence[File]) -> Iterator[Finding]:
             yield Finding("tests", file.path, "deleted")
     moved = {file.entry.old_id for file in suites}
     for file in suites:
-        if file.entry.id not in moved and (added := _skips(file.new) - _skips(file.old)):
-            markers = ", ".join(
-                f"{marker} ({count}x)" if count > 1 else marker for marker, count in added.items()
-            )
+        added = Counter(_SKIP.findall(file.new)) - Counter(_SKIP.findall(file.old))
+        if added and file.entry.id not in moved:
+            markers = ", ".join(f"{marker} ({n}x)" if n > 1 else marker for marker, n in added.items())
             yield Finding("tests", file.path, f"adds {markers}")
 
 
 def _tests(text: str) -> Counter[str]:
     return Counter("".join(groups) for groups in _TEST.findall(text))
-
-
-def _skips(text: str) -> Counter[str]:
-    return Counter(_SKIP.findall(text))

@@ -12,7 +12,7 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.state import State, begin
 from ralph_sandbox.core.summary import summarise
 from ralph_sandbox.core.text import plain
-from ralph_sandbox.views.overview import opening, standing
+from ralph_sandbox.views.overview import start_block, status_block
 from ralph_sandbox.views.wording import Tone, Words, clock_time, describe
 
 _COLOURS: dict[Tone, str] = {"heading": "1", "quiet": "2", "good": "32", "warning": "33", "bad": "31"}
@@ -26,21 +26,21 @@ class Console:
         self._stream = stream
         self._prefix = prefix
         self._check_lines = ""
-        self.abandoned = False  # its pipe or terminal was closed
+        self.abandoned = False  # true once its pipe or terminal has been closed
         self._terminal = stream.isatty()
         self._colour = self._terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
     def show(self, event: ev.Event, state: State) -> None:
-        """`state` is the run's just after `event`."""
+        """Print an event. `state` already includes it."""
         if isinstance(event, ev.Started | ev.Resumed):
-            self.print(opening(state, event if isinstance(event, ev.Resumed) else None))
+            self.print(start_block(state, event if isinstance(event, ev.Resumed) else None))
         elif isinstance(event, ev.Ended):
-            self.print_block(standing(state, summarise(state, False, event.at)), gap=True)
+            self.print_block(status_block(state, summarise(state, False, event.at)), gap=True)
         else:
             self.print(describe(self.without_repeats(event), state), event.at)
 
     def without_repeats(self, event: ev.Event) -> ev.Event:
-        """A failed check loses its output if all of that has just been shown. It must see every event."""
+        """Drop a failed check's output if all of it has just been printed. Call this for every event."""
         if isinstance(event, ev.CheckStarted):
             self._check_lines = ""
         elif isinstance(event, ev.CheckPrinted):
@@ -61,7 +61,7 @@ class Console:
                 self.show(event, state)
 
     def print_block(self, words: list[Words], gap: bool = False) -> None:
-        """The first line is a title, whatever its tone."""
+        """Print the first item as an unindented title, and the rest under it."""
         title, *rest = words
         self._write(["", self._line(title.text, title.tone)] if gap else [self._line(title.text, title.tone)])
         self.print(rest)
@@ -90,12 +90,12 @@ class Console:
             try:
                 self._stream.write(text)
                 self._stream.flush()
-            except OSError as error:  # output that fails must not cost the run its checkpoint
+            except OSError as error:  # a failed write must not stop the run before its checkpoint
                 if error.errno in (errno.EPIPE, errno.EIO):
                     self._abandon()
 
     def _abandon(self) -> None:
-        """Otherwise Python fails to flush the stream as it exits, and replaces the exit code with 120."""
+        """Point the stream at /dev/null. Otherwise Python fails to flush it at exit, and exits with 120."""
         self.abandoned = True
         with Path(os.devnull).open("wb") as nowhere:
             os.dup2(nowhere.fileno(), self._stream.fileno())

@@ -1,4 +1,4 @@
-"""Keeps up with a run, reading only what its journal has gained."""
+"""Follows a run's state by reading only the new lines of its journal."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,7 @@ class Follower:
         self.state = begin(first)
 
     def advance(self) -> Iterator[ev.Event]:
-        """Each new event, once `state` has taken it in. The caller may stop early, and come back for more."""
+        """Apply each new event to `state` and yield it. The caller may stop early and call again later."""
         self.live = self.run.is_live()  # first: a run that ends meanwhile must not look interrupted
         for event in self._reader.read():
             self.state.apply(event)

@@ -1,6 +1,6 @@
 """Shows a run from a thread of its own, so that a stopped terminal or a full pipe cannot hold it up.
 
-The thread reads the journal, so nothing piles up in memory, and it misses nothing once the reader is back.
+The thread reads the journal, so nothing piles up in memory, and it catches up once output can be written.
 """
 
 import math
@@ -13,44 +13,43 @@ from ralph_sandbox.core.state import State, begin
 from ralph_sandbox.store.journal import Reader
 from ralph_sandbox.store.runs import RunDir
 
-# In seconds.
-STEP = 0.1
-PIPE_PATIENCE = 10.0
-CANCELLED_PATIENCE = 2.0
+POLL_SECONDS = 0.1
+PIPE_WAIT_SECONDS = 10.0
+CANCELLED_WAIT_SECONDS = 2.0
 
 
 def own_buffer(stream: TextIO) -> TextIO:
-    """The same file, for a thread that may block on it. Python could not exit while one held `sys.stdout`."""
+    """Reopen `stream` for a thread that may block. Python cannot exit while one holds `sys.stdout`."""
     stream.flush()
     return open(stream.fileno(), "w", encoding=stream.encoding, errors=stream.errors, closefd=False)
 
 
 class LiveView:
-    """Make it before the controller's first event. It shows that event and all that follow."""
+    """Shows each event that is recorded after it is created, so create it before the controller starts."""
 
     def __init__(self, run: RunDir, show: Callable[[ev.Event, State], None]) -> None:
         self._show = show
         self._reader = Reader(run.journal)
         self._state: State | None = None
         for event in self._reader.read() if run.journal.exists() else ():
-            self._take_in(event)
+            self._apply(event)
         self._recorded = self._shown = 0
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._follow, name="view", daemon=True)
         self._thread.start()
 
     def listen(self, event: ev.Event, state: State) -> None:
-        """For the recorder. It never waits for the view."""
+        """The recorder's listener. It only wakes the thread, and never waits for output."""
         with self._changed:
             self._recorded += 1
             self._changed.notify_all()
 
     def catch_up(self, give_up: Callable[[float], bool]) -> bool:
-        """Waits until all is shown, or `give_up` says no more. That gets the seconds without progress."""
+        """Wait until every event is shown. False if `give_up(seconds without progress)` says to stop."""
         stuck, shown = 0.0, self._shown
         with self._changed:
-            while not self._changed.wait_for(lambda: self._shown >= self._recorded, STEP):
-                stuck, shown = (stuck + STEP if shown == self._shown else 0.0), self._shown
+            while not self._changed.wait_for(lambda: self._shown >= self._recorded, POLL_SECONDS):
+                stuck, shown = (stuck + POLL_SECONDS if shown == self._shown else 0.0), self._shown
                 if give_up(stuck) or not self._thread.is_alive():
                     return False
         return True
@@ -60,14 +59,14 @@ class LiveView:
             with self._changed:
                 self._changed.wait_for(lambda: self._shown < self._recorded)
             for event in self._reader.read():
-                self._show(event, self._take_in(event))
+                self._show(event, self._apply(event))
                 with self._changed:
                     self._shown += 1
                     self._changed.notify_all()
                 if isinstance(event, ev.Ended):
                     return
 
-    def _take_in(self, event: ev.Event) -> State:
+    def _apply(self, event: ev.Event) -> State:
         if isinstance(event, ev.Started):
             self._state = begin(event)
         else:
@@ -77,9 +76,9 @@ class LiveView:
 
 
 def finish(view: LiveView, stream: TextIO, cancelled: Callable[[], bool]) -> bool:
-    """Waits for the last lines of a run that has ended. False if they were left unread.
+    """Wait for the last lines of an ended run to be written. False if nobody read them in time.
 
-    A stopped terminal is waited for, as its user will want to see them, unless the run was cancelled.
+    A stopped terminal has no time limit unless the run was cancelled, since its user will want to see them.
     """
-    patience = math.inf if stream.isatty() else PIPE_PATIENCE
-    return view.catch_up(lambda stuck: stuck >= (CANCELLED_PATIENCE if cancelled() else patience))
+    limit = math.inf if stream.isatty() else PIPE_WAIT_SECONDS
+    return view.catch_up(lambda stuck: stuck >= (CANCELLED_WAIT_SECONDS if cancelled() else limit))

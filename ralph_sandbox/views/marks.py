@@ -1,4 +1,4 @@
-"""A run, an iteration or a task in a word or two, for tables and badges."""
+"""Short status labels for a run, an iteration or a task, used in tables and badges."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,7 +9,7 @@ from ralph_sandbox.core.summary import Status, status_of
 from ralph_sandbox.core.tallies import IterationRecord
 from ralph_sandbox.views.wording import STAGES, Words, clock_time
 
-Progress = Literal["done", "current", "parked", "open"]
+TaskProgress = Literal["done", "current", "parked", "open"]
 
 _RUNS: dict[Outcome | Status, Words] = {
     "completed": Words("Completed", "good"),
@@ -45,7 +45,7 @@ _ASKED: dict[Request | None, str] = {
 class TaskMark:
     id: str
     title: str
-    progress: Progress
+    progress: TaskProgress
     required: bool
     reason: str  # why it is parked
 
@@ -55,9 +55,9 @@ def run_mark(state: State, live: bool) -> Words:
 
 
 def situation(state: State, live: bool) -> str:
-    """A sentence to go with `run_mark`."""
+    """A sentence on what the run is doing, or why it ended."""
     if state.end:
-        # A stored run's reason may begin with its mark.
+        # In some stored runs the reason begins with the label, which would then be shown twice.
         return state.end.reason.removeprefix(f"{run_mark(state, live).text}. ")
     if not live:
         return "Its controller is gone, and nothing is being spent. It can be resumed."
@@ -94,7 +94,7 @@ def task_marks(state: State, live: bool) -> list[TaskMark]:
 
     def mark(task: TaskRow) -> TaskMark:
         parked = None if task.done else state.streaks.parked.get(task.id)
-        progress: Progress = "current" if task.id == current else "open"
+        progress: TaskProgress = "current" if task.id == current else "open"
         progress = "done" if task.done else "parked" if parked is not None else progress
         return TaskMark(task.id, task.title, progress, task.required, parked or "")
 

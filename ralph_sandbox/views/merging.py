@@ -4,33 +4,33 @@ from ralph_sandbox.core.events import Finding
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import summarise
 from ralph_sandbox.findings.attention import grouped, heading
-from ralph_sandbox.findings.showing import shown_line
+from ralph_sandbox.findings.showing import safe_line
 from ralph_sandbox.views.marks import run_mark, situation
 from ralph_sandbox.views.report.data import verification
-from ralph_sandbox.views.wording import Tone, Words, counted
+from ralph_sandbox.views.wording import Tone, Words, counted, finding_text
 from ralph_sandbox.workspace.repo import Change
 
 SUBJECT_WIDTH = 72
-MOST_SUBJECTS = 50
+MAX_SUBJECTS = 50
 
 
-def briefing(
+def merge_summary(
     state: State, commit: str, changes: list[Change], findings: list[Finding], with_start: bool = False
 ) -> list[Words]:
-    """`commit` is what would be merged, `with_start` or without. The first line is a title."""
+    """Describe a merge of `commit`, title first. `with_start`: it includes the work that `--from` named."""
     mark = run_mark(state, live=False)
     lines = f"+{sum(change.added for change in changes):,} -{sum(change.deleted for change in changes):,}"
     words = [
-        Words(f"Run {state.run_id}: {shown_line(state.terms.title)}", "heading"),
-        Words(f"{mark.text}. {shown_line(situation(state, live=False), 500)}", mark.tone),
+        Words(f"Run {state.run_id}: {safe_line(state.terms.title)}", "heading"),
+        Words(f"{mark.text}. {safe_line(situation(state, live=False), 500)}", mark.tone),
     ]
     summary = summarise(state, False, state.updated_at)
-    if summary.outcome != "completed":  # the reason for which a run completed already speaks of its checks
+    if summary.outcome != "completed":  # a completed run's reason already mentions its checks
         words.append(Words(f"Not verified. {verification(state, summary).detail}", "warning"))
     tasks = f"{summary.tasks.done} of {summary.tasks.total} tasks done; " if summary.tasks else ""
     words.append(Words(f"{tasks}{counted(len(changes), 'file')} changed, {lines}."))
     if with_start:
-        start = shown_line(state.terms.start)
+        start = safe_line(state.terms.start)
         words.append(Words(f"That includes {start}, where it began: your branch lacks it.", "warning"))
     if commit != state.commit:
         words.append(Words(f"{state.branch} has moved since the last checkpoint and its checks.", "warning"))
@@ -39,21 +39,17 @@ def briefing(
     for kind, group in grouped(findings).items():
         words.append(Words(heading(kind), "heading"))
         tone: Tone = "bad" if kind == "secret" else "warning"
-        words += [Words(": ".join(filter(None, (f.subject, f.detail))), tone) for f in group]
+        words += [Words(finding_text(finding), tone) for finding in group]
     if summary.warnings:
         words.append(Words("Warnings", "heading"))
-        words += [Words(shown_line(warning, 500), "warning") for warning in summary.warnings]
-    return (
-        words if findings or summary.warnings else [*words, Words("Nothing was flagged for your attention.")]
-    )
+        words += [Words(safe_line(warning, 500), "warning") for warning in summary.warnings]
+    elif not findings:
+        words.append(Words("Nothing was flagged for your attention."))
+    return words
 
 
 def commit_message(state: State, subjects: list[str]) -> str:
-    """`subjects` are those of the commits that a squash replaces."""
-    listed = [f"- {shown_line(subject, 100)}" for subject in list(dict.fromkeys(subjects))[:MOST_SUBJECTS]]
-    paragraphs = (
-        shown_line(state.terms.title, SUBJECT_WIDTH),
-        "\n".join(listed),
-        f"Ralph-Run: {state.run_id}",
-    )
-    return "\n\n".join(filter(None, paragraphs))
+    """The message of the merge commit. `subjects` are those of the commits that a squash replaces."""
+    title = safe_line(state.terms.title, SUBJECT_WIDTH)
+    listed = [f"- {safe_line(subject, 100)}" for subject in list(dict.fromkeys(subjects))[:MAX_SUBJECTS]]
+    return "\n\n".join(filter(None, (title, "\n".join(listed), f"Ralph-Run: {state.run_id}")))

@@ -1,4 +1,4 @@
-"""Tells the user, through Apprise, that a run has ended or will wait a long time."""
+"""Notifies the user, through Apprise, that a run has ended or will wait a long time."""
 
 import re
 import shlex
@@ -14,11 +14,12 @@ from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import summarise
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import format_duration
-from ralph_sandbox.views.overview import standing
+from ralph_sandbox.findings.showing import safe_text
+from ralph_sandbox.views.overview import status_block
 from ralph_sandbox.views.wording import describe
 
 LONG_WAIT = 600.0
-PATIENCE = 30.0  # seconds that the end of a run waits for its notifications to leave
+SEND_TIMEOUT = 30.0  # seconds that the end of a run waits for its notifications to be sent
 
 # Chat services act on mentions and links in plain text, and mail clients on markup. Look-alikes do nothing.
 _INERT = str.maketrans({"<": "\u2039", ">": "\u203a", "@": "\uff20", "`": "'"})
@@ -26,12 +27,12 @@ _LINK = re.compile(r"(?<=\])(?=[(\[])|(?<=:)(?=//)")
 
 
 def check_targets(urls: Sequence[str]) -> None:
-    """A typo is better found now than in the morning. A URL holds a token, so no message repeats it."""
+    """Validate the notification URLs before the run starts. They hold tokens, so no error repeats one."""
     if not urls:
         return
     if find_spec("apprise") is None:
         raise UsageError("Notifications need Apprise.", f"Install it: {_install_command()}")
-    import apprise
+    import apprise  # an optional extra
 
     for number, url in enumerate(urls, 1):
         if not apprise.Apprise().add(url):
@@ -42,7 +43,7 @@ def check_targets(urls: Sequence[str]) -> None:
 
 
 def _install_command() -> str:
-    """For the environment that this program runs in. One that uv made has no pip."""
+    """The command that installs Apprise into this program's environment. One made by uv has no pip."""
     python = shlex.quote(sys.executable)
     if find_spec("pip"):
         return f"{python} -m pip install apprise"
@@ -56,25 +57,25 @@ class Notifier:
         self._urls = urls
         self._on_failure = on_failure
         self._sending: list[threading.Thread] = []
-        self._told_until = 0.0
+        self._notified_until = 0.0
         self._handing_over = False
 
     def show(self, event: ev.Event, state: State) -> None:
         if isinstance(event, ev.Requested) and event.request in ("cancel", "cancel_now"):
             self._handing_over = event.note == ev.HANDOVER
         elif isinstance(event, ev.Ended) and not (self._handing_over and event.outcome == "cancelled"):
-            lines = standing(state, summarise(state, False, event.at))
+            lines = status_block(state, summarise(state, False, event.at))
             self._start(state, event.outcome, [line.text for line in lines])
-        elif isinstance(event, ev.Waiting) and event.until - max(event.at, self._told_until) >= LONG_WAIT:
-            self._told_until = event.until
+        elif isinstance(event, ev.Waiting) and event.until - max(event.at, self._notified_until) >= LONG_WAIT:
+            self._notified_until = event.until
             self._start(state, "waiting", [line.text for line in describe(event, state)])
 
     def finish(self) -> None:
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + SEND_TIMEOUT
         for thread in self._sending:
             thread.join(max(0.0, deadline - time.monotonic()))
         if any(thread.is_alive() for thread in self._sending):
-            waited = format_duration(PATIENCE)
+            waited = format_duration(SEND_TIMEOUT)
             self._on_failure(f"Warning: a notification was still on its way after {waited}, and may be lost.")
 
     def _start(self, state: State, news: str, lines: list[str]) -> None:
@@ -87,7 +88,7 @@ class Notifier:
         thread.start()
 
     def _send(self, title: str, body: str) -> None:
-        import apprise
+        import apprise  # an optional extra
 
         for number, url in enumerate(self._urls, 1):
             try:
@@ -99,6 +100,4 @@ class Notifier:
 
 
 def _inert(text: str) -> str:
-    from ralph_sandbox.findings.showing import shown  # every run loads this module, and few send anything
-
-    return _LINK.sub(" ", one_line(shown(text), 500).translate(_INERT))
+    return _LINK.sub(" ", one_line(safe_text(text), 500).translate(_INERT))

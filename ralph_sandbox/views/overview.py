@@ -1,18 +1,18 @@
-"""A run at a glance: its terms at the start, and how it stands or ended."""
+"""The block that is printed when a run starts, and the one for its status or outcome."""
 
 from collections.abc import Iterator
 
-from ralph_sandbox.core.events import Finding, Limits, Resumed, Terms
+from ralph_sandbox.core.events import Limits, Resumed
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import format_cost, format_count, format_duration
-from ralph_sandbox.views.wording import Tone, Words, clock_time, counted, enforced, spent
+from ralph_sandbox.views.wording import Tone, Words, clock_time, counted, enforced, finding_text, spent
 
-SHOWN = 8
+MAX_ROWS = 8
 _OWN_ROWS = ("denied", "parked")  # kinds of finding that are not repeated under "Review"
 # The flag that lifts each limit, for the hint on how to go on.
-_RAISE = {
+_LIMIT_FLAGS = {
     "max_iterations": "--max-iterations N",
     "max_cost": "--max-cost USD",
     "max_tokens": "--max-tokens N",
@@ -20,19 +20,18 @@ _RAISE = {
 }
 
 
-def opening(state: State, resumed: Resumed | None = None) -> list[Words]:
+def start_block(state: State, resumed: Resumed | None = None) -> list[Words]:
     terms, refreshed = state.terms, resumed.refreshed if resumed else None
-    ending = (
-        f"<promise>{terms.promise}</promise>, from {terms.promise_source}; --completion-promise changes it"
-    )
+    promise = f"<promise>{terms.promise}</promise>, from {terms.promise_source}"
+    model_source = f" ({terms.model_source})" if terms.model_source else ""
     rows = {
         "Task": terms.title,
-        "From": one_line(_source(terms)),
-        "Ends at": one_line(ending) if terms.promise_source else "",
+        "From": one_line(terms.source.removeprefix("the command line").removeprefix(" with ")),
+        "Ends at": one_line(f"{promise}; --completion-promise changes it") if terms.promise_source else "",
         "Start": one_line(terms.start),
         "Folder": one_line(terms.folder),
         "Scope": one_line(", ".join(terms.scope)),
-        "Agent": one_line(_agent(terms)),
+        "Agent": one_line(f"{terms.agent}, {terms.model}{model_source}" if terms.model else terms.agent),
         "Policy": terms.policy_headline,
         "Limits": _limits(enforced(terms)),
         "Set-up": one_line(terms.setup or ""),
@@ -43,49 +42,35 @@ def opening(state: State, resumed: Resumed | None = None) -> list[Words]:
     return [Words(title, "heading"), *(_row(name, text) for name, text in rows.items() if text)]
 
 
-def _agent(terms: Terms) -> str:
-    source = f" ({terms.model_source})" if terms.model_source else ""
-    return f"{terms.agent}, {terms.model}{source}" if terms.model else terms.agent
-
-
-def standing(state: State, summary: Summary) -> list[Words]:
-    """What a person needs in the morning: the outcome, where the work is, and what to type next."""
-    words = [_verdict(state, summary), _row("Used", _used(state, summary))]
+def status_block(state: State, summary: Summary) -> list[Words]:
+    """A run's status or outcome, where its work is, and which commands to type next."""
+    words = [_headline(state, summary), _row("Used", _used(state, summary))]
     if summary.tasks:
         words.append(_row("Tasks", f"{summary.tasks.done} of {summary.tasks.total} done"))
     if summary.branch:
         words.append(_row("Branch", summary.branch))
     if state.end and state.seed:
-        more = ", ..." if state.end.files_changed > min(SHOWN, len(state.end.files)) else ""
-        names = f": {', '.join(state.end.files[:SHOWN])}{more}" if state.end.files else ""
+        more = ", ..." if state.end.files_changed > min(MAX_ROWS, len(state.end.files)) else ""
+        names = f": {', '.join(state.end.files[:MAX_ROWS])}{more}" if state.end.files else ""
         words.append(_row("Changed", counted(state.end.files_changed, "file") + names))
     denied = [f"{host.host}:{host.port} ({host.count}x). {host.fix}" for host in summary.denied]
     words += _rows("Denied", denied, "warning")
     words += _rows("Cause", _likely_causes(state) if summary.outcome != "completed" else [], "warning")
     words += _rows("Parked", [f"{title}: {why}" for title, why in summary.parked.items()], "warning")
-    found = [_finding(finding) for finding in summary.attention if finding.kind not in _OWN_ROWS]
+    found = [finding_text(finding) for finding in summary.attention if finding.kind not in _OWN_ROWS]
     words += _rows("Review", found, "warning")
     words += _rows("Warning", summary.warnings, "warning")
     if state.end:
-        unheard = [f"{one_line(note)} (`resume` hands it to the agent)" for note in state.notes]
-        words += _rows("Unheard", unheard, "warning")
+        unsent = [f"{one_line(note)} (`resume` hands it to the agent)" for note in state.notes]
+        words += _rows("Unheard", unsent, "warning")
     return words + _rows("Next", list(_next_steps(state, summary)), "plain")
 
 
 def _likely_causes(state: State) -> list[str]:
-    """Of the set-up and the checks that failed last. Denied hosts have a row of their own."""
+    """Likely causes of the latest failed set-up and checks, except denied hosts, which have their own row."""
     latest = filter(None, (state.checks.get("setup"), state.check, state.checks.get("clean")))
     advice = dict.fromkeys(text for check in latest for text in check.advice)
     return [text for text in advice if not any(host.host in text for host in state.denied)]
-
-
-def _source(terms: Terms) -> str:
-    """The files that the task came from. A prompt that was typed is none."""
-    return terms.source.removeprefix("the command line").removeprefix(" with ")
-
-
-def _finding(finding: Finding) -> str:
-    return f"{finding.subject}: {finding.detail}" if finding.detail else finding.subject
 
 
 def _row(name: str, text: str, tone: Tone = "plain") -> Words:
@@ -93,7 +78,9 @@ def _row(name: str, text: str, tone: Tone = "plain") -> Words:
 
 
 def _rows(name: str, texts: list[str], tone: Tone) -> list[Words]:
-    shown = texts[:SHOWN] + ([f"and {len(texts) - SHOWN} more, in the report"] if len(texts) > SHOWN else [])
+    shown = texts[:MAX_ROWS] + (
+        [f"and {len(texts) - MAX_ROWS} more, in the report"] if len(texts) > MAX_ROWS else []
+    )
     return [_row("" if index else name, text, tone) for index, text in enumerate(shown)]
 
 
@@ -111,15 +98,14 @@ def _limits(limits: Limits) -> str:
     return ", ".join(part for part in parts if isinstance(part, str))
 
 
-def _verdict(state: State, summary: Summary) -> Words:
+def _headline(state: State, summary: Summary) -> Words:
     if summary.outcome:
         tone: Tone = "good" if summary.outcome == "completed" else "warning"
         text = f"Run {summary.run_id}: {summary.outcome}. {summary.reason}"
         return Words(text, "bad" if summary.outcome == "failed" else tone)
     if summary.status == "interrupted":
-        return Words(
-            f"Run {summary.run_id}: interrupted. Its controller is gone, so it spends no more.", "bad"
-        )
+        text = f"Run {summary.run_id}: interrupted. Its controller is gone, so it spends no more."
+        return Words(text, "bad")
     wait = f" until {clock_time(state.wait.until)}: {state.wait.reason}" if state.wait else ""
     return Words(f"Run {summary.run_id}: {summary.status}{wait}.", "plain")
 
@@ -144,4 +130,4 @@ def _next_steps(state: State, summary: Summary) -> Iterator[str]:
     if outcome in ("stalled", "blocked"):
         yield f'ralph-sandbox steer {run} "what to do differently"'
     if outcome != "completed":
-        yield f"ralph-sandbox resume {run} {_RAISE.get(outcome or '', '')}".rstrip()
+        yield f"ralph-sandbox resume {run} {_LIMIT_FLAGS.get(outcome or '', '')}".rstrip()

@@ -10,7 +10,7 @@ from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import summarise
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.views.console import Console
-from ralph_sandbox.views.overview import opening
+from ralph_sandbox.views.overview import start_block
 from ralph_sandbox.views.wording import Words, describe, excerpt, likely_causes, passed
 
 _ROWS = ("Start", "Folder", "Policy", "Set-up", "Checks")
@@ -29,7 +29,7 @@ class RehearsalConsole(Console):
     def show(self, event: ev.Event, state: State) -> None:
         match self.without_repeats(event):
             case ev.Started():
-                rows = [row for row in opening(state) if row.text.startswith(_ROWS)]
+                rows = [row for row in start_block(state) if row.text.startswith(_ROWS)]
                 self.print([Words(f"{self._title} {state.repo}", "heading"), *rows])
             case ev.CheckStarted(stage=stage, command=command):
                 self.print([Words(f"{_NAMES[stage]}: {one_line(command)}", "heading")], event.at)
@@ -44,7 +44,7 @@ class RehearsalConsole(Console):
 
     @contextmanager
     def held_back(self) -> Iterator[None]:
-        """What happens in this block is printed after it."""
+        """Delay the printing of events until this block ends."""
         held = self._held = []
         try:
             yield
@@ -53,13 +53,12 @@ class RehearsalConsole(Console):
             self.print(held)
 
     def announce_success(self, verified: bool) -> None:
+        passed_all = [Words("All passed. Next: ralph-sandbox run", "good")]
         unverified = [Words("The set-up passed.", "good"), Words(_NO_CHECK, "warning")]
-        self.print_block(
-            [Words("All passed. Next: ralph-sandbox run", "good")] if verified else unverified, gap=True
-        )
+        self.print_block(passed_all if verified else unverified, gap=True)
 
     def explain_failure(self, *next_steps: str) -> None:
-        """Comes last, so that the cause and its cure are still on the screen."""
+        """Print the failure and its likely causes. Call this last, so that they stay on the screen."""
         failure = self._failure
         assert failure
         title = Words(f"{_NAMES[failure.stage]} failed ({failure.cause}): {one_line(failure.command)}", "bad")
@@ -69,14 +68,8 @@ class RehearsalConsole(Console):
 
 def as_json(state: State) -> dict[str, Any]:
     summary = summarise(state, False, state.updated_at).to_json()
-    verdicts = {"setup": state.checks.get("setup"), "verify": state.checks.get("baseline")}
-    return {
-        "ok": all(verdict.ok for verdict in verdicts.values() if verdict),
-        **{name: verdict and _without(asdict(verdict), "at", "stage") for name, verdict in verdicts.items()},
-        "denied": summary["denied"],
-        "warnings": summary["warnings"],
-    }
-
-
-def _without(values: dict[str, Any], *names: str) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if name not in names}
+    checks = {"setup": state.checks.get("setup"), "verify": state.checks.get("baseline")}
+    result: dict[str, Any] = {"ok": all(check.ok for check in checks.values() if check)}
+    for name, check in checks.items():
+        result[name] = check and {key: v for key, v in asdict(check).items() if key not in ("at", "stage")}
+    return result | {"denied": summary["denied"], "warnings": summary["warnings"]}

@@ -1,7 +1,7 @@
 """Serves a run's report, live and read-only.
 
-Other users of this machine can reach its loopback, hence the token. A web page can point a name of its own at
-the loopback, hence the Host check. The token is in the path, as all ports would share a cookie.
+A token keeps out other users of this machine, and the Host check stops DNS rebinding. The token is in the
+path, because a cookie would be sent to every port.
 """
 
 import re
@@ -17,11 +17,11 @@ from socketserver import ThreadingTCPServer
 from ralph_sandbox.core.errors import RalphError, UsageError
 from ralph_sandbox.store.runs import RunDir
 from ralph_sandbox.views.following import Follower
-from ralph_sandbox.views.report.data import gather
+from ralph_sandbox.views.report.data import build_report
 from ralph_sandbox.views.report.page import content_policy, render_page
 
 LOOPBACK = "127.0.0.1"
-CLOCK_SECONDS = 10  # how stale the elapsed time may be, while the journal is silent
+CLOCK_SECONDS = 10  # how stale the elapsed time may be, while no event arrives
 # Any port: `ssh -L` and editors forward from one of their own.
 _LOCAL_HOST = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::[0-9]{1,5})?", re.IGNORECASE)
 
@@ -46,13 +46,13 @@ class ReportServer(ThreadingTCPServer):
         return f"http://{LOOPBACK}:{self.server_address[1]}{self.path}"
 
     def page(self) -> tuple[str, bytes]:
-        """Its version and its text. It is rendered once for each change, however many are watching."""
+        """The page's ETag and HTML. It is rendered once for each change, however many clients there are."""
         with self._lock:
             follower, now = self._follower, time.time()
             follower.catch_up()
             version = f'"{follower.events}-{int(now // CLOCK_SECONDS) if follower.live else 0}"'
             if version != self._version:
-                report = gather(follower.state, follower.live, now)
+                report = build_report(follower.state, follower.live, now)
                 self._version, self._page = version, render_page(report, follower.state, served=True).encode()
             return self._version, self._page
 
@@ -75,7 +75,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._reply_with_page()
 
     def log_message(self, format: str, *args: object) -> None:
-        """A request's path holds the token."""
+        """Log nothing: a request's path holds the token."""
 
     def _reply_with_page(self) -> None:
         try:
@@ -103,7 +103,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def serve(run: RunDir, port: int, announce: Callable[[str], None]) -> None:
-    """Until it is interrupted. Port 0 is any free one. `announce` gets the address, token included."""
+    """Serve until interrupted. Port 0 picks a free one. `announce` gets the URL, with its token."""
     with ReportServer(run, port) as server:
         announce(server.url)
         server.serve_forever()

@@ -1,4 +1,4 @@
-"""An event in words. Every live view uses these, so they all say the same."""
+"""Turns events into text. All live views use this, so they say the same."""
 
 import time
 from dataclasses import dataclass, replace
@@ -42,11 +42,6 @@ class Words:
     tone: Tone = "plain"
 
 
-def describe(event: ev.Event, state: State) -> list[Words]:
-    """`state` is the run's just after `event`. Most bookkeeping has no words."""
-    return _about_work(event, state) or _about_run(event, state)
-
-
 def spent(state: State) -> str:
     if not state.terms.metered:
         return "spend not metered"
@@ -54,14 +49,14 @@ def spent(state: State) -> str:
 
 
 def enforced(terms: ev.Terms) -> ev.Limits:
-    """The limits that hold. The gateway keeps some of them, and an agent that is not metered goes past it."""
+    """The limits that apply. Those that the gateway enforces do not apply to an unmetered agent."""
     if terms.metered:
         return terms.limits
     return replace(terms.limits, max_cost=None, max_tokens=None, max_context=None, max_calls_per_hour=None)
 
 
 def cost_cell(state: State, spend: Spend) -> str:
-    """For a table. Spend that passed no meter must not read as nothing."""
+    """A cost for a table. Unmetered spend is shown as "unknown", not as zero."""
     return format_cost(spend.cost_usd) if state.terms.metered else "unknown"
 
 
@@ -78,16 +73,21 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def finding_text(finding: ev.Finding) -> str:
+    return ": ".join(filter(None, (finding.subject, finding.detail)))
+
+
 def clock_time(at: float) -> str:
     return time.strftime("%H:%M:%S", time.localtime(at))
 
 
-def _about_work(event: ev.Event, state: State) -> list[Words]:
+def describe(event: ev.Event, state: State) -> list[Words]:
+    """The lines to show for an event; none for most bookkeeping. `state` already includes the event."""
     match event:
         case ev.IterationStarted():
             return _iteration_heading(event, state)
         case ev.Activity(kind="said") if state.terms.mode == "spec" and "<question>" in event.text:
-            lead = event.text.partition("<question>")[0].strip()  # the interview puts the question itself
+            lead = event.text.partition("<question>")[0].strip()  # the interview shows the question itself
             return [Words(lead)] if lead else []
         case ev.Activity():
             return [_activity(event)]
@@ -108,14 +108,9 @@ def _about_work(event: ev.Event, state: State) -> list[Words]:
             gap = f"({counted(event.skipped, 'line')} not shown)\n" if event.skipped else ""
             return [Words(gap + quoted(event.text), "quiet")]
         case ev.Checked():
-            return _verdict(event)
+            return _check_result(event)
         case ev.Parked():
             return [Words(f'Parked "{state.task_title(event.task)}": {event.reason}', "warning")]
-    return []
-
-
-def _about_run(event: ev.Event, state: State) -> list[Words]:
-    match event:
         case ev.Waiting():
             length = format_duration(max(event.until - event.at, 0))
             return [Words(f"Waiting {length}, until {clock_time(event.until)}: {event.reason}.", "warning")]
@@ -156,10 +151,8 @@ def _activity(event: ev.Activity) -> Words:
 def _checkpoint(event: ev.Checkpointed, state: State) -> list[Words]:
     changed = f"{counted(event.files, 'file')} changed ({event.commit[:7]})" if event.files else "no change"
     barred = "Out of scope or protected" if state.terms.scope else "Protected"
-    words = (
-        [Words(f"{barred}, and put back: {', '.join(event.restored)}", "warning")] if event.restored else []
-    )
-    words += [Words(text, "warning") for text in (*event.repairs, *event.notes)]
+    restored = [f"{barred}, and put back: {', '.join(event.restored)}"] if event.restored else []
+    words = [Words(text, "warning") for text in (*restored, *event.repairs, *event.notes)]
     if event.cause == "iteration" and state.last:
         spend = state.last.spend
         context = f"; peak context {format_count(spend.peak_context)} tokens" if spend.calls else ""
@@ -171,7 +164,7 @@ def _checkpoint(event: ev.Checkpointed, state: State) -> list[Words]:
     return words
 
 
-def _verdict(event: ev.Checked) -> list[Words]:
+def _check_result(event: ev.Checked) -> list[Words]:
     name = STAGES[event.stage]
     if event.ok:
         return [passed(name, event)]
@@ -181,10 +174,8 @@ def _verdict(event: ev.Checked) -> list[Words]:
 
 
 def passed(name: str, event: ev.Checked) -> Words:
-    return Words(
-        f"{name} passed in {format_duration(event.seconds)}{', with cached downloads' * event.cached}.",
-        "good",
-    )
+    cached = ", with cached downloads" if event.cached else ""
+    return Words(f"{name} passed in {format_duration(event.seconds)}{cached}.", "good")
 
 
 def excerpt(failure: ev.Checked) -> list[Words]:
@@ -200,5 +191,5 @@ def likely_causes(failure: ev.Checked) -> list[Words]:
 
 
 def quoted(output: str) -> str:
-    """Marked, so that what a command prints cannot pass for the controller's own words."""
+    """Prefix each line of a command's output, so that it cannot pass for the controller's own messages."""
     return "\n".join(f"| {line}" for line in output.split("\n"))

@@ -1,4 +1,4 @@
-"""The dashboard as a whole. It only reads, and leaves requests: quitting it leaves every run going."""
+"""The dashboard application. It only reads journals and sends requests, so quitting it stops no run."""
 
 from typing import ClassVar
 
@@ -7,10 +7,10 @@ from textual.app import App
 from textual.binding import Binding, BindingType
 
 from ralph_sandbox.core.errors import RalphError
-from ralph_sandbox.findings.showing import shown
+from ralph_sandbox.findings.showing import safe_text
 from ralph_sandbox.store.runs import RunDir, Store
-from ralph_sandbox.views.dashboard.history import Runs
-from ralph_sandbox.views.dashboard.live import Live, Resume
+from ralph_sandbox.views.dashboard.history import RunListScreen
+from ralph_sandbox.views.dashboard.live import Resume, RunScreen
 from ralph_sandbox.views.following import Follower
 
 
@@ -30,12 +30,12 @@ class Dashboard(App[None]):
         self.animation_level = "none"
 
     def on_mount(self) -> None:
-        self.push_screen(Live(self._first, self._resume))
+        self.push_screen(RunScreen(self._first, self._resume))
 
     @work
     async def action_runs(self) -> None:
-        if run := await self.push_screen_wait(Runs(self._store)):
+        if run := await self.push_screen_wait(RunListScreen(self._store)):
             try:
-                await self.switch_screen(Live(Follower(run), self._resume))
+                await self.switch_screen(RunScreen(Follower(run), self._resume))
             except RalphError as error:
-                self.notify(shown(str(error)), severity="error", markup=False)
+                self.notify(safe_text(str(error)), severity="error", markup=False)

@@ -1,6 +1,6 @@
 """The questions that the dashboard asks before it acts."""
 
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, TypeVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -10,15 +10,15 @@ from textual.events import Key
 from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
-Answer = TypeVar("Answer")
+Option = TypeVar("Option")
 
 
-class Choice(ModalScreen[Answer], Generic[Answer]):
-    """Each option is a key, with its wording and its answer."""
+class ChoiceDialog(ModalScreen[Option]):
+    """A question that is answered with one key. `options` maps each key to its label and its result."""
 
     BINDINGS: ClassVar[list[BindingType]] = [("escape", "dismiss")]
 
-    def __init__(self, question: str, options: dict[str, tuple[str, Answer]]) -> None:
+    def __init__(self, question: str, options: dict[str, tuple[str, Option]]) -> None:
         super().__init__()
         self._question, self._options = question, options
 
@@ -34,7 +34,7 @@ class Choice(ModalScreen[Answer], Generic[Answer]):
             self.dismiss(self._options[event.key][1])
 
 
-class Note(ModalScreen[str]):
+class NoteDialog(ModalScreen[str]):
     BINDINGS: ClassVar[list[BindingType]] = [("escape", "dismiss")]
 
     def compose(self) -> ComposeResult:

@@ -1,4 +1,4 @@
-"""The screens that look back: the runs, a run's iterations, and one iteration with its diff."""
+"""The screens that list the runs and a run's iterations, and that show one iteration's diff."""
 
 import asyncio
 from typing import ClassVar
@@ -16,7 +16,7 @@ from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import summarise
 from ralph_sandbox.findings.changes import span
 from ralph_sandbox.findings.patches import read_patch
-from ralph_sandbox.findings.showing import shown_line
+from ralph_sandbox.findings.showing import safe_line
 from ralph_sandbox.store.runs import RunDir, Store
 from ralph_sandbox.views.dashboard import panels
 from ralph_sandbox.views.following import Follower
@@ -24,7 +24,7 @@ from ralph_sandbox.views.marks import iteration_mark, run_mark
 from ralph_sandbox.views.wording import Words, cost_cell
 
 DIFF_LINES = 1000
-MOST_RUNS = 100
+MAX_RUNS = 100
 _BACK = Binding("escape", "dismiss", "Back")
 
 
@@ -34,8 +34,8 @@ def _table(*columns: str) -> DataTable[Text]:
     return table
 
 
-class Runs(Screen[RunDir]):
-    """The newest first, of every repo. Each journal is read off the screen's thread."""
+class RunListScreen(Screen[RunDir]):
+    """Lists the runs of all repos, newest first. Journals are read in a thread, so keys keep working."""
 
     BINDINGS: ClassVar[list[BindingType]] = [_BACK]
 
@@ -52,7 +52,7 @@ class Runs(Screen[RunDir]):
 
     @work
     async def on_mount(self) -> None:
-        for run in (await asyncio.to_thread(self._store.runs))[::-1][:MOST_RUNS]:
+        for run in (await asyncio.to_thread(self._store.runs))[::-1][:MAX_RUNS]:
             row = await asyncio.to_thread(_run_row, run)
             self._runs.append(run)
             self._table.add_row(Text(run.id), *row)
@@ -70,13 +70,13 @@ def _run_row(run: RunDir) -> list[Text]:
     return [
         panels.styled(run_mark(state, live)),
         *(Text(figure, justify="right") for figure in figures),
-        Text(shown_line(state.terms.title, 40)),
-        Text(shown_line(state.repo), "dim"),
+        Text(safe_line(state.terms.title, 40)),
+        Text(safe_line(state.repo), "dim"),
     ]
 
 
-class Iterations(Screen[None]):
-    """The newest first, as they stood when the screen was opened."""
+class IterationsScreen(Screen[None]):
+    """Lists a run's iterations, newest first, as of when the screen was opened."""
 
     BINDINGS: ClassVar[list[BindingType]] = [_BACK]
 
@@ -94,10 +94,10 @@ class Iterations(Screen[None]):
         yield Footer()
 
     def on_data_table_row_selected(self, event: DataTable.RowSelected) -> None:
-        self.app.push_screen(Diff(self._follower, self._iterations[event.cursor_row].number))
+        self.app.push_screen(DiffScreen(self._follower, self._iterations[event.cursor_row].number))
 
 
-class Diff(Screen[None]):
+class DiffScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         _BACK,
         Binding("left", "step(-1)", "Earlier", priority=True),
@@ -127,7 +127,7 @@ class Diff(Screen[None]):
         iteration = state.iterations[self._number - 1]
         title = Text(f"Iteration {self._number} of {len(state.iterations)}  ", "bold")
         mark = panels.styled(iteration_mark(iteration, self._follower.live))
-        lines = [*panels.iteration_story(iteration), *await asyncio.to_thread(_diff, state, self._number)]
+        lines = [*panels.iteration_details(iteration), *await asyncio.to_thread(_diff, state, self._number)]
         self._title.update(title + mark)
         self._text.update(Text("\n").join(lines))
         self._scroller.scroll_home(animate=False)

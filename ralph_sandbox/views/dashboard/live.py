@@ -19,24 +19,29 @@ from textual.widgets import Footer, RichLog, Static
 
 from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.events import Request
-from ralph_sandbox.findings.showing import shown
+from ralph_sandbox.findings.showing import safe_text
 from ralph_sandbox.views.dashboard import panels
-from ralph_sandbox.views.dashboard.dialogs import Choice, Note
-from ralph_sandbox.views.dashboard.history import Diff, Iterations
+from ralph_sandbox.views.dashboard.dialogs import ChoiceDialog, NoteDialog
+from ralph_sandbox.views.dashboard.history import DiffScreen, IterationsScreen
 from ralph_sandbox.views.following import Follower
 from ralph_sandbox.views.wording import Words, describe
 
 POLL_SECONDS = 0.25
-EVENTS_AT_ONCE = 1000  # keys are heard between one slice of a long journal and the next
+EVENTS_AT_ONCE = 1000  # a long journal is read in slices, so that keys are handled in between
 WORDS_KEPT = 300
 HOSTS_SHOWN = 4
 _TOP, _SIDE = ("headline", "status", "gauges"), ("tasks", "checks", "network")
+_RESUME_OPTIONS = {"y": ("Yes, in the background", True)}
+_CANCEL_OPTIONS: dict[str, tuple[str, Request]] = {
+    "a": ("After this iteration", "cancel"),
+    "n": ("Now", "cancel_now"),
+}
 
 Resume = Callable[[str], object]
 
 
-class Activity(RichLog):
-    """Follows the end unless it was scrolled away from it, and wraps afresh when its width changes."""
+class ActivityLog(RichLog):
+    """The log of events. It follows the end unless scrolled away, and rewraps when its width changes."""
 
     BORDER_TITLE = "Activity"
 
@@ -68,7 +73,7 @@ class Activity(RichLog):
             self.scroll_end(animate=False, immediate=True, x_axis=False)
 
 
-class Live(Screen[None]):
+class RunScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         ("p", "pause", "Pause"),
         ("r", "resume", "Resume"),
@@ -84,9 +89,9 @@ class Live(Screen[None]):
         self._follower, self._resume = follower, resume
         self._offered: set[str] = set()
         self._drawn: tuple[object, ...] = ()
-        # Held, not looked up: a worker may take one more turn while its screen is being taken down.
+        # Kept here, not queried by id: a worker may run once more while its screen is being removed.
         self._panels = {name: Static(id=name) for name in (*_TOP, *_SIDE)}
-        self._activity = Activity()
+        self._activity = ActivityLog()
 
     def compose(self) -> ComposeResult:
         yield from (self._panels[name] for name in _TOP)
@@ -120,38 +125,32 @@ class Live(Screen[None]):
     async def action_resume(self) -> None:
         if self._follower.run.is_live():
             self._request("continue")
-        elif await self.app.push_screen_wait(
-            Choice("Resume this run?", {"y": ("Yes, in the background", True)})
-        ):
+        elif await self.app.push_screen_wait(ChoiceDialog("Resume this run?", _RESUME_OPTIONS)):
             self.notify("Resuming...")
             try:
                 await asyncio.to_thread(self._resume, self._follower.run.id)
             except Exception as error:  # Textual would print it with its local variables, the key among them
-                self._complain(str(error) or type(error).__name__)
+                self._show_error(str(error) or type(error).__name__)
 
     @work
     async def action_cancel(self) -> None:
-        options: dict[str, tuple[str, Request]] = {
-            "a": ("After this iteration", "cancel"),
-            "n": ("Now", "cancel_now"),
-        }
-        request = await self.app.push_screen_wait(Choice("Cancel this run? Its work is kept.", options))
-        if request:
+        dialog = ChoiceDialog("Cancel this run? Its work is kept.", _CANCEL_OPTIONS)
+        if request := await self.app.push_screen_wait(dialog):
             self._request(request)
 
     @work
     async def action_steer(self) -> None:
-        if (note := await self.app.push_screen_wait(Note())) and self._request("steer", note):
+        if (note := await self.app.push_screen_wait(NoteDialog())) and self._request("steer", note):
             when = "" if self._follower.live else ", once the run is resumed"
             self.notify(f"The next iteration gets the note{when}.")
 
     def action_diff(self) -> None:
         iterations = self._follower.state.iterations
         latest = next((iteration for iteration in reversed(iterations) if iteration.commit), iterations[-1])
-        self.app.push_screen(Diff(self._follower, latest.number))
+        self.app.push_screen(DiffScreen(self._follower, latest.number))
 
     def action_iterations(self) -> None:
-        self.app.push_screen(Iterations(self._follower))
+        self.app.push_screen(IterationsScreen(self._follower))
 
     def _request(self, request: Request, note: str = "") -> bool:
         if request != "steer" and not self._follower.run.is_live():
@@ -159,12 +158,12 @@ class Live(Screen[None]):
         try:
             self._follower.run.request(request, note)
         except RalphError as error:
-            self._complain(str(error))
+            self._show_error(str(error))
             return False
         return True
 
-    def _complain(self, text: str) -> None:
-        self.notify(shown(text), severity="error", markup=False, timeout=15)
+    def _show_error(self, text: str) -> None:
+        self.notify(safe_text(text), severity="error", markup=False, timeout=15)
 
     async def _read(self) -> deque[Words]:
         follower = self._follower
@@ -192,9 +191,9 @@ class Live(Screen[None]):
         self._panels["network"].update(panels.network(state, HOSTS_SHOWN))
         if counts := state.task_counts:
             self._panels["tasks"].border_title = f"Tasks: {counts[0]} of {counts[1]} done"
-        self._offer()
+        self._update_bindings()
 
-    def _offer(self) -> None:
+    def _update_bindings(self) -> None:
         state, live = self._follower.state, self._follower.live
         going, held = live and not state.end, state.paused or state.request == "pause"
         completed = state.end is not None and state.end.outcome == "completed"

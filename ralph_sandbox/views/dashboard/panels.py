@@ -11,9 +11,9 @@ from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import summarise
 from ralph_sandbox.core.tallies import IterationRecord
 from ralph_sandbox.core.units import format_cost, format_count, format_duration, format_size
-from ralph_sandbox.findings.patches import Kind, Patch
-from ralph_sandbox.findings.showing import shown, shown_line
-from ralph_sandbox.views.marks import Progress, iteration_mark, run_mark, situation, task_marks
+from ralph_sandbox.findings.patches import LineKind, Patch
+from ralph_sandbox.findings.showing import safe_line, safe_text
+from ralph_sandbox.views.marks import TaskProgress, iteration_mark, run_mark, situation, task_marks
 from ralph_sandbox.views.wording import STAGES, Tone, Words, cost_cell, counted, enforced, spent
 
 Amount = TypeVar("Amount", int, float)
@@ -28,14 +28,14 @@ STYLES: dict[Tone, str] = {
     "bad": "red",
 }
 NEAR_LIMIT = 0.8
-_BOXES: dict[Progress, tuple[str, str]] = {
+_BOXES: dict[TaskProgress, tuple[str, str]] = {
     "done": ("✓", "green"),
     "current": ("▸", "bold cyan"),
     "parked": ("!", "yellow"),
     "open": ("·", ""),
 }
 _CHECKS = {"setup": "set-up", "baseline": "before", "iteration": "latest", "clean": "clean"}
-_SIGNS: dict[Kind, tuple[str, str]] = {
+_SIGNS: dict[LineKind, tuple[str, str]] = {
     "added": ("+", "green"),
     "removed": ("-", "red"),
     "context": (" ", ""),
@@ -44,17 +44,16 @@ _SIGNS: dict[Kind, tuple[str, str]] = {
 
 
 def styled(words: Words) -> Text:
-    return Text(shown(words.text), STYLES[words.tone])
+    return Text(safe_text(words.text), STYLES[words.tone])
 
 
 def headline(state: State, live: bool) -> Table:
     mark = run_mark(state, live)
     badge = Text(f" {mark.text} ", f"bold reverse {STYLES[mark.tone]}")
     grid = Table.grid(expand=True, padding=(0, 1))
-    grid.add_column(no_wrap=True)
-    grid.add_column(ratio=1, no_wrap=True)
-    grid.add_column(no_wrap=True)
-    grid.add_row(badge, Text(shown_line(state.terms.title), "bold"), Text(state.run_id, "dim"))
+    for ratio in (None, 1, None):  # the title takes the spare width
+        grid.add_column(ratio=ratio, no_wrap=True)
+    grid.add_row(badge, Text(safe_line(state.terms.title), "bold"), Text(state.run_id, "dim"))
     return grid
 
 
@@ -62,7 +61,7 @@ def status(state: State, live: bool, now: float) -> Text:
     text = situation(state, live)
     if live and state.wait:
         text = f"{format_duration(max(state.wait.until - now, 0))} to go. {text}"
-    return Text(shown_line(text, 400), "" if state.end or state.wait or not live else "dim")
+    return Text(safe_line(text, 400), "" if state.end or state.wait or not live else "dim")
 
 
 def gauges(state: State, live: bool, now: float, width: int) -> Table:
@@ -83,17 +82,14 @@ def gauges(state: State, live: bool, now: float, width: int) -> Table:
 
 
 def tasks(state: State, live: bool, height: int) -> Text:
-    """As many as fit, around the one that is being worked on."""
+    """As many tasks as fit in `height`, around the current one."""
     marks = task_marks(state, live)
     progress = [task.progress for task in marks]
     focus = next((progress.index(kind) for kind in ("current", "open", "parked") if kind in progress), 0)
     start = max(min(focus - height // 3, len(marks) - height), 0)
+    styles = {"current": "bold", "done": "dim"}
     rows = [
-        Text.assemble(
-            _BOXES[task.progress],
-            " ",
-            (shown_line(task.title), {"current": "bold", "done": "dim"}.get(task.progress, "")),
-        )
+        Text.assemble(_BOXES[task.progress], " ", (safe_line(task.title), styles.get(task.progress, "")))
         for task in marks[start : start + height]
     ]
     return _rows(rows, "No task list.")
@@ -104,7 +100,7 @@ def checks(state: State) -> Text:
         Text.assemble(
             ("✓ passed", "green") if check.ok else ("✗ failed", "red"),
             (f" {_CHECKS[stage]:<6} ", "dim"),
-            shown_line(check.command),
+            safe_line(check.command),
         )
         for stage, check in state.checks.items()
         if stage != "baseline" or check is state.check
@@ -119,7 +115,7 @@ def network(state: State, height: int) -> Text:
         Text.assemble(
             (f"✗ {host.denied}x", "yellow") if host.denied else (f"✓ {format_size(host.received)}", "green"),
             " ",
-            shown_line(host.host if host.port == 443 else f"{host.host}:{host.port}"),
+            safe_line(host.host if host.port == 443 else f"{host.host}:{host.port}"),
         )
         for host in visible
     ]
@@ -135,14 +131,14 @@ def iteration_row(state: State, iteration: IterationRecord, live: bool) -> list[
         Text(str(iteration.number)),
         styled(iteration_mark(iteration, live)),
         *(Text(figure, justify="right") for figure in figures),
-        Text(shown_line(about or "", 100)),
+        Text(safe_line(about or "", 100)),
     ]
 
 
-def iteration_story(iteration: IterationRecord) -> Iterator[Text]:
-    """What the agent said at the end, and what the checks made of it."""
+def iteration_details(iteration: IterationRecord) -> Iterator[Text]:
+    """The agent's final message, and the results of the checks."""
     if iteration.end and iteration.end.message:
-        yield Text(shown(iteration.end.message))
+        yield Text(safe_text(iteration.end.message))
         yield Text()
     for stage, check in iteration.checks.items():
         verdict = "passed" if check.ok else f"failed ({check.cause})"
@@ -153,10 +149,9 @@ def iteration_story(iteration: IterationRecord) -> Iterator[Text]:
 
 def diff(patch: Patch, command: str) -> Iterator[Text]:
     for file in patch.files:
+        change = file.change
         yield Text()
-        yield Text.assemble(
-            (file.change.path, "bold"), (f" +{file.change.added} -{file.change.deleted}", "dim")
-        )
+        yield Text.assemble((change.path, "bold"), (f" +{change.added} -{change.deleted}", "dim"))
         for line in file.lines:
             sign, style = _SIGNS[line.kind]
             yield Text.assemble((f"{line.number or '':>5} ", "dim"), (sign + line.text.expandtabs(4), style))

@@ -7,7 +7,7 @@ from statistics import fmean
 from ralph_sandbox.core.units import format_cost, format_count
 from ralph_sandbox.views.report.data import IterationReport, Report
 
-MOST_BARS = 50  # beyond that, a bar stands for several iterations
+MAX_BARS = 50  # beyond that, a bar stands for several iterations
 WIDEST_BAR = 14.0
 THINNEST_MARK = 0.15
 
@@ -48,7 +48,7 @@ def charts(report: Report) -> list[Chart]:
 
 
 def timeline(report: Report) -> list[Bar]:
-    """Each iteration at its place in time. The gaps are checks, waits and pauses."""
+    """A bar for each iteration, placed by time. The gaps are checks, waits and pauses."""
     ends = (row.started_at + row.seconds for row in report.iterations)
     scale = 100 / max(max([report.updated_at, *ends]) - report.started_at, 1e-3)
     return [
@@ -71,7 +71,7 @@ def _chart(
     write: Callable[[float], str],
     ceiling: float = 0,
 ) -> Chart:
-    size = max(-(-len(rows) // MOST_BARS), 1)
+    size = max(-(-len(rows) // MAX_BARS), 1)
     groups = [rows[start : start + size] for start in range(0, len(rows), size)]
     values = [measure(group) for group in groups]
     top = max([ceiling, *values])

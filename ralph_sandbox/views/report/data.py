@@ -1,4 +1,4 @@
-"""What every form of the report says. `--format json` prints it, so fields are only ever added."""
+"""The data behind every format of the report. `--format json` prints it, so never remove a field."""
 
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -12,7 +12,7 @@ from ralph_sandbox.core.tallies import Host, IterationRecord, Spend
 from ralph_sandbox.findings.attention import attention
 from ralph_sandbox.findings.changes import span
 from ralph_sandbox.findings.patches import Patch, read_patch
-from ralph_sandbox.findings.showing import shown
+from ralph_sandbox.findings.showing import safe_text
 from ralph_sandbox.views.marks import TaskMark, iteration_mark, run_mark, situation, task_marks
 from ralph_sandbox.views.wording import Words
 from ralph_sandbox.workspace.repo import Change, Repo
@@ -23,8 +23,8 @@ Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class Answer:
-    """To one of the first questions that a reviewer has."""
+class Assessment:
+    """A short answer to a reviewer's question, such as whether the run was verified, and its explanation."""
 
     words: Words
     detail: str
@@ -51,7 +51,7 @@ class IterationReport:
 
 @dataclass(frozen=True)
 class Changes:
-    files: list[Change]  # the first of them
+    files: list[Change]  # only the first ones, if there are many
     added: int
     deleted: int
 
@@ -59,8 +59,8 @@ class Changes:
 @dataclass(frozen=True)
 class Report:
     summary: Summary
-    outcome: Answer
-    verification: Answer
+    outcome: Assessment
+    verification: Assessment
     started_at: float
     updated_at: float
     terms: ev.Terms
@@ -73,8 +73,8 @@ class Report:
     changes_missing: str | None  # why there are none to show
 
 
-def gather(state: State, live: bool, now: float) -> Report:
-    """Every text in the result is sanitised, and its likely secrets are masked."""
+def build_report(state: State, live: bool, now: float) -> Report:
+    """Build the report. Every text in it is sanitised, with likely secrets masked."""
     summary = summarise(state, live, now)
     if not state.end:
         summary = replace(summary, attention=attention(Repo(Path(state.repo)), state))
@@ -88,7 +88,7 @@ def gather(state: State, live: bool, now: float) -> Report:
     until = now if live else state.updated_at
     report = Report(
         summary=summary,
-        outcome=Answer(run_mark(state, live), situation(state, live)),
+        outcome=Assessment(run_mark(state, live), situation(state, live)),
         verification=verification(state, summary),
         started_at=state.started_at,
         updated_at=state.updated_at,
@@ -108,25 +108,25 @@ def run_patch(state: State) -> Patch:
     return read_patch(span(state), RUN_DIFF_LINES)
 
 
-def verification(state: State, summary: Summary) -> Answer:
-    """In fixed words only: the markdown prints them as they are."""
+def verification(state: State, summary: Summary) -> Assessment:
+    """Whether the work was verified. Use fixed text only: the markdown report prints it unescaped."""
     if not state.terms.verify:
         claim = "Completion is the agent's word only" if summary.outcome == "completed" else "No checks"
-        return Answer(Words("No", "warning"), f"{claim}: no --verify command was given.")
+        return Assessment(Words("No", "warning"), f"{claim}: no --verify command was given.")
     if summary.verified:
         if any(finding.kind in ("checks", "tests") for finding in summary.attention):
             detail = "The checks pass on a clean checkout, and the run changed them."
-            return Answer(Words("Yes, but", "warning"), detail)
-        return Answer(Words("Yes", "good"), "The checks pass on a clean checkout.")
+            return Assessment(Words("Yes, but", "warning"), detail)
+        return Assessment(Words("Yes", "good"), "The checks pass on a clean checkout.")
     words = Words("No", "warning") if state.end else Words("Not yet", "quiet")
     check = state.checks["clean"] if state.verified_commit == state.commit else state.check
     if check is None:
-        return Answer(words, "The checks have not run.")
+        return Assessment(words, "The checks have not run.")
     if not check.ok:
-        return Answer(words, "The latest check failed.")
+        return Assessment(words, "The latest check failed.")
     if state.checked_commit != state.commit:
-        return Answer(words, "The last checkpoint has not been checked.")
-    return Answer(words, "The latest check passed, but the work is not finished.")
+        return Assessment(words, "The last checkpoint has not been checked.")
+    return Assessment(words, "The latest check passed, but the work is not finished.")
 
 
 def _iteration(state: State, iteration: IterationRecord, live: bool, until: float) -> IterationReport:
@@ -151,10 +151,10 @@ def _iteration(state: State, iteration: IterationRecord, live: bool, until: floa
 
 
 def _safe(value: Value) -> Value:
-    """A copy with every text cleaned, wherever it stands, so that a new field cannot be forgotten."""
+    """A deep copy with every string sanitised, so that a new field cannot be forgotten."""
     found: Any = value
     if isinstance(found, str):
-        found = shown(found)
+        found = safe_text(found)
     elif isinstance(found, list | tuple):
         found = type(found)(map(_safe, found))
     elif isinstance(found, dict):

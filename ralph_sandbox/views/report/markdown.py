@@ -1,6 +1,6 @@
 """The report as a pull-request description.
 
-All that an agent could have written stands in a code span or a fence. There it cannot be a link, an image,
+Anything the agent could have written goes in a code span or a fence. There it cannot be a link, an image,
 a mention or a "closes #1", none of which a backslash would stop.
 """
 
@@ -13,18 +13,18 @@ from ralph_sandbox.findings.attention import grouped, heading
 from ralph_sandbox.views.report.data import Report
 from ralph_sandbox.views.wording import counted
 
-LONGEST = 60_000  # GitHub takes 65,536 characters
-MOST_ROWS = 50
-LONGEST_MESSAGE = 3000
+MAX_LENGTH = 60_000  # GitHub takes 65,536 characters
+MAX_ROWS = 50
+MAX_MESSAGE = 3000
 _CUT = "The rest is left out for length: see `ralph-sandbox report`."
 
 
 def render_markdown(report: Report) -> str:
-    sections = (_opening, _attention, _tasks, _last_word, _changes, _iterations, _terms)
+    sections = (_opening, _attention, _tasks, _last_message, _changes, _iterations, _terms)
     blocks, length = [], 0
     for block in (block for section in sections for block in section(report)):
         length += len(block) + 2
-        if length > LONGEST:
+        if length > MAX_LENGTH:
             blocks.append(_CUT)
             break
         blocks.append(block)
@@ -43,18 +43,17 @@ def _ticks(text: str, least: int) -> str:
 
 
 def _list(items: list[str], total: int | None = None) -> str:
-    """Lists, never tables: a `|` splits a table's cell even inside a code span."""
-    more = (total or len(items)) - min(len(items), MOST_ROWS)
-    return "\n".join(f"- {item}" for item in items[:MOST_ROWS] + [f"and {more:,} more"] * (more > 0))
+    """A bulleted list of the first items. Tables are avoided: `|` splits a cell even inside a code span."""
+    more = (total or len(items)) - min(len(items), MAX_ROWS)
+    return "\n".join(f"- {item}" for item in items[:MAX_ROWS] + [f"and {more:,} more"] * (more > 0))
 
 
 def _opening(report: Report) -> Iterator[str]:
     summary = report.summary
     cost = format_cost(summary.cost_usd) + " (an estimate)" * summary.cost_is_estimate
     used = [counted(summary.iterations, "iteration"), format_duration(summary.seconds)]
-    used += (
-        [cost, f"{format_count(summary.tokens)} tokens"] if report.terms.metered else ["spend not metered"]
-    )
+    spend = [cost, f"{format_count(summary.tokens)} tokens"]
+    used += spend if report.terms.metered else ["spend not metered"]
     reason = "" if summary.outcome == "completed" else _code(report.outcome.detail, 600)
     yield f"## {_code(summary.title)}"
     yield _list(
@@ -93,8 +92,8 @@ def _tasks(report: Report) -> Iterator[str]:
         )
 
 
-def _last_word(report: Report) -> Iterator[str]:
-    if report.iterations and (message := report.iterations[-1].message.strip()[:LONGEST_MESSAGE]):
+def _last_message(report: Report) -> Iterator[str]:
+    if report.iterations and (message := report.iterations[-1].message.strip()[:MAX_MESSAGE]):
         fence = _ticks(message, 3)
         yield "### The last iteration ended with"
         yield f"{fence}text\n{message}\n{fence}"

@@ -1,4 +1,4 @@
-"""The report as one HTML file that asks for nothing from outside."""
+"""The report as one self-contained HTML file."""
 
 import base64
 import hashlib
@@ -15,10 +15,10 @@ from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.events import Limits
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import one_line, tail
-from ralph_sandbox.findings.attention import MOST_PER_KIND, grouped, heading
+from ralph_sandbox.findings.attention import MAX_PER_KIND, grouped, heading
 from ralph_sandbox.findings.changes import Span, span
 from ralph_sandbox.findings.patches import Patch, read_patch
-from ralph_sandbox.findings.showing import shown
+from ralph_sandbox.findings.showing import safe_text
 from ralph_sandbox.views import wording
 from ralph_sandbox.views.report.charts import charts, timeline
 from ralph_sandbox.views.report.data import Report, run_patch
@@ -32,59 +32,46 @@ ACTIVITY_SHOWN = 12
 
 
 def render_page(report: Report, state: State, served: bool = False) -> str:
-    """`served` adds the script that keeps the page up to date. A stored page has no script at all."""
+    """The HTML of the report. `served` adds the script that refreshes it; a stored page has no script."""
     recent = () if state.end else list(state.activity)[-ACTIVITY_SHOWN:]
     activity = [words for event in recent for words in wording.describe(event, state)]
     attention = grouped(report.summary.attention)
-    return (
-        _environment()
-        .get_template("report.html")
-        .render(
-            report=report,
-            summary=report.summary,
-            terms=report.terms,
-            cost=wording.spent(state),
-            limits=_limits(wording.enforced(state.terms)),
-            attention=attention,
-            capped=any(len(findings) > MOST_PER_KIND for findings in attention.values()),
-            activity=[wording.Words(shown(words.text), words.tone) for words in activity],
-            charts=charts(report),
-            timeline=timeline(report),
-            patch=run_patch(state) if report.changes else None,
-            patches=_iteration_patches(state) if report.changes else {},
-            first_detailed=len(report.iterations) - DETAILED_ITERATIONS + 1,
-            style=_asset("report.css"),
-            script=_asset("live.js") if served else None,
-            content_policy=content_policy(served),
-        )
+    template = _environment().get_template("report.html")
+    return template.render(
+        report=report,
+        summary=report.summary,
+        terms=report.terms,
+        cost=wording.spent(state),
+        limits=_limits(wording.enforced(state.terms)),
+        attention=attention,
+        capped=any(len(findings) > MAX_PER_KIND for findings in attention.values()),
+        activity=[wording.Words(safe_text(words.text), words.tone) for words in activity],
+        charts=charts(report),
+        timeline=timeline(report),
+        patch=run_patch(state) if report.changes else None,
+        patches=_iteration_patches(state) if report.changes else {},
+        first_detailed=len(report.iterations) - DETAILED_ITERATIONS + 1,
+        style=_asset("report.css"),
+        script=_asset("live.js") if served else None,
+        content_policy=content_policy(served),
     )
 
 
 def content_policy(served: bool) -> str:
-    """The second line of defence: markup that escaped the templates could still load and run nothing."""
-    rules = [
-        "default-src 'none'",
-        f"style-src {_digest('report.css')}",
-        "base-uri 'none'",
-        "form-action 'none'",
-    ]
-    rules += [
-        "img-src data:",
-        *([f"script-src {_digest('live.js')}", "connect-src 'self'"] if served else []),
-    ]
-    return "; ".join(rules)
+    """The Content-Security-Policy, under which markup that escaped the templates loads and runs nothing."""
+    policy = f"default-src 'none'; style-src {_digest('report.css')}; base-uri 'none'; form-action 'none'"
+    script = f"; script-src {_digest('live.js')}; connect-src 'self'" if served else ""
+    return f"{policy}; img-src data:{script}"
 
 
 def _iteration_patches(state: State) -> dict[int, Patch]:
     patches, lines_left = {}, ALL_ITERATIONS_DIFF_LINES
     repo = span(state).repo
     for iteration in reversed(state.iterations[-DETAILED_ITERATIONS:]):
-        if lines_left <= 0 or iteration.commit in (None, iteration.start_commit):
+        if lines_left <= 0 or not iteration.commit or iteration.commit == iteration.start_commit:
             continue
         try:
-            patch = read_patch(
-                Span(repo, iteration.start_commit, iteration.commit or ""), ITERATION_DIFF_LINES
-            )
+            patch = read_patch(Span(repo, iteration.start_commit, iteration.commit), ITERATION_DIFF_LINES)
         except RalphError:
             continue  # the branch was rewritten; the page names the command that says so
         patches[iteration.number] = patch

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Literal
 
 from ralph_sandbox.store.runs import RunDir
-from ralph_sandbox.views.report.data import gather
+from ralph_sandbox.views.report.data import build_report
 from ralph_sandbox.views.report.markdown import render_markdown
 from ralph_sandbox.views.report.page import render_page
 
@@ -16,7 +16,7 @@ Form = Literal["html", "md", "json"]
 
 def render(run: RunDir, form: Form) -> str:
     state, live = run.state_and_liveness()
-    report = gather(state, live, time.time())
+    report = build_report(state, live, time.time())
     if form == "json":
         return json.dumps(asdict(report), indent=1) + "\n"
     if form == "md":
@@ -27,7 +27,7 @@ def render(run: RunDir, form: Form) -> str:
 
 
 def write_report(run: RunDir) -> None:
-    """To `run.report`. A reader sees the old page or the new, never a part."""
+    """Write the HTML report to `run.report`, atomically."""
     partial = run.report.with_suffix(f".{os.getpid()}.partial")
     try:
         partial.write_text(render(run, "html"), encoding="utf-8")

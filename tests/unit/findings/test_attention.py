@@ -8,7 +8,7 @@ import pytest
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.state import begin
 from ralph_sandbox.findings import files
-from ralph_sandbox.findings.attention import MOST_PER_KIND, attention, heading
+from ralph_sandbox.findings.attention import MAX_PER_KIND, attention, heading
 from ralph_sandbox.workspace.repo import Repo
 from tests.support.journals import TERMS, TOKEN, Journal
 from tests.support.repos import commit_files, git, make_repo
@@ -152,9 +152,9 @@ def test_only_the_test_settings_of_a_shared_file_count(tmp_path):
 
 
 def test_a_flood_is_capped_and_counted_and_hides_no_other_kind(tmp_path):
-    flood = {f".vscode/{number}.json": "" for number in range(MOST_PER_KIND + 5)}
+    flood = {f".vscode/{number}.json": "" for number in range(MAX_PER_KIND + 5)}
     found = review(tmp_path, {}, flood | {"Jenkinsfile": ""})
-    assert [finding.subject for finding in found[MOST_PER_KIND:]] == ["and 5 more", "Jenkinsfile"]
+    assert [finding.subject for finding in found[MAX_PER_KIND:]] == ["and 5 more", "Jenkinsfile"]
 
 
 def test_what_is_over_the_budget_is_named_and_manifests_are_read_first(tmp_path, monkeypatch):

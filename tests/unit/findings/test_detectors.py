@@ -5,7 +5,7 @@ import hashlib
 import pytest
 
 from ralph_sandbox.findings.dependencies import new_dependencies
-from ralph_sandbox.findings.files import File
+from ralph_sandbox.findings.files import ChangedFile
 from ralph_sandbox.findings.launchers import launcher
 from ralph_sandbox.findings.suites import weakened_tests
 from ralph_sandbox.workspace.repo import ABSENT_MODE, TreeChange
@@ -15,7 +15,7 @@ def file(path, old, new):
     """None is a side that does not exist."""
     modes = [ABSENT_MODE if text is None else "100644" for text in (old, new)]
     ids = [hashlib.sha1(repr(text).encode()).hexdigest() for text in (old, new)]
-    return File(TreeChange(path, *modes, *ids), old or "", new or "", read=True)
+    return ChangedFile(TreeChange(path, *modes, *ids), old or "", new or "", read=True)
 
 
 HOST = ".claude/settings.json .mcp.json .envrc .vscode/tasks.json .husky/pre-commit web/.npmrc ralph.toml"

@@ -1,7 +1,7 @@
 import pytest
 
 from ralph_sandbox.findings.secrets import MASK, find_secrets, redact
-from ralph_sandbox.findings.showing import revealed, shown, shown_line
+from ralph_sandbox.findings.showing import reveal_invisible, safe_line, safe_text
 from tests.support.journals import TOKEN
 
 RANDOM = TOKEN[4:]
@@ -60,13 +60,13 @@ def test_a_masked_key_keeps_a_diff_s_lines_and_signs():
 
 
 def test_a_secret_is_masked_before_its_line_is_cut():
-    assert RANDOM[:8] not in shown_line(f"see {TOKEN}", 30)
+    assert RANDOM[:8] not in safe_line(f"see {TOKEN}", 30)
 
 
 def test_a_secret_split_by_colour_codes_is_masked():
-    assert shown(f"{TOKEN[:10]}\x1b[0m{TOKEN[10:]}") == MASK
+    assert safe_text(f"{TOKEN[:10]}\x1b[0m{TOKEN[10:]}") == MASK
 
 
 def test_code_inside_an_escape_sequence_stays_visible():
     hidden = "a\x1b]0;evil()\x07b\rc\u202ed\u200b é\r\n"
-    assert revealed(hidden) == "a<U+001B>]0;evil()<U+0007>b<U+000D>c<U+202E>d<U+200B> é\n"
+    assert reveal_invisible(hidden) == "a<U+001B>]0;evil()<U+0007>b<U+000D>c<U+202E>d<U+200B> é\n"

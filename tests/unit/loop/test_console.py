@@ -7,7 +7,7 @@ import pytest
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.views.console import Console
-from ralph_sandbox.views.overview import opening
+from ralph_sandbox.views.overview import start_block
 from tests.support.journals import Journal
 from tests.support.story import Story
 
@@ -57,7 +57,7 @@ def test_a_terminal_that_lacks_a_character_gets_a_question_mark():
     ],
 )
 def test_the_opening_names_the_files_that_the_task_came_from(source, rows):
-    words = opening(Story(source=source).state)
+    words = start_block(Story(source=source).state)
     assert [line.text for line in words if line.text.startswith("From")] == rows
 
 

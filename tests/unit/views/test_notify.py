@@ -41,7 +41,7 @@ def test_no_secret_or_mention_of_the_agent_s_leaves_in_a_notification():
 
 
 def test_a_notification_that_hangs_holds_up_neither_the_run_nor_its_end(monkeypatch):
-    monkeypatch.setattr(notify, "PATIENCE", 0.1)
+    monkeypatch.setattr(notify, "SEND_TIMEOUT", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         failures, ended = [], ev.Ended("completed", "Done.")
         notifier = notify.Notifier([f"json://127.0.0.1:{silent.getsockname()[1]}/?rto=600"], failures.append)

@@ -6,9 +6,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from ralph_sandbox.core import events as ev
-from ralph_sandbox.views.report.charts import MOST_BARS, charts
-from ralph_sandbox.views.report.data import gather
-from ralph_sandbox.views.report.markdown import LONGEST
+from ralph_sandbox.views.report.charts import MAX_BARS, charts
+from ralph_sandbox.views.report.data import build_report
+from ralph_sandbox.views.report.markdown import MAX_LENGTH
 from ralph_sandbox.views.report.write import render, write_report
 from tests.support.journals import HOSTILE, TOKEN, Journal, hostile_run, long_run
 from tests.support.repos import git, make_repo
@@ -20,7 +20,7 @@ def repo(tmp_path):
 
 
 def report_of(journal, live=False):
-    return gather(journal.run.state(), live, journal.now)
+    return build_report(journal.run.state(), live, journal.now)
 
 
 def answers(journal, live=False):
@@ -125,13 +125,13 @@ def test_in_markdown_all_that_the_agent_wrote_is_code(repo):
 def test_a_description_fits_in_a_pull_request(journal):
     findings = [ev.Finding(f"kind_{n // 25}", "s" * 200, "d" * 300) for n in range(300)]
     text = render(journal.add(ev.Ended("stalled", "", attention=tuple(findings))).run, "md")
-    assert LONGEST / 2 < len(text) < 65_536
+    assert MAX_LENGTH / 2 < len(text) < 65_536
     assert "left out for length" in text
 
 
 def test_a_long_run_s_charts_group_its_iterations(tmp_path):
     cost = charts(report_of(long_run(tmp_path, 101)))[0]
-    assert len(cost.bars) <= MOST_BARS
+    assert len(cost.bars) <= MAX_BARS
     assert [cost.bars[0].label, cost.bars[-1].label] == [
         "Iterations 1 to 3: $0.25",
         "Iterations 100 to 101: $0.25",
