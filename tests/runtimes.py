@@ -17,6 +17,7 @@ from pathlib import Path
 
 import docker
 
+from ralph_sandbox.engines.connect import open_engine
 from ralph_sandbox.images.ensure import ensure_images
 from ralph_sandbox.images.recipe import Images, Recipe
 from tests.support.daemon import await_engine, copy_images, private_daemon
@@ -117,7 +118,8 @@ def main(arguments: list[str]) -> int:
     names = arguments[:split] or list(SETTINGS)
     if os.geteuid() != 0 or not set(names) <= set(SETTINGS):
         sys.exit(f"{__doc__}\nThe names: {', '.join(SETTINGS)}.")
-    images = ensure_images(Recipe(base=os.environ.setdefault("RALPH_BASE_IMAGE", "bootstrap")), print)
+    recipe = Recipe(base=os.environ.setdefault("RALPH_BASE_IMAGE", "bootstrap"))
+    images = ensure_images(open_engine(), recipe, print)
     pytest = [
         sys.executable,
         "-B",

@@ -24,15 +24,14 @@ def command(repo: Path, agent: str | None, as_json: bool) -> None:
     """
     from ralph_sandbox.config.load import load_config
     from ralph_sandbox.config.locations import project_folder
-    from ralph_sandbox.engines.docker.install import ensure_engine
+    from ralph_sandbox.engines.connect import ensure_engine
     from ralph_sandbox.images.ensure import ensure_images
     from ralph_sandbox.run import container_specs
 
     recipe = container_specs.recipe(
         load_config(project_folder(repo), given({"agent": agent}), ask, offline=True)
     )
-    ensure_engine(progress, ask)
-    images = ensure_images(recipe, progress, ask)
+    images = ensure_images(ensure_engine(progress, ask), recipe, progress, ask)
     if as_json:
         print_json(
             {

@@ -29,7 +29,7 @@ def command(older_than: str, cache: bool, dry_run: bool, as_json: bool) -> None:
       ralph-sandbox clean --dry-run
       ralph-sandbox clean --older-than 7d
     """
-    from ralph_sandbox.engines.docker.engine import DockerEngine
+    from ralph_sandbox.engines.connect import open_engine
     from ralph_sandbox.launch.clean import clean
     from ralph_sandbox.store.runs import Store
 
@@ -37,7 +37,7 @@ def command(older_than: str, cache: bool, dry_run: bool, as_json: bool) -> None:
         before = time.time() - parse_duration(older_than)
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--older-than") from error
-    verdicts = list(clean(Store(), DockerEngine(), before, dry_run, whole_cache=cache))
+    verdicts = list(clean(Store(), open_engine(), before, dry_run, whole_cache=cache))
     if as_json:
         print_json([asdict(verdict) for verdict in verdicts])
         return

@@ -33,8 +33,7 @@ def command(as_json: bool) -> int:
     from ralph_sandbox.config.load import load_config
     from ralph_sandbox.demo import example
     from ralph_sandbox.demo.model import KEY
-    from ralph_sandbox.engines.docker.engine import DockerEngine
-    from ralph_sandbox.engines.docker.install import ensure_engine
+    from ralph_sandbox.engines.connect import ensure_engine
     from ralph_sandbox.images.ensure import ensure_images
     from ralph_sandbox.launch.build_spec import build_spec
     from ralph_sandbox.launch.demo_model import demo_model
@@ -59,9 +58,9 @@ def command(as_json: bool) -> int:
     }
     repo = Repo.open(project)
     config = load_config(repo.root, flags)
-    ensure_engine(progress, ask)
-    images = ensure_images(container_specs.recipe(config), progress, ask)
-    with demo_model(DockerEngine(), images.gateway) as url:
+    engine = ensure_engine(progress, ask)
+    images = ensure_images(engine, container_specs.recipe(config), progress, ask)
+    with demo_model(engine, images.gateway) as url:
         access = Credential("api_key", KEY, "the demo's key"), url
         spec = build_spec(repo, config, example.TASK, project, access=access)
         return run_and_show(prepare(spec, progress, ask), as_json)

@@ -37,17 +37,15 @@ def command(repo: Path, as_json: bool, **flags: object) -> None:
     from ralph_sandbox.config.credentials import Credential
     from ralph_sandbox.config.load import load_config
     from ralph_sandbox.config.locations import project_folder
-    from ralph_sandbox.engines.docker.engine import DockerEngine
-    from ralph_sandbox.engines.docker.install import ensure_engine
+    from ralph_sandbox.engines.connect import ensure_engine
     from ralph_sandbox.images.ensure import ensure_images
     from ralph_sandbox.run import container_specs
     from ralph_sandbox.selftest.promises import judge
     from ralph_sandbox.selftest.trial import gather
 
     config = load_config(project_folder(repo), given(flags), ask, offline=True)
-    ensure_engine(progress, ask)
-    engine = DockerEngine()
-    images = ensure_images(container_specs.recipe(config), progress, ask)
+    engine = ensure_engine(progress, ask)
+    images = ensure_images(engine, container_specs.recipe(config), progress, ask)
     run_id = f"selftest-{secrets.token_hex(4)}"
     config = container_specs.fit_to_image(config, engine, run_id, images.sandbox, offline=True)
     for warning in config.warnings:

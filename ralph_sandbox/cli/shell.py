@@ -48,7 +48,7 @@ def command(run_id: str | None, repo: Path, no_setup: bool, words: list[str], **
       ralph-sandbox shell --policy npm -- npm view react version
     """
     from ralph_sandbox.core.errors import UsageError
-    from ralph_sandbox.engines.docker.install import ensure_engine
+    from ralph_sandbox.engines.connect import ensure_engine, open_engine
     from ralph_sandbox.images.ensure import with_current_scripts
     from ralph_sandbox.launch import shell
     from ralph_sandbox.launch.build_spec import rehearsal_spec
@@ -69,14 +69,14 @@ def command(run_id: str | None, repo: Path, no_setup: bool, words: list[str], **
         except UsageError as error:
             raise UsageError(error.cause, f"{error.next_step} {_COMMAND_HINT}") from None
         spec = shell.spec_on_work_of(stored, flags)
-        ensure_engine(progress, ask)
-        images = own_images(stored.state())
+        images = own_images(ensure_engine(progress, ask), stored.state())
     console = RehearsalConsole(sys.stderr, "A sandbox on a copy of")
     prepared = prepare(spec, progress, ask, temporary_store(), images)
     with stop_signals() as interrupted, temporary_run(prepared, [console.show], interrupted) as run:
         if not (no_setup or run.set_up()):
             console.explain_failure()
-        image = with_current_scripts(run.recorder.state.terms.images["sandbox"], progress)
+        engine = prepared.engine or open_engine()
+        image = with_current_scripts(engine, run.recorder.state.terms.images["sandbox"], progress)
         progress(_NOT_KEPT if words else f"{_NOT_KEPT} Type `exit` to leave.")
         # The terminal is the command's now, so what the gateway refuses is told afterwards.
         with console.held_back():

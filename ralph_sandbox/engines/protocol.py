@@ -5,15 +5,23 @@ root, no capabilities, no new privileges, an init process and resource limits. A
 `InfrastructureError`; a command that fails is an `Exit`.
 """
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import BinaryIO, Literal, Protocol
 
+from ralph_sandbox.core.interaction import Progress
 from ralph_sandbox.core.resources import Resources
 
 RUN_LABEL = "ralph-sandbox.run"
 SANDBOX_USER = "1000:1000"
+# The tags of the images that we build. An engine never marks or removes an image by any other tag.
+OWN_TAG = re.compile(r"ralph-sandbox-[a-z0-9]+:([a-z]+-)?[0-9a-f]{16}")
+BUILD_DIR = "/run/ralph-build"
+SET_VARIABLE = "ralph-env: "
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,16 @@ class Exit:
     out_of_memory: bool = False
 
 
+@dataclass(frozen=True)
+class BuildResult:
+    succeeded: bool
+    output: list[str]
+
+    def lines_after(self, prefix: str) -> list[str]:
+        """The rest of each line of output that starts with `prefix`."""
+        return [line.removeprefix(prefix) for line in self.output if line.startswith(prefix)]
+
+
 class Container(Protocol):
     """A started container. Its standard input ends when the controller dies, however it dies."""
 
@@ -73,6 +91,47 @@ class Container(Protocol):
         """Kills and removes it. Safe to repeat."""
 
 
+class ImageStore(Protocol):
+    """An engine's images. Builds use the host's network, and only one that succeeds creates `tag`."""
+
+    def find(self, name: str) -> str | None:
+        """The id of the image with this tag or id, if the engine has it."""
+
+    def labels(self, image: str) -> Mapping[str, str]: ...
+
+    def pull(self, name: str, progress: Progress) -> list[str]:
+        """Pulls an image from its registry, and returns any error messages."""
+
+    def require_usable(self) -> None:
+        """Raises for an engine on which no run can work, so that no time is spent building for it."""
+
+    def import_archive(self, tag: str, archive: BinaryIO) -> None:
+        """Makes an image from a tar archive of a root file system."""
+
+    def run_script(
+        self, tag: str, parent: str, files: Mapping[str, bytes], command: Sequence[str]
+    ) -> BuildResult:
+        """Makes an image by running `sh COMMAND` as root on `parent`, with `files` in `BUILD_DIR`.
+
+        The files may hold passwords, so they must reach neither the image nor its history. The script sets a
+        variable in the image by printing a line of `SET_VARIABLE` and then NAME=VALUE.
+        """
+
+    def build_dockerfile(
+        self, tag: str, files: Mapping[str, bytes], arguments: dict[str, str], with_logins: bool
+    ) -> BuildResult:
+        """Makes an image from a build context. `with_logins` lets it pull with the user's registry logins."""
+
+    def last_used(self, image: str) -> datetime | None:
+        """When the image was built or last marked as used; None on an engine that keeps no such time."""
+
+    def mark_used(self, images: Iterable[str]) -> None:
+        """Records the use on the engine, so that it counts for every user and checkout that shares it."""
+
+    def remove_unused(self, pattern: str, since: datetime) -> None:
+        """Removes our images whose name matches the glob `pattern` and that were last used before `since`."""
+
+
 class Engine(Protocol):
     """Safe to share between threads."""
 
@@ -81,6 +140,12 @@ class Engine(Protocol):
 
     def start(self, spec: ContainerSpec) -> Container:
         """Creates the container, checks that it is locked down, and only then starts it."""
+
+    def images(self) -> AbstractContextManager[ImageStore]:
+        """Opens the engine's images, for use by one thread."""
+
+    def command_line(self, image: str, volume: str, target: str, command: str) -> str:
+        """What the user can type to run `command` in `image`, with `volume` read-only at `target`."""
 
     def ensure_volume(self, run_id: str, purpose: str, owner: str = SANDBOX_USER) -> str:
         """The name of the run's volume for `purpose`. A new one is empty, and `owner` can write it."""

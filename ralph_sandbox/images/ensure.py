@@ -1,78 +1,77 @@
-"""The sandbox and gateway images for a recipe: found if they exist, built if not."""
+"""Finds or builds the sandbox and gateway images for a recipe, and removes our long unused images."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from datetime import UTC, datetime
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from docker import APIClient
-from docker.errors import DockerException
-
-from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.core.interaction import Confirm, Progress
-from ralph_sandbox.engines.docker.client import CHECK_ENGINE, connect
-from ralph_sandbox.images import layers, retention
+from ralph_sandbox.engines.protocol import Engine
+from ralph_sandbox.images import layers
 from ralph_sandbox.images.base import ensure_base, find_base
-from ralph_sandbox.images.builder import Builder, image_id, inspect
+from ralph_sandbox.images.builder import Builder
 from ralph_sandbox.images.dockerfile import read_dockerfile
 from ralph_sandbox.images.recipe import Images, Recipe
 
-# Committing or importing a large layer on a slow disk far outlasts the client's usual deadline.
-REQUEST_SECONDS = 1800
+# Long enough to resume a run on the image that it began with, or to come back from a holiday.
+KEEP_UNUSED = timedelta(days=30)
+# An image's use is recorded only this often, so that most starts skip the recording and the clean-up.
+MARK_EVERY = timedelta(days=1)
 
 
 class _NoBaseError(Exception):
     pass
 
 
-def ensure_images(recipe: Recipe, progress: Progress, ask: Confirm = lambda question: None) -> Images:
-    """`ask` is used only if bootstrapping a base needs a package that the user must install with sudo."""
-    with _engine() as api:
-        builder = Builder(api, progress, ask, recipe.extra_ca)
-        sandbox, gateway = _plan(recipe, partial(ensure_base, builder))
+def ensure_images(
+    engine: Engine, recipe: Recipe, progress: Progress, ask: Confirm = lambda question: None
+) -> Images:
+    """Returns the recipe's images, building what is missing. `ask` is for using sudo to bootstrap a base."""
+    with engine.images() as store:
+        builder = Builder(store, progress, recipe.extra_ca)
+        sandbox, gateway = _top_layers(recipe, partial(ensure_base, builder, ask))
         gateway_id = builder.ensure(gateway)  # first: it is quick, and refuses a base that is too old
         images = Images(builder.ensure(sandbox), gateway_id, sandbox.tag, gateway.tag)
-        if builder.built or retention.mark_is_due(api, sandbox.tag):
-            retention.mark_used(api, {*sandbox.stack, *gateway.stack})
-            retention.remove_unused(api, datetime.now(UTC) - retention.KEEP_UNUSED)
+        now = datetime.now(UTC)
+        if builder.built or now - (store.last_used(sandbox.tag) or now) > MARK_EVERY:
+            store.mark_used({*sandbox.stack, *gateway.stack})
+            store.remove_unused("ralph-sandbox-*", since=now - KEEP_UNUSED)
         return images
 
 
-def find_images(recipe: Recipe) -> Images | None:
+def find_images(engine: Engine, recipe: Recipe) -> Images | None:
     """Like `ensure_images`, but never pulls or builds."""
 
     def existing(name: str | None) -> str:
-        if found := find_base(api, name):
+        if found := find_base(store, name):
             return found
         raise _NoBaseError
 
-    with _engine() as api:
+    with engine.images() as store:
         try:
-            tags = [layer.tag for layer in _plan(recipe, existing)]
+            tags = [layer.tag for layer in _top_layers(recipe, existing)]
         except _NoBaseError:
             return None
-        sandbox, gateway = (image_id(api, tag) for tag in tags)
+        sandbox, gateway = map(store.find, tags)
         return Images(sandbox, gateway, *tags) if sandbox and gateway else None
 
 
-def with_current_scripts(image_id: str, progress: Progress) -> str:
-    """The id of this sandbox image with today's entry script and keeper. It may be an earlier release's."""
-    with _engine() as api:
-        labels = inspect(api, image_id)["Config"].get("Labels") or {}
-        if labels.get(layers.SCRIPTS_LABEL) == layers.scripts_digest():
+def with_current_scripts(engine: Engine, image_id: str, progress: Progress) -> str:
+    """Returns the id of a sandbox image like `image_id`, but with this release's entry script and keeper."""
+    with engine.images() as store:
+        if store.labels(image_id).get(layers.SCRIPTS_LABEL) == layers.scripts_digest():
             return image_id
         layer = layers.scripts_layer(image_id)
-        renewed = Builder(api, progress, lambda question: None, "").ensure(layer)
-        retention.mark_used(api, layer.stack)
+        renewed = Builder(store, progress).ensure(layer)
+        store.mark_used(layer.stack)
         return renewed
 
 
-def has_image(name: str) -> bool:
-    with _engine() as api:
-        return image_id(api, name) is not None
+def has_image(engine: Engine, name: str) -> bool:
+    with engine.images() as store:
+        return store.find(name) is not None
 
 
-def _plan(recipe: Recipe, resolve: Callable[[str | None], str]) -> tuple[layers.Layer, layers.Layer]:
+def _top_layers(recipe: Recipe, resolve: Callable[[str | None], str]) -> tuple[layers.Layer, layers.Layer]:
     """The sandbox's and the gateway's top layers. `resolve` gives the id of a base image."""
     layers.check_packages(recipe.apt)
     dockerfile = read_dockerfile(recipe.dockerfile) if recipe.dockerfile else None
@@ -83,13 +82,3 @@ def _plan(recipe: Recipe, resolve: Callable[[str | None], str]) -> tuple[layers.
     else:
         below = resolve(recipe.project_base) if recipe.project_base else layers.python_layer(base)
     return layers.sandbox_layer(below, recipe), layers.gateway_layer(base, recipe)
-
-
-@contextmanager
-def _engine() -> Iterator[APIClient]:
-    with closing(connect()) as client:
-        client.api.timeout = REQUEST_SECONDS
-        try:
-            yield client.api
-        except (DockerException, OSError) as error:
-            raise InfrastructureError(f"Could not prepare the images: {error}.", CHECK_ENGINE) from error

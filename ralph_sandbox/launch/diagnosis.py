@@ -15,8 +15,8 @@ from ralph_sandbox.config.policy import Policy
 from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.core.errors import InfrastructureError, RalphError
 from ralph_sandbox.core.interaction import Confirm, Progress
-from ralph_sandbox.engines.docker.engine import DockerEngine
-from ralph_sandbox.engines.protocol import ContainerSpec
+from ralph_sandbox.engines.connect import open_engine
+from ralph_sandbox.engines.protocol import ContainerSpec, Engine
 from ralph_sandbox.engines.query import query
 from ralph_sandbox.images.ensure import ensure_images, find_images
 from ralph_sandbox.images.recipe import Images
@@ -84,7 +84,7 @@ class _Patient:
     access: Access | None = None
     repo: Repo | None = None
     config: Config | None = None
-    engine: DockerEngine | None = None
+    engine: Engine | None = None
     images: Images | None = None
 
     def check_repo(self) -> str:
@@ -133,7 +133,7 @@ class _Patient:
 
     def check_engine(self) -> str:
         try:
-            engine = DockerEngine()
+            engine = open_engine()
         except InfrastructureError as error:
             step = f"{error.next_step} On Debian and Ubuntu, `ralph-sandbox build` can install and start one."
             raise InfrastructureError(error.cause, step) from error
@@ -145,7 +145,10 @@ class _Patient:
         if not (self.config and self.engine):
             return None
         recipe, live = container_specs.recipe(self.config), self.live
-        self.images = ensure_images(recipe, live.progress, live.ask) if live else find_images(recipe)
+        if live:
+            self.images = ensure_images(self.engine, recipe, live.progress, live.ask)
+        else:
+            self.images = find_images(self.engine, recipe)
         if self.images is None:
             return Diagnosis(
                 "images", "note", "not built yet", "A run builds them; so does `ralph-sandbox build`."

@@ -12,7 +12,7 @@ from ralph_sandbox.core.interaction import Progress
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary, summarise
 from ralph_sandbox.core.text import one_line
-from ralph_sandbox.engines.docker.engine import DockerEngine
+from ralph_sandbox.engines.connect import open_engine
 from ralph_sandbox.launch.prepare import PreparedRun
 from ralph_sandbox.run.controller import Controller
 from ralph_sandbox.run.controls import Controls
@@ -39,7 +39,7 @@ def execute(
         for warning in spec.all_warnings:
             recorder.warn(warning)
         controls = Controls(run, recorder, interrupted)
-        stop = Controller(DockerEngine, run, spec, recorder, controls, interviewer).drive(prepared.engine)
+        stop = Controller(open_engine, run, spec, recorder, controls, interviewer).drive(prepared.engine)
         recorder.record(_ended(stop, spec.repo, recorder.state))
         failure = _write_report(prepared)
     if failure:

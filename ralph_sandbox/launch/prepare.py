@@ -11,8 +11,7 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.interaction import Confirm, Progress
 from ralph_sandbox.core.state import State
-from ralph_sandbox.engines.docker.engine import DockerEngine
-from ralph_sandbox.engines.docker.install import ensure_engine
+from ralph_sandbox.engines.connect import ensure_engine
 from ralph_sandbox.engines.protocol import Engine
 from ralph_sandbox.images.ensure import ensure_images, has_image
 from ralph_sandbox.launch.pinned_versions import unmet_pins
@@ -40,11 +39,10 @@ def prepare(
     images: dict[str, str] | None = None,
 ) -> PreparedRun:
     """`images` are used in place of those that the settings describe."""
-    ensure_engine(progress, ask)
-    engine = DockerEngine()
+    engine = ensure_engine(progress, ask)
     with ThreadPoolExecutor() as pool:
         pool.submit(engine.describe)  # it keeps the answer, which takes the engine a while
-        images = images or _build(spec, progress, ask)
+        images = images or _build(engine, spec, progress, ask)
     run = (store or Store()).create()
     lock = run.lock()
     try:
@@ -63,12 +61,11 @@ def prepare_resume(run: RunDir, revision: Revision, progress: Progress, ask: Con
     try:
         state = run.state()
         found = resumption(run, state, revision, ask)
-        ensure_engine(progress, ask)
+        engine = ensure_engine(progress, ask)
         if revision.refresh:
-            images, versions = _build(found.spec, progress, ask), {"claude-code": _pinned_claude()}
+            images, versions = _build(engine, found.spec, progress, ask), {"claude-code": _pinned_claude()}
         else:
-            images, versions = own_images(state), state.terms.versions
-        engine = DockerEngine()
+            images, versions = own_images(engine, state), state.terms.versions
         spec, terms = _fit(engine, run, found.spec, images, versions)
         opening = ev.Resumed(terms, found.new_prompt)
         if str(spec.repo.root) != state.repo:
@@ -89,8 +86,8 @@ def prepare_resume(run: RunDir, revision: Revision, progress: Progress, ask: Con
     return PreparedRun(run, spec, opening, lock, engine)
 
 
-def own_images(state: State) -> dict[str, str]:
-    if not all(map(has_image, state.terms.images.values())):
+def own_images(engine: Engine, state: State) -> dict[str, str]:
+    if not all(has_image(engine, image) for image in state.terms.images.values()):
         raise UsageError(
             f"The images that run {state.run_id} began with are not on this engine, and a run keeps its own.",
             "Use the engine that it ran on, or build new ones with `ralph-sandbox resume --refresh`.",
@@ -98,8 +95,8 @@ def own_images(state: State) -> dict[str, str]:
     return state.terms.images
 
 
-def _build(spec: RunSpec, progress: Progress, ask: Confirm) -> dict[str, str]:
-    built = ensure_images(container_specs.recipe(spec.config), progress, ask)
+def _build(engine: Engine, spec: RunSpec, progress: Progress, ask: Confirm) -> dict[str, str]:
+    built = ensure_images(engine, container_specs.recipe(spec.config), progress, ask)
     return {"sandbox": built.sandbox, "gateway": built.gateway}
 
 

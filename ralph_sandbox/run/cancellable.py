@@ -77,6 +77,10 @@ class _Engine:
     def start(self, spec: ContainerSpec) -> Container:
         return _Container(self._calls.call(partial(self._engine.start, spec)), spec.role, self._calls)
 
+    def command_line(self, image: str, volume: str, target: str, command: str) -> str:
+        """Only builds text, so it must work even after the engine was given up."""
+        return self._engine.command_line(image, volume, target, command)
+
     def __getattr__(self, name: str) -> Callable[..., Any]:
         method = getattr(self._engine, name)
         return lambda *args, **keywords: self._calls.call(partial(method, *args, **keywords))

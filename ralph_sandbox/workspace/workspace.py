@@ -266,10 +266,8 @@ class Workspace:
         """A command that saves the workspace's files, stranded ones included."""
         if self._rules.in_place:
             return f"git -C {shlex.quote(str(self._repo.root))} status"
-        return (
-            f"docker run --rm --network none -v {self._volumes['workspace']}:{WORKSPACE}:ro {self._image}"
-            f" tar -c -C {WORKSPACE} --exclude=./.git . > rescued-{self._run_id}.tar"
-        )
+        archive = f"tar -c -C {WORKSPACE} --exclude=./.git . > rescued-{self._run_id}.tar"
+        return self._engine.command_line(self._image, self._volumes["workspace"], WORKSPACE, archive)
 
     def _checkpoint(self, message: str) -> Checkpoint:
         repo, old = self._repo, self._commit

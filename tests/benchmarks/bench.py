@@ -85,8 +85,9 @@ def open_bench(quick: bool, note: Callable[[str], None]) -> Iterator[Bench]:
     with tempfile.TemporaryDirectory(prefix="ralph-bench-") as name:
         root = Path(name)
         _isolate(root)
-        images = ensure_images(Recipe(base=os.environ["RALPH_BASE_IMAGE"]), note)
-        bench = Bench(DockerEngine(), images, root, quick, note)
+        engine = DockerEngine()
+        images = ensure_images(engine, Recipe(base=os.environ["RALPH_BASE_IMAGE"]), note)
+        bench = Bench(engine, images, root, quick, note)
         try:
             yield bench
         finally:

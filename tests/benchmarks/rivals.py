@@ -60,7 +60,7 @@ def bare_loop(bench: Bench) -> Loop:
 def srt_loop(bench: Bench) -> Loop:
     """The bare loop, with Anthropic's sandbox-runtime around each call of the CLI."""
     recipe = Recipe(base=os.environ["RALPH_BASE_IMAGE"], apt=("bubblewrap", "ripgrep", "socat"))
-    image = ensure_images(recipe, bench.note).sandbox
+    image = ensure_images(bench.engine, recipe, bench.note).sandbox
     repo, folder = _shared(bench.small_repo()), bench.folder()
     package = f"@anthropic-ai/sandbox-runtime@{SRT_VERSION}"
     _run(["npm", "install", "--ignore-scripts", "--no-audit", "--prefix", str(folder), package])

@@ -14,6 +14,7 @@ import pytest
 from docker.types import Mount
 
 from ralph_sandbox.engines.docker.client import connect
+from ralph_sandbox.engines.docker.images import DockerImageStore
 from ralph_sandbox.host.mirrors import borrowed_files
 from ralph_sandbox.images import layers
 from ralph_sandbox.images.base import find_base
@@ -76,10 +77,11 @@ def machine(images):
     """Runs a command as a user, and returns its exit code and output."""
     with closing(connect()) as client:
         client.api.timeout = 1800
-        base = find_base(client.api, os.environ["RALPH_BASE_IMAGE"])
+        store = DockerImageStore(client.api)
+        base = find_base(store, os.environ["RALPH_BASE_IMAGE"])
         layer = layers.packages_layer(layers.python_layer(base), ("git", "make", "sudo"))
         container = client.containers.create(
-            Builder(client.api, print, lambda question: None, "").ensure(layer),
+            Builder(store, print).ensure(layer),
             entrypoint=["sleep", "1800"],
             init=True,
             cap_add=["SYS_ADMIN", "NET_ADMIN", "SYS_PTRACE"],

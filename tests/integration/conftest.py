@@ -8,9 +8,9 @@ import pytest
 
 @pytest.fixture(scope="session")
 def engine():
-    from ralph_sandbox.engines.docker.engine import DockerEngine
+    from ralph_sandbox.engines.connect import open_engine
 
-    return DockerEngine()
+    return open_engine()
 
 
 @pytest.fixture(scope="session")
@@ -18,7 +18,7 @@ def images(engine):
     from ralph_sandbox.images.ensure import ensure_images
     from ralph_sandbox.images.recipe import Recipe
 
-    return ensure_images(Recipe(base=os.environ["RALPH_BASE_IMAGE"]), print)
+    return ensure_images(engine, Recipe(base=os.environ["RALPH_BASE_IMAGE"]), print)
 
 
 @pytest.fixture

@@ -22,7 +22,9 @@ POSTGRES = Service(
 
 
 def test_a_real_postgresql_is_ready_before_the_job_and_fresh_in_each_sandbox(engine, run_id):
-    image = ensure_images(Recipe(base=os.environ["RALPH_BASE_IMAGE"], apt=("postgresql",)), print).sandbox
+    image = ensure_images(
+        engine, Recipe(base=os.environ["RALPH_BASE_IMAGE"], apt=("postgresql",)), print
+    ).sandbox
     script = """
         psql -qAt -c 'create table notes (n int); insert into notes values (41); select sum(n) + 1 from notes'
         grep -E 'CapEff|NoNewPrivs' "/proc/$(head -1 /tmp/postgres/postmaster.pid)/status" | cut -f2

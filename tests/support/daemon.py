@@ -39,7 +39,7 @@ class Daemon:
         return docker.DockerClient(self.url, timeout=300)
 
     def engine(self) -> DockerEngine:
-        return DockerEngine(self.client())
+        return DockerEngine(self.client)
 
     def start(self) -> None:
         """Returns once it answers."""

@@ -1,26 +1,31 @@
-"""The `Engine` protocol over the Docker API. It never pulls an image."""
+"""The `Engine` protocol over the Docker API. Starting a container never pulls an image."""
 
 import secrets
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from docker import DockerClient
-from docker.errors import APIError, NotFound
+from docker.errors import APIError, DockerException, NotFound
 
 from ralph_sandbox.core.errors import InfrastructureError, UsageError
 from ralph_sandbox.engines.docker import fitness, lockdown
-from ralph_sandbox.engines.docker.client import CALL_TIMEOUT, connect, engine_errors, retried
+from ralph_sandbox.engines.docker.client import CALL_TIMEOUT, CHECK_ENGINE, connect, engine_errors, retried
 from ralph_sandbox.engines.docker.container import DockerContainer, create_container, remove_container
+from ralph_sandbox.engines.docker.images import DockerImageStore
 from ralph_sandbox.engines.docker.volumes import hand_over
-from ralph_sandbox.engines.protocol import RUN_LABEL, SANDBOX_USER, Container, ContainerSpec
+from ralph_sandbox.engines.protocol import RUN_LABEL, SANDBOX_USER, Container, ContainerSpec, ImageStore
+
+# Seconds. Committing or importing a large layer on a slow disk far outlasts the usual `CALL_TIMEOUT`.
+IMAGE_CALL_TIMEOUT = 1800
 
 
 class DockerEngine:
-    def __init__(self, client: DockerClient | None = None) -> None:
-        self._api = (client or connect()).api
+    def __init__(self, new_client: Callable[[], DockerClient] = connect) -> None:
+        self._new_client = new_client
+        self._api = new_client().api
         self._handed_over: set[str] = set()
 
     def describe(self) -> str:
@@ -58,6 +63,18 @@ class DockerEngine:
                 else:
                     remove_container(self._api, name)
             raise
+
+    @contextmanager
+    def images(self) -> Iterator[ImageStore]:
+        with closing(self._new_client()) as client:
+            client.api.timeout = IMAGE_CALL_TIMEOUT
+            try:
+                yield DockerImageStore(client.api)
+            except (DockerException, OSError) as error:
+                raise InfrastructureError(f"Could not prepare the images: {error}.", CHECK_ENGINE) from error
+
+    def command_line(self, image: str, volume: str, target: str, command: str) -> str:
+        return f"docker run --rm --network none -v {volume}:{target}:ro {image} {command}"
 
     def ensure_volume(self, run_id: str, purpose: str, owner: str = SANDBOX_USER) -> str:
         return self.ensure_volumes(run_id, {purpose: owner})[purpose]

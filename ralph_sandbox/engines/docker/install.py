@@ -32,7 +32,7 @@ _DAEMON_FLAGS = {"bridge": "none"} | dict.fromkeys(
 )
 
 
-def ensure_engine(progress: Progress, ask: Confirm) -> None:
+def ensure_docker(progress: Progress, ask: Confirm) -> None:
     error = _unreachable()
     if error is None:
         return

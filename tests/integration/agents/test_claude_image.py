@@ -17,13 +17,13 @@ trailer <</Root 1 0 R>>
 """
 
 
-def test_it_works_beside_pinned_toolchains_and_reads_a_pdf_by_pages(play):
+def test_it_works_beside_pinned_toolchains_and_reads_a_pdf_by_pages(engine, play):
     recipe = Recipe(os.environ["RALPH_BASE_IMAGE"], tools=(("node", "22.21"), ("python", "3.8")))
     played = play(
         Bash("node -v; python -V; file -b --mime-type a.pdf"),
         Tool("Read", {"file_path": "/workspace/a.pdf", "pages": "1"}),
         Say("ok"),
-        image=ensure_images(recipe, print).sandbox,
+        image=ensure_images(engine, recipe, print).sandbox,
         files={"a.pdf": PDF},
     )
     node, python, kind = played.tool_results[0].text.splitlines()

@@ -30,9 +30,11 @@ jq -r '.content[0].text'
 
 
 @pytest.fixture(scope="module")
-def opencode(play):
+def opencode(engine, play):
     agent = find_agent("opencode", {})
-    images = ensure_images(Recipe(base=os.environ["RALPH_BASE_IMAGE"], agent_install=agent.install), print)
+    images = ensure_images(
+        engine, Recipe(base=os.environ["RALPH_BASE_IMAGE"], agent_install=agent.install), print
+    )
     return partial(play, agent=agent, image=images.sandbox)
 
 

@@ -93,7 +93,7 @@ def test_a_start_that_is_interrupted_leaves_nothing(spec, run_id, step):
 
     setattr(client.api, step, interrupted)
     with pytest.raises(KeyboardInterrupt):
-        DockerEngine(client).start(spec("sleep 600"))
+        DockerEngine(lambda: client).start(spec("sleep 600"))
     assert container_states(run_id) == []
 
 
@@ -126,7 +126,9 @@ def test_a_container_never_starts_if_the_engine_ignored_part_of_the_lockdown(
     client.api.create_container_from_config = careless
     client.api.start = lambda *_: pytest.fail("It was started.")
     with pytest.raises(InfrastructureError, match=f"ignored {named},"):
-        DockerEngine(client).start(spec("true", user="1234:1234", mounts=(Mount(tmp_path, "/extra"),)))
+        DockerEngine(lambda: client).start(
+            spec("true", user="1234:1234", mounts=(Mount(tmp_path, "/extra"),))
+        )
     assert container_states(run_id) == []
 
 

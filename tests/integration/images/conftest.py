@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from ralph_sandbox.engines.docker.client import connect
+from ralph_sandbox.engines.docker.images import DockerImageStore
 from ralph_sandbox.engines.protocol import ContainerSpec, Exit, Output
 
 
@@ -16,6 +17,11 @@ def base():
 def api():
     with closing(connect()) as client:
         yield client.api
+
+
+@pytest.fixture
+def store(api):
+    return DockerImageStore(api)
 
 
 @pytest.fixture

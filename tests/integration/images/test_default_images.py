@@ -43,13 +43,13 @@ def test_an_image_is_small_and_offers_no_way_to_become_root(images, api, shell, 
     assert shell(image, search, user="0:0") == ""
 
 
-def test_the_second_time_nothing_is_built(images, base):
+def test_the_second_time_nothing_is_built(engine, images, base):
     said = []
-    assert ensure_images(Recipe(base), said.append) == images == find_images(Recipe(base))
+    assert ensure_images(engine, Recipe(base), said.append) == images == find_images(engine, Recipe(base))
     assert said == []
 
 
-def test_an_earlier_image_gets_todays_scripts_and_keeps_the_rest(images, api, shell):
+def test_an_earlier_image_gets_todays_scripts_and_keeps_the_rest(store, engine, images, api, shell):
     steps = f"""\
         FROM {images.sandbox}
         LABEL {layers.SCRIPTS_LABEL}=earlier
@@ -60,27 +60,27 @@ def test_an_earlier_image_gets_todays_scripts_and_keeps_the_rest(images, api, sh
     layer = layers.Layer(
         "sandbox", "an earlier image", images.sandbox, "dockerfile", {"Dockerfile": steps.encode()}
     )
-    earlier = Builder(api, print, lambda question: None, "").ensure(layer)
-    renewed = with_current_scripts(earlier, print)
+    earlier = Builder(store, print).ensure(layer)
+    renewed = with_current_scripts(engine, earlier, print)
     entry = script("sandbox/entry.py").decode().strip()
     assert shell(renewed, "cat /opt/own /opt/ralph/sandbox/entry.py") == f"kept\n{entry}"
     assert api.inspect_image(renewed)["Config"]["User"] == "1000:1000"
-    assert [with_current_scripts(image, print) for image in (renewed, images.sandbox)] == [
+    assert [with_current_scripts(engine, image, print) for image in (renewed, images.sandbox)] == [
         renewed,
         images.sandbox,
     ]
 
 
-def test_finding_builds_nothing(images, base):
-    assert find_images(Recipe(base, apt=("never-built",))) is None
-    assert find_images(Recipe("absent.invalid/base")) is None
+def test_finding_builds_nothing(engine, images, base):
+    assert find_images(engine, Recipe(base, apt=("never-built",))) is None
+    assert find_images(engine, Recipe("absent.invalid/base")) is None
 
 
-def test_build_names_the_images_and_needs_no_key_or_repo(images, tmp_path):
+def test_build_names_the_images_and_needs_no_key_or_repo(engine, images, tmp_path):
     done = cli("build", "--json", "-C", tmp_path)
     built = json.loads(done.stdout)
     assert (built["sandbox_image"], built["gateway_image"]) == (images.sandbox_tag, images.gateway_tag)
-    assert has_image(built["sandbox_image"])
+    assert has_image(engine, built["sandbox_image"])
 
 
 def test_doctor_passes_a_machine_that_is_ready_and_never_shows_the_key(images, tmp_path):

@@ -110,8 +110,8 @@ def test_the_default_image_builds_native_packages(images, online):
     assert [line.split()[0] for line in result.stdout] == ["node", "compiled"], result
 
 
-def test_a_pinned_node_and_an_old_python_build_native_packages_and_reach_allowed_hosts(base, online):
-    built = ensure_images(Recipe(base, tools=(("node", "22.21"), ("python", "3.8"))), print)
+def test_a_pinned_node_and_an_old_python_build_native_packages_and_reach_allowed_hosts(engine, base, online):
+    built = ensure_images(engine, Recipe(base, tools=(("node", "22.21"), ("python", "3.8"))), print)
     script = f"""{BUILD_NATIVE}
         url=$RALPH_NPM_REGISTRY/ms
         node -e "fetch('$url').then(reply => console.log(reply.status))" 2>&1
@@ -128,7 +128,7 @@ def test_a_pinned_node_and_an_old_python_build_native_packages_and_reach_allowed
 
 def test_the_other_toolchains_compile_and_bring_their_package_managers(engine, run_id, base):
     recipe = Recipe(base, tools=tuple((name, version) for name, (version, _) in OTHERS.items()))
-    plan = sandbox_spec(run_id, ensure_images(recipe, print).sandbox)
+    plan = sandbox_spec(run_id, ensure_images(engine, recipe, print).sandbox)
     for name, (_, script) in OTHERS.items():
         result = run_job(engine, plan, f"set -e; mkdir /tmp/{name}; cd /tmp/{name}\n{script}")
         assert result.stdout == ["42"], (name, result.stderr)
@@ -168,14 +168,14 @@ def conda_package(record, path, text):
 
 
 @pytest.fixture
-def pin(images, api):
+def pin(store, images, api):
     """Builds only the toolchain's own layer, and removes it afterwards."""
     tags = []
 
     def build(version, progress=print):
         layer = layers.toolchain_layer(images.sandbox, "ruby", version)
         tags.append(layer.tag)
-        return Builder(api, progress, lambda question: None, "").ensure(layer)
+        return Builder(store, progress).ensure(layer)
 
     yield build
     for tag in tags:

@@ -37,9 +37,9 @@ LOCKED = "uid=1000(agent) gid=1000(agent) groups=1000(agent)\nno sudo"
 
 
 @pytest.fixture
-def equipped(images, api, base):
+def equipped(store, images, base):
     """An image that has the tools already, which spares these builds a minute."""
-    return layers.claude_layer(layers.tools_layer(layers.python_layer(find_base(api, base)))).tag
+    return layers.claude_layer(layers.tools_layer(layers.python_layer(find_base(store, base)))).tag
 
 
 @pytest.fixture
@@ -49,28 +49,28 @@ def dockerfile(equipped, tmp_path):
     return tmp_path / "Dockerfile"
 
 
-def test_apt_packages_and_an_agents_install_step_are_locked_down_too(images, base, shell):
+def test_apt_packages_and_an_agents_install_step_are_locked_down_too(engine, images, base, shell):
     step = "hello >/opt/greeting; install -m 4755 /bin/true /usr/bin/sudo; chmod u+s /usr/bin/hello"
-    built = ensure_images(Recipe(base, apt=("hello",), agent_install=step), print)
+    built = ensure_images(engine, Recipe(base, apt=("hello",), agent_install=step), print)
     assert shell(built.sandbox, f"cat /opt/greeting; {LOCKDOWN}") == f"Hello, world!\n{LOCKED}"
     assert built.gateway == images.gateway
 
 
-def test_a_dockerfile_gets_the_agent_and_the_lockdown_on_top(images, base, dockerfile, shell):
+def test_a_dockerfile_gets_the_agent_and_the_lockdown_on_top(engine, images, base, dockerfile, shell):
     recipe = Recipe(base, dockerfile=dockerfile)
-    built = ensure_images(recipe, print)
+    built = ensure_images(engine, recipe, print)
     script = f"tool; ls /opt/toolchain/*.tgz; claude --version >/dev/null; {LOCKDOWN}"
     assert (
         shell(built.sandbox, script) == f"from the Dockerfile\n/opt/toolchain/is-number-7.0.0.tgz\n{LOCKED}"
     )
     assert built.gateway == images.gateway
-    assert find_images(recipe) == built
+    assert find_images(engine, recipe) == built
     dockerfile.with_name("tool.sh").write_text("edited")
-    assert find_images(recipe) is None
+    assert find_images(engine, recipe) is None
 
 
-def test_a_projects_own_base_image_gets_the_same(images, base, equipped, shell):
-    built = ensure_images(Recipe(base, project_base=equipped), print)
+def test_a_projects_own_base_image_gets_the_same(engine, images, base, equipped, shell):
+    built = ensure_images(engine, Recipe(base, project_base=equipped), print)
     assert built.sandbox != images.sandbox
     assert shell(built.sandbox, f"claude --version >/dev/null; {LOCKDOWN}") == LOCKED
 
@@ -79,7 +79,7 @@ def test_rustup_can_add_to_a_home_that_is_read_only_in_the_image(engine, run_id,
     shutil.copy(Path(__file__).with_name("rust_releases.sh"), tmp_path)
     (tmp_path / "Dockerfile").write_text(RUSTUP_DOCKERFILE.format(parent=equipped))
     plan = sandbox_spec(
-        run_id, ensure_images(Recipe(base, dockerfile=tmp_path / "Dockerfile"), print).sandbox
+        run_id, ensure_images(engine, Recipe(base, dockerfile=tmp_path / "Dockerfile"), print).sandbox
     )
     cache = engine.ensure_volume(run_id, "cache")
     script = """
@@ -96,28 +96,28 @@ def test_rustup_can_add_to_a_home_that_is_read_only_in_the_image(engine, run_id,
     assert later.stdout == ["rustc 1.81.0"], later.stderr
 
 
-def test_a_base_without_apt_is_refused_by_name(images, base, tmp_path):
+def test_a_base_without_apt_is_refused_by_name(engine, images, base, tmp_path):
     (tmp_path / "Dockerfile").write_text("FROM $RALPH_BASE\nRUN rm /usr/bin/apt-get\n")
     with pytest.raises(InfrastructureError, match="must be based on Debian or Ubuntu"):
-        ensure_images(Recipe(base, dockerfile=tmp_path / "Dockerfile"), print)
+        ensure_images(engine, Recipe(base, dockerfile=tmp_path / "Dockerfile"), print)
 
 
-def test_an_unknown_package_is_named(images, base):
+def test_an_unknown_package_is_named(engine, images, base):
     with pytest.raises(InfrastructureError, match="Unable to locate package no-such-package"):
-        ensure_images(Recipe(base, apt=("no-such-package",)), print)
+        ensure_images(engine, Recipe(base, apt=("no-such-package",)), print)
 
 
-def test_an_extra_authority_is_trusted_beside_the_systems_own(images, base, api, shell):
+def test_an_extra_authority_is_trusted_beside_the_systems_own(store, engine, images, base, api, shell):
     authority = trustme.CA()
     server = authority.issue_cert("intranet.test").cert_chain_pems[0].bytes().decode()
     recipe = Recipe(base, extra_ca=authority.cert_pem.bytes().decode())
-    built = ensure_images(recipe, print)
+    built = ensure_images(engine, recipe, print)
     try:
         bundle = "/etc/ssl/certs/ca-certificates.crt"
         script = f"echo '{server}' | openssl verify -CAfile {bundle}; test $(grep -c BEGIN {bundle}) -gt 100"
         assert shell(built.sandbox, script) == shell(built.gateway, script) == "stdin: OK"
     finally:
-        found = find_base(api, base)
+        found = find_base(store, base)
         tops = layers.sandbox_layer(layers.python_layer(found), recipe), layers.gateway_layer(found, recipe)
         for tag in (tag for top in tops for tag in top.stack[:2]):
             api.remove_image(tag)

@@ -1,4 +1,4 @@
-"""What `ensure_engine` runs on each kind of machine. tests/install does it for real."""
+"""What `ensure_docker` runs on each kind of machine. tests/install does it for real."""
 
 import os
 import pwd
@@ -58,7 +58,7 @@ def closed_socket(ordinary_user, monkeypatch):
 def ensure(answer=None):
     said = []
     try:
-        install.ensure_engine(said.append, lambda question: answer)
+        install.ensure_docker(said.append, lambda question: answer)
     except InfrastructureError as error:
         said.append(f"Error: {error}")
     return "\n".join(said)
