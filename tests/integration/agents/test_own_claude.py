@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from ralph_sandbox.config.claude_table import OwnClaudeSettings
 from ralph_sandbox.demo.script import Bash, Say, Tool
 from ralph_sandbox.user_claude.own_files.selection import own_copies
 from tests.support import claude_folder as own
@@ -64,9 +65,7 @@ def played(play, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(home))
         patch.setenv("CLAUDE_CONFIG_DIR", str(folder))
-        settings = files.OwnClaudeSettings(
-            load="all", mcp_servers="mine, absent, untyped, plugin:kit:greeter"
-        )
+        settings = OwnClaudeSettings(load="all", mcp_servers="mine, absent, untyped, plugin:kit:greeter")
         copies = own_copies(settings, home / "repo")
     return play(
         Tool("Read", {"file_path": "/workspace/src/a.py"}),
