@@ -10,8 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ralph_sandbox.config.sources import Keywords
 from ralph_sandbox.core.errors import InfrastructureError, RalphError, UsageError
 from ralph_sandbox.core.summary import Summary
+from ralph_sandbox.launch.background import detach
+from ralph_sandbox.launch.build_spec import run_spec
+from ralph_sandbox.launch.prepare import prepare, prepare_resume
+from ralph_sandbox.launch.resuming import Revision
 from ralph_sandbox.store import codec
 from ralph_sandbox.store.journal import Reader
 from ralph_sandbox.store.runs import RunDir, Store
@@ -73,18 +78,7 @@ def start(
 
     It raises `UsageError` for bad input, with nothing started. It builds the images if they are missing.
     """
-    from ralph_sandbox.config.load import load_config
-    from ralph_sandbox.config.locations import project_folder
-    from ralph_sandbox.config.sources import Keywords
-    from ralph_sandbox.launch.background import detach
-    from ralph_sandbox.launch.build_spec import build_spec, with_folder_notice
-    from ralph_sandbox.launch.prepare import prepare
-    from ralph_sandbox.workspace.repo import Repo
-
-    project = Repo.open(Path(repo))
-    config = load_config(project_folder(Path(repo)), Keywords(settings))
-    spec = with_folder_notice(build_spec(project, config, _text(task), Path.cwd()), Path(repo))
-    prepared = prepare(spec, _unseen, _unanswered)
+    prepared = prepare(run_spec(Path(repo), _text(task), Keywords(settings)), _silent, _silent)
     detach(prepared)
     return Run(prepared.run)
 
@@ -93,14 +87,9 @@ def resume(
     run_id: str, *, prompt: str | os.PathLike[str] | None = None, refresh: bool = False, **settings: object
 ) -> Run:
     """Like `ralph-sandbox resume --detach`, for a run that has no controller."""
-    from ralph_sandbox.config.sources import Keywords
-    from ralph_sandbox.launch.background import detach
-    from ralph_sandbox.launch.prepare import prepare_resume
-    from ralph_sandbox.launch.resuming import Revision
-
     run = Store().find(run_id, Path.cwd())
     revision = Revision(Keywords(settings), _text(prompt), refresh=refresh, place=Path.cwd())
-    detach(prepare_resume(run, revision, _unseen, _unanswered))
+    detach(prepare_resume(run, revision, _silent, _silent))
     return Run(run)
 
 
@@ -113,9 +102,5 @@ def _text(task: str | os.PathLike[str] | None) -> str | None:
     return None if task is None else os.fspath(task)
 
 
-def _unseen(line: str) -> None:
-    """A library prints nothing."""
-
-
-def _unanswered(question: str) -> None:
-    """Nor does it ask."""
+def _silent(text: str) -> None:
+    """Takes the place of both `progress` and `ask`: a library prints nothing, and gets no answer."""

@@ -1,21 +1,25 @@
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 import click
 
 from ralph_sandbox.cli.options import detach_option, json_option
 from ralph_sandbox.cli.terminal import ask, print_json, progress
+from ralph_sandbox.config.batch import load_batch
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import EXIT_CODES
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import format_cost, parse_cost
-
-if TYPE_CHECKING:
-    from ralph_sandbox.launch.batch import ScheduledJob
-    from ralph_sandbox.run.recorder import Listener
-    from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.launch.background import detach_batch
+from ralph_sandbox.launch.batch import ScheduledJob, Scheduler, load_jobs
+from ralph_sandbox.launch.execute import stop_signals
+from ralph_sandbox.run.recorder import Listener
+from ralph_sandbox.store.ledger import Ledger
+from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.views.console import Console
+from ralph_sandbox.views.live import LiveView, finish, own_buffer
 
 _WORST_FIRST = (130, 1, 4, 3, 0)
 
@@ -49,14 +53,6 @@ def command(
       ralph-sandbox batch jobs.toml --parallel 4 --max-cost 60
       ralph-sandbox batch jobs.toml --detach
     """
-    from ralph_sandbox.config.batch import load_batch
-    from ralph_sandbox.launch.background import detach_batch
-    from ralph_sandbox.launch.batch import Scheduler, load_jobs
-    from ralph_sandbox.launch.execute import stop_signals
-    from ralph_sandbox.store.ledger import Ledger
-    from ralph_sandbox.store.runs import Store
-    from ralph_sandbox.views.live import LiveView, finish, own_buffer
-
     batch = load_batch(file)
     jobs = load_jobs(batch, ask)
     budget, slots = max_cost or batch.max_cost, parallel or batch.parallel or 1
@@ -68,7 +64,7 @@ def command(
         if not detach:
             stream, views = sys.stderr if as_json else sys.stdout, []
 
-            def listener(name: str, run: "RunDir") -> "Listener":
+            def listener(name: str, run: RunDir) -> Listener:
                 views.append(LiveView(run, _show_job(name, own_buffer(stream))))
                 return views[-1].listen
 
@@ -85,9 +81,7 @@ def command(
     return 0
 
 
-def _show_job(name: str, stream: TextIO) -> "Listener":
-    from ralph_sandbox.views.console import Console
-
+def _show_job(name: str, stream: TextIO) -> Listener:
     console = Console(stream, f"[{name}] ")
 
     def show(event: ev.Event, state: State) -> None:
@@ -98,7 +92,7 @@ def _show_job(name: str, stream: TextIO) -> "Listener":
     return show
 
 
-def _exit_code(job: "ScheduledJob", interrupted: bool) -> int:
+def _exit_code(job: ScheduledJob, interrupted: bool) -> int:
     if job.error:
         return EXIT_CODES["failed"]
     if job.summary and not job.unserved:
@@ -106,7 +100,7 @@ def _exit_code(job: "ScheduledJob", interrupted: bool) -> int:
     return EXIT_CODES["cancelled" if interrupted else "max_cost"]
 
 
-def _show(jobs: "list[ScheduledJob]", spent: float, budget: float | None, as_json: bool) -> None:
+def _show(jobs: list[ScheduledJob], spent: float, budget: float | None, as_json: bool) -> None:
     if as_json:
         rows = [
             {"name": job.name, "error": job.error, "run": job.summary and job.summary.to_json()}

@@ -5,6 +5,11 @@ import click
 from ralph_sandbox.cli.options import json_option, repo_option
 from ralph_sandbox.cli.setting_flags import given
 from ralph_sandbox.cli.terminal import ask, print_json, progress
+from ralph_sandbox.config.load import load_config
+from ralph_sandbox.config.locations import project_folder
+from ralph_sandbox.engines.connect import ensure_engine
+from ralph_sandbox.images.ensure import ensure_images
+from ralph_sandbox.run import container_specs
 
 
 @click.command()
@@ -22,12 +27,6 @@ def command(repo: Path, agent: str | None, as_json: bool) -> None:
       ralph-sandbox build --agent opencode --json
       RALPH_BASE_IMAGE=bootstrap ralph-sandbox build    # with no container registry
     """
-    from ralph_sandbox.config.load import load_config
-    from ralph_sandbox.config.locations import project_folder
-    from ralph_sandbox.engines.connect import ensure_engine
-    from ralph_sandbox.images.ensure import ensure_images
-    from ralph_sandbox.run import container_specs
-
     recipe = container_specs.recipe(
         load_config(project_folder(repo), given({"agent": agent}), ask, offline=True)
     )

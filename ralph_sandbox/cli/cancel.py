@@ -5,6 +5,7 @@ import click
 from ralph_sandbox.cli.options import repo_option, run_argument
 from ralph_sandbox.cli.terminal import progress
 from ralph_sandbox.core.errors import InfrastructureError
+from ralph_sandbox.store.runs import Store
 
 PATIENCE = 200.0  # seconds: longer than a controller gives a checkpoint after a cancel
 _IF_SUSPENDED = "If you suspended it with Ctrl-Z, type `fg` in its terminal."
@@ -22,8 +23,6 @@ def command(run_id: str | None, repo: Path, now: bool) -> None:
       ralph-sandbox cancel
       ralph-sandbox cancel --now 3fa9c1
     """
-    from ralph_sandbox.store.runs import Store
-
     run = Store().find(run_id, repo)
     if not run.is_live():
         click.echo(f"Run {run.id} is not running, so there is nothing to cancel.")

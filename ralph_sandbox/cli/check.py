@@ -6,6 +6,12 @@ import click
 from ralph_sandbox.cli import options
 from ralph_sandbox.cli.setting_flags import ALL_GROUPS, given, setting_flags
 from ralph_sandbox.cli.terminal import ask, print_json, progress
+from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.launch.build_spec import rehearsal_spec
+from ralph_sandbox.launch.execute import stop_signals
+from ralph_sandbox.launch.prepare import prepare
+from ralph_sandbox.launch.temporary import temporary_run, temporary_store
+from ralph_sandbox.views import rehearsal
 
 _SHAPING = {"setup", "policy", "allow", "deny", "include", "from_"}
 _LOOK_INSIDE = "To look inside, type `ralph-sandbox shell`"
@@ -31,13 +37,6 @@ def command(task: str | None, repo: Path, as_json: bool, **flags: object) -> int
     Exit codes:
       0 all passed, 1 something failed, 2 wrong usage or nothing to check, 130 cancelled
     """
-    from ralph_sandbox.core.errors import UsageError
-    from ralph_sandbox.launch.build_spec import rehearsal_spec
-    from ralph_sandbox.launch.execute import stop_signals
-    from ralph_sandbox.launch.prepare import prepare
-    from ralph_sandbox.launch.temporary import temporary_run, temporary_store
-    from ralph_sandbox.views import rehearsal
-
     explicit = given(flags)
     spec = rehearsal_spec(repo, task, explicit, ask, sys.stdin.buffer if sys.stdin else None)
     if not (spec.verify or spec.config.settings.setup):

@@ -7,6 +7,9 @@ from ralph_sandbox.cli.options import json_option
 from ralph_sandbox.cli.terminal import print_json
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import parse_duration
+from ralph_sandbox.engines.connect import open_engine
+from ralph_sandbox.launch.clean import clean
+from ralph_sandbox.store.runs import Store
 
 
 @click.command()
@@ -29,10 +32,6 @@ def command(older_than: str, cache: bool, dry_run: bool, as_json: bool) -> None:
       ralph-sandbox clean --dry-run
       ralph-sandbox clean --older-than 7d
     """
-    from ralph_sandbox.engines.connect import open_engine
-    from ralph_sandbox.launch.clean import clean
-    from ralph_sandbox.store.runs import Store
-
     try:
         before = time.time() - parse_duration(older_than)
     except ValueError as error:

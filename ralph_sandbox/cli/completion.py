@@ -1,4 +1,5 @@
 import click
+from click.shell_completion import BashComplete, FishComplete, ZshComplete
 
 
 @click.command()
@@ -13,7 +14,5 @@ def command(context: click.Context, shell: str) -> None:
       eval "$(ralph-sandbox completion zsh)"     # in ~/.zshrc, after compinit
       ralph-sandbox completion fish | source     # in config.fish
     """
-    from click.shell_completion import BashComplete, FishComplete, ZshComplete
-
     kind = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}[shell]
     click.echo(kind(context.find_root().command, {}, "ralph-sandbox", "_RALPH_SANDBOX_COMPLETE").source())

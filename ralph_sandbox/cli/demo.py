@@ -4,8 +4,21 @@ from pathlib import Path
 
 import click
 
+from ralph_sandbox.cli.foreground import run_and_show
 from ralph_sandbox.cli.options import json_option
 from ralph_sandbox.cli.terminal import ask, progress
+from ralph_sandbox.config.credentials import Credential
+from ralph_sandbox.config.load import load_config
+from ralph_sandbox.demo import example
+from ralph_sandbox.demo.model import KEY
+from ralph_sandbox.engines.connect import ensure_engine
+from ralph_sandbox.images.ensure import ensure_images
+from ralph_sandbox.launch.build_spec import build_spec
+from ralph_sandbox.launch.demo_model import demo_model
+from ralph_sandbox.launch.prepare import prepare
+from ralph_sandbox.run import container_specs
+from ralph_sandbox.workspace.repo import Repo
+from ralph_sandbox.workspace.scratch import init_repo
 
 # Where things are kept and built from. Any other setting of the user's would only spoil the script.
 _KEPT_VARIABLES = ("RALPH_STATE_DIR", "RALPH_BASE_IMAGE", "RALPH_EXTRA_CA", "RALPH_PROXY", "RALPH_NO_PROXY")
@@ -27,20 +40,6 @@ def command(as_json: bool) -> int:
     for name in list(os.environ):
         if name.startswith(("ANTHROPIC_", "CLAUDE_", "RALPH_")) and name not in _KEPT_VARIABLES:
             del os.environ[name]
-
-    from ralph_sandbox.cli.foreground import run_and_show
-    from ralph_sandbox.config.credentials import Credential
-    from ralph_sandbox.config.load import load_config
-    from ralph_sandbox.demo import example
-    from ralph_sandbox.demo.model import KEY
-    from ralph_sandbox.engines.connect import ensure_engine
-    from ralph_sandbox.images.ensure import ensure_images
-    from ralph_sandbox.launch.build_spec import build_spec
-    from ralph_sandbox.launch.demo_model import demo_model
-    from ralph_sandbox.launch.prepare import prepare
-    from ralph_sandbox.run import container_specs
-    from ralph_sandbox.workspace.repo import Repo
-    from ralph_sandbox.workspace.scratch import init_repo
 
     project = Path(tempfile.mkdtemp(prefix="ralph-demo-")) / "textstats"
     example.create_project(project)

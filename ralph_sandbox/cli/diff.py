@@ -2,15 +2,16 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from ralph_sandbox.cli.options import repo_option, run_argument
 from ralph_sandbox.cli.terminal import progress
-
-if TYPE_CHECKING:
-    from ralph_sandbox.workspace.repo import Change
+from ralph_sandbox.findings.changes import span
+from ralph_sandbox.findings.showing import reveal_invisible, safe_line
+from ralph_sandbox.store.runs import Store
+from ralph_sandbox.views.wording import counted
+from ralph_sandbox.workspace.repo import Change
 
 LIMIT = 32 << 20
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -38,10 +39,6 @@ def command(
       ralph-sandbox diff 3fa9c1 --iteration 2
       ralph-sandbox diff --stat --path src
     """
-    from ralph_sandbox.findings.changes import span
-    from ralph_sandbox.findings.showing import reveal_invisible
-    from ralph_sandbox.store.runs import Store
-
     changed = span(Store().find(run_id, repo).state(), iteration)
     if stat:
         changes = changed.repo.changes(changed.start, changed.end)
@@ -62,10 +59,7 @@ def command(
         progress(f"The diff was cut at {LIMIT >> 20} MB. Narrow it with --path or --iteration.")
 
 
-def _listing(changes: list["Change"]) -> Iterator[str]:
-    from ralph_sandbox.findings.showing import safe_line
-    from ralph_sandbox.views.wording import counted
-
+def _listing(changes: list[Change]) -> Iterator[str]:
     for change in changes:
         path = safe_line(change.path, 4096)
         yield f"{change.status} {change.added:>+7} {f'-{change.deleted}':>7}  {path}\n"

@@ -7,6 +7,7 @@ from ralph_sandbox.cli.options import json_option, repo_option
 from ralph_sandbox.cli.setting_flags import given
 from ralph_sandbox.cli.terminal import ask, colour, print_json, progress
 from ralph_sandbox.core.text import plain
+from ralph_sandbox.launch.diagnosis import LiveCheck, diagnose
 
 _COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
 
@@ -27,8 +28,6 @@ def command(repo: Path, live: bool, model: str | None, as_json: bool) -> None:
       ralph-sandbox doctor --live
       ralph-sandbox doctor -C ~/my-project --json
     """
-    from ralph_sandbox.launch.diagnosis import LiveCheck, diagnose
-
     results = []
     for result in diagnose(repo, given({"model": model}), LiveCheck(progress, ask) if live else None):
         results.append(result)

@@ -12,6 +12,7 @@ from ralph_sandbox.launch.execute import execute, stop_signals
 from ralph_sandbox.launch.prepare import PreparedRun
 from ralph_sandbox.views.console import Console
 from ralph_sandbox.views.live import LiveView, finish, own_buffer
+from ralph_sandbox.workspace.export import export
 
 
 def run_and_show(prepared: PreparedRun, as_json: bool = False, detached: bool = False) -> int:
@@ -49,8 +50,6 @@ def _interview(view: LiveView, question: str) -> str:
 
 def _deliver(prepared: PreparedRun, summary: Summary) -> None:
     """Puts the result of `spec` or `plan` into the working tree."""
-    from ralph_sandbox.workspace.export import export
-
     mode = prepared.spec.task.mode
     if summary.base is None or summary.commit is None:
         return

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import click
 
+from ralph_sandbox.cli import check
 from ralph_sandbox.cli.options import repo_option
 from ralph_sandbox.cli.terminal import attended
 from ralph_sandbox.core.text import plain
+from ralph_sandbox.starter.files import can_check, folder_to_start, start_project
 
 
 @click.command()
@@ -24,8 +26,6 @@ def command(repo: Path) -> int:
       ralph-sandbox init
       ralph-sandbox init -C ~/src/shop/api
     """
-    from ralph_sandbox.starter.files import can_check, folder_to_start, start_project
-
     home = folder_to_start(repo)
     for line in start_project(home):
         click.echo(plain(line))
@@ -36,7 +36,5 @@ def command(repo: Path) -> int:
     click.echo(plain(f"Next: `ralph-sandbox check{there}` tries the set-up and the checks, with no key."))
     if not (attended() and click.confirm("Run it now?", default=True, err=True)):
         return 0
-    from ralph_sandbox.cli import check
-
     code: int = check.command.main(["-C", str(home.path)], "ralph-sandbox check", standalone_mode=False)
     return code

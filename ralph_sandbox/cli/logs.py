@@ -6,6 +6,10 @@ import click
 
 from ralph_sandbox.cli.options import repo_option, run_argument
 from ralph_sandbox.cli.terminal import print_json, progress
+from ralph_sandbox.store import codec
+from ralph_sandbox.store.journal import Reader
+from ralph_sandbox.store.runs import Store
+from ralph_sandbox.views.console import Console
 
 
 @click.command()
@@ -21,11 +25,6 @@ def command(run_id: str | None, repo: Path, follow: bool, as_json: bool) -> None
       ralph-sandbox logs -f
       ralph-sandbox logs 3fa9c1 --json | jq 'select(.type == "network_decided")'
     """
-    from ralph_sandbox.store import codec
-    from ralph_sandbox.store.journal import Reader
-    from ralph_sandbox.store.runs import Store
-    from ralph_sandbox.views.console import Console
-
     run = Store().find(run_id, repo)
     events = run.follow() if follow else Reader(run.journal).read()
     if as_json:

@@ -5,6 +5,7 @@ import sys
 from importlib import import_module
 
 import click
+from click.shell_completion import CompletionItem
 
 from ralph_sandbox.cli.terminal import colour
 from ralph_sandbox.core.errors import RalphError
@@ -52,15 +53,15 @@ COMMANDS = {
         "completion": "Print a shell completion script",
     },
 }
-_NAMES = [name for group in COMMANDS.values() for name in group]
+_SUMMARIES = {name: summary for group in COMMANDS.values() for name, summary in group.items()}
 
 
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return _NAMES
+        return list(_SUMMARIES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _NAMES:
+        if cmd_name not in _SUMMARIES:
             return None
         command: click.Command = import_module(f"ralph_sandbox.cli.{cmd_name}").command
         command.name = cmd_name
@@ -69,13 +70,22 @@ class _LazyGroup(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in _NAMES and not args[0].startswith("-") and not ctx.resilient_parsing:
-            hint = f" Did you mean {name!r}?" if (name := closest(args[0], _NAMES)) else ""
+        if args[0] not in _SUMMARIES and not args[0].startswith("-") and not ctx.resilient_parsing:
+            hint = f" Did you mean {name!r}?" if (name := closest(args[0], _SUMMARIES)) else ""
             ctx.fail(f"No such command {args[0]!r}.{hint}")
         return super().resolve_command(ctx, args)
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        """Click's own method would import every command, to read its summary."""
+        names = [
+            CompletionItem(name, help=text)
+            for name, text in _SUMMARIES.items()
+            if name.startswith(incomplete)
+        ]
+        return [*names, *click.Command.shell_complete(self, ctx, incomplete)]
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(map(len, _NAMES))
+        width = max(map(len, _SUMMARIES))
         for purpose, group in COMMANDS.items():
             with formatter.section(purpose):
                 formatter.write_dl([(name.ljust(width), summary) for name, summary in group.items()])

@@ -9,6 +9,13 @@ import click
 
 from ralph_sandbox.cli.options import repo_option, run_argument, yes_option
 from ralph_sandbox.cli.terminal import ask, progress
+from ralph_sandbox.core.errors import RalphError, UsageError
+from ralph_sandbox.findings.attention import attention
+from ralph_sandbox.findings.changes import as_merged, branch_span, user_file_versions
+from ralph_sandbox.store.runs import Store
+from ralph_sandbox.views.console import Console
+from ralph_sandbox.views.merging import commit_message, merge_summary
+from ralph_sandbox.workspace.merge import plan_merge
 
 
 @click.command()
@@ -26,14 +33,6 @@ def command(run_id: str | None, repo: Path, squash: bool, yes: bool) -> None:
       ralph-sandbox merge
       ralph-sandbox merge 3fa9c1 --squash --yes
     """
-    from ralph_sandbox.core.errors import RalphError, UsageError
-    from ralph_sandbox.findings.attention import attention
-    from ralph_sandbox.findings.changes import as_merged, branch_span, user_file_versions
-    from ralph_sandbox.store.runs import Store
-    from ralph_sandbox.views.console import Console
-    from ralph_sandbox.views.merging import commit_message, merge_summary
-    from ralph_sandbox.workspace.merge import plan_merge
-
     run = Store().find(run_id, repo)
     if run.is_live():
         raise UsageError(f"Run {run.id} has not ended.", f"Wait, or end it: ralph-sandbox cancel {run.id}")

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
+from ralph_sandbox.store.runs import Store
+
 
 def _complete_run(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
-    from ralph_sandbox.store.runs import Store
-
     return [run.id for run in reversed(Store().runs()) if run.id.startswith(start)]
 
 

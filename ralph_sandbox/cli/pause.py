@@ -3,6 +3,8 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli.options import repo_option, run_argument
+from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.store.runs import Store
 
 
 @click.command()
@@ -18,9 +20,6 @@ def command(run_id: str | None, repo: Path) -> None:
       ralph-sandbox pause
       ralph-sandbox pause 3fa9c1
     """
-    from ralph_sandbox.core.errors import UsageError
-    from ralph_sandbox.store.runs import Store
-
     run = Store().find(run_id, repo)
     if not run.is_live():
         raise UsageError(f"Run {run.id} is not running.", f"See `ralph-sandbox status {run.id}`.")

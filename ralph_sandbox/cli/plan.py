@@ -3,9 +3,11 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli import options
+from ralph_sandbox.cli.drafting import draft
 from ralph_sandbox.cli.setting_flags import given, setting_flags
 from ralph_sandbox.cli.terminal import ask
 from ralph_sandbox.config.declaration import Group
+from ralph_sandbox.launch.build_spec import planning_spec
 
 
 @click.command()
@@ -23,7 +25,4 @@ def command(goal: str | None, repo: Path, as_json: bool, **flags: object) -> int
       ralph-sandbox plan
       ralph-sandbox plan "Only the import feature" --max-iterations 3
     """
-    from ralph_sandbox.cli.drafting import draft
-    from ralph_sandbox.launch.build_spec import planning_spec
-
     return draft(planning_spec(repo, goal, given(flags), ask), as_json)

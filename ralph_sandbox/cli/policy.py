@@ -2,19 +2,19 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from ralph_sandbox.cli.options import json_option, repo_option
 from ralph_sandbox.cli.setting_flags import given, setting_flags
 from ralph_sandbox.cli.terminal import print_json, progress
+from ralph_sandbox.config import explain, trust
 from ralph_sandbox.config.declaration import Group
+from ralph_sandbox.config.load import Config, preview_config
+from ralph_sandbox.config.locations import project_folder
+from ralph_sandbox.config.policy_files import descriptions
+from ralph_sandbox.config.trust_requests import TrustRequest
 from ralph_sandbox.core.text import one_line, plain
-
-if TYPE_CHECKING:
-    from ralph_sandbox.config.load import Config
-    from ralph_sandbox.config.trust_requests import TrustRequest
 
 
 @click.group()
@@ -37,8 +37,6 @@ def list_policies() -> None:
     Examples:
       ralph-sandbox policy list
     """
-    from ralph_sandbox.config.policy_files import descriptions
-
     known = descriptions()
     for name, description in known.items():
         click.echo(plain(f"{name:{max(map(len, known))}}  {one_line(description)}"))
@@ -56,8 +54,6 @@ def show(repo: Path, as_json: bool, **flags: object) -> None:
       ralph-sandbox policy show
       ralph-sandbox policy show --policy pip --deny example.com --json
     """
-    from ralph_sandbox.config import explain, trust
-
     config, waiting = _preview(repo, flags, offline=False)
     if as_json:
         asked = [
@@ -83,8 +79,6 @@ def check(host: str, repo: Path, as_json: bool, **flags: object) -> None:
       ralph-sandbox policy check github.com --policy github
       ralph-sandbox policy check git.example.com:8443 --json
     """
-    from ralph_sandbox.config import explain
-
     target = explain.parse_target(host)
     config, waiting = _preview(repo, flags, offline=True)
     answer = explain.check(config.policy, target)
@@ -102,10 +96,7 @@ def check(host: str, repo: Path, as_json: bool, **flags: object) -> None:
     raise click.exceptions.Exit(0 if answer.allowed else 1)
 
 
-def _preview(repo: Path, flags: dict[str, object], offline: bool) -> tuple["Config", list["TrustRequest"]]:
-    from ralph_sandbox.config.load import preview_config
-    from ralph_sandbox.config.locations import project_folder
-
+def _preview(repo: Path, flags: dict[str, object], offline: bool) -> tuple[Config, list["TrustRequest"]]:
     config, waiting = preview_config(project_folder(repo), given(flags), offline)
     for warning in config.warnings:
         progress(f"Warning: {warning}")

@@ -1,15 +1,14 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from ralph_sandbox.cli.options import repo_option, run_argument
 from ralph_sandbox.cli.terminal import progress
+from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.store.runs import Store
+from ralph_sandbox.views.report.write import Form, render, write_report
 
-if TYPE_CHECKING:
-    from ralph_sandbox.views.report.write import Form
-
-_BY_SUFFIX: "dict[str, Form]" = {".md": "md", ".json": "json"}
+_BY_SUFFIX: dict[str, Form] = {".md": "md", ".json": "json"}
 
 
 @click.command()
@@ -28,7 +27,7 @@ _BY_SUFFIX: "dict[str, Form]" = {".md": "md", ".json": "json"}
     metavar="FILE",
     help="Where to write it; - is standard output.",
 )
-def command(run_id: str | None, repo: Path, form: "Form | None", output: Path | None) -> None:
+def command(run_id: str | None, repo: Path, form: Form | None, output: Path | None) -> None:
     """Write a run's report: whether it finished and was verified, its cost, and what to look at.
 
     Without --output, the page goes to the run's directory and its path is printed; md and json are printed.
@@ -40,10 +39,6 @@ def command(run_id: str | None, repo: Path, form: "Form | None", output: Path | 
       git push origin ralph/RUN
       ralph-sandbox report RUN --format md | gh pr create --head ralph/RUN --title "Use Vitest" --body-file -
     """
-    from ralph_sandbox.core.errors import UsageError
-    from ralph_sandbox.store.runs import Store
-    from ralph_sandbox.views.report.write import render, write_report
-
     run = Store().find(run_id, repo)
     form = form or _BY_SUFFIX.get(output.suffix.lower() if output else "", "html")
     if output is None and form == "html":

@@ -6,11 +6,17 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli import options
+from ralph_sandbox.cli.foreground import run_and_show
 from ralph_sandbox.cli.setting_flags import given, setting_flags
 from ralph_sandbox.cli.terminal import ask, print_json, progress
 from ralph_sandbox.config.declaration import Group
 from ralph_sandbox.core.events import HANDOVER
+from ralph_sandbox.launch.moved import find_run
+from ralph_sandbox.launch.prepare import prepare_resume
+from ralph_sandbox.launch.resuming import Revision, resumption, unused_edits
 from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.tasks.files import find
+from ralph_sandbox.views.console import Console
 
 
 @click.command()
@@ -42,11 +48,6 @@ def command(
       ralph-sandbox resume --refresh
       ralph-sandbox resume --prompt PROMPT.md --detach
     """
-    from ralph_sandbox.cli.foreground import run_and_show
-    from ralph_sandbox.launch.moved import find_run
-    from ralph_sandbox.launch.prepare import prepare_resume
-    from ralph_sandbox.launch.resuming import Revision, resumption
-
     run = find_run(Store(), run_id, repo)
     state, revision = run.state(), Revision(given(typed), prompt, sys.stdin.buffer, refresh, repo)
     if state.end and state.end.outcome == "completed" and not (revision or run.has_notes()):
@@ -66,22 +67,16 @@ def command(
 
 
 def _mention_edits(run: RunDir) -> None:
-    from ralph_sandbox.launch.resuming import unused_edits
-
     for warning in unused_edits(run):
         progress(f"Warning: {warning}")
 
 
 def _reads_once(prompt: str | None) -> bool:
-    from ralph_sandbox.tasks.files import find
-
     path = find(prompt or "", Path.cwd())
     return prompt == "-" or bool(path and not path.is_file())  # such as the pipe of <(command)
 
 
 def _unpause(run: RunDir, detach: bool, as_json: bool) -> int:
-    from ralph_sandbox.views.console import Console
-
     since = time.time()
     run.request("continue")
     progress(

@@ -1,12 +1,14 @@
-import gc
 import sys
 from pathlib import Path
 
 import click
 
 from ralph_sandbox.cli import options
+from ralph_sandbox.cli.foreground import run_and_show
 from ralph_sandbox.cli.setting_flags import ALL_GROUPS, given, setting_flags
 from ralph_sandbox.cli.terminal import ask, progress
+from ralph_sandbox.launch.build_spec import run_spec
+from ralph_sandbox.launch.prepare import prepare
 
 
 @click.command()
@@ -32,17 +34,5 @@ def command(task: str | None, repo: Path, detach: bool, as_json: bool, **flags: 
     Exit codes:
       0 completed, 1 failed, 2 wrong usage, 3 a limit, 4 stalled or blocked, 130 cancelled
     """
-    gc.disable()  # what imports make is there to stay, and searching it for garbage would slow the start
-    from ralph_sandbox.cli.foreground import run_and_show
-    from ralph_sandbox.config.load import load_config
-    from ralph_sandbox.config.locations import project_folder
-    from ralph_sandbox.launch.build_spec import build_spec, with_folder_notice
-    from ralph_sandbox.launch.prepare import prepare
-    from ralph_sandbox.workspace.repo import Repo
-
-    gc.freeze()
-    gc.enable()
-    project = Repo.open(repo)
-    config = load_config(project_folder(repo), given(flags), ask)
-    spec = build_spec(project, config, task, Path.cwd(), sys.stdin.buffer if sys.stdin else None)
-    return run_and_show(prepare(with_folder_notice(spec, repo), progress, ask), as_json, detach)
+    spec = run_spec(repo, task, given(flags), ask, sys.stdin.buffer if sys.stdin else None)
+    return run_and_show(prepare(spec, progress, ask), as_json, detach)

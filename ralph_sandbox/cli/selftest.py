@@ -3,17 +3,25 @@
 import secrets
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from ralph_sandbox.cli.options import json_option, repo_option
 from ralph_sandbox.cli.setting_flags import given, setting_flags
 from ralph_sandbox.cli.terminal import ask, print_json, progress
+from ralph_sandbox.config.credentials import Credential
 from ralph_sandbox.config.declaration import Group
-
-if TYPE_CHECKING:
-    from ralph_sandbox.selftest.promises import PromiseResult
+from ralph_sandbox.config.load import load_config
+from ralph_sandbox.config.locations import project_folder
+from ralph_sandbox.core.text import plain
+from ralph_sandbox.engines.connect import ensure_engine
+from ralph_sandbox.images.ensure import ensure_images
+from ralph_sandbox.run import container_specs
+from ralph_sandbox.selftest.promises import PromiseResult, judge
+from ralph_sandbox.selftest.trial import gather
 
 _STYLES = {"pass": "green", "fail": "bold red", "unknown": "yellow"}
 _WIDTH_IN_A_FILE = 160
@@ -34,15 +42,6 @@ def command(repo: Path, as_json: bool, **flags: object) -> None:
       ralph-sandbox selftest
       ralph-sandbox selftest --policy npm --json
     """
-    from ralph_sandbox.config.credentials import Credential
-    from ralph_sandbox.config.load import load_config
-    from ralph_sandbox.config.locations import project_folder
-    from ralph_sandbox.engines.connect import ensure_engine
-    from ralph_sandbox.images.ensure import ensure_images
-    from ralph_sandbox.run import container_specs
-    from ralph_sandbox.selftest.promises import judge
-    from ralph_sandbox.selftest.trial import gather
-
     config = load_config(project_folder(repo), given(flags), ask, offline=True)
     engine = ensure_engine(progress, ask)
     images = ensure_images(engine, container_specs.recipe(config), progress, ask)
@@ -73,13 +72,7 @@ def command(repo: Path, as_json: bool, **flags: object) -> None:
     click.get_current_context().exit(0 if passed else 1)
 
 
-def _print_table(results: "list[PromiseResult]") -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    from ralph_sandbox.core.text import plain
-
+def _print_table(results: list[PromiseResult]) -> None:
     table = Table("Promise", "Observation", "Verdict", box=None, pad_edge=False)
     for result in results:
         verdict = Text(result.verdict, _STYLES[result.verdict])

@@ -7,6 +7,16 @@ from ralph_sandbox.cli import options
 from ralph_sandbox.cli.setting_flags import given, setting_flags
 from ralph_sandbox.cli.terminal import ask, progress
 from ralph_sandbox.config.declaration import Group
+from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.engines.connect import ensure_engine, open_engine
+from ralph_sandbox.images.ensure import with_current_scripts
+from ralph_sandbox.launch import shell
+from ralph_sandbox.launch.build_spec import rehearsal_spec
+from ralph_sandbox.launch.execute import stop_signals
+from ralph_sandbox.launch.prepare import own_images, prepare
+from ralph_sandbox.launch.temporary import temporary_run, temporary_store
+from ralph_sandbox.store.runs import Store
+from ralph_sandbox.views.rehearsal import RehearsalConsole
 
 _COMMAND_HINT = "A command goes after --, as in `ralph-sandbox shell -- npm test`."
 _NOT_KEPT = "This is a copy: what you change here is not kept."
@@ -47,17 +57,6 @@ def command(run_id: str | None, repo: Path, no_setup: bool, words: list[str], **
       ralph-sandbox shell 3fa9c1
       ralph-sandbox shell --policy npm -- npm view react version
     """
-    from ralph_sandbox.core.errors import UsageError
-    from ralph_sandbox.engines.connect import ensure_engine, open_engine
-    from ralph_sandbox.images.ensure import with_current_scripts
-    from ralph_sandbox.launch import shell
-    from ralph_sandbox.launch.build_spec import rehearsal_spec
-    from ralph_sandbox.launch.execute import stop_signals
-    from ralph_sandbox.launch.prepare import own_images, prepare
-    from ralph_sandbox.launch.temporary import temporary_run, temporary_store
-    from ralph_sandbox.store.runs import Store
-    from ralph_sandbox.views.rehearsal import RehearsalConsole
-
     flags, images = given(typed), None
     if run_id is None:
         spec = rehearsal_spec(repo, None, flags, ask, None)

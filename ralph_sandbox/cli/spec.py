@@ -3,9 +3,11 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli import options
+from ralph_sandbox.cli.drafting import draft
 from ralph_sandbox.cli.setting_flags import given, setting_flags
 from ralph_sandbox.cli.terminal import ask
 from ralph_sandbox.config.declaration import Group
+from ralph_sandbox.launch.build_spec import interview_spec
 
 
 @click.command()
@@ -24,7 +26,4 @@ def command(idea: str, repo: Path, as_json: bool, **flags: object) -> int:
       ralph-sandbox spec "A command that imports bank statements"
       ralph-sandbox spec "Dark mode" < answers.txt
     """
-    from ralph_sandbox.cli.drafting import draft
-    from ralph_sandbox.launch.build_spec import interview_spec
-
     return draft(interview_spec(repo, idea, given(flags), ask), as_json)

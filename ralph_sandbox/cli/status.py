@@ -12,6 +12,9 @@ from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary, summarise
 from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.views.console import Console
+from ralph_sandbox.views.listing import row, table
+from ralph_sandbox.views.overview import status_block
 
 
 @click.command()
@@ -51,15 +54,10 @@ def _show(run: RunDir, as_json: bool) -> None:
     if as_json:
         print_json(summary.to_json())
         return
-    from ralph_sandbox.views.console import Console
-    from ralph_sandbox.views.overview import status_block
-
     Console(sys.stdout).print_block(status_block(state, summary))
 
 
 def _list(store: Store) -> None:
-    from ralph_sandbox.views.listing import row, table
-
     if rows := [row(state, summary) for state, summary in _readable(store)]:
         sys.stdout.writelines(f"{line}\n" for line in table(rows))
         sys.stdout.flush()

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli.options import repo_option
+from ralph_sandbox.store.runs import Store
 
 
 @click.command()
@@ -18,8 +19,6 @@ def command(words: tuple[str, ...], repo: Path) -> None:
       ralph-sandbox steer "Leave the CSS alone; the parser is the problem."
       ralph-sandbox steer 3fa9c1 "Use the fixtures in tests/data."
     """
-    from ralph_sandbox.store.runs import Store
-
     *run_id, note = words
     if len(run_id) > 1:
         raise click.UsageError("Put the note in quotes.")

@@ -6,6 +6,9 @@ import click
 
 from ralph_sandbox.cli.options import repo_option, yes_option
 from ralph_sandbox.cli.terminal import ask
+from ralph_sandbox.config import trust
+from ralph_sandbox.config.locations import project_folder
+from ralph_sandbox.config.merge import all_trust_requests
 from ralph_sandbox.core.errors import UsageError
 
 
@@ -25,10 +28,6 @@ def command(repo: Path, yes: bool, revoke: bool) -> None:
       ralph-sandbox trust --yes    # in CI
       ralph-sandbox trust --revoke
     """
-    from ralph_sandbox.config import trust
-    from ralph_sandbox.config.locations import project_folder
-    from ralph_sandbox.config.merge import all_trust_requests
-
     root = project_folder(repo)
     if revoke:
         trust.record(root, ())

@@ -4,6 +4,10 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli.options import repo_option, run_argument
+from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.store.runs import Store
+from ralph_sandbox.views.dashboard.app import Dashboard
+from ralph_sandbox.views.web import serve
 
 
 @click.command()
@@ -22,20 +26,13 @@ def command(run_id: str | None, repo: Path, web: bool, port: int | None) -> None
       ralph-sandbox watch 3fa9c1
       ralph-sandbox watch --web --port 8420
     """
-    from ralph_sandbox.core.errors import UsageError
-    from ralph_sandbox.store.runs import Store
-
     if port is not None and not web:
         raise click.UsageError("--port goes with --web.")
     store = Store()
     run = store.find(run_id, repo)
     if web:
-        from ralph_sandbox.views.web import serve
-
         serve(run, port or 0, _announce)
     elif sys.stdin.isatty() and sys.stdout.isatty():
-        from ralph_sandbox.views.dashboard.app import Dashboard
-
         dashboard = Dashboard(store, run, _resume)
         dashboard.run()
         sys.exit(dashboard.return_code)
@@ -50,6 +47,6 @@ def _announce(url: str) -> None:
 
 
 def _resume(run_id: str) -> None:
-    from ralph_sandbox import api
+    from ralph_sandbox import api  # takes about 0.5 s to load, and most watchers never resume
 
     api.resume(run_id)

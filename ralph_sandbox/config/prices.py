@@ -57,7 +57,7 @@ def _completed(model: str, price: dict[str, float]) -> dict[str, float]:
 
 
 def _published() -> PriceTable:
-    """genai-prices' table. It is cached for the day, since importing that package takes about 0.2 s."""
+    """genai-prices' table, cached on disk for the day."""
     spec = find_spec("genai_prices")
     sources = (__file__, spec.origin if spec and spec.origin else __file__)
     # Prices have start dates, and either file changes with an upgrade.
@@ -77,6 +77,7 @@ def _published() -> PriceTable:
 
 
 def _read_genai_prices() -> PriceTable:
+    # Imported here, since it takes about 0.2 s and is needed only once a day.
     from genai_prices.data import providers
     from genai_prices.types import TieredPrices
 

@@ -39,6 +39,15 @@ _UNBROKERED = (
 )
 
 
+def run_spec(
+    directory: Path, task: str | None, flags: Flags, ask: Confirm | None = None, stdin: BinaryIO | None = None
+) -> RunSpec:
+    """The spec for `run`, typed in `directory`."""
+    repo = Repo.open(directory)
+    config = load_config(locations.project_folder(directory), flags, ask)
+    return with_folder_notice(build_spec(repo, config, task, Path.cwd(), stdin), directory)
+
+
 def build_spec(
     repo: Repo,
     config: Config,

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from ralph_sandbox.config.policy import Entry, Key, Policy
 from ralph_sandbox.config.registries import npm, pip
+from ralph_sandbox.config.registries.file_hosts import ask_index
 from ralph_sandbox.config.registries.memory import recall, remember
 from ralph_sandbox.config.registries.urls import by_alias, learnt, opening, target_of
 from ralph_sandbox.config.settings import Settings
@@ -68,8 +69,6 @@ class Learner:
         if self.offline:
             self.warnings.append(f"The pip index {name} has not been asked yet which host has its files.")
             return []
-        from ralph_sandbox.config.registries.file_hosts import ask_index  # urllib is slow to import
-
         try:
             origins = ask_index(index, self.settings)
         except OSError as error:
