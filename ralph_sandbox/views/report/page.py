@@ -10,6 +10,8 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from ralph_sandbox.config.settings import Settings
+from ralph_sandbox.config.values import show_value
 from ralph_sandbox.core import units
 from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.events import Limits
@@ -91,12 +93,8 @@ def _digest(name: str) -> str:
 def _limits(limits: Limits) -> str:
     """Each under its setting's name."""
 
-    def write(name: str, value: float) -> str:
-        if name.endswith(("time", "timeout")):
-            return units.format_duration(value)
-        return units.format_cost(value) if name == "max_cost" else str(value)
-
-    return ", ".join(f"{name} {write(name, value)}" for name, value in asdict(limits).items() if value)
+    given = {name: value for name, value in asdict(limits).items() if value}
+    return ", ".join(f"{name} {show_value(Settings, name, value)}" for name, value in given.items())
 
 
 def _moment(at: float) -> str:
