@@ -16,7 +16,7 @@ from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.launch.background import detach
 from ralph_sandbox.launch.build_spec import run_spec
 from ralph_sandbox.launch.prepare import prepare, prepare_resume
-from ralph_sandbox.launch.resuming import Revision
+from ralph_sandbox.launch.resuming import ResumeRequest
 from ralph_sandbox.store import codec
 from ralph_sandbox.store.journal import Reader
 from ralph_sandbox.store.runs import RunDir, Store
@@ -88,8 +88,8 @@ def resume(
 ) -> Run:
     """Like `ralph-sandbox resume --detach`, for a run that has no controller."""
     run = Store().find(run_id, Path.cwd())
-    revision = Revision(Keywords(settings), _text(prompt), refresh=refresh, place=Path.cwd())
-    detach(prepare_resume(run, revision, _silent, _silent))
+    request = ResumeRequest(Keywords(settings), _text(prompt), refresh=refresh, place=Path.cwd())
+    detach(prepare_resume(run, request, _silent, _silent))
     return Run(run)
 
 

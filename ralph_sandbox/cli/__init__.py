@@ -1,1 +1,1 @@
-"""The commands: the only place that wires concrete parts together, prints errors and exits."""
+"""The commands, one module each. They parse flags, call the packages below, and print the result."""

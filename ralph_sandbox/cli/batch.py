@@ -85,7 +85,7 @@ def _show_job(name: str, stream: TextIO) -> Listener:
     console = Console(stream, f"[{name}] ")
 
     def show(event: ev.Event, state: State) -> None:
-        # The chatter of several jobs at once is no use. `logs` has each one's.
+        # Interleaved output from several jobs is unreadable. `logs` shows each job's.
         if not isinstance(event, ev.Activity | ev.CheckPrinted):
             console.show(event, state)
 

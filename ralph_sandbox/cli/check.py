@@ -13,7 +13,7 @@ from ralph_sandbox.launch.prepare import prepare
 from ralph_sandbox.launch.temporary import temporary_run, temporary_store
 from ralph_sandbox.views import rehearsal
 
-_SHAPING = {"setup", "policy", "allow", "deny", "include", "from_"}
+_SANDBOX_FLAGS = {"setup", "policy", "allow", "deny", "include", "from_"}
 _LOOK_INSIDE = "To look inside, type `ralph-sandbox shell`"
 
 
@@ -48,13 +48,13 @@ def command(task: str | None, repo: Path, as_json: bool, **flags: object) -> int
     prepared = prepare(spec, progress, ask, temporary_store())
     with stop_signals() as interrupted, temporary_run(prepared, [console.show], interrupted) as run:
         passed = run.set_up() and run.verify()
-        # Here, since removing a large workspace can take a while.
+        # Give the verdict before the workspace is removed, which can take a while.
         if passed:
             console.announce_success(verified=bool(spec.verify))
         else:
             console.explain_failure(
                 _LOOK_INSIDE
-                + (", with the same set-up and policy flags" if explicit.keys() & _SHAPING else "")
+                + (", with the same set-up and policy flags" if explicit.keys() & _SANDBOX_FLAGS else "")
             )
     if as_json:
         print_json(rehearsal.as_json(run.recorder.state))

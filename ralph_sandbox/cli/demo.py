@@ -20,7 +20,7 @@ from ralph_sandbox.run import container_specs
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.scratch import init_repo
 
-# Where things are kept and built from. Any other setting of the user's would only spoil the script.
+# These say where runs are stored and how images are built. Any other setting could break the scripted run.
 _KEPT_VARIABLES = ("RALPH_STATE_DIR", "RALPH_BASE_IMAGE", "RALPH_EXTRA_CA", "RALPH_PROXY", "RALPH_NO_PROXY")
 
 

@@ -9,7 +9,7 @@ from ralph_sandbox.tasks.layouts import why_not_runnable
 
 
 def draft(spec: RunSpec, as_json: bool) -> int:
-    """The exit code."""
+    """Runs `spec` or `plan`, and returns the exit code."""
     code = run_and_show(prepare(spec, progress, ask), as_json)
     if code == 0 and (problem := why_not_runnable(spec.repo.root, spec.config.folder)):
         progress(f"Warning: this is not ready for `ralph-sandbox run`. {one_line(problem, 1000)}")

@@ -1,4 +1,4 @@
-"""What `run` and its relatives do with a commissioned run: show it, or send it to the background."""
+"""Executes a prepared run in front of the user, or in the background."""
 
 import sys
 from functools import partial
@@ -16,7 +16,7 @@ from ralph_sandbox.workspace.export import export
 
 
 def run_and_show(prepared: PreparedRun, as_json: bool = False, detached: bool = False) -> int:
-    """The exit code."""
+    """Executes or detaches the run, and returns the command's exit code."""
     stream = sys.stderr if as_json else sys.stdout
     run, mode = prepared.run, prepared.spec.task.mode
     if detached:
@@ -33,14 +33,17 @@ def run_and_show(prepared: PreparedRun, as_json: bool = False, detached: bool = 
             if not finish(view, stream, lambda: interrupted.is_set() or summary.outcome == "cancelled"):
                 mention_unread(run.id)
         if mode != "build":
-            _deliver(prepared, summary)
+            _export_drafts(prepared, summary)
     if as_json:
         print_json(summary.to_json())
     return 0 if detached else summary.exit_code
 
 
 def _interview(view: LiveView, question: str) -> str:
-    """Runs in a thread that a cancelled run leaves behind, so it holds none of Python's standard streams."""
+    """Asks the user one of `spec`'s questions.
+
+    A cancelled run abandons this thread, so it must not hold the lock of any of Python's standard streams.
+    """
     view.catch_up(lambda stuck: False)
     with own_buffer(sys.stderr) as screen:
         screen.write(f"\n{plain(question)}\n\nYour answer (an empty one ends the interview): ")
@@ -48,7 +51,7 @@ def _interview(view: LiveView, question: str) -> str:
         return keyboard.readline().decode(sys.stdin.encoding, "replace").strip()
 
 
-def _deliver(prepared: PreparedRun, summary: Summary) -> None:
+def _export_drafts(prepared: PreparedRun, summary: Summary) -> None:
     """Puts the result of `spec` or `plan` into the working tree."""
     mode = prepared.spec.task.mode
     if summary.base is None or summary.commit is None:

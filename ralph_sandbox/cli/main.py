@@ -119,13 +119,14 @@ def main() -> None:
 
 
 def _without_debug(arguments: list[str]) -> tuple[list[str], bool]:
-    """`--debug` is good anywhere before `--`, so that it can be added to the end of a command."""
+    """Takes out `--debug`, which may stand anywhere before `--`, and says whether it was there."""
     end = arguments.index("--") if "--" in arguments else len(arguments)
     flags = [argument for argument in arguments[:end] if argument != "--debug"]
     return flags + arguments[end:], len(flags) < end
 
 
 def _explain(error: Exception) -> int:
+    """Prints an error's cause and next step, and returns its exit code."""
     if isinstance(error, RalphError):
         known = error
     elif isinstance(error, OSError) and error.strerror:

@@ -58,7 +58,7 @@ def command(run_id: str | None, repo: Path, squash: bool, yes: bool) -> None:
     if plan.kind == "merged already":
         click.echo(f"The work of run {run.id} is already in {plan.into}.")
         return
-    # Afresh, and of the very commit that will be merged: the branch may have moved since the run ended.
+    # Examine the commit that will be merged: the branch may have moved since the run ended.
     findings = attention(project, replace(state, commit=commit))
     Console(sys.stdout).print_block(
         merge_summary(state, commit, changes, findings, with_start=state is not own)

@@ -13,7 +13,7 @@ from ralph_sandbox.config.declaration import Group
 from ralph_sandbox.core.events import HANDOVER
 from ralph_sandbox.launch.moved import find_run
 from ralph_sandbox.launch.prepare import prepare_resume
-from ralph_sandbox.launch.resuming import Revision, resumption, unused_edits
+from ralph_sandbox.launch.resuming import ResumeRequest, plan_resume, unused_edits
 from ralph_sandbox.store.runs import RunDir, Store
 from ralph_sandbox.tasks.files import find
 from ralph_sandbox.views.console import Console
@@ -49,21 +49,21 @@ def command(
       ralph-sandbox resume --prompt PROMPT.md --detach
     """
     run = find_run(Store(), run_id, repo)
-    state, revision = run.state(), Revision(given(typed), prompt, sys.stdin.buffer, refresh, repo)
-    if state.end and state.end.outcome == "completed" and not (revision or run.has_notes()):
+    state, request = run.state(), ResumeRequest(given(typed), prompt, sys.stdin.buffer, refresh, repo)
+    if state.end and state.end.outcome == "completed" and not (request or run.has_notes()):
         progress(f"Run {run.id} is already completed. For more work, give --prompt or use `steer` first.")
         _mention_edits(run)
         return _result(run, as_json)
     if run.is_live() and state.request == "pause":
-        if not revision:
+        if not request:
             _mention_edits(run)
             return _unpause(run, detach, as_json)
         # New settings need a new controller. A typo in them must not end the old one.
-        resumption(run, state, replace(revision, prompt=None) if _reads_once(prompt) else revision, ask)
+        plan_resume(run, state, replace(request, prompt=None) if _reads_once(prompt) else request, ask)
         progress(f"Run {run.id} gets a new controller once its current iteration is over.")
         run.request("cancel", HANDOVER)
         run.wait()
-    return run_and_show(prepare_resume(run, revision, progress, ask), as_json, detach)
+    return run_and_show(prepare_resume(run, request, progress, ask), as_json, detach)
 
 
 def _mention_edits(run: RunDir) -> None:
@@ -72,6 +72,7 @@ def _mention_edits(run: RunDir) -> None:
 
 
 def _reads_once(prompt: str | None) -> bool:
+    """Whether the prompt comes from a pipe, which cannot be read a second time."""
     path = find(prompt or "", Path.cwd())
     return prompt == "-" or bool(path and not path.is_file())  # such as the pipe of <(command)
 

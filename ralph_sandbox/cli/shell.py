@@ -23,7 +23,7 @@ _NOT_KEPT = "This is a copy: what you change here is not kept."
 
 
 class _WithCommand(click.Command):
-    """Click drops the `--`, and would then take the command's first word for a run."""
+    """Keeps what follows `--` apart. Click would drop the `--`, and take the next word for a run's id."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)
@@ -77,7 +77,7 @@ def command(run_id: str | None, repo: Path, no_setup: bool, words: list[str], **
         engine = prepared.engine or open_engine()
         image = with_current_scripts(engine, run.recorder.state.terms.images["sandbox"], progress)
         progress(_NOT_KEPT if words else f"{_NOT_KEPT} Type `exit` to leave.")
-        # The terminal is the command's now, so what the gateway refuses is told afterwards.
+        # The command has the terminal, so the gateway's refusals are shown afterwards.
         with console.held_back():
             end = shell.connect(run, image, words)
     if end.cause:

@@ -73,7 +73,7 @@ def _list_as_json(store: Store) -> None:
 
 
 def _readable(store: Store) -> Iterator[tuple[State, Summary]]:
-    """One at a time, so that memory does not grow with the store."""
+    """Yields the runs that can be read, one at a time, so that memory does not grow with the store."""
     for run in store.runs():
         try:
             state, live = run.state_and_liveness()

@@ -1,4 +1,4 @@
-"""Talks to whoever typed the command, on standard error: standard output is for results."""
+"""Progress and questions for the user. They go to standard error, since standard output is for results."""
 
 import json
 import os
@@ -16,13 +16,13 @@ def progress(line: str) -> None:
 
 
 def mention_unread(run_id: str) -> None:
-    """Says nothing where standard error is stuck too."""
+    """Says where to find the output that a stuck reader missed, unless standard error is stuck too."""
     if select.select([], [sys.stderr], [], 0)[1]:
         progress(f"The rest of the output was not read. To see it: ralph-sandbox logs {run_id}")
 
 
 def colour() -> bool | None:
-    """For `click.echo`, to which None means: on a terminal."""
+    """The `color` argument for `click.echo`, where None means only on a terminal."""
     return False if os.environ.get("NO_COLOR") else None
 
 
@@ -31,7 +31,7 @@ def attended() -> bool:
 
 
 def ask(question: str) -> bool | None:
-    """None when nobody is there to answer."""
+    """Asks a yes-or-no question. Returns None if there is no terminal."""
     return click.confirm(plain(question), default=False, err=True) if attended() else None
 
 

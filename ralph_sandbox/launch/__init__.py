@@ -1,1 +1,1 @@
-"""Wires a run together: checks the input, sets up the machine, and hands over to the loop."""
+"""Takes a command's input to a running loop: build the spec, prepare the machine, execute."""

@@ -1,7 +1,7 @@
-"""Hands a run or a batch to a process of its own, which outlives the terminal and the caller.
+"""Moves a run or a batch to a process of its own, which outlives the terminal and the caller.
 
-A run's order crosses on a pipe, so the key and the notification URLs are in no file or argument. The lock's
-descriptor is inherited, so the run is never without a controller.
+A run's spec is sent through a pipe, so the key and the notification URLs are in no file or argument. The
+child inherits the run's lock, so the run is never without a controller.
 """
 
 import os
@@ -22,7 +22,7 @@ _BEGUN = b"begun"
 
 
 def detach(prepared: PreparedRun) -> None:
-    """Returns once the new controller has made its first entry in the journal."""
+    """Starts the run's controller in the background, and waits for its first entry in the journal."""
     run, descriptor = prepared.run, prepared.lock.fileno()
     if (mode := prepared.spec.task.mode) != "build":
         prepared.lock.close()
@@ -54,7 +54,7 @@ def detach(prepared: PreparedRun) -> None:
 
 
 def detach_batch(arguments: list[str], log: Path) -> int:
-    """The id of a process that runs `ralph-sandbox batch`. A batch's file says all, so it is read again."""
+    """Starts `ralph-sandbox batch` in the background, and returns its process id."""
     with log.open("ab") as output:
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "ralph_sandbox", "batch", *arguments],

@@ -19,7 +19,7 @@ from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.launch.build_spec import build_spec
 from ralph_sandbox.launch.execute import execute
 from ralph_sandbox.launch.prepare import PreparedRun, prepare, prepare_resume
-from ralph_sandbox.launch.resuming import Revision
+from ralph_sandbox.launch.resuming import ResumeRequest
 from ralph_sandbox.run.recorder import Listener
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.store.ledger import Ledger
@@ -27,9 +27,9 @@ from ralph_sandbox.store.runs import RunDir
 from ralph_sandbox.workspace.repo import Repo
 
 SMALLEST_SHARE = 0.01
-# Without a steering note, these would only end the same way again.
-_SETTLED = ("completed", "stalled", "blocked")
-# What an edit of the batch file changes for a job that has begun.
+# A job with one of these is not resumed, unless it has a steering note: it would end the same way.
+_FINAL_OUTCOMES = ("completed", "stalled", "blocked")
+# The settings that an edit of the batch file can still change for a job that has begun.
 _REVISABLE = (*(limit.name for limit in fields(Limits)), "allow", "deny")
 
 
@@ -40,8 +40,8 @@ class ScheduledJob:
     run: RunDir | None = None
     summary: Summary | None = None
     error: str | None = None  # why it could not start, or broke off with no outcome
-    cap: float | None = None  # of its current turn
-    unserved: bool = False  # the batch ended while it waited for a turn
+    cap: float | None = None  # its cost limit for the present attempt
+    unserved: bool = False  # the batch ended while it was still queued
 
     @property
     def spent(self) -> float:
@@ -49,7 +49,7 @@ class ScheduledJob:
 
 
 def load_jobs(batch: Batch, ask: Confirm) -> list[ScheduledJob]:
-    """Every job is checked before any starts, while there is still somebody awake to mend it."""
+    """Builds every job's spec before any job starts, so that a mistake shows while the user is there."""
     jobs = []
     for job in batch.jobs:
         try:
@@ -75,13 +75,13 @@ class Scheduler:
     interrupted: threading.Event
 
     def run(self) -> float:
-        """What the batch has spent in all, on earlier starts too."""
+        """Runs the jobs, and returns what the batch has spent in all, earlier starts included."""
         earlier = self.ledger.runs()
         for job in self.jobs:
             job.run = earlier.pop(job.name, None)
             job.summary = job.run.summary() if job.run else None
         self._dropped = sum(run.summary().cost_usd for run in earlier.values())
-        self._queue = deque(job for job in self.jobs if not _is_settled(job))
+        self._queue = deque(job for job in self.jobs if not _is_finished(job))
         self._running: dict[Future[Summary], ScheduledJob] = {}
         with ThreadPoolExecutor(self.parallel, "job") as self._pool:
             while self._fill_slots():
@@ -116,7 +116,7 @@ class Scheduler:
             prepared = self._prepare(job)
             job.run = prepared.run
             self.ledger.record(job.name, job.run)
-        except Exception as error:  # whatever befell it, the other jobs go on
+        except Exception as error:  # one job's failure must not stop the others
             self._fail(job, error)
             return
         listeners = [self.listener(job.name, job.run)]
@@ -130,7 +130,7 @@ class Scheduler:
         revised = {name: getattr(config.settings, name) for name in _REVISABLE if name in config.explicit}
         if config.settings.notify:
             revised["notify"] = config.settings.notify
-        return prepare_resume(job.run, Revision({**revised, **flags}), self.progress, self.ask)
+        return prepare_resume(job.run, ResumeRequest({**revised, **flags}), self.progress, self.ask)
 
     def _finish(self, future: Future[Summary]) -> None:
         job = self._running.pop(future)
@@ -148,5 +148,7 @@ class Scheduler:
         self.progress(f"[{job.name}] Error: {job.error}")
 
 
-def _is_settled(job: ScheduledJob) -> bool:
-    return bool(job.run and job.summary and job.summary.outcome in _SETTLED and not job.run.has_notes())
+def _is_finished(job: ScheduledJob) -> bool:
+    return bool(
+        job.run and job.summary and job.summary.outcome in _FINAL_OUTCOMES and not job.run.has_notes()
+    )

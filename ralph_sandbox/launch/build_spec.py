@@ -1,4 +1,4 @@
-"""Makes an order from what the user gave. What is wrong with it is found here, before anything slow."""
+"""Builds a `RunSpec` from the user's input. Mistakes are found here, before anything slow starts."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -25,7 +25,7 @@ from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import MANIFESTS, Globs, PathRules
 
 Flags = Mapping[str, object]
-Access = tuple[Credential, str]  # and the upstream that it is for
+Connection = tuple[Credential, str]  # the key, and the URL of the model service
 
 NO_CREDENTIAL = Credential("api_key", "", "")
 _NO_TASK = TaskSpec("", "", "", "")
@@ -54,16 +54,17 @@ def build_spec(
     task: str | None,
     cwd: Path,
     stdin: BinaryIO | None = None,
-    access: Access | None = None,
+    access: Connection | None = None,
 ) -> RunSpec:
+    """Reads the task and validates the spec. `access` replaces the user's own key and address."""
     found, warnings = read_task(repo, config, task, cwd, stdin, config.settings.tasks)
-    return checked(_new_spec(repo, config, found, warnings), access)
+    return validated(_new_spec(repo, config, found, warnings), access)
 
 
 def rehearsal_spec(
     directory: Path, task: str | None, flags: Flags, ask: Confirm, stdin: BinaryIO | None
 ) -> RunSpec:
-    """For `check` and `shell`: a run's order, but it needs neither a key nor a task."""
+    """The spec for `check` and `shell`, which need neither a key nor a task."""
     repo = Repo.open(directory)
     config = on_a_copy(load_config(locations.project_folder(directory), flags, ask))
     try:
@@ -83,7 +84,7 @@ def planning_spec(directory: Path, goal: str | None, flags: Flags, ask: Confirm)
     repo = Repo.open(directory)
     config = load_config(locations.project_folder(directory), flags, ask)
     task = plan_task(repo.root, goal, config.folder)
-    return checked(RunSpec(repo, config, task, NO_CREDENTIAL, "", inputs=read_inputs(repo, config, task)))
+    return validated(RunSpec(repo, config, task, NO_CREDENTIAL, "", inputs=read_inputs(repo, config, task)))
 
 
 def interview_spec(directory: Path, idea: str, flags: Flags, ask: Confirm) -> RunSpec:
@@ -91,7 +92,7 @@ def interview_spec(directory: Path, idea: str, flags: Flags, ask: Confirm) -> Ru
     # A round that only asks a question changes nothing, and is no stall.
     config = load_config(locations.project_folder(directory), {"max_stalls": 0, **flags}, ask)
     task = spec_task(idea, config.folder)
-    return checked(RunSpec(repo, config, task, NO_CREDENTIAL, "", inputs=read_inputs(repo, config, task)))
+    return validated(RunSpec(repo, config, task, NO_CREDENTIAL, "", inputs=read_inputs(repo, config, task)))
 
 
 def read_task(
@@ -112,8 +113,8 @@ def read_task(
     return found, warnings
 
 
-def checked(spec: RunSpec, access: Access | None = None) -> RunSpec:
-    """With its credential, and the warnings that apply to every start. Raises for what would stop it."""
+def validated(spec: RunSpec, access: Connection | None = None) -> RunSpec:
+    """Adds the credential and the warnings of every start. Raises for anything that would stop the run."""
     if access is None and spec.agent.brokered:
         found = inherit(spec.config, spec.repo.root / spec.config.folder)
         spec = replace(spec, config=found.config, warnings=(*found.warnings, *spec.warnings))
@@ -126,7 +127,7 @@ def checked(spec: RunSpec, access: Access | None = None) -> RunSpec:
 
 
 def with_folder_notice(spec: RunSpec, directory: Path) -> RunSpec:
-    """Warns if the user stands in what looks like a project of its own, yet the run works further up."""
+    """Adds a warning if `directory` looks like a project of its own, but the run works in a parent."""
     works_in, manifests = spec.repo.root / spec.config.folder, Globs(MANIFESTS)
     for folder in locations.up_to_root(directory.resolve(), works_in)[:-1]:
         if manifest := min((path.name for path in folder.iterdir() if path.name in manifests), default=""):
@@ -145,7 +146,7 @@ def _new_spec(repo: Repo, config: Config, task: TaskSpec, warnings: Warnings = (
         task, warnings = starts.with_list_of(repo, start, task, warnings)
     inputs = read_inputs(repo, config, task)
     spec = RunSpec(repo, config, task, NO_CREDENTIAL, upstream(), warnings, start, inputs)
-    return replace(spec, warnings=(*spec.warnings, *starts.left_behind(spec))) if start else spec
+    return replace(spec, warnings=(*spec.warnings, *starts.uncommitted_warnings(spec))) if start else spec
 
 
 def _start(repo: Repo, config: Config) -> Start | None:

@@ -19,16 +19,13 @@ CACHE = "dependency-cache"  # stands in for a run's id
 class Cleanup:
     run_id: str
     removed: str = ""
-    kept: str = ""  # why
+    kept: str = ""  # the reason, if it was kept
 
 
 def clean(
     store: Store, engine: Engine, before: float, dry_run: bool, whole_cache: bool = False
 ) -> Iterator[Cleanup]:
-    """Runs whose last event is older than the time `before` lose their record too.
-
-    Cached downloads go if they were last used before then.
-    """
+    """Cleans up, and yields what it did. Records and downloads last used before the time `before` go too."""
     for run_id in remove_abandoned(engine, dry_run):
         yield Cleanup(run_id, removed="what a `check` or `shell` left when it was killed")
     on_engine = engine.run_ids() - {run.id for run in temporary_store().runs()}

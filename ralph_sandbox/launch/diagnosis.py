@@ -1,4 +1,4 @@
-"""The checks of `doctor`. One that fails does not hide the others; one that depends on it is left out."""
+"""The checks of `doctor`. After one fails the rest still run, except those that depend on it."""
 
 import math
 import secrets
@@ -44,7 +44,7 @@ class Diagnosis:
 
 @dataclass(frozen=True)
 class LiveCheck:
-    """Asks for one real call, and so for the images to be built."""
+    """Makes `doctor` build the images and call the model once."""
 
     progress: Progress
     ask: Confirm
@@ -53,17 +53,17 @@ class LiveCheck:
 def diagnose(
     path: Path, flags: Mapping[str, object] | None = None, live: LiveCheck | None = None
 ) -> Iterator[Diagnosis]:
-    patient = _Patient(path, flags or {}, live)
+    checkup = _Checkup(path, flags or {}, live)
     checks: dict[str, Callable[[], str | Diagnosis | None]] = {
-        "repo": patient.check_repo,
-        "settings": patient.check_settings,
-        "task": patient.check_task,
-        "credential": patient.check_credential,
-        "engine": patient.check_engine,
-        "images": patient.check_images,
-        "sandbox": patient.check_sandbox,
-        "project": patient.check_project,
-        "model": patient.check_model,
+        "repo": checkup.check_repo,
+        "settings": checkup.check_settings,
+        "task": checkup.check_task,
+        "credential": checkup.check_credential,
+        "engine": checkup.check_engine,
+        "images": checkup.check_images,
+        "sandbox": checkup.check_sandbox,
+        "project": checkup.check_project,
+        "model": checkup.check_model,
     }
     for name, check in checks.items():
         try:
@@ -75,8 +75,8 @@ def diagnose(
 
 
 @dataclass
-class _Patient:
-    """Holds what each check found for the later ones."""
+class _Checkup:
+    """The checks, in order. Each keeps what it found for the later ones."""
 
     path: Path
     flags: Mapping[str, object]
@@ -104,7 +104,7 @@ class _Patient:
         )
 
     def check_task(self) -> str | Diagnosis | None:
-        """Makes the very order that `run` would, so whatever that refuses or warns of shows here."""
+        """Builds the spec as `run` would, so that its errors and warnings show here."""
         if not (self.repo and self.config):
             return None
         try:
@@ -156,7 +156,7 @@ class _Patient:
         return f"{self.images.sandbox_tag}, {self.images.gateway_tag}"
 
     def check_sandbox(self) -> str | None:
-        """The engine refuses to start a container whose lockdown or limits it ignored."""
+        """Starts a sandbox. That fails if the engine ignored any of its lockdown or limits."""
         if not (self.config and self.engine and self.images):
             return None
         policy = self.config.policy

@@ -1,4 +1,4 @@
-"""Takes a commissioned run to its end, in this process."""
+"""Runs a prepared run to its end, in this process."""
 
 import signal
 import threading
@@ -34,7 +34,10 @@ def execute(
     interrupted: threading.Event,
     interviewer: Interviewer = lambda question: "",
 ) -> Summary:
-    """`listeners` must not block. A terminal or a pipe belongs behind a `LiveView`."""
+    """Runs the loop, records the outcome, writes the report and notifies.
+
+    `listeners` get every event and must not block, so a terminal or a pipe belongs behind a `LiveView`.
+    """
     run, spec = prepared.run, prepared.spec
     notifier = Notifier(spec.config.settings.notify, progress)
     with prepared.lock, Recorder(run, prepared.opening, [*listeners, notifier.show]) as recorder:
@@ -52,7 +55,7 @@ def execute(
 
 @contextmanager
 def stop_signals() -> Iterator[threading.Event]:
-    """The first signal asks for a stop that keeps the work. A second Ctrl-C does not wait for it."""
+    """Yields an event that SIGINT, SIGTERM and SIGHUP set, to stop cleanly. A second Ctrl-C raises."""
     interrupted = threading.Event()
 
     def on_signal(number: int, _: object) -> None:
@@ -60,7 +63,7 @@ def stop_signals() -> Iterator[threading.Event]:
             raise KeyboardInterrupt
         interrupted.set()
 
-    # One that is ignored, as under nohup, stays ignored.
+    # A signal that is ignored, as under nohup, stays ignored.
     wanted = [number for number in _STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
     before = {number: signal.signal(number, on_signal) for number in wanted}
     try:
@@ -75,7 +78,7 @@ def _ended(stop: Stop, repo: Repo, state: State) -> ev.Ended:
         return ev.Ended(stop.outcome, stop.reason)
     try:
         changed = repo.entries(state.seed.base, state.commit)
-    except RalphError:  # the repo is gone: that must not cost the run its ending too
+    except RalphError:  # the repo is gone, but the ending must still be recorded
         changed = []
     names = tuple(one_line(entry.path) for entry in changed[:NAMED_FILES])
     return ev.Ended(stop.outcome, stop.reason, len(changed), names, tuple(attention(repo, state)))

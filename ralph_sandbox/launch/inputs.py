@@ -1,4 +1,4 @@
-"""The user's files that a run is made from, and which of them were edited after it began."""
+"""Hashes the user's files that a run is made from, to find those that are edited after it began."""
 
 import hashlib
 from collections.abc import Iterator, Mapping
@@ -19,12 +19,12 @@ Inputs = Mapping[str, str]  # each file's path: the hash of its content
 
 
 def read_inputs(repo: Repo, config: Config, task: TaskSpec) -> Inputs:
-    """Files that do not exist are listed too, since making one is a change. The prompt is stored whole."""
+    """Hashes each input file. Missing ones are listed too, since creating one is an edit."""
     return {str(path): _hash(_read(path)) for path in _paths(repo.root, config, task)}
 
 
 def from_first_commit(repo: Repo, state: State) -> Inputs:
-    """For a run of the first release, which stored no hashes: the files that its first commit holds."""
+    """The hashes for a run of the first release, which stored none: those in its first commit."""
     if state.seed is None or not repo.has(state.seed.base):
         return {}
     names = [state.terms.tasks_path] if state.terms.tasks_path else []
@@ -87,5 +87,5 @@ def _read(path: Path) -> bytes | None:
 
 
 def _hash(data: bytes | None) -> str:
-    """Git may check a file out with other line ends than it stores."""
+    """A hash that ignores line endings, since git may convert them on checkout."""
     return "" if data is None else hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()

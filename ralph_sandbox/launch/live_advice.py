@@ -25,7 +25,7 @@ def explain(failure: ModelFailure, access: Access, model: str) -> tuple[str, str
     if failure.kind == "refused":
         return f"The gateway refused the call. {failure.message}", ""
     if failure.kind == "unreachable":
-        return failure.message, _about_the_way(failure.message, access)
+        return failure.message, _about_the_connection(failure.message, access)
     what, step = _BY_KIND.get(failure.kind) or _about_the_refusal(failure, access, model)
     return f"{urlsplit(access.upstream).netloc} {what} (status {failure.status}): {failure.message}", step
 
@@ -68,7 +68,7 @@ def _about_the_url(access: Access) -> str:
     return f"{_CHECK_URL}: the gateway adds /v1/messages to it."
 
 
-def _about_the_way(message: str, access: Access) -> str:
+def _about_the_connection(message: str, access: Access) -> str:
     settings, target = access.config.settings, Endpoint.parse(access.upstream).target
     if "CERTIFICATE_VERIFY_FAILED" in message:
         if re.search("mismatch|expired|not yet valid", message):

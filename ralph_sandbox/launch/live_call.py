@@ -45,7 +45,7 @@ class LiveCall:
 
     @property
     def hopeless(self) -> bool:
-        """After a bad request, Claude Code may try again without the feature that was refused."""
+        """Whether to stop waiting. After a bad request, Claude Code may retry without the refused feature."""
         return self.failure is not None and self.failure.kind != "bad_request"
 
     def on_report(self, report: Report) -> None:
@@ -64,7 +64,7 @@ class LiveCall:
 
 
 def make_call(engine: Engine, images: Images, access: Access, run_id: str) -> LiveCall:
-    """It stops at the first failure, where a run would wait and try again."""
+    """Makes the call. It stops at the first failure, where a run would wait and try again."""
     config, credential = access.config, access.credential
     call = LiveCall(chosen_model(config, credential.subscription)[0] or "Claude Code's default")
     # With a budget of one token, the gateway admits no call after the first that is charged.

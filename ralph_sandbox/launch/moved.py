@@ -23,12 +23,12 @@ def find_run(store: Store, run_id: str | None, place: Path) -> RunDir:
 
 
 def current_repo(state: State, place: Path | None) -> Repo:
-    """The run's own repository, or if that is gone, the one at `place` if it has the last checkpoint."""
+    """The run's repository. If that is gone, the one at `place`, provided it has the last checkpoint."""
     repo = _repo_at(place) if place and not Path(state.repo, ".git").exists() else None
     if repo and state.seed:
         if repo.has(state.commit):
             return repo
-        # Another clone has the commit that the run began from too, and a run would stay tied to it.
+        # It may be only another clone. Resuming there would tie the run to the wrong repository.
         raise UsageError(
             f"The repository is no longer at {state.repo}, and {repo.root} lacks the run's last checkpoint.",
             f"Move it back, or name its place: ralph-sandbox resume {state.run_id} --repo NEW-PLACE",

@@ -23,7 +23,7 @@ _VERSION_COMMANDS = {
     "ruby": "ruby --version",
     "php": "php --version",
 }
-# One line for each tool that is there: its name, and what it says of itself.
+# Prints a line for each installed tool: its name, then its version output.
 _SCRIPT = "cd /; " + "; ".join(
     f'if said=$({command} 2>&1); then echo {tool} $(echo "$said" | grep -v "^Picked up" | head -n 1); fi'
     for tool, command in _VERSION_COMMANDS.items()
@@ -41,7 +41,7 @@ def unmet_pins(
     unmet: dict[str, Pin] = {}
     for tool in dict.fromkeys(pin.tool for pin in pins):
         own = [pin for pin in pins if pin.tool == tool]
-        # A pin that selects a version is the last word on it.
+        # If the first pin names an exact version, it overrides the others.
         for pin in own[:1] if own[0].wanted.version else own:
             if tool not in installed or not pin.wanted.accepts(installed[tool]):
                 unmet.setdefault(tool, pin)

@@ -1,4 +1,4 @@
-"""Readies the machine and the run's directory for an order, and takes the run's lock."""
+"""Prepares a run: starts the engine, builds the images, and makes and locks the run's directory."""
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +16,7 @@ from ralph_sandbox.engines.protocol import Engine
 from ralph_sandbox.images.ensure import ensure_images, has_image
 from ralph_sandbox.launch.pinned_versions import unmet_pins
 from ralph_sandbox.launch.refresh import commit_edits
-from ralph_sandbox.launch.resuming import Revision, resumption
+from ralph_sandbox.launch.resuming import ResumeRequest, plan_resume
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.store.runs import RunDir, Store, write_json
@@ -28,7 +28,7 @@ class PreparedRun:
     spec: RunSpec
     opening: ev.Started | ev.Resumed
     lock: BinaryIO
-    engine: Engine | None = None  # the connection that made it, while that is in this process
+    engine: Engine | None = None  # an open connection, unless the run was detached
 
 
 def prepare(
@@ -38,15 +38,15 @@ def prepare(
     store: Store | None = None,
     images: dict[str, str] | None = None,
 ) -> PreparedRun:
-    """`images` are used in place of those that the settings describe."""
+    """Prepares a new run. `images` are used in place of those that the settings describe."""
     engine = ensure_engine(progress, ask)
     with ThreadPoolExecutor() as pool:
-        pool.submit(engine.describe)  # it keeps the answer, which takes the engine a while
+        pool.submit(engine.describe)  # slow but cached, so overlap it with the build
         images = images or _build(engine, spec, progress, ask)
     run = (store or Store()).create()
     lock = run.lock()
     try:
-        spec, terms = _fit(engine, run, spec, images, {"claude-code": _pinned_claude()})
+        spec, terms = _with_terms(engine, run, spec, images, {"claude-code": _pinned_claude()})
         spec = _with_unmet_pins(engine, run, spec, images)
         write_json(run.spec_file, spec.dump())
     except BaseException:
@@ -56,27 +56,28 @@ def prepare(
     return PreparedRun(run, spec, ev.Started(run.id, str(spec.repo.root), terms), lock, engine)
 
 
-def prepare_resume(run: RunDir, revision: Revision, progress: Progress, ask: Confirm) -> PreparedRun:
+def prepare_resume(run: RunDir, request: ResumeRequest, progress: Progress, ask: Confirm) -> PreparedRun:
+    """Prepares a stored run to go on, with the changes that the user asks for."""
     lock = run.lock()
     try:
         state = run.state()
-        found = resumption(run, state, revision, ask)
+        found = plan_resume(run, state, request, ask)
         engine = ensure_engine(progress, ask)
-        if revision.refresh:
+        if request.refresh:
             images, versions = _build(engine, found.spec, progress, ask), {"claude-code": _pinned_claude()}
         else:
             images, versions = own_images(engine, state), state.terms.versions
-        spec, terms = _fit(engine, run, found.spec, images, versions)
+        spec, terms = _with_terms(engine, run, found.spec, images, versions)
         opening = ev.Resumed(terms, found.new_prompt)
         if str(spec.repo.root) != state.repo:
             run.record_move(spec.repo.root)
             opening = replace(opening, repo=str(spec.repo.root))
-        if revision.refresh:
+        if request.refresh:
             taken = commit_edits(spec, state, found.edited)
             spec = replace(spec, warnings=(*spec.warnings, *taken.warnings))
             opening = replace(opening, refreshed=found.edited, user_files=taken.user_files)
         elif spec.rules.in_place and not state.holds_work:
-            # The next checkpoint would put a protected file back, and leave nothing to refresh from.
+            # Commit the user's edits to protected files, or the next checkpoint would undo them.
             commit_edits(spec, state, [path for path in found.edited if path in spec.rules.protected_paths])
         write_json(run.spec_file, spec.dump())
         run.drop_stale_requests()
@@ -100,7 +101,7 @@ def _build(engine: Engine, spec: RunSpec, progress: Progress, ask: Confirm) -> d
     return {"sandbox": built.sandbox, "gateway": built.gateway}
 
 
-def _fit(
+def _with_terms(
     engine: Engine, run: RunDir, spec: RunSpec, images: dict[str, str], versions: dict[str, str]
 ) -> tuple[RunSpec, ev.Terms]:
     spec = replace(spec, config=container_specs.fit_to_image(spec.config, engine, run.id, images["sandbox"]))

@@ -19,16 +19,16 @@ from ralph_sandbox.workspace.repo import FILE_LIMIT, Repo
 
 
 @dataclass(frozen=True)
-class TakenIn:
+class RefreshResult:
     user_files: dict[str, str] = field(default_factory=dict)  # as in `Resumed`
     warnings: tuple[str, ...] = ()
 
 
-def commit_edits(spec: RunSpec, state: State, edited: Iterable[str]) -> TakenIn:
-    """Ignored and hidden files stay out, as at the start. The agent's changes to the others are kept."""
+def commit_edits(spec: RunSpec, state: State, edited: Iterable[str]) -> RefreshResult:
+    """Commits the user's edits, merged with the agent's changes. Ignored and hidden files stay out."""
     repo, rules, list_path = spec.repo, spec.rules, spec.task.tasks_path
     if not (state.seed and state.branch and repo.has(state.commit)):
-        return TakenIn()
+        return RefreshResult()
     tip = latest_commit(repo, state)
     theirs = local.committed(repo, tip)
     paths = [
@@ -52,13 +52,13 @@ def commit_edits(spec: RunSpec, state: State, edited: Iterable[str]) -> TakenIn:
             wanted[path] = users[path][0], repo.git.line("hash-object", "-w", "--stdin", stdin=data)
     if changed := [path for path in paths if wanted.get(path) != theirs.get(path)]:
         _commit(repo, state, tip, changed, wanted)
-    return TakenIn({path: " ".join(version) for path, version in users.items()}, tuple(warnings))
+    return RefreshResult({path: " ".join(version) for path, version in users.items()}, tuple(warnings))
 
 
 def _combined(
     repo: Repo, path: str, before: bytes, users: bytes | None, runs: bytes, is_list: bool
 ) -> tuple[bytes | None, tuple[str, ...]]:
-    """The user's edits and the run's together, and a sentence for each that could not simply be kept."""
+    """Merges the user's and the run's versions of a file. Returns it, with a warning for each conflict."""
     notes: tuple[str, ...] = ()
     if is_list and users is not None:
         users, notes = carry_over(path, before, users, runs)
@@ -79,7 +79,7 @@ def _combined(
 
 
 def _merge_lines(repo: Repo, users: bytes, before: bytes, runs: bytes, *options: str) -> bytes | None:
-    """None on a conflict, or for a binary file."""
+    """A three-way merge by git. None on a conflict, or for a binary file."""
     with tempfile.TemporaryDirectory(prefix="ralph-refresh-") as folder:
         files = {Path(folder, str(number)): data for number, data in enumerate((users, before, runs))}
         for file, data in files.items():

@@ -1,4 +1,4 @@
-"""The order of a run that goes on: as it was frozen, or with the user's edited files taken in."""
+"""Builds the spec of a resumed run: the stored one, with new flags or the user's edited files."""
 
 import io
 import json
@@ -14,7 +14,7 @@ from ralph_sandbox.core.interaction import Confirm
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import list_paths
 from ralph_sandbox.launch import inputs
-from ralph_sandbox.launch.build_spec import NO_CREDENTIAL, Flags, checked, read_task
+from ralph_sandbox.launch.build_spec import NO_CREDENTIAL, Flags, read_task, validated
 from ralph_sandbox.launch.moved import current_repo, with_new_root
 from ralph_sandbox.run.spec import RunSpec, Start
 from ralph_sandbox.store.runs import RunDir
@@ -23,7 +23,7 @@ from ralph_sandbox.workspace.repo import Repo
 
 
 @dataclass(frozen=True)
-class Revision:
+class ResumeRequest:
     """What the user asks of `resume`."""
 
     flags: Flags
@@ -37,14 +37,14 @@ class Revision:
 
 
 @dataclass(frozen=True)
-class Resumption:
+class ResumePlan:
     spec: RunSpec
     new_prompt: bool
     edited: tuple[str, ...]  # the user's files that have changed; absolute if outside the repo
 
 
 def stored_spec(run: RunDir, state: State, flags: Flags, place: Path | None = None) -> RunSpec:
-    """With what the user typed now, and no credential yet. The repo's files are not read again."""
+    """The run's stored spec with `flags` applied, and no credential. The repo's files are not read."""
     try:
         frozen = json.loads(run.spec_file.read_bytes())
     except (OSError, ValueError) as error:
@@ -63,16 +63,16 @@ def stored_spec(run: RunDir, state: State, flags: Flags, place: Path | None = No
     )
 
 
-def resumption(run: RunDir, state: State, revision: Revision, ask: Confirm) -> Resumption:
-    before = spec = stored_spec(run, state, revision.flags, revision.place)
+def plan_resume(run: RunDir, state: State, request: ResumeRequest, ask: Confirm) -> ResumePlan:
+    before = spec = stored_spec(run, state, request.flags, request.place)
     repo = spec.repo
     edited = inputs.edited(repo, spec.inputs, spec.task, state)
-    if revision.refresh:
-        spec = _refreshed(spec, revision.flags, ask)
+    if request.refresh:
+        spec = _refreshed(spec, request.flags, ask)
         if spec.task.tasks_path not in (None, before.task.tasks_path):
             edited.append(repo.root / str(spec.task.tasks_path))
-    if revision.prompt is not None:
-        new, _ = read_task(repo, spec.config, revision.prompt, Path.cwd(), revision.stdin, None)
+    if request.prompt is not None:
+        new, _ = read_task(repo, spec.config, request.prompt, Path.cwd(), request.stdin, None)
         task = replace(spec.task, prompt=new.prompt, promise=new.promise, prompt_file=new.prompt_file)
         spec = replace(spec, task=_promised_by(task, new.promise_source))
         edited = [path for path in edited if str(path) != before.task.prompt_file]
@@ -80,16 +80,16 @@ def resumption(run: RunDir, state: State, revision: Revision, ask: Confirm) -> R
     if spec.task.mode == "build" and promise and promise != spec.task.promise:
         spec = replace(spec, task=_promised_by(replace(spec.task, promise=promise), "your settings"))
     names = _names(repo, edited)
-    if not revision.refresh:
+    if not request.refresh:
         spec = replace(spec, warnings=_warnings(names))
     elif gone := _names(repo, [path for path in edited if not path.exists()]):
         spec = replace(spec, warnings=(f"{list_paths(gone)} is gone, so the run goes on without it.",))
-    new_prompt = revision.prompt is not None or spec.task.prompt != before.task.prompt
-    return Resumption(checked(spec), new_prompt, names)
+    new_prompt = request.prompt is not None or spec.task.prompt != before.task.prompt
+    return ResumePlan(validated(spec), new_prompt, names)
 
 
 def unused_edits(run: RunDir) -> tuple[str, ...]:
-    """The warning of `resumption`, for a `resume` that starts no controller."""
+    """The warning about edited files, for a `resume` that starts no controller."""
     state = run.state()
     try:
         spec = stored_spec(run, state, {})
@@ -99,7 +99,7 @@ def unused_edits(run: RunDir) -> tuple[str, ...]:
 
 
 def _promised_by(task: TaskSpec, source: str) -> TaskSpec:
-    """A run that its list alone ends still has no phrase to name."""
+    """Records where the promise came from, unless the list alone ends this run and none is needed."""
     return replace(task, promise_source=task.promise_source and source)
 
 
@@ -120,7 +120,7 @@ def _refreshed(spec: RunSpec, flags: Flags, ask: Confirm) -> RunSpec:
 
 
 def _read_again(spec: RunSpec, config: Config) -> TaskSpec:
-    """The same prompt and list as before, unless the settings now name others."""
+    """Reads the run's prompt and list again, or those that the settings name if they have changed."""
     repo, old, settings = spec.repo, spec.task, config.settings
     same_list = old.tasks_path and str(repo.root / old.tasks_path)
     tasks = settings.tasks if settings.tasks != spec.config.settings.tasks else same_list

@@ -1,4 +1,4 @@
-"""What `--from` names: a ref, or the work of another run."""
+"""Resolves `--from` to a commit: a git ref, or the tip of another run's branch."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -67,7 +67,7 @@ def with_list_of(repo: Repo, start: Start, task: TaskSpec, warnings: Warnings) -
     return task, (*list_warnings(path, committed, start.name), *kept)
 
 
-def left_behind(spec: RunSpec) -> Iterator[str]:
+def uncommitted_warnings(spec: RunSpec) -> Iterator[str]:
     """A warning about the user's uncommitted files that the start does not hold."""
     repo, start = spec.repo, spec.start
     assert start

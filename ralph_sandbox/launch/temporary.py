@@ -19,7 +19,7 @@ from ralph_sandbox.store.runs import RunDir, Store
 
 
 def temporary_store() -> Store:
-    """Its runs last only as long as their command. `clean` removes those of a command that was killed."""
+    """The store for runs that last as long as one command. `clean` removes those of a killed command."""
     return Store(Store().root / "temporary")
 
 
@@ -31,7 +31,7 @@ class TemporaryRun:
     interrupted: threading.Event
 
     def set_up(self) -> bool:
-        """Whether it passed. The workspace is then as the first iteration would find it."""
+        """Runs the set-up, and says whether it passed. The workspace is then as iteration 1 finds it."""
         if not self.recorder.state.terms.setup:
             return True
         passed = self._run("setup")
@@ -46,7 +46,7 @@ class TemporaryRun:
         return not self.recorder.state.terms.verify or self._run("baseline")
 
     def require_running(self) -> None:
-        """Raises if the user, the disk or the gateway has put an end to it."""
+        """Raises if the user has interrupted, the disk is full, or the gateway has stopped."""
         self.containers.require_gateway()
         if self.interrupted.is_set():
             raise KeyboardInterrupt
@@ -62,7 +62,7 @@ class TemporaryRun:
         return verdict.ok
 
     def _never_halt(self) -> Halt | None:
-        """There is no work to save, so a stop is an exception."""
+        """Raises in place of returning a `Halt`, since a temporary run has no work to save."""
         self.require_running()
         return None
 
@@ -98,7 +98,7 @@ def remove_abandoned(engine: Engine, dry_run: bool = False) -> list[str]:
     """Removes the temporary runs whose command was killed, and returns their ids."""
     removed = []
     for run in temporary_store().runs():
-        with suppress(UsageError, FileNotFoundError):  # its command, or another `clean`, has it
+        with suppress(UsageError, FileNotFoundError):  # it is locked by its command, or by another `clean`
             if not run.is_live():
                 with run.lock():
                     if not dry_run:

@@ -20,13 +20,13 @@ _NOT_TESTS = ("test", "[", "if", "echo", "cd", "ls", "cp", "mv", "rm", "mkdir", 
 _MAX_STEPS = 200  # YAML's aliases can repeat a list without bound
 _MAX_SCRIPT = 10_000
 
-Words = tuple[str, ...]
+ShellWords = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class CiCommand:
     folder: str  # from the top of the repository, which is "."
-    words: Words
+    words: ShellWords
     conditional: bool  # whether CI may skip it
 
     @property
@@ -59,7 +59,7 @@ class Ci:
         place = folder.from_root(".")
         return [[command for command in job.commands if command.folder == place] for job in self.jobs]
 
-    def words(self, folder: Folder) -> list[Words]:
+    def words(self, folder: Folder) -> list[ShellWords]:
         return [command.words for job in self.commands(folder) for command in job]
 
     def versions(self, tool: str) -> list[str]:
@@ -76,7 +76,7 @@ def read_ci(top: Folder) -> Ci:
     return Ci(tuple(testing or jobs))
 
 
-def values_after(words: Words, *flags: str) -> list[str]:
+def values_after(words: ShellWords, *flags: str) -> list[str]:
     """What follows each of `flags`, as the next word or after `=`."""
     pairs = [*pairwise(words), *(word.split("=", 1) for word in words if "=" in word)]
     return [value for flag, value in pairs if flag in flags]

@@ -7,7 +7,7 @@ from fnmatch import fnmatch
 from statistics import median
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.starter.ci import Ci, Words, values_after
+from ralph_sandbox.starter.ci import Ci, ShellWords, values_after
 from ralph_sandbox.starter.folder import Folder, is_plain_path, lookup, string, strings, table
 from ralph_sandbox.starter.part import Part, distinct
 from ralph_sandbox.starter.pins import read_pins
@@ -156,7 +156,9 @@ def _install_manager(manager: str, folder: Folder) -> str:
     return f"pip install {shlex.quote(wanted)}"
 
 
-def _install_dependencies(manager: str, folder: Folder, needs: TestDependencies, steps: list[Words]) -> str:
+def _install_dependencies(
+    manager: str, folder: Folder, needs: TestDependencies, steps: list[ShellWords]
+) -> str:
     """The install command. It takes every extra, unless CI shows which are needed or some conflict."""
     if manager == "pipenv":
         return "pipenv sync --dev" if folder.has("Pipfile.lock") else "pipenv install --dev"
@@ -239,7 +241,7 @@ def _pytest_arguments(folder: Folder, ci: Ci, part: Part) -> list[str]:
     return arguments
 
 
-def _is_tests(folder: Folder, word: str, words: Words) -> bool:
+def _is_tests(folder: Folder, word: str, words: ShellWords) -> bool:
     """Whether `word` is a path that pytest is asked to run, and not the value of an option."""
     path = word.removeprefix("./").rstrip("/")
     options = ("--cov", "--ignore", "--deselect", "-c", "--rootdir", "--cov-config", "-p", "-k", "-m")

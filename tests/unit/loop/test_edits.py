@@ -12,7 +12,7 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.launch.build_spec import build_spec
 from ralph_sandbox.launch.refresh import commit_edits
-from ralph_sandbox.launch.resuming import Revision, resumption
+from ralph_sandbox.launch.resuming import ResumeRequest, plan_resume
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.store.runs import RunDir, Store, write_json
 from ralph_sandbox.workspace.repo import Repo
@@ -63,7 +63,7 @@ class StoppedRun:
         return f"ralph/{self.run.id}"
 
     def resume(self, refresh=False, **flags):
-        return resumption(self.run, self.run.state(), Revision(flags, refresh=refresh), trusting)
+        return plan_resume(self.run, self.run.state(), ResumeRequest(flags, refresh=refresh), trusting)
 
     def refresh(self):
         found = self.resume(refresh=True)
@@ -297,6 +297,6 @@ def test_a_run_follows_its_moved_repository_and_not_a_clone_that_lacks_its_work(
     run = StoppedRun.begin(root).run
     moved = root.rename(tmp_path / "moved")
 
-    assert resumption(run, run.state(), Revision({}, place=moved), trusting).spec.repo.root == moved
+    assert plan_resume(run, run.state(), ResumeRequest({}, place=moved), trusting).spec.repo.root == moved
     with pytest.raises(UsageError, match="--repo NEW-PLACE"):
-        resumption(run, run.state(), Revision({}, place=tmp_path / "clone"), trusting)
+        plan_resume(run, run.state(), ResumeRequest({}, place=tmp_path / "clone"), trusting)
