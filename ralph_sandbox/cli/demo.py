@@ -17,8 +17,8 @@ from ralph_sandbox.launch.build_spec import build_spec
 from ralph_sandbox.launch.demo_model import demo_model
 from ralph_sandbox.launch.prepare import prepare
 from ralph_sandbox.run import container_specs
+from ralph_sandbox.workspace.git import init_repo
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.scratch import init_repo
 
 # These say where runs are stored and how images are built. Any other setting could break the scripted run.
 _KEPT_VARIABLES = ("RALPH_STATE_DIR", "RALPH_BASE_IMAGE", "RALPH_EXTRA_CA", "RALPH_PROXY", "RALPH_NO_PROXY")

@@ -1,1 +1,1 @@
-"""Seeds the private clone, takes checkpoints and imports them. The only place that spawns git."""
+"""Makes a run's private clone, takes its checkpoints and merges them. No other package runs host git."""

@@ -1,4 +1,4 @@
-"""The one door into the user's repository: checked objects, and one ref."""
+"""Imports checkpoints into the user's repository: verifies their objects, then moves the run's branch."""
 
 import re
 from itertools import count
@@ -8,33 +8,34 @@ from typing import IO
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.core.state import State
 from ralph_sandbox.workspace.git import GitError
-from ralph_sandbox.workspace.passed import Passed
+from ralph_sandbox.workspace.passed import PassedSecrets
 from ralph_sandbox.workspace.quarantine import quarantine
 from ralph_sandbox.workspace.repo import Repo
 
 PREFIX = "ralph"
-# As in `git fetch`: a pack for each small checkpoint would slow every later git command.
+# Fewer objects than this are stored loose, as by `git fetch`: many small packs would slow git down.
 UNPACK_LIMIT = 100
 _FSCK_COMPLAINT = re.compile(r"error: object [0-9a-f]+: |fsck error")
 
 
 class RefusedCommitError(Exception):
-    """The objects are at fault, not the machine."""
+    """A checkpoint was refused because of what it holds, and not because of a fault of this machine."""
 
 
-class Moves:
-    """Each move of the branch, noted before it is made. The author of a commit is only the agent's word."""
+class MoveLog:
+    """Logs our own moves of the branch, to tell them from the user's. A commit's author can be forged."""
 
     def __init__(self, repo: Repo, path: Path) -> None:
         self._repo = repo
         self._path = path
 
     def record(self, old: str, new: str) -> None:
+        """Call this before the branch moves."""
         with self._path.open("a") as file:
             file.write(f"\n{new} {old}")
 
     def user_commit(self, tip: str, recorded: str) -> str | None:
-        """Where the user left the branch, if more than our own moves took it from `recorded` to `tip`."""
+        """The commit at which the user left the branch. None if only we moved it from `recorded` to `tip`."""
         text = self._path.read_text() if self._path.exists() else ""
         before = dict(re.findall(r"^(\w+) (\w{40,})$", text, re.M))
         while tip != recorded and tip in before and self._repo.contains(tip, recorded):
@@ -43,11 +44,16 @@ class Moves:
 
 
 def import_pack(
-    repo: Repo, pack: IO[bytes], commit: str, parent: str, passed: Passed | None = None, run_id: str = ""
+    repo: Repo,
+    pack: IO[bytes],
+    commit: str,
+    parent: str,
+    passed: PassedSecrets | None = None,
+    run_id: str = "",
 ) -> None:
-    """Stores the objects of `commit` if git finds them sound and complete, and it descends from `parent`.
+    """Stores the objects of `commit`, or else raises and stores none of them.
 
-    Otherwise nothing of them stays.
+    They must pass git's checks and hold no passed secret, and `commit` must descend from `parent`.
     """
     pack.seek(8)
     objects = int.from_bytes(pack.read(4), "big")
@@ -67,31 +73,24 @@ def import_pack(
             ids = git.run("rev-list", "--objects", "--no-object-names", commit, f"^{parent}")
             with git.stream("cat-file", "--batch", stdin=ids) as contents:
                 if name := passed.found_in(contents):
-                    raise RefusedCommitError(
-                        f"it holds the value of {name}, which the run was given as a secret"
-                    )
-
-
-def newest_whole(repo: Repo, *commits: str | None) -> str:
-    """The first of these that the repository has with all its history, or else the empty tree."""
-    for commit in filter(None, commits):
-        if repo.git.optional("rev-list", "--quiet", "--objects", commit, "--not", "--all") is not None:
-            return commit
-    return repo.git.line("hash-object", "-t", "tree", "--stdin")
+                    cause = f"it holds the value of {name}, which the run was given as a secret"
+                    raise RefusedCommitError(cause)
 
 
 def advance(repo: Repo, run_id: str, branch: str, old: str, new: str) -> str:
-    """Moves `branch` from `old` to `new`, unless the user has taken it over. Returns the branch at `new`."""
+    """Moves `branch` from `old` to `new`, and returns its name.
+
+    If the user has moved the branch or checked it out, a new numbered branch is made and returned instead.
+    """
     others = (f"{PREFIX}/{run_id}-{number}" for number in count(2))
     while True:
         tip, in_use = _inspect(repo, branch)
         if tip == new:
             return branch
         if tip in ("", old) and not in_use:
+            ref = f"refs/heads/{branch}"
             try:
-                repo.git.run(
-                    "update-ref", "--no-deref", "-m", "ralph-sandbox", f"refs/heads/{branch}", new, tip
-                )
+                repo.git.run("update-ref", "--no-deref", "-m", "ralph-sandbox", ref, new, tip)
                 return branch
             except GitError as error:
                 # If the tip differs now, the user got there first.
@@ -114,9 +113,8 @@ def is_checked_out(repo: Repo, branch: str) -> bool:
 def _inspect(repo: Repo, branch: str) -> tuple[str, bool]:
     """The branch's commit, if any, and whether a worktree has it checked out or is rebasing it."""
     ref = f"refs/heads/{branch}"
-    tip, _, worktree = repo.git.line("for-each-ref", "--format=%(objectname) %(worktreepath)", ref).partition(
-        " "
-    )
+    row = repo.git.line("for-each-ref", "--format=%(objectname) %(worktreepath)", ref)
+    tip, _, worktree = row.partition(" ")
     rebasing = (
         path.read_text(errors="replace").strip()
         for pattern in ("rebase-*/head-name", "worktrees/*/rebase-*/head-name")

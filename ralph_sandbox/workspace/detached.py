@@ -11,11 +11,11 @@ from ralph_sandbox.core.errors import RalphError
 
 
 def call_detached(function: Callable[[], None], if_killed: RalphError) -> None:
-    """Waits for it, and raises what it raised. `function` must be one that pickle can send."""
+    """Calls `function`, which must be picklable, waits for it and raises what it raised."""
     with tempfile.TemporaryFile() as job:
         pickle.dump(function, job)
         job.seek(0)
-        # -P: the working directory may hold an agent's modules. A new session does not hear Ctrl-C.
+        # -P: the working directory may hold an agent's modules. Ctrl-C does not reach a new session.
         command = [sys.executable, "-P", "-m", "ralph_sandbox.workspace.detached"]
         with subprocess.Popen(command, stdin=job, stdout=subprocess.PIPE, start_new_session=True) as process:
             answer, _ = process.communicate()

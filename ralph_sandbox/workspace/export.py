@@ -11,7 +11,7 @@ from ralph_sandbox.workspace.rules import Globs
 
 FILES_LIMIT = 1000
 TOTAL_LIMIT = 8 * FILE_LIMIT
-# In the git directory: the ids of what was exported. Such a file is uncommitted, but is nobody's edit.
+# A file in the git directory that lists the blobs exported so far. They are not the user's edits.
 RECORD = "ralph-sandbox-exported"
 
 
@@ -22,7 +22,7 @@ class Exported:
 
 
 def export(repo: Repo, base: str, commit: str, globs: Sequence[str]) -> Exported:
-    """Writes regular files only, deletes nothing, follows no link and stages nothing."""
+    """Writes the changed regular files that `globs` match. It never deletes, stages or follows a link."""
     wanted = Globs(globs)
     entries = [e for e in repo.entries(base, commit) if e.path in wanted and e.mode != ABSENT_MODE]
     head = repo.head()
@@ -30,18 +30,18 @@ def export(repo: Repo, base: str, commit: str, globs: Sequence[str]) -> Exported
     disk = local.on_disk(repo, [entry.path for entry in entries], tracked)
     contents = repo.blobs([entry.id for entry in entries[:FILES_LIMIT]], FILE_LIMIT, TOTAL_LIMIT)
     record = repo.common_dir / RECORD
-    ours = set(record.read_text().split()) if record.exists() else set()
+    exported = set(record.read_text().split()) if record.exists() else set()
     written, skipped = [], {}
     for entry in entries:
-        mine, clean = (versions.get(entry.path, ("", ""))[1] for versions in (disk, tracked))
-        reason = _objection(repo, entry, mine, {clean, *ours})
+        users, clean = (versions.get(entry.path, ("", ""))[1] for versions in (disk, tracked))
+        reason = _reason_to_skip(repo, entry, users, {clean, *exported})
         if reason or entry.id not in contents:
             skipped[entry.path] = reason or "it is too large"
             continue
         try:
             with record.open("a") as file:
                 file.write(f"{entry.id}\n")
-            if mine != entry.id:
+            if users != entry.id:
                 _write(repo, entry.path, contents[entry.id])
         except OSError as error:
             raise InfrastructureError(
@@ -51,7 +51,7 @@ def export(repo: Repo, base: str, commit: str, globs: Sequence[str]) -> Exported
     return Exported(tuple(written), skipped)
 
 
-def _objection(repo: Repo, entry: TreeChange, mine: str, unedited: set[str]) -> str | None:
+def _reason_to_skip(repo: Repo, entry: TreeChange, users: str, unedited: set[str]) -> str | None:
     path = repo.root / entry.path
     if entry.mode not in REGULAR_MODES:
         return "it is not a regular file"
@@ -59,19 +59,19 @@ def _objection(repo: Repo, entry: TreeChange, mine: str, unedited: set[str]) -> 
         return "a dot file may be one that a tool obeys"
     if local.obstacle(repo.root, entry.path) or path.is_symlink() or (path.exists() and not path.is_file()):
         return "something else is in its place"
-    if mine == entry.id:
+    if users == entry.id:
         return None
-    if mine != ("" if entry.old_mode == ABSENT_MODE else entry.old_id):
+    if users != ("" if entry.old_mode == ABSENT_MODE else entry.old_id):
         return "your copy is not the one that the run began with"
-    return "your copy has uncommitted edits" if mine and mine not in unedited else None
+    return "your copy has uncommitted edits" if users and users not in unedited else None
 
 
 def _write(repo: Repo, name: str, data: bytes) -> None:
     path = repo.root / name
     path.parent.mkdir(parents=True, exist_ok=True)
-    spare = path.with_name(f".ralph-{os.urandom(4).hex()}")
+    temporary = path.with_name(f".ralph-{os.urandom(4).hex()}")
     try:
-        spare.write_bytes(data)
-        spare.replace(path)
+        temporary.write_bytes(data)
+        temporary.replace(path)
     finally:
-        spare.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

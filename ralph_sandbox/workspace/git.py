@@ -1,4 +1,4 @@
-"""Runs the host's git, always in one of the user's own repositories and always with hooks off."""
+"""Runs the host's git, always with hooks off, and never in a git directory that an agent could write."""
 
 import os
 import subprocess
@@ -49,7 +49,7 @@ class Git:
             yield self.using(GIT_INDEX_FILE=f"{folder}/index")
 
     def attempt(self, *args: str, stdin: bytes | IO[bytes] = b"") -> subprocess.CompletedProcess[bytes]:
-        """For commands whose failure is an answer."""
+        """Runs git and returns its result without raising, for commands whose failure is an answer."""
         data, source = (stdin, subprocess.PIPE) if isinstance(stdin, bytes) else (None, stdin)
         with self._start(args, source, subprocess.PIPE) as process:
             stdout, stderr = process.communicate(data)
@@ -58,7 +58,7 @@ class Git:
     def run(self, *args: str, stdin: bytes | IO[bytes] = b"") -> bytes:
         done = self.attempt(*args, stdin=stdin)
         if done.returncode:
-            raise GitError(_name(args), done.stderr)
+            raise GitError(_subcommand(args), done.stderr)
         return done.stdout
 
     def line(self, *args: str, stdin: bytes = b"") -> str:
@@ -69,12 +69,12 @@ class Git:
         return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
     def fields(self, *args: str, stdin: bytes = b"") -> list[str]:
-        """The output of a command that was given `-z`."""
+        """Runs a command that has `-z`, and splits its output at the NULs."""
         return os.fsdecode(self.run(*args, stdin=stdin)).split("\0")[:-1]
 
     @contextmanager
     def stream(self, *args: str, stdin: bytes = b"") -> Iterator[IO[bytes]]:
-        """Output of any size. A reader that stops early ends the command, and that is no failure."""
+        """Yields the output as a stream. If the reader stops early, git is killed and nothing is raised."""
         with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as stderr:
             source.write(stdin)
             source.seek(0)
@@ -84,7 +84,7 @@ class Git:
                     yield process.stdout
                     if not process.stdout.read(1) and process.wait():
                         stderr.seek(0)
-                        raise GitError(_name(args), stderr.read())
+                        raise GitError(_subcommand(args), stderr.read())
                 finally:
                     process.kill()
 
@@ -107,10 +107,18 @@ class Git:
             raise UsageError("git is not installed.", "Install git, then run this again.") from None
 
 
+def init_repo(path: Path, message: str) -> None:
+    """Commits a folder to `main` of a new repository, whatever the user's git settings. For the demo."""
+    git = Git(path, IDENTITY)
+    git.run("init", "-q", "--template=", "--initial-branch=main")
+    git.run("-c", "core.excludesFile=", "add", "-A")
+    git.run("commit", "-q", "--no-gpg-sign", "-m", message)
+
+
 def nul_joined(paths: Iterable[str]) -> bytes:
-    """The input of a command that was given `-z --stdin`."""
+    """Encodes paths as the input of a command that has `-z --stdin`."""
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
-def _name(args: tuple[str, ...]) -> str:
+def _subcommand(args: tuple[str, ...]) -> str:
     return next(word for word in args if not word.startswith("-") and "=" not in word)

@@ -1,4 +1,4 @@
-"""Tells the user's hidden files from the agent's own, which a hiding rule may match just as well."""
+"""Distinguishes the user's hidden files from files of the agent's that match a hiding rule too."""
 
 import os
 import re
@@ -10,13 +10,13 @@ from ralph_sandbox.workspace.repo import ABSENT_MODE, Repo
 from ralph_sandbox.workspace.rules import PathRules
 
 
-class Hidden:
-    """Remembers which files on the run's branch are the agent's, as no commit can be trusted to say."""
+class HiddenFiles:
+    """Records the user's hidden files on the run's branch. Commits cannot be trusted to show the owner."""
 
     def __init__(self, repo: Repo, rules: PathRules, record: Path) -> None:
         self._repo = repo
         self._rules = rules
-        self._record = record  # the globs, then the paths of the user's that they match
+        self._record = record  # NUL-separated: the rules as a regular expression, then the user's paths
 
     def begin(self, commit: str | None) -> None:
         """Records the hidden files of `commit`, from which the run starts, as the user's."""
@@ -26,10 +26,10 @@ class Hidden:
         """Adds to the record the hidden files that the user has committed since the checkpoint `commit`."""
         if not self._rules.hidden:
             return
-        if self._fields()[:1] != [self._rules.hidden_paths.expression]:
+        if self._load()[:1] != [self._rules.hidden_paths.expression]:
             # The rules have changed, or the run began with a release that kept no record.
             known = commit if self._repo.has(commit) else self._repo.head()
-            users = set(self._matching(self._repo.files(known) if known else ())) - self.agents(known)
+            users = set(self._matching(self._repo.files(known) if known else ())) - self.made_by_agent(known)
             self._store(sorted(users))
         if user_commit and self._repo.has(commit):
             added = (e.path for e in self._repo.entries(commit, user_commit) if e.old_mode == ABSENT_MODE)
@@ -37,11 +37,11 @@ class Hidden:
 
     def committed(self) -> list[str]:
         """The user's committed files that a rule hides."""
-        return self._matching(self._fields()[1:])
+        return self._matching(self._load()[1:])
 
-    def agents(self, commit: str | None) -> set[str]:
+    def made_by_agent(self, commit: str | None) -> set[str]:
         """The files of `commit` that a rule matches and the agent made."""
-        if not (commit and (fields := self._fields())):
+        if not (commit and (fields := self._load())):
             return set()
         matches = re.compile(fields[0]).match
         return set(filter(matches, self._repo.files(commit))) - set(fields[1:])
@@ -49,7 +49,7 @@ class Hidden:
     def _matching(self, paths: Iterable[str]) -> list[str]:
         return [path for path in paths if path in self._rules.hidden_paths]
 
-    def _fields(self) -> list[str]:
+    def _load(self) -> list[str]:
         return os.fsdecode(self._record.read_bytes()).split("\0")[:-1] if self._record.exists() else []
 
     def _store(self, paths: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""`--in-place`: what of the user's own working tree must be covered up, or kept out of checkpoints."""
+"""For `--in-place`: the mounts of the user's working tree, and which files to cover or never commit."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -12,9 +12,9 @@ from ralph_sandbox.workspace.rules import PathRules
 
 
 def covered_paths(repo: Repo, rules: PathRules, secrets: Iterable[str], agents: set[str]) -> list[str]:
-    """The files and folders to cover. For a link, that is what it leads to inside the tree.
+    """The hidden and secret paths to cover with empty mounts. For a link, that is its target in the tree.
 
-    `agents` are the agent's own files, which stay open whatever rule they match.
+    `agents` are the agent's own files, which stay visible whatever rule they match.
     """
     root = repo.root.resolve()
     targets = {Path(os.path.realpath(root / path)) for path in (*_hidden(root, rules, agents), *secrets)}
@@ -43,9 +43,8 @@ def mounts(repo: Repo, git_volume: str, covered: list[str], scratch: Path) -> tu
 def local_only_files(repo: Repo) -> list[str]:
     """Tracked files whose copy on disk is not meant for commits: skip-worktree, or decrypted by a filter."""
     rows = repo.git.fields("ls-files", "-z", "-v")
-    found = repo.git.fields(
-        "check-attr", "-z", "--stdin", "filter", stdin=nul_joined(row[2:] for row in rows)
-    )
+    paths = nul_joined(row[2:] for row in rows)
+    found = repo.git.fields("check-attr", "-z", "--stdin", "filter", stdin=paths)
     filtered = [
         path
         for path, name in zip(found[::3], found[2::3], strict=True)

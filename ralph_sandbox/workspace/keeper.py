@@ -1,6 +1,7 @@
-"""The keeper container, driven over its standard input and output. docker/keeper/ is the other end.
+"""The controller's client for the keeper container, whose own code is in docker/keeper/.
 
-A request is a message, then any data, then an empty piece of data. The answer is any data, then a message.
+They exchange frames on the container's standard input and output. A request is a JSON message, any number of
+data frames, then an empty data frame. The answer is any number of data frames, then a JSON message.
 """
 
 import io
@@ -22,7 +23,7 @@ RESOURCES = Resources(cpus=4.0, processes=256)
 FRAME = struct.Struct(">cI")
 MESSAGE, DATA = b"M", b"D"
 FRAME_LIMIT = 4 * MIB
-# Indexing the history of a very large repository is the longest honest silence.
+# The seconds that a working keeper may take to answer. Indexing a very large history takes the longest.
 SILENCE_LIMIT = 1800
 KEPT_STDERR = 2000
 PULSE = b"\0"  # on standard error, about once a second while it works
@@ -31,11 +32,11 @@ Body = Callable[[IO[bytes]], object]
 
 
 class AnswerTooLargeError(Exception):
-    pass
+    """The keeper sent more data than the request allowed."""
 
 
 class Keeper:
-    """For one thread at a time. A request that fails or is cut short removes the container."""
+    """A running keeper, for one thread at a time. A failed or interrupted request removes the container."""
 
     def __init__(
         self,
@@ -61,15 +62,15 @@ class Keeper:
         self._container = engine.start(spec)
         self._received = bytearray()
         self._stderr = b""
-        self._patience = heartbeat_timeout  # for any sign of life
+        self._timeout = heartbeat_timeout  # for any sign of life
         self.alive = True
         self.abilities: frozenset[str] = frozenset()
 
     def configure(self, **rules: Any) -> None:
-        """The first request. The first release's keeper names no abilities in its answer."""
+        """Sends the rules, which must come first, and learns the `abilities`. The first release has none."""
         self.abilities = frozenset(self.ask("configure", **rules).get("abilities", ()))
         if "pulse" not in self.abilities:
-            self._patience = SILENCE_LIMIT
+            self._timeout = SILENCE_LIMIT
 
     def ask(
         self,
@@ -79,7 +80,10 @@ class Keeper:
         cap: int = 0,
         **details: Any,
     ) -> dict[str, Any]:
-        """`body` writes the request's data. The answer's goes to `sink`, which takes `cap` bytes at most."""
+        """Sends a request and returns the answer's message.
+
+        `body` writes the request's data. The answer's data goes to `sink`, and may be `cap` bytes at most.
+        """
         try:
             message = json.dumps({"action": action, **details}).encode()
             request = FRAME.pack(MESSAGE, len(message)) + message
@@ -89,7 +93,7 @@ class Keeper:
                 with io.BufferedWriter(_Upload(self._container.send), MIB) as upload:
                     body(upload)
             self._container.send(request + FRAME.pack(DATA, 0))
-            answer = self._answer(sink, cap)
+            answer = self._read_answer(sink, cap)
         except BaseException:
             self.remove()
             raise
@@ -100,16 +104,16 @@ class Keeper:
 
     def remove(self) -> None:
         self.alive = False
-        # If the engine is gone, so is the container; if it is only out of reach, the input has ended.
+        # If the engine is down, so is the container. If it is only unreachable, the keeper exits on EOF.
         with suppress(InfrastructureError):
             self._container.remove()
 
-    def _answer(self, sink: IO[bytes] | None, cap: int) -> dict[str, Any]:
+    def _read_answer(self, sink: IO[bytes] | None, cap: int) -> dict[str, Any]:
         while True:
-            kind, size = FRAME.unpack(self._take(FRAME.size))
+            kind, size = FRAME.unpack(self._read(FRAME.size))
             if size > FRAME_LIMIT:
                 raise InfrastructureError("The workspace's keeper gave an over-long answer.", RESUME)
-            data = self._take(size)
+            data = self._read(size)
             if kind == MESSAGE:
                 return dict(json.loads(data))
             cap -= size
@@ -117,15 +121,14 @@ class Keeper:
                 raise AnswerTooLargeError
             sink.write(data)
 
-    def _take(self, size: int) -> bytes:
+    def _read(self, size: int) -> bytes:
         pulses = 0
         while len(self._received) < size:
-            piece = self._container.read(self._patience) if pulses < SILENCE_LIMIT else None
+            piece = self._container.read(self._timeout) if pulses < SILENCE_LIMIT else None
             if piece is None or isinstance(piece, Exit):
-                waited = self._patience if pulses < SILENCE_LIMIT else SILENCE_LIMIT
-                raise InfrastructureError(
-                    f"The workspace's keeper stopped: {self._cause(piece, waited)}.", RESUME
-                )
+                waited = self._timeout if pulses < SILENCE_LIMIT else SILENCE_LIMIT
+                cause = self._cause(piece, waited)
+                raise InfrastructureError(f"The workspace's keeper stopped: {cause}.", RESUME)
             if piece.stream == "stdout":
                 self._received += piece.data
             else:

@@ -1,4 +1,4 @@
-"""The rules in the form that the keeper takes them."""
+"""Translates `PathRules` into the fields of the keeper's `configure` request."""
 
 import os
 from contextlib import suppress
@@ -7,23 +7,18 @@ from typing import Any
 
 from ralph_sandbox.workspace import lfs
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.rules import (
-    CACHE_MARKERS,
-    DEPENDENCY_FOLDERS,
-    PathRules,
-    literal_glob,
-)
+from ralph_sandbox.workspace.rules import CACHE_MARKERS, DEPENDENCY_FOLDERS, PathRules, literal_glob
 
 # These say how the files on the user's disk relate to git's, so they matter only in place.
 _DISK_SETTINGS = ("core.autocrlf", "core.eol", "core.filemode", "core.symlinks")
 
 
-def orders(repo: Repo, rules: PathRules, withheld: list[str], limit: int) -> dict[str, Any]:
-    """`withheld` are paths in the workspace that no checkpoint may touch."""
+def keeper_rules(repo: Repo, rules: PathRules, withheld: list[str], limit: int) -> dict[str, Any]:
+    """The request's fields. `withheld` lists paths in the workspace that no checkpoint may touch."""
     return {
         "hidden": rules.hidden_paths.expression if rules.hidden else None,
         "protect": rules.protected_paths.expression,
-        # It costs a second walk of the tree. In place, an ignored file may well be the user's.
+        # Checking ignored files costs a second walk of the tree, and in place they may be the user's.
         "guard_ignored": bool(rules.scope or rules.protect) and not rules.in_place,
         "only": rules.only_paths.expression if rules.only else None,
         "always": rules.always,

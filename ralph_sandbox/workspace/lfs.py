@@ -1,4 +1,4 @@
-"""Git LFS objects, to and from the host's own store. No server is ever asked."""
+"""Copies Git LFS objects between the keeper and the host's LFS store. No LFS server is contacted."""
 
 import hashlib
 import re
@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from ralph_sandbox.workspace.keeper import Keeper
-from ralph_sandbox.workspace.passed import Passed
+from ralph_sandbox.workspace.passed import PassedSecrets
 from ralph_sandbox.workspace.repo import Repo
 
 POINTER_LIMIT = 1024  # from the LFS specification
@@ -16,7 +16,7 @@ _POINTER = re.compile(
 
 
 def store(repo: Repo) -> Path | None:
-    """None if the repository has never used LFS."""
+    """The repository's LFS folder, or None if it has never used LFS."""
     folder = repo.common_dir / repo.config.get("lfs.storage", "lfs")
     return folder if folder.is_dir() else None
 
@@ -30,14 +30,12 @@ def pointers(repo: Repo, *revisions: str) -> set[str]:
     small = repo.git.run(
         "rev-list", "--objects", "--no-object-names", f"--filter=blob:limit={POINTER_LIMIT}", *revisions
     )
-    kinds = repo.git.run("cat-file", "--batch-check=%(objecttype) %(objectname)", stdin=small).splitlines(
-        True
-    )
-    blobs = b"".join(line[5:] for line in kinds if line.startswith(b"blob "))
+    kinds = repo.git.run("cat-file", "--batch-check=%(objecttype) %(objectname)", stdin=small)
+    blobs = b"".join(line[5:] for line in kinds.splitlines(keepends=True) if line.startswith(b"blob "))
     return {oid.decode() for oid in _POINTER.findall(repo.git.run("cat-file", "--batch", stdin=blobs))}
 
 
-def bring_back(repo: Repo, keeper: Keeper, old: str, new: str, limit: int, passed: Passed) -> list[str]:
+def download(repo: Repo, keeper: Keeper, old: str, new: str, limit: int, passed: PassedSecrets) -> list[str]:
     """Stores the objects that `new` adds, `limit` bytes at most. Returns the ids of those not stored.
 
     Those are the ones that cannot be found, and the ones that hold a `pass_env` secret.

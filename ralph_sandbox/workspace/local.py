@@ -1,4 +1,4 @@
-"""What the user has at a path right now, on disk and in their index, in git's terms."""
+"""Reads the version of each file, as git's mode and object id, from a commit, an index or the disk."""
 
 import os
 from collections.abc import Collection
@@ -29,7 +29,7 @@ def stage(git: Git, paths: Collection[str], versions: Versions) -> None:
 
 
 def on_disk(repo: Repo, paths: Collection[str], tracked: Versions) -> Versions:
-    """Ignored files count too. Submodules, and what a sparse checkout leaves out, come from `tracked`."""
+    """Hashes these files, even ignored ones. For submodules and sparse paths, `tracked` is used."""
     present = {path for path in paths if is_file(repo.root, path)}
     sparse = {row[2:] for row in repo.git.fields("ls-files", "-z", "-t") if row[0] == "S"}
     assumed = {path for path in paths if path in sparse or tracked.get(path, "")[:1] == (SUBMODULE_MODE,)}
@@ -42,7 +42,7 @@ def on_disk(repo: Repo, paths: Collection[str], tracked: Versions) -> Versions:
 
 
 def is_file(root: Path, path: str) -> bool:
-    """A regular file or a link, reached through real folders."""
+    """Whether `path` is a regular file or a link, with no link among its parent folders."""
     return obstacle(root, path) is None and ((root / path).is_symlink() or (root / path).is_file())
 
 

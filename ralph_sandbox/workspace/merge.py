@@ -15,61 +15,50 @@ from ralph_sandbox.core.text import list_paths
 from ralph_sandbox.workspace import local
 from ralph_sandbox.workspace.detached import call_detached
 from ralph_sandbox.workspace.git import IDENTITY, Git, GitError
-from ralph_sandbox.workspace.merge_files import Move, UncommittedVersions, merge_lock
+from ralph_sandbox.workspace.merge_files import TreeUpdate, UncommittedVersions, merge_lock
 from ralph_sandbox.workspace.repo import Repo
 
 
 @dataclass(frozen=True)
-class Merged:
+class MergeResult:
     commit: str
     warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class Plan:
+class MergePlan:
     kind: Literal["merged already", "fast-forward", "merge", "squash"]
     into: str  # the current branch, or HEAD if there is none
-    repo: Repo
-    ours: str | None
-    commit: str
-    tree: str
+    commit: str  # the run's
     message: str
-    leftovers: UncommittedVersions
+    update: TreeUpdate
 
-    def apply(self) -> Merged:
-        """Moves the files, the index and the branch. Once they begin to move, killing this stops nothing."""
+    def apply(self) -> MergeResult:
+        """Updates the files, the index and the branch, in a process that finishes even if ours is killed."""
         if self.kind == "merged already":
-            return Merged(self.ours or self.commit)
-        merged = Merged(self.commit) if self.kind == "fast-forward" else self._make_commit()
+            return MergeResult(self.update.ours or self.commit)
+        merged = MergeResult(self.commit) if self.kind == "fast-forward" else self._make_commit()
         killed = InfrastructureError("The merge was stopped part-way.", "Merge again to finish it.")
-        call_detached(partial(self.move.make, merged.commit), killed)
+        call_detached(partial(self.update.apply, merged.commit), killed)
         return merged
 
-    @property
-    def move(self) -> Move:
-        return Move(self.repo, self.ours, self.tree, self.leftovers)
-
-    def _make_commit(self) -> Merged:
-        git = self.repo.git
+    def _make_commit(self) -> MergeResult:
+        git, ours = self.update.repo.git, self.update.ours
         if any(git.optional("var", f"GIT_{role}_IDENT") is None for role in ("AUTHOR", "COMMITTER")):
             git = git.using(**IDENTITY)
-        parents = (self.ours,) if self.kind == "squash" else (self.ours, self.commit)
-        command = (
-            "commit-tree",
-            self.tree,
-            *(word for parent in parents if parent for word in ("-p", parent)),
-        )
+        parents = filter(None, (ours,) if self.kind == "squash" else (ours, self.commit))
+        command = ("commit-tree", self.update.tree, *(word for parent in parents for word in ("-p", parent)))
         message, warnings = self.message.encode(errors="replace") + b"\n", []
         if git.optional("config", "--type=bool", "commit.gpgsign") == "true":
             try:
-                return Merged(git.line(*command, "-S", stdin=message))
+                return MergeResult(git.line(*command, "-S", stdin=message))
             except GitError:
                 warnings.append("The commit could not be signed. To sign it: git commit --amend --no-edit -S")
-        return Merged(git.line(*command, stdin=message), tuple(warnings))
+        return MergeResult(git.line(*command, stdin=message), tuple(warnings))
 
 
 def snapshot_versions(repo: Repo, base: str, head: str | None) -> UncommittedVersions:
-    """The uncommitted files that a run's seed took in."""
+    """The uncommitted files that a run started with: what its seed `base` changes from `head`."""
     if base == head:
         return {}
     before, snapshot = local.committed(repo, head) if head else {}, local.committed(repo, base)
@@ -85,44 +74,43 @@ def plan_merge(
     squash: bool,
     message: str,
     refreshed: UncommittedVersions | None = None,
-) -> Plan:
-    """Changes nothing; raises on a conflict or on newer local edits.
+) -> MergePlan:
+    """Works out the merge and changes nothing. Raises on a conflict, or if local edits would be lost.
 
     `base` and `head` are the run's seed. `refreshed` holds the user's other files that the run took in.
     """
-    with merge_lock(repo):
+    with merge_lock(repo):  # an earlier merge may still be moving HEAD
         git, ours = repo.git, repo.head()
     if repo.is_mid_merge():
         raise RalphError("A merge or rebase of yours is unfinished.", "Finish or abort it, then merge again.")
     into = git.optional("symbolic-ref", "-q", "--short", "HEAD") or "HEAD"
     if ours and repo.contains(ours, commit):
-        return Plan("merged already", into, repo, ours, commit, "", message, {})
-    leftovers = snapshot_versions(repo, base, head) | (refreshed or {})
+        return MergePlan("merged already", into, commit, message, TreeUpdate(repo, ours, "", {}))
+    taken_in = snapshot_versions(repo, base, head) | (refreshed or {})
+    kind: Literal["fast-forward", "merge"]
     if ours is None or repo.contains(commit, ours):
-        tree = git.line("rev-parse", f"{commit}^{{tree}}")
-        plan = Plan(
-            "squash" if squash else "fast-forward", into, repo, ours, commit, tree, message, leftovers
-        )
+        kind, tree = "fast-forward", git.line("rev-parse", f"{commit}^{{tree}}")
     else:
         # Once the user has merged the seed, its snapshot says nothing more about their files.
-        tree = _merged_tree(repo, ours, commit, (refreshed or {}) if repo.contains(ours, base) else leftovers)
+        unmerged = (refreshed or {}) if repo.contains(ours, base) else taken_in
+        kind, tree = "merge", _merged_tree(repo, ours, commit, unmerged)
         if tree == git.line("rev-parse", f"{ours}^{{tree}}"):
-            return Plan("merged already", into, repo, ours, commit, tree, message, {})
-        plan = Plan("squash" if squash else "merge", into, repo, ours, commit, tree, message, leftovers)
-    plan.move.compare()
-    return plan
+            return MergePlan("merged already", into, commit, message, TreeUpdate(repo, ours, tree, {}))
+    update = TreeUpdate(repo, ours, tree, taken_in)
+    update.compare()
+    return MergePlan("squash" if squash else kind, into, commit, message, update)
 
 
-def _merged_tree(repo: Repo, ours: str, theirs: str, leftovers: UncommittedVersions) -> str:
+def _merged_tree(repo: Repo, ours: str, theirs: str, taken_in: UncommittedVersions) -> str:
     ancestors = (repo.git.optional("merge-base", "--all", ours, theirs) or repo.git.line("mktree")).split()
     with repo.git.with_spare_index() as git, tempfile.TemporaryDirectory(prefix="ralph-merge-") as folder:
-        if leftovers:
-            # What the user has since committed just as the run found it is common ground, not a rival change.
+        if taken_in:
+            # If the user has since committed such a file unchanged, treat it as part of the common ancestor.
             mine = local.committed(repo, ours)
             git.run("read-tree", ancestors[0])
-            local.stage(git, [path for path in leftovers if mine.get(path) == leftovers[path]], mine)
+            local.stage(git, [path for path in taken_in if mine.get(path) == taken_in[path]], mine)
             ancestors = [git.line("write-tree")]
-        # `merge-tree --write-tree` would need no folder, but needs git 2.40 to be told the ancestor.
+        # `merge-tree --write-tree` would need no folder, but needs git 2.40 to be given the ancestor.
         place = {"GIT_DIR": git.line("rev-parse", "--absolute-git-dir"), "GIT_WORK_TREE": folder}
         aside = Git(Path(folder), {**git.env, **place})
         options = ("-c", "core.sparseCheckout=false", *_harmless_drivers(repo, folder))
@@ -150,7 +138,5 @@ def _harmless_drivers(repo: Repo, folder: str) -> Iterator[str]:
             yield from ("-c", f"{name}=", "-c", f"{name.rpartition('.')[0]}.required=false")
         elif re.fullmatch(r"merge\..+\.driver", name):
             command = re.sub(r"%.", lambda m: f"{folder}/{m[0]}" if m[0][1] in "OAB" else m[0], command)
-            yield from (
-                "-c",
-                f"{name}=cd {shlex.quote(str(repo.root)).replace('%', '%%')} || exit; {command}",
-            )
+            root = shlex.quote(str(repo.root)).replace("%", "%%")
+            yield from ("-c", f"{name}=cd {root} || exit; {command}")

@@ -19,9 +19,10 @@ from ralph_sandbox.workspace.git import GitError, nul_joined
 from ralph_sandbox.workspace.local import Versions
 from ralph_sandbox.workspace.repo import REGULAR_MODES, SUBMODULE_MODE, Repo
 
-UncommittedVersions = dict[str, local.Version | None]  # the user's uncommitted files, as a run took them in
+# The user's uncommitted files, as a run took them in. None stands for a deleted file.
+UncommittedVersions = dict[str, local.Version | None]
 
-# In the git directory while files are being written. It holds the id of the tree that they come from.
+# A file that is in the git directory while files are being written. It holds the id of their tree.
 _MARK = "RALPH_MERGE"
 
 
@@ -34,36 +35,36 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Move:
+class TreeUpdate:
     repo: Repo
-    ours: str | None
-    tree: str
-    leftovers: UncommittedVersions
+    ours: str | None  # the user's HEAD when the merge was planned
+    tree: str  # the merge's result
+    taken_in: UncommittedVersions
 
     def compare(self) -> Comparison:
-        """Changes nothing. Raises if an edit would be lost."""
-        repo, leftovers = self.repo, self.leftovers
+        """Finds the paths to change, without changing them. Raises if an edit of the user's would be lost."""
+        repo, taken_in = self.repo, self.taken_in
         ours = local.committed(repo, self.ours) if self.ours else {}
         wanted, staged = local.committed(repo, self.tree), local.staged(repo.git)
         for path in repo.git.fields("diff-files", "--name-only", "-z", "--diff-filter=A"):
             staged.pop(path, None)  # `git add -N` stages no content
         paths = {path for path, _ in ours.items() ^ wanted.items()}
-        disk = local.on_disk(repo, paths | leftovers.keys(), staged)
-        was_cut_short = self._was_cut_short()
-        # An uncommitted file that the run took in and then undid is still the run's to undo.
+        disk = local.on_disk(repo, paths | taken_in.keys(), staged)
+        interrupted = self._was_interrupted()
+        # If the run undid an uncommitted edit that it started with, the merge undoes it on disk too.
         paths.update(
             path
-            for path, version in leftovers.items()
+            for path, version in taken_in.items()
             if disk.get(path) == version
-            or (was_cut_short and staged.get(path) == version and self._left_by_git(path, disk, wanted))
+            or (interrupted and staged.get(path) == version and self._is_gits_work(path, disk, wanted))
         )
         edited = set()
         for path in paths:
-            safe = [ours.get(path), wanted.get(path), leftovers.get(path, ours.get(path))]
-            if disk.get(path) not in safe and path in wanted and wanted[path] == leftovers.get(path):
+            safe = [ours.get(path), wanted.get(path), taken_in.get(path, ours.get(path))]
+            if disk.get(path) not in safe and path in wanted and wanted[path] == taken_in.get(path):
                 # The user has gone on with a file that the run never changed. It stays as it is on disk.
                 disk[path] = wanted[path]
-            if disk.get(path) not in safe and was_cut_short and self._left_by_git(path, disk, wanted):
+            if disk.get(path) not in safe and interrupted and self._is_gits_work(path, disk, wanted):
                 safe.append(disk.get(path))
             if disk.get(path) not in safe or staged.get(path) not in safe:
                 edited.add(path)
@@ -75,13 +76,13 @@ class Move:
             raise RalphError(f"{cause}, so nothing was changed.", next_step)
         return Comparison(paths, staged, disk, wanted)
 
-    def make(self, commit: str) -> None:
-        """`commit` has the tree. Unrelated edits stay as they are, staged or not."""
+    def apply(self, commit: str) -> None:
+        """Checks out `tree` and moves HEAD to `commit`, which has it. Unrelated edits stay as they are."""
         git = self.repo.git
         with merge_lock(self.repo):
             # Everything is checked again, as the user may have taken a while to say yes.
-            self._check_that_git_is_free()
-            found, was_cut_short = self.compare(), self._was_cut_short()
+            self._require_idle_git()
+            found, interrupted = self.compare(), self._was_interrupted()
             present = [path for path in found.paths if local.is_file(self.repo.root, path)]
             mark = self._git_path(_MARK)
             mark.write_text(self.tree)
@@ -91,7 +92,7 @@ class Move:
             except GitError as error:
                 if self.repo.head() != commit:
                     self._undo(found, present, error)
-                    if not was_cut_short:
+                    if not interrupted:
                         mark.unlink()
                     raise InfrastructureError(
                         f"Nothing was merged: {error.cause}", "Put that right, then merge again."
@@ -99,7 +100,7 @@ class Move:
             mark.unlink()
             git.attempt("update-index", "-q", "--refresh", "--force-write-index")  # folds a sparse index
 
-    def _check_that_git_is_free(self) -> None:
+    def _require_idle_git(self) -> None:
         if (lock := self._git_path("index.lock")).exists():
             raise InfrastructureError(
                 f"{lock} exists, so nothing was changed.",
@@ -107,11 +108,11 @@ class Move:
             )
         if self.repo.head() != self.ours:
             raise RalphError("HEAD has moved meanwhile, so nothing was merged.", "Run this again.")
-        # This takes the branch's lock and gives it back.
+        # Fails if another git command holds the branch's lock.
         self.repo.git.run("update-ref", "--stdin", stdin=f"verify HEAD {self.ours or ''}\n".encode())
 
     def _check_out(self, paths: Collection[str], disk: Versions, wanted: Versions) -> None:
-        """Git's own two-way merge, as in a fast-forward. It touches only paths that the two trees hold."""
+        """Turns `disk` into `wanted` at these paths alone, by the two-way merge that a fast-forward uses."""
         trees = []
         for versions in (disk, wanted):
             with self.repo.git.with_spare_index() as spare:
@@ -122,7 +123,7 @@ class Move:
         self._change_index("read-tree", "-m", "-u", *trees)
 
     def _stage(self, paths: Collection[str], versions: Versions) -> None:
-        """In one step. Entries that are already right keep their flags, such as a sparse checkout's."""
+        """Sets these index entries in one step. Those already right keep their flags, such as sparse ones."""
         staged, absent = local.staged(self.repo.git), ("0", "0" * len(self.tree))
         differing = sorted((p for p in paths if staged.get(p) != versions.get(p)), key=versions.__contains__)
         if rows := [f"{' '.join(versions.get(path, absent))}\t{path}" for path in differing]:
@@ -137,12 +138,12 @@ class Move:
             raise GitError(args[0], done.stderr or f"it ended with status {done.returncode}".encode())
 
     def _undo(self, found: Comparison, present: list[str], cause: GitError) -> None:
-        """`present` are the paths that had a file on disk."""
+        """Puts the files and the index back as `found` has them. `present` lists the files that existed."""
         try:
             moved = [path for path in found.paths if found.disk.get(path) != found.wanted.get(path)]
             disk = local.on_disk(self.repo, moved, local.staged(self.repo.git))
             changed = (path for path in moved if disk.get(path) != found.disk.get(path))
-            if written := [path for path in changed if self._left_by_git(path, disk, found.wanted)]:
+            if written := [path for path in changed if self._is_gits_work(path, disk, found.wanted)]:
                 self._check_out(written, disk, found.disk)
             # Git takes a file off the disk when it is staged outside a sparse checkout.
             with self.repo.git.with_spare_index() as spare:
@@ -155,12 +156,12 @@ class Move:
                 "Put that right, then merge again to finish it.",
             ) from error
 
-    def _was_cut_short(self) -> bool:
+    def _was_interrupted(self) -> bool:
         mark = self._git_path(_MARK)
         return mark.exists() and mark.read_text() == self.tree
 
-    def _left_by_git(self, path: str, disk: Versions, wanted: Versions) -> bool:
-        """Whether git may have left the file so: it removes the old one, then writes the new one."""
+    def _is_gits_work(self, path: str, disk: Versions, wanted: Versions) -> bool:
+        """Whether the file is missing, or wholly or partly the new one, as a stopped checkout leaves it."""
         if disk.get(path) in (None, wanted.get(path)):
             return True
         if path not in wanted or not {disk[path][0], wanted[path][0]} <= set(REGULAR_MODES):
@@ -174,7 +175,7 @@ class Move:
 
 @contextmanager
 def merge_lock(repo: Repo) -> Iterator[None]:
-    """Waits for a merge that is still finishing. The lock is the kernel's, so a kill leaves none behind."""
+    """Locks out other merges, waiting for one that is still finishing. A kill leaves no stale lock."""
     descriptor = os.open(repo.common_dir, os.O_RDONLY)
     try:
         with suppress(OSError):  # some network file systems cannot lock a folder
@@ -185,7 +186,7 @@ def merge_lock(repo: Repo) -> Iterator[None]:
 
 
 def _in_the_way(root: Path, path: str) -> Iterator[str]:
-    """Git would remove these without a word, if they are ignored."""
+    """The files that stand where `path` is to be written. Git would silently remove ignored ones."""
     if obstacle := local.obstacle(root, path):
         yield obstacle
     elif not (root / path).is_symlink():

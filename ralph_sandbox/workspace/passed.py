@@ -12,14 +12,14 @@ from ralph_sandbox.workspace.git import IDENTITY
 from ralph_sandbox.workspace.repo import Repo
 
 
-class Passed:
+class PassedSecrets:
     def __init__(self, repo: Repo, names: tuple[str, ...]) -> None:
         self._repo = repo
         self._variables = {name: os.environ[name] for name in names if os.environ.get(name)}
 
     @cached_property
     def secrets(self) -> Spellings:
-        """A commit's id is no secret, and nor is a value in a file of the user's HEAD, or in its name."""
+        """Each spelling of each secret value, with its variable. Public values are left out."""
         kept = {name: value for name, value in self._variables.items() if not self._is_public(name, value)}
         return spellings(kept)
 
@@ -48,6 +48,7 @@ class Passed:
         return False
 
     def _is_public(self, name: str, value: str) -> bool:
+        """Whether the value is a commit's id, or is in the content or name of a file at the user's HEAD."""
         if not (found := spellings({name: value})):
             return False
         if len(value) in (40, 64) and value.isalnum():
@@ -59,6 +60,6 @@ class Passed:
         paths = self._repo.files("HEAD") if self._repo.head() else ()
         if any(plain in text for text in (*paths, *IDENTITY.values())):
             return True
-        # By standard input: other users can read a command line.
+        # The value goes by standard input, since other users can read a command line.
         search = ("grep", "-q", "-F", "-f", "-", "HEAD", "--")
         return "\n" not in plain and self._repo.git.attempt(*search, stdin=os.fsencode(plain)).returncode == 0

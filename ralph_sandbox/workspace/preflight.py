@@ -1,4 +1,4 @@
-"""Refuses, before anything slow happens, what a workspace could not be made from."""
+"""Checks that a workspace can be made from the repository and the rules, before anything slow starts."""
 
 import os
 import shlex
@@ -14,7 +14,7 @@ _USE_A_CLONE = "Leave out --in-place: the private clone has no such limit."
 
 def check(repo: Repo, rules: PathRules) -> None:
     for glob in (*rules.hidden, *rules.include, *rules.protect, *rules.only, *rules.scope):
-        Globs([glob])
+        Globs([glob])  # raises if it is malformed
         if glob.startswith(f"{repo.root}/"):
             relative = glob.removeprefix(f"{repo.root}/")
             raise UsageError(
@@ -37,13 +37,13 @@ def check(repo: Repo, rules: PathRules) -> None:
 
 
 def ownership_warnings(repo: Repo) -> tuple[str, ...]:
-    """No refusal: a CI job's container is often root, in a checkout that is thrown away."""
+    """Warns if root runs in another user's repository. It is allowed, as CI jobs often do just that."""
     owner = (repo.common_dir / "objects").stat()
     if os.geteuid() != 0 or owner.st_uid == 0:
         return ()
-    mend = f"sudo chown -R --from=0 {owner.st_uid}:{owner.st_gid} {shlex.quote(str(repo.common_dir))}"
+    fix = f"sudo chown -R --from=0 {owner.st_uid}:{owner.st_gid} {shlex.quote(str(repo.common_dir))}"
     cause = "This runs as root in another user's repository, and what it adds can make their commits fail."
-    return (f"{cause} Afterwards: {mend}",)
+    return (f"{cause} Afterwards: {fix}",)
 
 
 def _check_task_list(repo: Repo, rules: PathRules, path: str) -> None:

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ralph_sandbox.workspace.git import Git
@@ -12,9 +12,9 @@ from ralph_sandbox.workspace.repo import Repo
 
 @contextmanager
 def quarantine(repo: Repo, name: str = "") -> Iterator[Git]:
-    """A git whose new objects join the repository only if the block ends without an exception.
+    """Yields a git whose new objects join the repository only if the block ends without an exception.
 
-    What a killed process leaves goes with the next use of `name`, or with `git gc`.
+    What a killed process leaves behind is removed by the next use of `name`, or by `git gc`.
     """
     objects = repo.common_dir / "objects"
     folder = objects / f"tmp_objdir-ralph-{name or os.urandom(4).hex()}"
@@ -32,10 +32,8 @@ def quarantine(repo: Repo, name: str = "") -> Iterator[Git]:
 
 
 def _move(path: Path, target: Path) -> None:
-    try:
+    with suppress(FileExistsError):
         target.parent.mkdir()
         shutil.copymode(path.parent, target.parent)  # as git made it, heeding core.sharedRepository
-    except FileExistsError:
-        pass
     if not target.exists():
         path.rename(target)

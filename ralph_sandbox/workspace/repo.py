@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.workspace.git import Git
@@ -21,7 +21,6 @@ SUBMODULE_MODE = "160000"
 ABSENT_MODE = "000000"
 
 Status = Literal["A", "M", "D", "T"]
-_STATUSES: dict[str, Status] = {"A": "A", "M": "M", "D": "D", "T": "T"}
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 # The user's diff drivers are programs, and the agent's files would be their input.
 _PLAIN_DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv", "--no-color")
@@ -29,7 +28,7 @@ _PLAIN_DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textcon
 
 @dataclass(frozen=True)
 class Change:
-    """`added` and `deleted` count lines; both are 0 for a binary file."""
+    """One changed file, with its counts of added and deleted lines. Both are 0 for a binary file."""
 
     path: str
     status: Status
@@ -45,7 +44,7 @@ class Diff:
 
 @dataclass(frozen=True)
 class TreeChange:
-    """One path that differs between two commits."""
+    """One path that differs between two commits, with its mode and object id in each."""
 
     path: str
     old_mode: str
@@ -99,7 +98,7 @@ class Repo:
             )
 
     def head(self) -> str | None:
-        """None before the first commit."""
+        """The commit at HEAD, or None before the first commit."""
         return self.git.optional("rev-parse", "-q", "--verify", "HEAD^{commit}")
 
     def tip(self, branch: str) -> str | None:
@@ -113,12 +112,19 @@ class Repo:
     def has(self, commit: str) -> bool:
         return self.git.optional("cat-file", "-e", f"{commit}^{{commit}}") is not None
 
+    def first_complete(self, *commits: str | None) -> str:
+        """The first of these that the repository has with all its history, or else the empty tree."""
+        for commit in filter(None, commits):
+            if self.git.optional("rev-list", "--quiet", "--objects", commit, "--not", "--all") is not None:
+                return commit
+        return self.git.line("hash-object", "-t", "tree", "--stdin")
+
     def contains(self, commit: str, ancestor: str) -> bool:
         """Whether `ancestor` is `commit` or in its history."""
         return self.git.optional("merge-base", "--is-ancestor", ancestor, commit) is not None
 
     def ignores(self, path: str) -> bool:
-        """False for a tracked file."""
+        """Whether git ignores `path`. It never ignores a tracked file."""
         return Git(self.root).optional("check-ignore", "-q", "--", path) is not None
 
     def merge_base(self, a: str | None, b: str) -> str | None:
@@ -126,7 +132,7 @@ class Repo:
         return a and self.git.optional("merge-base", a, b)
 
     def read(self, commit: str, path: str, limit: int = FILE_LIMIT) -> bytes | None:
-        """None unless `path` is a regular file of at most `limit` bytes. Links are not followed."""
+        """A file's content in `commit`. None if it is absent, not a regular file or over `limit` bytes."""
         for row in self.git.fields("ls-tree", "-z", "-l", commit, "--", path):
             details, name = row.split("\t", 1)
             mode, _, blob, size = details.split()
@@ -135,15 +141,15 @@ class Repo:
         return None
 
     def blobs(self, ids: Sequence[str], limit: int, budget: int) -> dict[str, bytes]:
-        """In order, skipping any that is missing, over `limit` bytes, or over what is left of `budget`."""
+        """Reads blobs in order. Skips any that is missing, over `limit` bytes or past the total `budget`."""
         sizes = {}
-        for row in self.git.line("cat-file", "--batch-check", stdin=_lines_of(ids)).splitlines():
+        for row in self.git.line("cat-file", "--batch-check", stdin=_as_lines(ids)).splitlines():
             name, *details = row.split()
             if details[0] == "blob" and name not in sizes and int(details[1]) <= min(limit, budget):
                 sizes[name] = int(details[1])
                 budget -= sizes[name]
         found = {}
-        with self.git.stream("cat-file", "--batch", stdin=_lines_of(sizes)) as output:
+        with self.git.stream("cat-file", "--batch", stdin=_as_lines(sizes)) as output:
             for name, size in sizes.items():
                 output.readline()
                 found[name] = output.read(size + 1)[:size]
@@ -155,14 +161,14 @@ class Repo:
             rows = (os.fsdecode(row[:-1]).partition(" ") for row in output)
             # Folders are listed too, so read on well past the limit.
             paths = dict(islice(((name, path) for name, _, path in rows if path), limit * 20))
-        kinds = self.git.line("cat-file", "--batch-check=%(objecttype)", stdin=_lines_of(paths)).splitlines()
+        kinds = self.git.line("cat-file", "--batch-check=%(objecttype)", stdin=_as_lines(paths)).splitlines()
         return [item for item, kind in zip(paths.items(), kinds, strict=True) if kind == "blob"][:limit]
 
     def files(self, commit: str) -> list[str]:
         return self.git.fields("ls-tree", "-r", "-z", "--name-only", commit)
 
     def submodules(self, commit: str) -> dict[str, str]:
-        """The commit of each, by its path."""
+        """The commit of each submodule, by its path."""
         rows = (row.split("\t", 1) for row in self.git.fields("ls-tree", "-r", "-d", "-z", commit))
         return {path: details.split()[2] for details, path in rows if details.startswith(SUBMODULE_MODE)}
 
@@ -178,7 +184,7 @@ class Repo:
         changes = []
         for details, counts in zip(fields[:raw:2], fields[raw:], strict=True):
             added, deleted, path = counts.split("\t", 2)
-            changes.append(Change(path, _STATUSES[details[-1]], _lines(added), _lines(deleted)))
+            changes.append(Change(path, cast(Status, details[-1]), _line_count(added), _line_count(deleted)))
         return changes
 
     def diff(self, a: str, b: str, paths: Sequence[str] = (), limit: int = DIFF_LIMIT) -> Diff:
@@ -195,9 +201,9 @@ class Repo:
         return lines[1::2]
 
 
-def _lines_of(names: Iterable[str]) -> bytes:
+def _as_lines(names: Iterable[str]) -> bytes:
     return "".join(f"{name}\n" for name in names).encode()
 
 
-def _lines(count: str) -> int:
+def _line_count(count: str) -> int:
     return 0 if count == "-" else int(count)

@@ -1,4 +1,4 @@
-"""What a checkpoint, or the keeper that takes it, has to tell the user and the agent."""
+"""The result of a checkpoint, with its notes for the user and the agent."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,18 +19,18 @@ OLDER_KEEPER = (
 class Checkpoint:
     commit: str
     branch: str
-    restored: tuple[str, ...] = ()  # the first of the paths that were put back
+    restored: tuple[str, ...] = ()  # the protected paths that were put back; the keeper lists 100 at most
     notes: tuple[str, ...] = ()  # for the user and the agent alike
     stranded: bool = False  # some work is on the volume only
 
 
-def reported(answer: dict[str, Any], branch: str, secrets: Spellings) -> Checkpoint:
-    """From the keeper's answer, in which the names of files are the agent's words."""
+def checkpoint_from(answer: dict[str, Any], branch: str, secrets: Spellings) -> Checkpoint:
+    """Reads the keeper's answer. The agent chose the file names in it, so they are masked and sanitised."""
     restored = tuple(one_line(mask(path, secrets)) for path in answer["restored"])
     notes = tuple(one_line(mask(note, secrets), NOTE_WIDTH) for note in answer["notes"])
     return Checkpoint(answer["commit"], branch, restored, notes, answer["stranded"])
 
 
-def refused(commit: str, branch: str, cause: str) -> Checkpoint:
+def refused_checkpoint(commit: str, branch: str, cause: str) -> Checkpoint:
     note = one_line(f"The latest work is not on the branch, which refused it: {cause}", NOTE_WIDTH)
     return Checkpoint(commit, branch, notes=(note,), stranded=True)

@@ -47,7 +47,7 @@ SECRET_GLOBS = (
 
 
 class Globs:
-    """Globs as in .gitignore, folded into one regular expression that the keeper can use too."""
+    """Globs as in .gitignore, compiled to one regular expression that the keeper can use too."""
 
     def __init__(self, globs: Iterable[str], any_case: bool = False) -> None:
         self.lines = [_normalised(glob) for glob in globs]
@@ -65,11 +65,11 @@ class Globs:
 
 @dataclass(frozen=True)
 class PathRules:
-    """`always` holds paths from the repository's root; the others hold globs, as in .gitignore."""
+    """A run's rules for paths. Unless noted, they are .gitignore globs from the repository's root."""
 
     hidden: tuple[str, ...] = ()  # the user's files that these match stay out, and are never changed
     include: tuple[str, ...] = ()  # ignored files to bring in, which never come back
-    always: tuple[str, ...] = ()  # committed even if ignored or protected: the task list
+    always: tuple[str, ...] = ()  # paths, committed even if ignored or protected: the task list
     protect: tuple[str, ...] = ()  # changes are put back
     only: tuple[str, ...] = ()  # if set, every other change is put back
     in_place: bool = False
@@ -78,7 +78,7 @@ class PathRules:
     policy_files: tuple[str, ...] = ()  # paths; protected, since a later run or a refresh reads them again
     pass_env: tuple[str, ...] = ()  # variables, whose secret values no commit may hold
 
-    # Restrictions ignore letter case, because the user's file system may.
+    # Restrictions are case-insensitive, because the user's file system may be.
     @cached_property
     def hidden_paths(self) -> Globs:
         return Globs(self.hidden, any_case=True)
@@ -86,9 +86,8 @@ class PathRules:
     @cached_property
     def protected_paths(self) -> Globs:
         outside = ("*", *(f"!{glob}" for glob in (*self.scope, *self.notes))) if self.scope else ()
-        return Globs(
-            (*outside, *self.protect, SETTINGS_FILE, *map(literal_glob, self.policy_files)), any_case=True
-        )
+        policies = map(literal_glob, self.policy_files)
+        return Globs((*outside, *self.protect, SETTINGS_FILE, *policies), any_case=True)
 
     @cached_property
     def secret_paths(self) -> Globs:
@@ -108,7 +107,7 @@ def literal_glob(path: str) -> str:
 
 
 def glob_from(folder: str, glob: str) -> str:
-    """A glob that was written in `folder`, as in a .gitignore there, as one from the repository's root."""
+    """Rewrites a glob that is relative to `folder`, as in a .gitignore there, to start at the root."""
     if not folder:
         return glob
     sign, body = ("!", glob[1:]) if glob.startswith("!") else ("", glob)

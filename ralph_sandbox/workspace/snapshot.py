@@ -10,7 +10,7 @@ from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import CACHE_MARKERS, DEPENDENCY_FOLDERS, Globs, PathRules, literal_glob
 
 SUBJECT = "Snapshot the uncommitted files that the run starts from"
-# An untracked file past this is data, which would swell the user's repository. GitHub refuses one too.
+# A larger untracked file is left out, as it would bloat the user's repository. GitHub has the same limit.
 UNTRACKED_LIMIT = 100 << 20
 _VENV_FOLDERS = ("bin", "etc", "include", "lib", "lib64", "man", "share")
 _VENV_PARTS = tuple(f"/{name}" for name in (*CACHE_MARKERS, ".gitignore", ".lock", *_VENV_FOLDERS))
@@ -35,7 +35,7 @@ def find_uncommitted(repo: Repo, rules: PathRules) -> Uncommitted:
     found = Uncommitted()
     status = ("status", "--porcelain=v2", "-z", "--no-renames", "-uall", "--ignore-submodules=untracked")
     rows = repo.git.fields(*status, *(("--ignored=matching",) if rules.hidden else ()))
-    dependencies = Globs((*DEPENDENCY_FOLDERS, *_caches(repo, rows)))
+    dependencies = Globs((*DEPENDENCY_FOLDERS, *_cache_globs(repo, rows)))
     for row in rows:
         if row.startswith("#"):
             continue
@@ -63,8 +63,8 @@ def find_uncommitted(repo: Repo, rules: PathRules) -> Uncommitted:
     return found
 
 
-def lacking_from(repo: Repo, rules: PathRules, commit: str) -> Uncommitted:
-    """For a run that starts at `commit`. Of the working tree, only a task list that it lacks goes in."""
+def task_lists_missing_from(repo: Repo, rules: PathRules, commit: str) -> Uncommitted:
+    """What a run that starts at `commit` takes from the working tree: only task lists that it lacks."""
     on_disk = (path for path in rules.always if os.path.lexists(repo.root / path))
     return Uncommitted(changed=[path for path in on_disk if repo.read(commit, path) is None])
 
@@ -80,7 +80,7 @@ def _is_large(path: Path) -> bool:
         return False
 
 
-def _caches(repo: Repo, rows: list[str]) -> list[str]:
+def _cache_globs(repo: Repo, rows: list[str]) -> list[str]:
     untracked = (row[2:].rpartition("/") for row in rows if row[0] == "?")
     folders = {folder for folder, _, name in untracked if folder and name in CACHE_MARKERS}
     # After `python -m venv .`, source files lie beside the virtualenv's own.
@@ -93,6 +93,7 @@ def _caches(repo: Repo, rows: list[str]) -> list[str]:
 
 
 def snapshot(repo: Repo, head: str | None, found: Uncommitted) -> str:
+    """Commits `found` on top of `head`, moving no ref. Returns `head` if nothing differs."""
     if head and not found.changed and not found.removed:
         return head
     with quarantine(repo) as aside, aside.with_spare_index() as git:

@@ -1,4 +1,4 @@
-"""What the user should know about a workspace as it is made."""
+"""The warnings that a run gives as its workspace is made, mostly about files that stay out."""
 
 import os
 import posixpath
@@ -11,7 +11,7 @@ from ralph_sandbox.workspace.rules import SETTINGS_FILE, Globs, PathRules
 from ralph_sandbox.workspace.snapshot import UNTRACKED_LIMIT, Uncommitted
 
 
-def cautions(
+def start_warnings(
     repo: Repo, rules: PathRules, base: str, found: Uncommitted, included: list[str]
 ) -> Iterator[str]:
     if secrets := set(found.secrets) - set(included):
@@ -55,7 +55,7 @@ def cautions(
 
 
 def _ignored_specs(repo: Repo, rules: PathRules) -> set[str]:
-    """The task list enters even if git ignores it, but the specs beside it do not."""
+    """The specs beside a task list that git ignores. They stay out, although the list itself goes in."""
     if rules.in_place or not rules.always:
         return set()
     folders = [posixpath.join(posixpath.dirname(path), "specs/") for path in rules.always]

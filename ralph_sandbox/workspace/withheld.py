@@ -5,22 +5,22 @@ from functools import cached_property
 from pathlib import Path
 
 from ralph_sandbox.workspace import in_place
-from ralph_sandbox.workspace.hidden import Hidden
-from ralph_sandbox.workspace.passed import Passed
+from ralph_sandbox.workspace.hidden import HiddenFiles
+from ralph_sandbox.workspace.passed import PassedSecrets
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import PathRules
 from ralph_sandbox.workspace.snapshot import Uncommitted, find_uncommitted
 
 
 class Withheld:
-    """`branch` is the run's. It tells the agent's files from the user's, where both are untracked."""
+    """Finds them. An untracked file that is on `branch`, the run's, is the agent's and not the user's."""
 
     def __init__(self, repo: Repo, rules: PathRules, scratch: Path) -> None:
         self._repo = repo
         self._rules = rules
         self._covered: list[str] = []
-        self.hidden = Hidden(repo, rules, scratch / "hidden")
-        self.passed = Passed(repo, rules.pass_env)
+        self.hidden = HiddenFiles(repo, rules, scratch / "hidden")
+        self.passed = PassedSecrets(repo, rules.pass_env)
 
     @cached_property
     def uncommitted(self) -> Uncommitted:
@@ -30,22 +30,20 @@ class Withheld:
         return replace(found, changed=changed, with_secrets=sorted(with_secrets))
 
     def cover(self, branch: str) -> list[str]:
-        """In place: the paths to cover up."""
+        """For `--in-place`: finds and remembers the paths to cover with empty mounts."""
         secrets = [path for path in self.uncommitted.secrets if path not in self._rules.included_paths]
-        agents = self.hidden.agents(self._repo.tip(branch))
-        self._covered = in_place.covered_paths(
-            self._repo, self._rules, self._users_own(secrets, branch), agents
-        )
+        agents = self.hidden.made_by_agent(self._repo.tip(branch))
+        secrets = self._users_own(secrets, branch)
+        self._covered = in_place.covered_paths(self._repo, self._rules, secrets, agents)
         return self._covered
 
-    def present(self, branch: str) -> list[str]:
+    def never_committed(self, branch: str) -> list[str]:
         """The user's files that are in the workspace and not ignored, yet belong in no commit."""
         rules = self._rules
         if not (rules.in_place or rules.include):
             return []
-        kept_out = self._users_own(
-            self.uncommitted.secrets + self.uncommitted.large + self.uncommitted.unreadable, branch
-        )
+        found = self.uncommitted
+        kept_out = self._users_own(found.secrets + found.large + found.unreadable, branch)
         if rules.in_place:
             return [*kept_out, *self._covered, *in_place.local_only_files(self._repo)]
         return [path for path in kept_out if path in rules.included_paths]

@@ -25,33 +25,26 @@ from ralph_sandbox.engines.protocol import SANDBOX_USER, Engine, Mount
 from ralph_sandbox.sandbox.heartbeat import DEFAULT_TIMEOUT
 from ralph_sandbox.sandbox.job import WORKSPACE
 from ralph_sandbox.workspace import in_place, lfs
-from ralph_sandbox.workspace.branch import (
-    PREFIX,
-    Moves,
-    RefusedCommitError,
-    advance,
-    import_pack,
-    newest_whole,
-)
+from ralph_sandbox.workspace.branch import PREFIX, MoveLog, RefusedCommitError, advance, import_pack
 from ralph_sandbox.workspace.keeper import AnswerTooLargeError, Keeper
-from ralph_sandbox.workspace.keeper_rules import orders
+from ralph_sandbox.workspace.keeper_rules import keeper_rules
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.reports import OLDER_KEEPER, Checkpoint, refused, reported
+from ralph_sandbox.workspace.reports import OLDER_KEEPER, Checkpoint, checkpoint_from, refused_checkpoint
 from ralph_sandbox.workspace.rules import PathRules
-from ralph_sandbox.workspace.snapshot import SUBJECT, included_files, lacking_from, snapshot
-from ralph_sandbox.workspace.start_warnings import cautions
-from ralph_sandbox.workspace.upload import Supply
+from ralph_sandbox.workspace.snapshot import SUBJECT, included_files, snapshot, task_lists_missing_from
+from ralph_sandbox.workspace.start_warnings import start_warnings
+from ralph_sandbox.workspace.upload import Uploader
 from ralph_sandbox.workspace.withheld import Withheld
 
-# Of one checkpoint's new content: several times the largest file that a git host accepts.
+# The most new content in one checkpoint: several times the largest file that a git host accepts.
 CHECKPOINT_LIMIT = 512 * MIB
 VOLUMES = ("workspace", "history", "keeper")
 
 
 @dataclass(frozen=True)
 class Seed:
-    base: str
-    head: str | None
+    base: str  # the commit that the run starts from: `head`, plus any uncommitted files
+    head: str | None  # the user's commit; None in a repository with no commits
     branch: str
     warnings: tuple[str, ...] = ()
     user_commit: str | None = None  # on reopening: the branch as the user left it, if they changed it
@@ -64,7 +57,7 @@ class DiskUsage:
 
 
 class Workspace:
-    """No sandbox may be at work during a call, except `usage`."""
+    """A run's volumes and their keeper. No sandbox may be at work during any call except `usage`."""
 
     def __init__(
         self,
@@ -86,9 +79,9 @@ class Workspace:
         self._volumes: dict[str, str] = {}
         self._withheld = Withheld(repo, rules, scratch)
         self._branch = f"{PREFIX}/{run_id}"
-        self._commit = ""  # the latest that the user's repository was given
-        self._start_points: tuple[str | None, ...] = ()  # older ones, in case it has lost that
-        self._moves = Moves(repo, scratch / "moves")
+        self._commit = ""  # the latest checkpoint that the user's repository was given
+        self._start_points: tuple[str | None, ...] = ()  # older commits, in case it has lost that one
+        self._moves = MoveLog(repo, scratch / "moves")
         self._used = 0
         self.mounts: tuple[Mount, ...] = ()
 
@@ -104,7 +97,7 @@ class Workspace:
         engine, run_id = self._engine, self._run_id
         self._scratch.mkdir(parents=True, exist_ok=True)
         if engine.has_volume(run_id, "keeper") and not all(engine.has_volume(run_id, p) for p in VOLUMES):
-            # A keeper that outlived the files would commit their absence.
+            # With its old state, the keeper would commit the lost files as deletions.
             engine.remove_volume(run_id, "keeper")
         self._volumes = engine.ensure_volumes(run_id, {**dict.fromkeys(VOLUMES, self.user), **others})
         tree: tuple[Mount, ...] = (Mount(self._volumes["workspace"], WORKSPACE, writable=True),)
@@ -129,20 +122,21 @@ class Workspace:
             head = start or repo.head()
             self._scratch.mkdir(parents=True, exist_ok=True)
             self._withheld.hidden.begin(head)
-            starting = pool.submit(self._start)
-            found = lacking_from(repo, self._rules, start) if start else self._withheld.uncommitted
+            starting = pool.submit(self._restart_keeper)
+            found = task_lists_missing_from(repo, self._rules, start) if start else self._withheld.uncommitted
             base = snapshot(repo, head, found)
             included = included_files(repo, self._rules, found)
-            warnings = pool.submit(list, cautions(repo, self._rules, base, found, included))
-            supply = Supply(repo, starting.result())
-            supply.fill(base, included)
+            finding_warnings = pool.submit(list, start_warnings(repo, self._rules, base, found, included))
+            uploader = Uploader(repo, starting.result())
+            uploader.fill(base, included)
             self._commit, self._start_points = base, (base, head)
-            return Seed(base, head, self._branch, (*warnings.result(), *supply.warnings, *self._shortfalls()))
+            warnings = (*finding_warnings.result(), *uploader.warnings, *self._guard_warnings())
+            return Seed(base, head, self._branch, warnings)
 
     def reopen(self, seed: Seed, branch: str, commit: str) -> Seed:
-        """Goes on from `commit`, the last recorded checkpoint.
+        """Continues from `commit`, the last recorded checkpoint, and takes in the user's later commits.
 
-        The next recovers a cut iteration's files, and any commits that the user's repository has lost.
+        The next checkpoint recovers an interrupted iteration's files, and commits that the repository lost.
         """
         repo = self._repo
         repo.require_present(self._run_id)
@@ -151,8 +145,8 @@ class Workspace:
             tip = repo.tip(branch) or commit
             user_commit = self._moves.user_commit(tip, commit)
             self._withheld.hidden.resume(commit, user_commit)
-            keeper = self._start()
-            supply = Supply(repo, keeper)
+            keeper = self._restart_keeper()
+            uploader = Uploader(repo, keeper)
             filled, lost = keeper.ask("recover")["filled"], not repo.has(commit)
             if lost and (not filled or tip != commit):
                 raise UsageError(
@@ -160,20 +154,20 @@ class Workspace:
                     f"Rename {branch} and resume, to get it back." if filled else "Start a new run.",
                 )
             if not filled:
-                supply.fill(commit, included_files(repo, self._rules, self._withheld.uncommitted))
-            if tip != commit and (clashes := supply.take_in(tip, commit)):
-                supply.warnings.append(
+                uploader.fill(commit, included_files(repo, self._rules, self._withheld.uncommitted))
+            if tip != commit and (clashes := uploader.take_in(tip, commit)):
+                uploader.warnings.append(
                     f"Your commits and the cut iteration both changed {list_paths(clashes)}."
                     " Your version was kept; the other is in the branch's history."
                 )
             self._commit = tip
             if not lost:
                 self._branch = advance(repo, self._run_id, branch, tip, tip)
-            warnings = tuple(dict.fromkeys([*supply.warnings, *self._shortfalls()]))
+            warnings = tuple(dict.fromkeys([*uploader.warnings, *self._guard_warnings()]))
             return Seed(seed.base, seed.head, self._branch, warnings, user_commit)
 
     def checkpoint(self, message: str) -> Checkpoint:
-        """Commits the workspace to the run's branch. With nothing new, the commit is the last one's."""
+        """Commits the workspace to the run's branch. With nothing new, it returns the previous commit."""
         with self._lock:
             try:
                 return self._checkpoint(message)
@@ -183,57 +177,54 @@ class Workspace:
                 cause = str(error)
             except OSError as error:
                 raise InfrastructureError(f"Could not store the checkpoint: {error}.", RESUME) from error
-            self._running().ask("rewind", commit=self._commit)
-            return refused(self._commit, self._branch, cause)
+            self._live_keeper().ask("rewind", commit=self._commit)
+            return refused_checkpoint(self._commit, self._branch, cause)
 
     def rehearse_checkpoint(self, message: str) -> Checkpoint:
         """Leaves the workspace as `checkpoint` would, but brings nothing back to the user's repository."""
         with self._lock, Path(os.devnull).open("wb") as nowhere:
-            keeper = self._running()
-            answer = keeper.ask(
-                "checkpoint", sink=nowhere, cap=self._limit, message=message, known=self._commit
-            )
-            return reported(answer, self._branch, self._withheld.passed.secrets)
+            ask = self._live_keeper().ask
+            answer = ask("checkpoint", sink=nowhere, cap=self._limit, message=message, known=self._commit)
+            return checkpoint_from(answer, self._branch, self._withheld.passed.secrets)
 
     def write(self, path: str, data: bytes) -> None:
-        """Puts a regular file at `path`, whatever is there."""
+        """Writes a regular file at `path` in the workspace, replacing whatever is there."""
         with self._lock:
-            self._running().ask("write", lambda upload: upload.write(data), path=path)
+            self._live_keeper().ask("write", lambda upload: upload.write(data), path=path)
 
     def restore(self, commit: str, paths: list[str]) -> None:
         """Brings deleted files back as `commit` has them."""
         with self._lock:
-            if not self._tell("restore", commit=commit, paths=paths):
+            if not self._ask_if_able("restore", commit=commit, paths=paths):
                 for path in paths:
                     if (data := self._repo.read(commit, path)) is not None:
                         self.write(path, data)
 
     def begin_setup(self) -> None:
         """Tells the keeper that the next checkpoint's changes come from the set-up, not from the agent."""
-        self._tell("begin_setup")
+        self._ask_if_able("begin_setup")
 
     def begin_check(self) -> None:
-        """Call it before any check that `discard` is to undo. No agent may work until then."""
-        self._tell("begin_check")
+        """Records the state that `discard` returns to after a check. No agent may work until then."""
+        self._ask_if_able("begin_check")
 
     def discard(self) -> None:
-        """Undoes what a check did to the last checkpoint. Ignored files stay; in place, nothing is lost."""
+        """Undoes what a check changed. Ignored files stay, and with `--in-place` no edit is lost."""
         with self._lock:
             if self._keeper and not self._keeper.alive and "account" not in self._keeper.abilities:
-                # An older keeper keeps no record of what a check wrote. After the fault the workspace is new.
+                # An older keeper loses track of a check when it dies. After this fault the workspace is new.
                 raise InfrastructureError("The workspace's keeper stopped during a check.", RESUME)
-            self._running().ask("discard")
+            self._live_keeper().ask("discard")
 
     @contextmanager
     def clean_checkout(self) -> Iterator[tuple[Mount, ...]]:
-        """Mounts that hold only the last checkpoint, and the included files as the user gave them."""
+        """Yields mounts that hold only the last checkpoint, and the included files as the user gave them."""
         self._engine.remove_volume(self._run_id, "clean")
         try:
-            tree = Mount(
-                self._engine.ensure_volume(self._run_id, "clean", self.user), WORKSPACE, writable=True
-            )
+            volume = self._engine.ensure_volume(self._run_id, "clean", self.user)
+            tree = Mount(volume, WORKSPACE, writable=True)
             shared = Mount(self._volumes["history"], "/history")
-            keeper = self._launch((tree,))
+            keeper = self._new_keeper((tree,))
             try:
                 keeper.ask("copy", commit=self._commit)
             finally:
@@ -245,7 +236,7 @@ class Workspace:
                 self._engine.remove_volume(self._run_id, "clean")
 
     def usage(self) -> DiskUsage:
-        """Never waits for a checkpoint or a walk of the tree, so `used` can lag. Any thread may ask."""
+        """The disk space used and free. Any thread may ask. It waits for no long job, so `used` can lag."""
         free = shutil.disk_usage(self._repo.common_dir).free
         if self._lock.acquire(blocking=False):
             try:
@@ -272,9 +263,9 @@ class Workspace:
     def _checkpoint(self, message: str) -> Checkpoint:
         repo, old = self._repo, self._commit
         repo.require_present(self._run_id)
-        keeper, tip = self._running(), repo.tip(self._branch)
+        keeper, tip = self._live_keeper(), repo.tip(self._branch)
         # Without its branch, `git gc` may have taken the run's commits. The keeper has them all.
-        known = old if tip == old else newest_whole(repo, old, *self._start_points)
+        known = old if tip == old else repo.first_complete(old, *self._start_points)
         cap = self._limit if known == old else shutil.disk_usage(repo.common_dir).free // 2
         with tempfile.TemporaryFile(dir=self._scratch, buffering=0) as pack:
             answer = keeper.ask("checkpoint", sink=pack, cap=cap, message=message, known=known)
@@ -282,7 +273,7 @@ class Workspace:
             if commit != known:
                 import_pack(repo, pack, commit, old, self._withheld.passed, self._run_id)
         if commit != old:
-            if missing := lfs.bring_back(repo, keeper, old, commit, self._limit, self._withheld.passed):
+            if missing := lfs.download(repo, keeper, old, commit, self._limit, self._withheld.passed):
                 notes.append(f"The content of {len(missing)} LFS pointer(s) is missing, or holds a secret.")
             self._moves.record(old, commit)
         if commit != old or tip is None:
@@ -294,50 +285,49 @@ class Workspace:
             elif tip is None:
                 notes.append(f"{branch} was deleted on the host, and has been put back.")
             self._commit, self._branch = commit, branch
-        return reported(answer, self._branch, self._withheld.passed.secrets)
+        return checkpoint_from(answer, self._branch, self._withheld.passed.secrets)
 
-    def _tell(self, action: str, **details: Any) -> bool:
-        """Returns False, having done nothing, if the keeper is too old for this action."""
+    def _ask_if_able(self, action: str, **details: Any) -> bool:
+        """Sends a request that older keepers lack. Returns False, having sent nothing, to one of those."""
         with self._lock:
-            keeper = self._running()
+            keeper = self._live_keeper()
             if able := "account" in keeper.abilities:
                 keeper.ask(action, **details)
             return able
 
-    def _shortfalls(self) -> list[str]:
-        older = [] if "account" in self._running().abilities else [OLDER_KEEPER]
+    def _guard_warnings(self) -> list[str]:
+        older = [] if "account" in self._live_keeper().abilities else [OLDER_KEEPER]
         return [*older, *self._withheld.passed.warnings()]
 
     def _abandoned_seed(self, base: str) -> str:
-        """The branch's tip, if all that it holds is a seed that a crash kept from being recorded."""
+        """The branch's tip if it holds only a seed that a crash left unrecorded, or else an empty string."""
         tip = self._repo.tip(self._branch)
         return tip if tip and self._repo.subjects(base, tip) in ([], [SUBJECT]) else ""
 
-    def _running(self) -> Keeper:
+    def _live_keeper(self) -> Keeper:
         if self._keeper and self._keeper.alive:
             return self._keeper
-        keeper = self._start()
+        keeper = self._restart_keeper()
         if not keeper.ask("recover")["filled"]:
             keeper.remove()
             raise InfrastructureError("The workspace's volumes are gone.", "Run `ralph-sandbox resume`.")
         return keeper
 
-    def _start(self) -> Keeper:
+    def _restart_keeper(self) -> Keeper:
         if self._keeper:
             self._keeper.remove()
         if not self.mounts:
             self.prepare()
-        self._keeper = self._launch(self.mounts[:-1])
+        self._keeper = self._new_keeper(self.mounts[:-1])
         return self._keeper
 
-    def _launch(self, tree: tuple[Mount, ...]) -> Keeper:
+    def _new_keeper(self, tree: tuple[Mount, ...]) -> Keeper:
         own = (Mount(self._volumes[name], f"/{name}", writable=True) for name in ("history", "keeper"))
         mounts, timeout = (*tree, *own), self._heartbeat_timeout
         keeper = Keeper(self._engine, self._run_id, self._image, self.user, self._runtime, mounts, timeout)
         withheld, branch = self._withheld, self._branch
-        keeper.configure(
-            branch=branch, **orders(self._repo, self._rules, withheld.present(branch), self._limit)
-        )
+        rules = keeper_rules(self._repo, self._rules, withheld.never_committed(branch), self._limit)
+        keeper.configure(branch=branch, **rules)
         if "account" in keeper.abilities:
             keeper.ask("withhold", hidden=withheld.hidden_files(branch), values=withheld.passed.secrets)
         return keeper

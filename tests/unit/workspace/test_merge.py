@@ -205,4 +205,4 @@ def test_scripts_behind_filters_and_merge_drivers_are_the_users_own_until_they_a
     git(root, "config", "merge.mine.driver", "sh a-driver.sh %A %B")
     plan = plan_merge(Repo(root), **run, squash=False, message="")
     assert not (tmp_path / "ran").exists()
-    assert git(root, "show", f"{plan.tree}:lines.txt") == "ours\nt"
+    assert git(root, "show", f"{plan.update.tree}:lines.txt") == "ours\nt"

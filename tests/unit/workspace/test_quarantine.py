@@ -9,7 +9,7 @@ import pytest
 
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.workspace.branch import UNPACK_LIMIT, RefusedCommitError, import_pack
-from ralph_sandbox.workspace.passed import Passed
+from ralph_sandbox.workspace.passed import PassedSecrets
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import PathRules
 from ralph_sandbox.workspace.snapshot import find_uncommitted, snapshot
@@ -73,7 +73,7 @@ def test_the_host_refuses_a_passed_secret_whichever_keeper_sent_it(repo, monkeyp
     with work(repo, {".npmrc": "_authToken=vq7Lx2Rk9-plain\n"}) as incoming:
         before = stored(repo)
         with pytest.raises(RefusedCommitError, match="value of NPM_TOKEN"):
-            import_pack(repo, *incoming, Passed(repo, ("NPM_TOKEN",)))
+            import_pack(repo, *incoming, PassedSecrets(repo, ("NPM_TOKEN",)))
     assert stored(repo) == before
 
 
@@ -82,7 +82,7 @@ def test_a_passed_value_that_every_checkpoint_must_hold_refuses_none(repo, monke
     commit_files(repo.root, {"billing-service-api/main.py": ""})
     monkeypatch.setenv("SERVICE", "billing-service-api")
     monkeypatch.setenv("DB_PASSWORD", "ralph-sandbox")
-    passed = Passed(repo, ("SERVICE", "DB_PASSWORD"))
+    passed = PassedSecrets(repo, ("SERVICE", "DB_PASSWORD"))
     with work(repo, {"b.txt": "b\n"}) as (pack, commit, parent):
         import_pack(repo, pack, commit, parent, passed)
     assert (repo.has(commit), passed.secrets) == (True, {})

@@ -10,12 +10,12 @@ import pytest
 from ralph_sandbox.config.load import load_config
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.launch.build_spec import build_spec
-from ralph_sandbox.workspace.branch import Moves, RefusedCommitError, advance, import_pack
+from ralph_sandbox.workspace.branch import MoveLog, RefusedCommitError, advance, import_pack
+from ralph_sandbox.workspace.git import init_repo
 from ralph_sandbox.workspace.repo import Change, Repo
 from ralph_sandbox.workspace.rules import PathRules
-from ralph_sandbox.workspace.scratch import init_repo
 from ralph_sandbox.workspace.snapshot import UNTRACKED_LIMIT, find_uncommitted, included_files, snapshot
-from ralph_sandbox.workspace.start_warnings import cautions
+from ralph_sandbox.workspace.start_warnings import start_warnings
 from tests.support.repos import commit_files, git, make_repo, write_files
 
 
@@ -88,7 +88,7 @@ def test_a_branch_that_another_worktree_is_rebasing_is_not_moved(history, tmp_pa
 
 def test_the_users_commit_is_found_under_a_move_of_our_own(history, tmp_path):
     repo, first, middle, last = history
-    moves = Moves(repo, tmp_path / "moves")
+    moves = MoveLog(repo, tmp_path / "moves")
     moves.record(middle, last)
     assert (moves.user_commit(last, first), moves.user_commit(last, middle)) == (middle, None)
 
@@ -134,7 +134,7 @@ def test_an_unreadable_file_and_an_unfinished_merge_are_warned_of(tmp_path, monk
     base = snapshot(repo, repo.head(), found)
     assert repo.files(base) == ["a.txt", "b.txt"]
     assert included_files(repo, PathRules(include=("db",)), found) == []
-    unreadable, unfinished = cautions(repo, PathRules(), base, found, [])
+    unreadable, unfinished = start_warnings(repo, PathRules(), base, found, [])
     assert ("db/data" in unreadable, "unfinished" in unfinished) == (True, True)
 
 
