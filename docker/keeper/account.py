@@ -1,4 +1,4 @@
-"""Looks at the disk itself for what is not in the index, so that nothing depends on git having listed it."""
+"""Accounts for every file: walks the disk for what the index lacks, without relying on `git status`."""
 
 import filecmp
 from contextlib import suppress
@@ -18,22 +18,22 @@ TOO_DEEP = f"over {files.MAX_DEPTH} folders or {files.MAX_FOLDER_BYTES} bytes de
 
 @dataclass
 class Account:
-    """Every file that is neither tracked, ignored nor a dependency. A folder ends in a slash."""
+    """The paths that are neither tracked, ignored nor dependencies. A folder's ends in a slash."""
 
-    strays: dict[str, str] = field(default_factory=dict)  # path: why, if staging has left it so
-    refused: list[str] = field(default_factory=list)  # written at the path of a file that is withheld
+    left_out: dict[str, str] = field(default_factory=dict)  # path: why a checkpoint would leave it out
+    refused: list[str] = field(default_factory=list)  # written at the path of a hidden or included file
 
 
 def take(rules: Rules, status: Status) -> Account:
     # A tag of S marks a withheld file, which should not be on the disk.
     tracked = {row[2:] for row in git.fields(git.run("ls-files", "-z", "-t")) if row[0] != "S"}
     deep = [path for path in tracked if files.is_too_deep(path)]
-    passed = {".git", ".git/", *status.ignored, *status.nested}
-    passed |= {f"{path}/" for path in checkout.recorded_submodules()}
-    passed -= set(rules.withheld)  # only our own rule ignores these
+    skipped = {".git", ".git/", *status.ignored, *status.nested}
+    skipped |= {f"{path}/" for path in checkout.recorded_submodules()}
+    skipped -= set(rules.withheld)  # only our own rule ignores these
 
     def is_settled(path: str) -> bool:
-        return path in tracked or path in passed or rules.is_dependency(path)
+        return path in tracked or path in skipped or rules.is_dependency(path)
 
     found = Account()
     for path in files.walk("", is_settled, lambda folder: any(path.startswith(folder) for path in deep)):
@@ -41,19 +41,20 @@ def take(rules: Rules, status: Status) -> Account:
             if not (rules.in_place or _is_as_given(path)):
                 found.refused.append(path)
         elif path.rstrip("/").rpartition("/")[2] == ".git":
-            found.strays[path] = NESTED
+            found.left_out[path] = NESTED
         elif files.is_too_deep(path):
-            found.strays[path] = TOO_DEEP
+            found.left_out[path] = TOO_DEEP
         else:
-            found.strays[path] = "unreadable" if path.endswith("/") else "refused by git"
+            found.left_out[path] = "unreadable" if path.endswith("/") else "refused by git"
     # The agent may have untracked an ignored file since `status` was read.
-    for path in ignored.among(list(found.strays)):
-        found.strays.pop(path, None)
-    found.strays |= dict.fromkeys(status.nested, NESTED)
+    for path in ignored.among(list(found.left_out)):
+        found.left_out.pop(path, None)
+    found.left_out |= dict.fromkeys(status.nested, NESTED)
     return found
 
 
 def _is_as_given(path: str) -> bool:
+    """Whether an included file still has the content that the user gave it."""
     given, now = INCLUDED / path, TREE / path
     with suppress(OSError):
         if given.is_symlink() or now.is_symlink():

@@ -1,4 +1,4 @@
-"""The agent's .git: read as plain text and never run, then made anew after every checkpoint."""
+"""Reads the refs in the agent's .git as plain text, never with git, and remakes it after a checkpoint."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from git import GIT_DIR, HISTORY, TREE, literal
 from rules import Rules
 
 DOT_GIT = TREE / ".git"
-LANDMARKS = GIT_DIR / "landmarks"  # the user's tags and main branches, as the lines of a packed-refs file
+USER_REFS = GIT_DIR / "landmarks"  # the user's tags and main branches, as the lines of a packed-refs file
 _ID = r"[0-9a-f]{40}(?:[0-9a-f]{24})?"
 _BRANCH = re.compile(r"ref: refs/heads/((?:\w[\w+@-]*[./]){0,8}\w[\w+@-]{0,100})(?<!\.lock)\n?")
 _UNFINISHED = {
@@ -34,8 +34,8 @@ class Refs:
 
 
 def read_refs() -> Refs:
-    files.allow(DOT_GIT)
-    given = _packed_branches(LANDMARKS)
+    files.unlock(DOT_GIT)
+    given = _packed_branches(USER_REFS)
     branches = {
         name: commit
         for name, commit in _packed_branches(DOT_GIT / "packed-refs").items()
@@ -53,7 +53,7 @@ def read_refs() -> Refs:
         current=_commit(head) or branches.get(name) or given.get(name),
         branches=branches,
         stashes=re.findall(rf"^{_ID} ({_ID}) ", files.read(DOT_GIT / "logs/refs/stash"), re.M),
-        unfinished=next((kind for mark, kind in _UNFINISHED.items() if files.look(DOT_GIT / mark)), None),
+        unfinished=next((kind for mark, kind in _UNFINISHED.items() if files.lstat(DOT_GIT / mark)), None),
     )
 
 
@@ -67,13 +67,13 @@ def _commit(text: str) -> str | None:
 
 
 def rebuild(rules: Rules, commit: str, branch: str, index: Path) -> None:
-    """`branch` at `commit` and a clean status. Nothing of the old one stays: no hook, lock or rebase."""
+    """Replaces the agent's .git by a clean one with `branch` at `commit`. No hook, lock or rebase stays."""
     state = {
         "HEAD": f"ref: refs/heads/{branch}\n",
         f"refs/heads/{branch}": f"{commit}\n",
-        "packed-refs": files.read(LANDMARKS, 1 << 26),
+        "packed-refs": files.read(USER_REFS, 1 << 26),
         "shallow": files.read(GIT_DIR / "shallow", 1 << 26),
-        # Otherwise every `git add -A` would take them, and its commit would have to be folded.
+        # Ignore the set-up's files that hold a secret, or every `git add -A` of the agent's would add them.
         "info/exclude": rules.excludes() + "".join(f"{literal(p)}\n" for p in passed.written_by_setup()),
     }
     _create(rules, DOT_GIT, commit, index, state)
@@ -96,5 +96,5 @@ def _create(rules: Rules, folder: Path, commit: str, index: Path, state: dict[st
         if text:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(os.fsencode(text))
-    # With its time, by which git knows the entries that it cannot take on trust.
+    # Keep its modification time: git compares it with the files' to find entries that may be stale.
     shutil.copy2(index, folder / "index")

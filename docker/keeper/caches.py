@@ -15,7 +15,7 @@ from git import TREE
 
 VENV, TAG = "pyvenv.cfg", "CACHEDIR.TAG"
 _SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55"  # from the Cache Directory Tagging Specification
-_BLANKET = re.compile("# created by (venv|virtualenv)", re.I)
+_VENV_HEADER = re.compile("# created by (venv|virtualenv)", re.I)
 # What venv, virtualenv and uv make. Each package's RECORD names whatever else it installed.
 _PARTS = (
     VENV, TAG, ".lock", "lib64", "lib/python[0-9]*", "lib/pypy[0-9]*", "include/python[0-9]*", "include/site",
@@ -30,7 +30,7 @@ _PART = re.compile(
 @dataclass(frozen=True)
 class Cache:
     folder: str  # ends in a slash, or is empty for the root
-    whole: bool = True
+    whole: bool = True  # False if it shares the folder with source files
     installed: frozenset[str] = frozenset()  # files outside the usual parts
 
     def holds(self, path: str) -> bool:
@@ -46,32 +46,32 @@ class Cache:
 
 
 def folders_of(paths: list[str]) -> set[str]:
-    """Those in which one of these paths marks a virtualenv or a cache."""
+    """The folders in which one of these paths marks a virtualenv or a cache."""
     names = (path.rpartition("/") for path in paths if path.endswith((VENV, TAG)))
     return {folder + slash for folder, slash, name in names if name in (VENV, TAG)}
 
 
 def on_disk(folder: str) -> Cache | None:
-    """None also for one that the project commits."""
-    if files.is_regular(TREE / folder / VENV) and files.look(TREE / folder / "bin/python"):
+    """The virtualenv or cache in `folder`. None if there is none, or if the project commits it."""
+    if files.is_regular(TREE / folder / VENV) and files.lstat(TREE / folder / "bin/python"):
         return None if _is_tracked(folder + VENV) else _virtualenv(folder)
     tagged = files.read(TREE / folder / TAG, len(_SIGNATURE)) == _SIGNATURE
     return Cache(folder) if tagged and folder and not _is_tracked(folder) else None
 
 
 def in_commits(folder: str, paths: list[str]) -> Cache | None:
-    """For one that the agent committed, which may be gone from the disk by now."""
-    if files.look(TREE / folder / VENV) or files.look(TREE / folder / TAG):
+    """Like `on_disk`, for one that the agent committed among `paths` and may have deleted since."""
+    if files.lstat(TREE / folder / VENV) or files.lstat(TREE / folder / TAG):
         return on_disk(folder)
     if folder + VENV in paths:
         return Cache(folder, whole=False) if f"{folder}bin/python" in paths else None
-    return Cache(folder) if folder and not files.look(TREE / folder) and not _is_tracked(folder) else None
+    return Cache(folder) if folder and not files.lstat(TREE / folder) and not _is_tracked(folder) else None
 
 
-def lift_blankets(known: dict[str, Cache], paths: list[str]) -> list[str]:
-    """Removes the `*` that a new virtualenv writes to .gitignore, where it would hide source files too.
+def repair_gitignores(known: dict[str, Cache], paths: list[str]) -> list[str]:
+    """Removes the `*` that a new virtualenv writes to .gitignore, and returns the files it changed.
 
-    That is in a shared folder, and in any of `paths` that has outlasted its virtualenv. Returns the files.
+    Only a `*` that hides source files goes: in a shared folder, or among `paths` if its virtualenv is gone.
     """
     shared = {f"{folder}.gitignore" for folder, cache in known.items() if not cache.whole}
     left = {
@@ -79,12 +79,12 @@ def lift_blankets(known: dict[str, Cache], paths: list[str]) -> list[str]:
         for path in paths
         if path.endswith(".gitignore")
         and path.removesuffix(".gitignore") not in known
-        and _BLANKET.match(files.read(TREE / path, 100))
+        and _VENV_HEADER.match(files.read(TREE / path, 100))
     }
-    return [path for path in sorted(shared | left) if _lift(path)]
+    return [path for path in sorted(shared | left) if _remove_star(path)]
 
 
-def _lift(name: str) -> bool:
+def _remove_star(name: str) -> bool:
     lines = files.read(TREE / name).splitlines()
     if "*" not in lines or any(line.startswith("!") for line in lines):
         return False

@@ -20,13 +20,13 @@ Submodules = dict[str, str | None]  # path: commit, or None where the host has n
 
 
 def check_out(rules: Rules, commit: str, index_file: Path, prefix: str = "") -> None:
-    env = _using(index_file, prefix)
+    env = _git_env(index_file, prefix)
     git.run("read-tree", "--reset", "-u", commit, **env)
     if rules.hidden is None:
         return
     is_hidden = rules.is_hidden if prefix else rules.is_hidden_file  # all of a submodule is the user's
     hidden = [path for path in git.fields(git.run("ls-files", "-z", **env)) if is_hidden(prefix + path)]
-    index.overlook(hidden, **env)
+    index.skip_worktree(hidden, **env)
     for path in hidden:
         files.delete(TREE / prefix / path)
 
@@ -52,7 +52,7 @@ def check_out_submodules(rules: Rules, submodules: Submodules, indexes: Path) ->
 
 
 def update_submodules(rules: Rules, wanted: Submodules) -> None:
-    """One that the agent has edited stays as it is."""
+    """Checks out the submodules whose commit has changed, except those that the agent has edited."""
     recorded, edited = recorded_submodules(), edited_submodules()
     due = {path: commit for path, commit in wanted.items() if path not in edited}
     check_out_submodules(rules, dict(item for item in due.items() if item not in recorded.items()), PRIVATE)
@@ -60,12 +60,12 @@ def update_submodules(rules: Rules, wanted: Submodules) -> None:
 
 
 def reset_submodule(rules: Rules, path: str) -> None:
-    """Undoes its edits. Ignored files stay."""
+    """Undoes the edits in a submodule. Ignored files stay."""
     if (commit := recorded_submodules()[path]) is None:
         files.empty(TREE / path)
         return
     check_out_submodules(rules, {path: commit}, PRIVATE)
-    env = _using(_index_of(path, PRIVATE), path)
+    env = _git_env(_index_of(path, PRIVATE), path)
     for name in git.fields(git.run("ls-files", "-z", "--others", "--exclude-standard", **env)):
         files.delete(TREE / path / name, folder_too=True)
 
@@ -79,11 +79,11 @@ def _is_edited(path: str, commit: str | None) -> bool:
         return False
     if commit is None:
         return any((TREE / path).iterdir())
-    env = _using(_index_of(path, PRIVATE), path)
+    env = _git_env(_index_of(path, PRIVATE), path)
     return bool(git.run("ls-files", "--modified", "--others", "--exclude-standard", **env))
 
 
-def _using(index_file: Path, folder: str) -> dict[str, Any]:
+def _git_env(index_file: Path, folder: str) -> dict[str, Any]:
     return {"GIT_INDEX_FILE": str(index_file), "GIT_WORK_TREE": str(TREE / folder)}
 
 

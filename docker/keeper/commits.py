@@ -1,6 +1,5 @@
 """Copies the agent's own commits out of its object store, and decides whether they may go on the branch."""
 
-import hashlib
 import os
 import shutil
 from pathlib import Path
@@ -16,14 +15,13 @@ LISTING_LIMIT = 64 << 20
 
 
 def fetch(tip: str, limit: int) -> list[Change] | None:
-    """What each new commit up to `tip` changes; None if they cannot be read."""
+    """Copies the commits up to `tip` and returns what each changes, or None if they cannot be read."""
     try:
         _copy(tip, limit)
         # A copy that failed halfway can leave commits whose files never arrived.
         git.run("rev-list", "--quiet", "--objects", f"{tip}^{{commit}}", "^HEAD", "--")
-        with git.piped(
-            "log", "--format=", "--no-mailmap", "--root", "-m", *git.RAW, tip, "^HEAD", "--"
-        ) as log:
+        revisions = (tip, "^HEAD", "--")
+        with git.piped("log", "--format=", "--no-mailmap", "--root", "-m", *git.RAW, *revisions) as log:
             listing = log.output.read(LISTING_LIMIT + 1)
             if len(listing) > LISTING_LIMIT:
                 raise GitError("too many paths")
@@ -35,7 +33,7 @@ def fetch(tip: str, limit: int) -> list[Change] | None:
 
 
 def _copy(tip: str, limit: int) -> None:
-    """Every object is hashed and checked again on the way in, so a forged one gets nowhere."""
+    """Copies the new objects through a pack. Git hashes and checks each again, which rejects forged ones."""
     borrowed = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": str(DOT_GIT / "objects")}
     with (
         git.piped("unpack-objects", "-q", "--strict", f"--max-input-size={limit}") as store,
@@ -47,22 +45,15 @@ def _copy(tip: str, limit: int) -> None:
 
 
 def fetch_lfs() -> None:
-    """A version that only an earlier commit of the agent's holds is in its LFS store and nowhere else."""
+    """Copies the agent's LFS objects. A version that only its earlier commits hold is nowhere else."""
     store = DOT_GIT / "lfs" / "objects"
     for parent, _, names in os.walk(store) if files.is_folder(store) else ():
         for name in names:
             source, target = Path(parent, name), HISTORY / "lfs" / "objects" / name[:2] / name[2:4] / name
-            if files.is_regular(source) and not target.exists() and _sha256(source) == name:
+            is_new = files.is_regular(source) and not target.exists()
+            if is_new and files.sha256(files.pieces(source)) == name:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 Path(shutil.copyfile(source, HISTORY / "lfs" / "incoming")).replace(target)
-
-
-def _sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while piece := file.read(1 << 20):
-            digest.update(piece)
-    return digest.hexdigest()
 
 
 def objection(changes: list[Change], rules: Rules) -> str | None:

@@ -1,24 +1,25 @@
 """Reads and writes in a tree where any name may be a link, a FIFO or stripped of its permissions."""
 
+import hashlib
 import os
 import shutil
 import stat
 import subprocess
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 from git import TREE
 
-FIRST_PATIENCE, LAST_PATIENCE = 1.0, 16.0  # seconds
+FIRST_DELAY, LAST_DELAY = 1.0, 16.0  # seconds between searches for FIFOs
 # Tools slow down or fail on deeper folders, and the system takes no path over 4,096 bytes.
 MAX_DEPTH, MAX_FOLDER_BYTES = 100, 3000
 
 
 def is_too_deep(path: str) -> bool:
-    """For a path from the workspace's top. A folder's ends in a slash."""
+    """Whether a path from the workspace's top is past the limits. A folder's path must end in a slash."""
     if path.count("/") > MAX_DEPTH:
         return True
     return len(path) > MAX_FOLDER_BYTES // 4 and os.fsencode(path).rfind(b"/") > MAX_FOLDER_BYTES
@@ -51,8 +52,8 @@ def walk(
                 yield path
 
 
-def look(path: Path) -> os.stat_result | None:
-    """None if it is missing, or lies beyond a link."""
+def lstat(path: Path) -> os.stat_result | None:
+    """The path's own status, or None if it is missing or one of its parent folders is a link."""
     try:
         return path.lstat() if os.path.realpath(path.parent) == str(path.parent) else None
     except OSError:
@@ -60,17 +61,17 @@ def look(path: Path) -> os.stat_result | None:
 
 
 def is_folder(path: Path) -> bool:
-    found = look(path)
+    found = lstat(path)
     return found is not None and stat.S_ISDIR(found.st_mode)
 
 
 def is_regular(path: Path) -> bool:
-    found = look(path)
+    found = lstat(path)
     return found is not None and stat.S_ISREG(found.st_mode)
 
 
 def read(path: Path, limit: int = 1 << 22) -> str:
-    """Empty for anything but a readable, regular file."""
+    """The start of a file's text. Empty for anything but a readable, regular file."""
     with suppress(OSError):
         if is_regular(path):
             with path.open("rb") as file:
@@ -78,20 +79,33 @@ def read(path: Path, limit: int = 1 << 22) -> str:
     return ""
 
 
-def allow(path: Path, bits: int = stat.S_IRWXU) -> None:
+def pieces(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(lambda: file.read(1 << 20), b"")
+
+
+def sha256(content: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for piece in content:
+        digest.update(piece)
+    return digest.hexdigest()
+
+
+def unlock(path: Path, bits: int = stat.S_IRWXU) -> None:
+    """Adds permission bits that the agent may have removed. Links and failures are ignored."""
     with suppress(OSError):
         mode = path.lstat().st_mode
         if mode & bits != bits and not stat.S_ISLNK(mode):
             path.chmod(stat.S_IMODE(mode) | bits)
 
 
-def open_folders(top: Path, bits: int) -> None:
-    allow(top, bits)
+def unlock_folders(top: Path, bits: int) -> None:
+    unlock(top, bits)
     for parent, folders, _ in os.walk(top):
         if parent.count("/") > MAX_DEPTH + 1:
             folders.clear()
         for name in folders:
-            allow(Path(parent, name), bits)
+            unlock(Path(parent, name), bits)
 
 
 def remove(path: Path) -> None:
@@ -103,7 +117,7 @@ def remove(path: Path) -> None:
             subprocess.run(["chmod", "-R", "u+rwx", path], capture_output=True)
             if subprocess.run(["rm", "-rf", path], capture_output=True).returncode:
                 raise
-    elif look(path):
+    elif lstat(path):
         path.unlink()
 
 
@@ -112,20 +126,20 @@ def empty(folder: Path) -> None:
     if not is_folder(folder):
         remove(folder)
         folder.mkdir()
-    allow(folder)
+    unlock(folder)
     for path in folder.iterdir():
         remove(path)
 
 
-def open_parents(path: Path) -> None:
+def unlock_parents(path: Path) -> None:
     for folder in reversed(path.parents[:-2]):
         if is_folder(folder):
-            allow(folder)
+            unlock(folder)
 
 
 def make_room(path: Path) -> None:
-    """Afterwards nothing is at `path`, and real folders lead to it."""
-    open_parents(path)
+    """Removes whatever is at `path`, and makes each of its parents a real folder."""
+    unlock_parents(path)
     for folder in reversed(path.parents[:-2]):
         if not is_folder(folder):
             empty(folder)
@@ -134,8 +148,8 @@ def make_room(path: Path) -> None:
 
 def delete(path: Path, folder_too: bool = False) -> None:
     """Removes a file, and the folders that this leaves empty."""
-    open_parents(path)
-    if look(path) and (folder_too or not is_folder(path)):
+    unlock_parents(path)
+    if lstat(path) and (folder_too or not is_folder(path)):
         remove(path)
         with suppress(OSError):
             for folder in path.parents[:-2]:
@@ -143,41 +157,32 @@ def delete(path: Path, folder_too: bool = False) -> None:
 
 
 def move_aside(path: Path) -> None:
-    if look(path):
-        open_parents(path)
+    if lstat(path):
+        unlock_parents(path)
         # A name is at most 255 bytes, and a character at most four.
         names = (path.with_name(f"{path.name[:58]}.edited-{number}") for number in count(1))
-        path.rename(next(name for name in names if not look(name)))
+        path.rename(next(name for name in names if not lstat(name)))
 
 
-@contextmanager
-def fifos_released() -> Iterator[None]:
-    """Git would wait for ever on a FIFO named .gitignore. If it is slow, look for one and take it away."""
-    done = threading.Event()
-
-    def watch() -> None:
-        patience = FIRST_PATIENCE
-        while not done.wait(patience):
-            patience = min(patience * 2, LAST_PATIENCE)
-            for parent, _, names in os.walk(TREE):
-                if done.is_set():
-                    return
-                for name in names:
-                    if name.startswith((".git", ".lfs")) or "/.git/" in f"{parent}/":
-                        _release(Path(parent, name))
-
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
+def remove_fifos(done: threading.Event) -> None:
+    """Until `done`, removes FIFOs that are named like git's files. Git would wait on one for ever."""
+    delay = FIRST_DELAY
+    while not done.wait(delay):
+        delay = min(delay * 2, LAST_DELAY)
+        for parent, _, names in os.walk(TREE):
+            if done.is_set():
+                return
+            for name in names:
+                if name.startswith((".git", ".lfs")) or "/.git/" in f"{parent}/":
+                    _release(Path(parent, name))
 
 
 def _release(path: Path) -> None:
+    """Unlinks a FIFO while holding it open, so that a git that waits on it sees the end of the file."""
     with suppress(OSError):
         if stat.S_ISFIFO(path.lstat().st_mode):
-            allow(path)
-            allow(path.parent)
+            unlock(path)
+            unlock(path.parent)
             end = os.open(path, os.O_RDWR)
             try:
                 path.unlink()

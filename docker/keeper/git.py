@@ -33,7 +33,7 @@ ENVIRONMENT = {
 
 
 class GitError(Exception):
-    pass
+    """A git command failed."""
 
 
 class Version(NamedTuple):
@@ -53,7 +53,7 @@ class Pipes(NamedTuple):
 
 
 def attempt(*args: str, stdin: bytes = b"", **env: str) -> subprocess.CompletedProcess[bytes]:
-    """For commands whose failure, or whose complaints, are an answer."""
+    """Runs git and returns its result without raising, for commands whose failure or stderr is an answer."""
     place = env.get("GIT_WORK_TREE", TREE)
     return subprocess.run(["git", *args], input=stdin, capture_output=True, cwd=place, env=ENVIRONMENT | env)
 
@@ -78,7 +78,7 @@ def line(*args: str, stdin: bytes = b"") -> str:
 
 @contextmanager
 def piped(*args: str, **env: str) -> Iterator[Pipes]:
-    """For a command that takes or gives too much to hold."""
+    """Runs git with pipes to its input and output, for data that is too large to keep in memory."""
     with (
         tempfile.TemporaryFile() as stderr,
         subprocess.Popen(
@@ -87,7 +87,7 @@ def piped(*args: str, **env: str) -> Iterator[Pipes]:
     ):
         assert process.stdin is not None
         assert process.stdout is not None
-        with suppress(BrokenPipeError):  # its complaint, below, says why
+        with suppress(BrokenPipeError):  # git has exited, and `checked` below reports why
             yield Pipes(process.stdin, process.stdout)
         process.stdin.close()
         while process.stdout.read(1 << 20):
@@ -111,13 +111,17 @@ def literal(path: str) -> str:
 
 
 def changes(output: bytes) -> list[Change]:
-    """Reads the output of a command that was given `RAW`."""
+    """Parses the output of a command that was given `RAW`."""
     rows = fields(output)
     found = []
     for details, path in zip(rows[::2], rows[1::2], strict=True):
         old_mode, mode, old_id, new_id, _ = details[1:].split()
         found.append(Change(path, _version(old_mode, old_id), _version(mode, new_id)))
     return found
+
+
+def diff(old: str, new: str) -> list[Change]:
+    return changes(run("diff-tree", *RAW, old, new))
 
 
 def _version(mode: str, name: str) -> Version | None:
@@ -134,19 +138,18 @@ def set_head(commit: str) -> None:
 
 
 def replace(path: Path, text: str) -> None:
-    """All or nothing, however the keeper ends."""
+    """Writes a file atomically, even if the keeper is killed meanwhile."""
     spare = path.with_name(f"{path.name}.{os.urandom(4).hex()}")
     spare.write_bytes(os.fsencode(text))
     spare.replace(path)
 
 
 def merge_base(one: str, other: str) -> str:
-    """The empty tree, if they share no history."""
+    """The latest commit that both have, or the empty tree if they share no history."""
     return attempt("merge-base", one, other).stdout.decode().strip() or line("mktree")
 
 
 def commit(tree: str, parents: Iterable[str], message: str) -> str:
     options = [word for parent in parents for word in ("-p", parent)]
-    return line(
-        "commit-tree", *options, tree, stdin=message.replace("\0", "").encode(errors="replace") + b"\n"
-    )
+    text = message.replace("\0", "").encode(errors="replace") + b"\n"
+    return line("commit-tree", *options, tree, stdin=text)

@@ -1,4 +1,4 @@
-"""Which files git ignores, and on whose word."""
+"""Finds which files git ignores, and whether the rule is the user's or the agent's."""
 
 import os
 
@@ -17,10 +17,10 @@ def inside(*paths: str) -> list[str]:
     return git.fields(git.run("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *paths))
 
 
-def smuggled(found: list[str], rules: Rules) -> list[str]:
-    """New protected files that only a rule of the agent's own keeps out of sight.
+def hidden_by_agent(found: list[str], rules: Rules) -> list[str]:
+    """The new protected files that are ignored only by a rule that the agent added.
 
-    `found` names an ignored folder, not its files: `tests/` does not protect those of a library in vendor/.
+    A folder in `found` is judged by its own path, so protecting `tests/` does not reach into vendor/.
     """
     rows = _check([path for path in found if _is_guarded(path, rules)], "--verbose")
     users = {source: _users_rules(source) for source in set(rows[::4]) if source.endswith(".gitignore")}

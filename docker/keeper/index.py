@@ -6,9 +6,9 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import caches
 import files
 import git
+from caches import repair_gitignores
 from git import REGULAR, SUBMODULE, TREE, Change, Version
 from rules import Rules
 
@@ -19,15 +19,15 @@ class Status:
     new: list[str] = field(default_factory=list)
     nested: list[str] = field(default_factory=list)  # untracked repositories
     ignored: list[str] = field(default_factory=list)  # an ignored folder stands for all that it holds
-    lifted: list[str] = field(default_factory=list)  # as `caches.lift_blankets` gives them
+    repaired: list[str] = field(default_factory=list)  # the .gitignore files that lost a virtualenv's `*`
 
 
 def status(rules: Rules) -> Status:
     found = _status(rules)
-    lifted: list[str] = []
-    while not rules.in_place and (more := caches.lift_blankets(rules.caches, found.changed + found.ignored)):
-        found, lifted = _status(rules), lifted + more
-    found.lifted = lifted
+    repaired: list[str] = []
+    while not rules.in_place and (more := repair_gitignores(rules.caches, found.changed + found.ignored)):
+        found, repaired = _status(rules), repaired + more
+    found.repaired = repaired
     return found
 
 
@@ -38,7 +38,7 @@ def _status(rules: Rules) -> Status:
     rules.review_caches()
     done = git.attempt(*command, "--ignored=matching")
     if b"Permission denied" in done.stderr:
-        files.open_folders(TREE, stat.S_IRUSR | stat.S_IXUSR)
+        files.unlock_folders(TREE, stat.S_IRUSR | stat.S_IXUSR)
         done = git.attempt(*command, "--ignored=matching")
     found, untracked = Status(), []
     for row in git.fields(git.checked(done)):
@@ -64,19 +64,19 @@ def _status(rules: Rules) -> Status:
 
 
 def _worktrees(folders: set[str]) -> set[str]:
-    """Once the .git that a worktree points to is gone, git takes it for a folder of new files."""
+    """The linked worktrees among these folders. Git sees only new files once the .git they name is gone."""
     return {folder for folder in folders if files.read(TREE / folder / ".git", 7) == "gitdir:"}
 
 
 def stage(paths: set[str], room: int) -> dict[str, str]:
-    """Makes the index match these files. Returns those left out, and why. The largest give way first."""
+    """Stages these files, smallest first, up to `room` bytes. Returns those left out, with the reason."""
     sizes, left_out = {}, {}
     for path in paths:
-        found = files.look(TREE / path)
+        found = files.lstat(TREE / path)
         if found and (stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode)):
             sizes[path] = found.st_size
             if not found.st_mode & stat.S_IRUSR:
-                files.allow(TREE / path, stat.S_IRUSR)
+                files.unlock(TREE / path, stat.S_IRUSR)
     unstage(paths - sizes.keys())
     for path in sorted(sizes, key=sizes.__getitem__):
         room -= sizes[path]
@@ -86,7 +86,7 @@ def stage(paths: set[str], room: int) -> dict[str, str]:
 
 
 def _add(paths: list[str]) -> list[str]:
-    """Returns those that git will not take. One such file fails the whole command, so halve until found."""
+    """Stages the files, and returns those that git refuses. One fails the whole command, so this bisects."""
     if not paths:
         return []
     done = git.attempt("update-index", "--add", "--replace", "-z", "--stdin", stdin=git.joined(paths))
@@ -109,7 +109,7 @@ def staged() -> list[Change]:
 
 
 def record(versions: dict[str, Version | None]) -> None:
-    """Puts these versions in the index alone."""
+    """Puts these versions in the index, without touching the files."""
     unstage({path for path, version in versions.items() if version is None})
     if rows := [f"{version.mode} {version.id}\t{path}" for path, version in versions.items() if version]:
         git.run("update-index", "-z", "--index-info", stdin=git.joined(rows))
@@ -124,20 +124,20 @@ def apply(versions: dict[str, Version | None], rules: Rules) -> None:
             files.delete(TREE / path)
     if present:
         visible = [path for path in present if not rules.is_private(path)]
-        overlook(sorted(present.keys() - visible))
+        skip_worktree(sorted(present.keys() - visible))
         for path in visible:
-            files.open_parents(TREE / path)
+            files.unlock_parents(TREE / path)
         git.run("checkout-index", "-f", "-u", "-z", "--stdin", stdin=git.joined(visible))
 
 
-def overlook(paths: list[str], **env: str) -> None:
-    """Neither the keeper's git nor the agent's will see these as changed or deleted."""
+def skip_worktree(paths: list[str], **env: str) -> None:
+    """Marks these paths so that neither the keeper's git nor the agent's sees them as changed or deleted."""
     if paths:
         git.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=git.joined(paths), **env)
 
 
-def combine(changes: list[Change], rules: Rules, overrule: bool) -> list[str]:
-    """Merges another line of work into the index and the workspace. Returns the paths that clashed."""
+def merge(changes: list[Change], rules: Rules, overrule: bool) -> list[str]:
+    """Merges `changes` into the index and files. Returns the conflicts, where ours win unless `overrule`."""
     rows = (row.split("\t", 1) for row in git.fields(git.run("ls-files", "-z", "--stage")))
     ours = {path: Version(*details.split()[:2]) for details, path in rows}
     versions, clashes = {}, []

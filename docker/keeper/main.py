@@ -1,4 +1,4 @@
-"""The keeper: makes the workspace and takes its checkpoints, one request of the controller's at a time.
+"""The keeper: makes the workspace and takes its checkpoints, serving one controller request at a time.
 
 It may be killed at any instant. Its HEAD moves in one step, and `recover` rebuilds the rest from that.
 """
@@ -16,13 +16,14 @@ import files
 import git
 import ignored
 import index
-import litter
+import undo
 import wire
+from background import in_background
 from checkpoint import Checkpoint
 from git import GIT_DIR, HISTORY, INDEX, PRIVATE, TREE, GitError
-from passed import SETTING_UP, Passed
+from passed import SETTING_UP, PassedSecrets
 from rules import INCLUDED, Rules
-from usage import Meter
+from usage import DiskMeter
 
 FILLED = PRIVATE / "filled"
 LISTED = 100  # paths or notes in one answer
@@ -36,27 +37,27 @@ Answer = dict[str, Any] | None
 
 
 class Keeper:
-    """Each public method is an action."""
+    """Each public method is an action: a request names it, and the request's fields are its arguments."""
 
     rules: Rules
     body: wire.Body
 
     def __init__(self) -> None:
-        self._meter = Meter()
-        self._held: int | None = None
-        self._keep_files = False  # whether the workspace's files are there already, and may be ahead
+        self._meter = DiskMeter()
+        self._lock_fd: int | None = None
+        self._keep_files = False  # True if the workspace has files already, which may hold newer work
         self._checkpoint: Checkpoint | None = None  # one whose notes the controller has not had yet
 
     def configure(self, **rules: Any) -> Answer:
-        """Its fields never change: an older keeper would die of a new one. A new rule is a new action."""
+        """Takes the rules. Never add a field, as an older keeper would crash on it: add an action."""
         self.rules = Rules(**rules)
         self._keep_files = self.rules.in_place
         return {"abilities": ABILITIES}
 
     def withhold(self, hidden: list[str], values: dict[str, str]) -> None:
-        """The user's files that `hidden` matches, and each spelling of a secret value with its variable."""
-        self.rules.hide(hidden)
-        self.rules.passed = Passed(values)
+        """Takes the user's hidden files, and each spelling of a secret value with its variable's name."""
+        self.rules.set_hidden_files(hidden)
+        self.rules.passed = PassedSecrets(values)
 
     def erase(self, sha256: bool, shallow: list[str]) -> None:
         self._lock()
@@ -91,7 +92,7 @@ class Keeper:
         ids = "\n".join(ref[: len(commit)] for ref in refs).encode()
         kinds = git.run("cat-file", "--batch-check", stdin=ids).splitlines()
         known = (ref for ref, kind in zip(refs, kinds, strict=False) if not kind.endswith(b"missing"))
-        git.replace(agent_git.LANDMARKS, "".join(f"{ref}\n" for ref in known))
+        git.replace(agent_git.USER_REFS, "".join(f"{ref}\n" for ref in known))
         if self._keep_files:
             git.run("read-tree", commit)
         else:
@@ -100,13 +101,12 @@ class Keeper:
         self._load()
         checkout.update_submodules(self.rules, submodules)
         if self._keep_files:
-            index.status(
-                self.rules
-            )  # the index learns which files are unchanged, before the agent gets its copy
+            index.status(self.rules)  # refreshes the index's file times, before the agent gets a copy
         agent_git.rebuild(self.rules, commit, self.rules.branch, INDEX)
         FILLED.touch()
 
     def recover(self) -> Answer:
+        """Restores the keeper's state after a restart. `filled` is False if the workspace needs filling."""
         self._lock()
         if not FILLED.exists():
             return {"filled": False}
@@ -116,7 +116,7 @@ class Keeper:
             self.rules.install()
             self._reset(git.head())
             if self.rules.in_place:
-                litter.SPARED.unlink(missing_ok=True)  # since that check, the user may have edited anything
+                undo.BEFORE_CHECK.unlink(missing_ok=True)  # the user may have edited files since that check
             self.discard()
         except (GitError, OSError, ValueError) as error:
             if git.is_disk_full(error):
@@ -132,22 +132,18 @@ class Keeper:
         self._renew_agent_git()
 
     def take_in(self, tip: str, known: str, submodules: checkout.Submodules) -> Answer:
-        """`tip` is what the user has made of the branch since `known`."""
+        """Merges in `tip`, which is what the user has made of the branch since `known`."""
         added = git.merge_base(known, tip) == known
         if tip == git.head() or (added and git.merge_base("HEAD", tip) == tip):
             return {"clashes": []}  # we have it already, but a crash kept that from being recorded
-        self._checkpoint = self._take("Recover the files of a cut iteration")
-        self._checkpoint.excuse(tip)
+        self._checkpoint = self._take_checkpoint("Recover the files of a cut iteration")
+        self._checkpoint.unreport_edits_in(tip)
         ours = git.head()
         base = git.merge_base(ours, tip) if added else known
-        clashes = index.combine(
-            git.changes(git.run("diff-tree", *git.RAW, base, tip)), self.rules, overrule=True
-        )
-        merged = (
-            tip
-            if ours == base
-            else git.commit(git.line("write-tree"), (tip, ours), "Merge the cut iteration")
-        )
+        clashes = index.merge(git.diff(base, tip), self.rules, overrule=True)
+        merged = tip
+        if ours != base:
+            merged = git.commit(git.line("write-tree"), (tip, ours), "Merge the cut iteration")
         git.replace(ignored.USERS_COMMIT, tip)
         git.set_head(merged)
         checkout.update_submodules(self.rules, submodules)
@@ -155,9 +151,9 @@ class Keeper:
         return {"clashes": clashes[:LISTED]}
 
     def checkpoint(self, message: str, known: str) -> Answer:
-        """Sends the objects that the controller lacks, which has `known`."""
+        """Takes a checkpoint, and sends a pack of what it adds to `known`, which the controller has."""
         earlier, self._checkpoint = self._checkpoint or Checkpoint(self.rules), None
-        taken = self._take(message)
+        taken = self._take_checkpoint(message)
         if git.head() != known:
             with git.piped("pack-objects", "--revs", "--stdout", "-q") as pack:
                 pack.input.write(f"{git.head()}\n^{known}\n".encode())
@@ -181,32 +177,32 @@ class Keeper:
 
     def restore(self, commit: str, paths: list[str]) -> None:
         """Brings deleted files back as `commit` has them."""
-        wanted, changes = set(paths), git.changes(git.run("diff-tree", *git.RAW, "HEAD", commit))
+        wanted, changes = set(paths), git.diff("HEAD", commit)
         index.apply({path: new for path, _, new in changes if path in wanted}, self.rules)
 
     def begin_setup(self) -> None:
-        """What the next checkpoint finds is the set-up's doing."""
+        """Marks the changes that the next checkpoint finds as made by the set-up."""
         SETTING_UP.touch()
 
     def begin_check(self) -> None:
-        """Whatever changes from now until `discard` is not the agent's work."""
+        """Records the present state, so that `discard` can undo what a check changes."""
         try:
-            with files.fifos_released():
-                litter.note_differences(self.rules)
+            with in_background(files.remove_fifos):
+                undo.record_differences(self.rules)
         except GitError as error:
-            # The checkpoint has told the agent that git cannot read this tree. Nothing will be undone.
+            # The last checkpoint reported that git cannot read this tree. Nothing will be undone.
             if git.is_disk_full(error):
                 raise
 
     def discard(self) -> None:
-        if litter.SPARED.exists():
-            files.allow(TREE)
-            with files.fifos_released():
-                litter.discard(self.rules)
+        if undo.BEFORE_CHECK.exists():
+            files.unlock(TREE)
+            with in_background(files.remove_fifos):
+                undo.discard(self.rules)
             self._renew_agent_git()
 
     def copy(self, commit: str) -> None:
-        """For a second keeper, whose workspace is an empty volume. It changes nothing of the first one's."""
+        """Checks out `commit` in a second keeper's empty volume, leaving the first one's state unchanged."""
         spare = Path("/tmp")
         checkout.check_out(self.rules, commit, spare / "index")
         checkout.check_out_submodules(self.rules, checkout.recorded_submodules(), spare)
@@ -216,16 +212,16 @@ class Keeper:
     def usage(self) -> Answer:
         return self._meter.read()
 
-    def _take(self, message: str) -> Checkpoint:
-        litter.SPARED.unlink(missing_ok=True)
+    def _take_checkpoint(self, message: str) -> Checkpoint:
+        undo.BEFORE_CHECK.unlink(missing_ok=True)
         taken = Checkpoint(self.rules)
         try:
-            with files.fifos_released():
+            with in_background(files.remove_fifos):
                 taken.take(message)
         except (GitError, OSError, RecursionError) as error:
             if git.is_disk_full(error):
                 raise
-            # Most likely the agent's doing, and the next iteration can be told to mend it.
+            # The agent most likely caused this, so report it for the next iteration to fix.
             self._reset(git.head())
             taken.notes = [f"The latest work could not be committed: {error}"[:1000]]
             taken.left_out = {".": "failed"}
@@ -233,10 +229,10 @@ class Keeper:
         return taken
 
     def _reset(self, commit: str) -> None:
-        files.allow(TREE)
+        files.unlock(TREE)
         git.set_head(commit)
         if git.attempt("read-tree", "--reset", commit).returncode:
-            # To keep what the index knows of the files, git reads some, which a bad .gitattributes prevents.
+            # `--reset` reads some files to keep their index entries, and a bad .gitattributes fails that.
             INDEX.unlink(missing_ok=True)
             git.run("read-tree", commit)
         self._load()
@@ -248,13 +244,13 @@ class Keeper:
         tracked = git.fields(git.run("ls-files", "-z"))
         self.rules.load(tracked)
         self.rules.install()
-        index.overlook([path for path in tracked if self.rules.is_private(path)])
+        index.skip_worktree([path for path in tracked if self.rules.is_private(path)])
 
     def _lock(self) -> None:
         """Waits for the keeper of a controller that died, which may still be finishing its last request."""
-        if self._held is None:
-            self._held = os.open(PRIVATE, os.O_RDONLY)
-            fcntl.flock(self._held, fcntl.LOCK_EX)
+        if self._lock_fd is None:
+            self._lock_fd = os.open(PRIVATE, os.O_RDONLY)
+            fcntl.flock(self._lock_fd, fcntl.LOCK_EX)
 
 
 def main() -> None:
@@ -263,7 +259,7 @@ def main() -> None:
         request = json.loads(wire.read_frame())
         keeper.body = wire.Body()
         try:
-            with wire.pulsing():
+            with in_background(wire.pulse):
                 answer = getattr(keeper, request.pop("action"))(**request) or {}
         except (GitError, OSError, tarfile.TarError) as error:
             answer = {"error": str(error)}

@@ -1,6 +1,5 @@
 """Finds the secret values that the user passed to the sandbox, which may reach no commit."""
 
-import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -10,12 +9,11 @@ import files
 import git
 from git import PRIVATE, TREE
 
-HELD = PRIVATE / "held.json"
+HELD = PRIVATE / "held.json"  # the files that hold a secret: digest, variable, whether from the set-up
 SETTING_UP = PRIVATE / "setting-up"  # exists from before a set-up until the checkpoint after it
-PIECE = 1 << 20
 
 
-class Passed:
+class PassedSecrets:
     def __init__(self, spellings: dict[str, str]) -> None:
         """`spellings` gives, for each way to write a value, its variable."""
         self._names = {os.fsencode(text): name for text, name in spellings.items()}
@@ -29,7 +27,7 @@ class Passed:
         return None
 
     def found_in_commits(self, tips: Iterable[str]) -> str | None:
-        """Their messages, file names and files alike."""
+        """The variable whose value the new commits hold, in a message, a file's name or its content."""
         if not self._names:
             return None
         ids = git.run("rev-list", "--objects", "--no-object-names", *tips, "^HEAD", "--")
@@ -40,17 +38,17 @@ class Passed:
             text = text.replace(os.fsdecode(value), f"[${name}]")
         return text
 
-    def hold(self, paths: list[str]) -> dict[str, tuple[str, bool]]:
-        """Those of these files that hold a value: its variable, and whether the set-up wrote the file.
+    def find_files(self, paths: list[str]) -> dict[str, tuple[str, bool]]:
+        """For each of these files that holds a secret: its variable, and whether the set-up wrote it.
 
         They are remembered, since a resumed run may be given another value while the file keeps the old one.
         """
         before, held = _held(), {}
         for path in paths:
-            if path in before and before[path][0] == _digest(path):
+            if path in before and before[path][0] == files.sha256(_contents(path)):
                 held[path] = before[path]
             elif name := self.found_in(_contents(path)):
-                held[path] = [_digest(path), name, SETTING_UP.exists()]
+                held[path] = [files.sha256(_contents(path)), name, SETTING_UP.exists()]
         if held != before:
             git.replace(HELD, json.dumps(held))
         return {path: (name, by_setup) for path, (_, name, by_setup) in held.items()}
@@ -67,14 +65,6 @@ def _held() -> dict[str, Any]:
 def _contents(path: str) -> Iterator[bytes]:
     yield os.fsencode(f"{path}\0")
     if files.is_regular(TREE / path):
-        with (TREE / path).open("rb") as file:
-            yield from iter(lambda: file.read(PIECE), b"")
-    elif files.look(TREE / path) and (TREE / path).is_symlink():
+        yield from files.pieces(TREE / path)
+    elif files.lstat(TREE / path) and (TREE / path).is_symlink():
         yield os.fsencode((TREE / path).readlink())
-
-
-def _digest(path: str) -> str:
-    digest = hashlib.sha256()
-    for piece in _contents(path):
-        digest.update(piece)
-    return digest.hexdigest()

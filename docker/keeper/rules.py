@@ -9,7 +9,7 @@ import caches
 import git
 from caches import Cache
 from git import GIT_DIR, HISTORY, PRIVATE
-from passed import Passed
+from passed import PassedSecrets
 
 INCLUDED = PRIVATE / "included"
 LFS_SETTINGS = {
@@ -55,7 +55,7 @@ class Rules:
     _private: set[str] = field(default_factory=set)
     _vendored: set[str] = field(default_factory=set)
     caches: dict[str, Cache] = field(default_factory=dict)  # by folder
-    passed: Passed = field(default_factory=lambda: Passed({}))
+    passed: PassedSecrets = field(default_factory=lambda: PassedSecrets({}))
     _hidden_files: set[str] = field(default_factory=set)  # in lower case
     _hidden_parents: set[str] = field(default_factory=set)
 
@@ -64,8 +64,8 @@ class Rules:
         names = "|".join(map(re.escape, self.dependencies)).replace(r"\*", "[^/]*")
         self._dependency = re.compile(f"(?s)(?:.*?/)??(?:{names})(?=/|$)").match
 
-    def hide(self, paths: list[str]) -> None:
-        """Learns which files of the user's `hidden` matches. Any other that it matches is the agent's own."""
+    def set_hidden_files(self, paths: list[str]) -> None:
+        """Sets the user's hidden files. Any other file that `hidden` matches is the agent's own."""
         self._hidden_files = {path.lower() for path in paths}
         self._hidden_parents = {parent for path in paths for parent in _parents(path)}
 
@@ -91,11 +91,11 @@ class Rules:
         return self.is_hidden(path) and not self._hidden_files.isdisjoint(_parents(f"{path.lower()}/"))
 
     def is_private(self, path: str) -> bool:
-        """No commit may add, change or delete it."""
+        """Whether no commit may add, change or delete the path: it is hidden, included or withheld."""
         return path in self._private or self.is_hidden_file(path)
 
     def is_dependency(self, path: str) -> bool:
-        """No commit may add it."""
+        """Whether the path is in a dependency folder or a cache, so that no commit may add it."""
         if path in self.always:
             return False
         found = self._dependency(path)
@@ -118,7 +118,7 @@ class Rules:
                 self.install()
 
     def review_caches(self) -> None:
-        """Since the last look, one may have been removed, or have had source files put into it."""
+        """Looks again at the known caches: one may have been removed, or have gained source files."""
         now = {folder: found for folder in self.caches if (found := caches.on_disk(folder))}
         if now != self.caches:
             self.caches = now
@@ -146,9 +146,8 @@ class Rules:
         text = ""
         for name, value in settings.items():
             section, *middle, key = name.split(".")
-            text += (
-                f"[{' '.join([section, *map(json.dumps, middle)])}]\n{key} = {json.dumps(value or 'true')}\n"
-            )
+            header = " ".join([section, *map(json.dumps, middle)])
+            text += f"[{header}]\n{key} = {json.dumps(value or 'true')}\n"
         return text
 
     def install(self) -> None:

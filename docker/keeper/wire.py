@@ -6,8 +6,6 @@ import os
 import struct
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import IO, Any
 
 FRAME = struct.Struct(">cI")
@@ -16,20 +14,10 @@ PIECE = 1 << 20
 PULSE_SECONDS = 1.0
 
 
-@contextmanager
-def pulsing() -> Iterator[None]:
-    """Writes NULs to standard error, so that the controller can tell slow work from a frozen keeper."""
-
-    def pulse() -> None:
-        while not done.wait(PULSE_SECONDS):
-            os.write(2, b"\0")
-
-    done = threading.Event()
-    threading.Thread(target=pulse, daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
+def pulse(done: threading.Event) -> None:
+    """Writes NULs to standard error until `done`, so the controller can tell slow work from a freeze."""
+    while not done.wait(PULSE_SECONDS):
+        os.write(2, b"\0")
 
 
 def read_frame() -> bytes:

@@ -166,11 +166,10 @@ def _checks(folder: Folder, manager: _Manager, ci: Ci, notes: list[str]) -> list
             f"These scripts in {folder.from_root('package.json')} need a browser or Docker, "
             f"so they are not among the checks: {', '.join(chosen.left_out)}."
         )
-    tests = chosen.tests
-    if not tests and any("test" in choose_scripts(_scripts(one)).names for one in members):
+    members_test = not chosen.tests and any("test" in choose_scripts(_scripts(one)).names for one in members)
+    if members_test:
         checks.append(_in_every_member(manager, "test"))
-        tests = True
-    if tests:
+    if chosen.tests or members_test:
         checks[-1] = without_proxy(folder, notes) + checks[-1]
     return checks
 

@@ -1,4 +1,4 @@
-"""Runs the host's git, always with hooks off, and never in a git directory that an agent could write."""
+"""Runs the host's git, always in one of the user's own repositories and always with hooks off."""
 
 import os
 import subprocess

@@ -15,6 +15,7 @@ _DISK_SETTINGS = ("core.autocrlf", "core.eol", "core.filemode", "core.symlinks")
 
 def keeper_rules(repo: Repo, rules: PathRules, withheld: list[str], limit: int) -> dict[str, Any]:
     """The request's fields. `withheld` lists paths in the workspace that no checkpoint may touch."""
+    disk_settings = _DISK_SETTINGS if rules.in_place else ()
     return {
         "hidden": rules.hidden_paths.expression if rules.hidden else None,
         "protect": rules.protected_paths.expression,
@@ -26,9 +27,7 @@ def keeper_rules(repo: Repo, rules: PathRules, withheld: list[str], limit: int) 
         "dependencies": DEPENDENCY_FOLDERS,
         "markers": CACHE_MARKERS,
         "ignore": [*_personal_ignores(repo), *map(literal_glob, withheld)],
-        "settings": {
-            name: repo.config[name] for name in _DISK_SETTINGS if rules.in_place and name in repo.config
-        },
+        "settings": {name: repo.config[name] for name in disk_settings if name in repo.config},
         "lfs": lfs.store(repo) is not None,
         "in_place": rules.in_place,
         "limit": limit,

@@ -51,9 +51,8 @@ def _check_task_list(repo: Repo, rules: PathRules, path: str) -> None:
     if name.is_absolute() or {"..", ".git"} & set(name.parts):
         raise UsageError(f"{path} is outside the working tree of {repo.root}.", "Move it there.")
     if path in rules.hidden_paths:
-        raise UsageError(
-            f"{path} is hidden by the policy, yet the agent must edit it.", "Move it, or unhide it."
-        )
+        cause = f"{path} is hidden by the policy, yet the agent must edit it."
+        raise UsageError(cause, "Move it, or unhide it.")
     for folder in name.parents[:-1]:
         if (repo.root / folder).is_symlink() or (repo.root / folder / ".git").exists():
             raise UsageError(
@@ -65,9 +64,8 @@ def _check_task_list(repo: Repo, rules: PathRules, path: str) -> None:
 def _check_in_place(repo: Repo) -> None:
     real = repo.root / ".git"
     if real.is_symlink() or not real.is_dir():
-        raise UsageError(
-            "--in-place does not work in a linked worktree, or with .git elsewhere.", _USE_A_CLONE
-        )
+        cause = "--in-place does not work in a linked worktree, or with .git elsewhere."
+        raise UsageError(cause, _USE_A_CLONE)
     head = repo.head()
     if (repo.root / ".gitmodules").exists() or (head and repo.submodules(head)):
         raise UsageError("--in-place does not work in a repository with submodules.", _USE_A_CLONE)

@@ -15,7 +15,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 from ralph_sandbox.core.errors import RESUME, InfrastructureError, UsageError
@@ -89,7 +88,7 @@ class Workspace:
     def user(self) -> str:
         return self._engine.user_owning(self._repo.root) if self._rules.in_place else SANDBOX_USER
 
-    def prepare(self, others: Mapping[str, str] = MappingProxyType({})) -> dict[str, str]:
+    def prepare(self, others: Mapping[str, str] | None = None) -> dict[str, str]:
         """Makes the volumes and sets `mounts`, so that sandboxes can start while the files arrive.
 
         The volumes of `others` (purpose: owner) are made in the same step. Returns the names of all.
@@ -99,7 +98,7 @@ class Workspace:
         if engine.has_volume(run_id, "keeper") and not all(engine.has_volume(run_id, p) for p in VOLUMES):
             # With its old state, the keeper would commit the lost files as deletions.
             engine.remove_volume(run_id, "keeper")
-        self._volumes = engine.ensure_volumes(run_id, {**dict.fromkeys(VOLUMES, self.user), **others})
+        self._volumes = engine.ensure_volumes(run_id, {**dict.fromkeys(VOLUMES, self.user), **(others or {})})
         tree: tuple[Mount, ...] = (Mount(self._volumes["workspace"], WORKSPACE, writable=True),)
         if self._rules.in_place:
             covered = self._withheld.cover(self._branch)
