@@ -18,7 +18,7 @@ TOO_DEEP = f"over {files.MAX_DEPTH} folders or {files.MAX_FOLDER_BYTES} bytes de
 
 @dataclass
 class Account:
-    """The paths that are neither tracked, ignored nor dependencies. A folder's ends in a slash."""
+    """The paths that are neither tracked, ignored nor dependencies. Folders end in a slash."""
 
     left_out: dict[str, str] = field(default_factory=dict)  # path: why a checkpoint would leave it out
     refused: list[str] = field(default_factory=list)  # written at the path of a hidden or included file

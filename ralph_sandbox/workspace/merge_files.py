@@ -56,7 +56,7 @@ class TreeUpdate:
             path
             for path, version in taken_in.items()
             if disk.get(path) == version
-            or (interrupted and staged.get(path) == version and self._is_gits_work(path, disk, wanted))
+            or (interrupted and staged.get(path) == version and self._left_by_git(path, disk, wanted))
         )
         edited = set()
         for path in paths:
@@ -64,7 +64,7 @@ class TreeUpdate:
             if disk.get(path) not in safe and path in wanted and wanted[path] == taken_in.get(path):
                 # The user has gone on with a file that the run never changed. It stays as it is on disk.
                 disk[path] = wanted[path]
-            if disk.get(path) not in safe and interrupted and self._is_gits_work(path, disk, wanted):
+            if disk.get(path) not in safe and interrupted and self._left_by_git(path, disk, wanted):
                 safe.append(disk.get(path))
             if disk.get(path) not in safe or staged.get(path) not in safe:
                 edited.add(path)
@@ -143,7 +143,7 @@ class TreeUpdate:
             moved = [path for path in found.paths if found.disk.get(path) != found.wanted.get(path)]
             disk = local.on_disk(self.repo, moved, local.staged(self.repo.git))
             changed = (path for path in moved if disk.get(path) != found.disk.get(path))
-            if written := [path for path in changed if self._is_gits_work(path, disk, found.wanted)]:
+            if written := [path for path in changed if self._left_by_git(path, disk, found.wanted)]:
                 self._check_out(written, disk, found.disk)
             # Git takes a file off the disk when it is staged outside a sparse checkout.
             with self.repo.git.with_spare_index() as spare:
@@ -160,7 +160,7 @@ class TreeUpdate:
         mark = self._git_path(_MARK)
         return mark.exists() and mark.read_text() == self.tree
 
-    def _is_gits_work(self, path: str, disk: Versions, wanted: Versions) -> bool:
+    def _left_by_git(self, path: str, disk: Versions, wanted: Versions) -> bool:
         """Whether the file is missing, or wholly or partly the new one, as a stopped checkout leaves it."""
         if disk.get(path) in (None, wanted.get(path)):
             return True

@@ -13,7 +13,7 @@ from ralph_sandbox.workspace.snapshot import Uncommitted, find_uncommitted
 
 
 class Withheld:
-    """Finds them. An untracked file that is on `branch`, the run's, is the agent's and not the user's."""
+    """Finds what is withheld. An untracked file that is on the run's `branch` counts as the agent's."""
 
     def __init__(self, repo: Repo, rules: PathRules, scratch: Path) -> None:
         self._repo = repo
