@@ -80,8 +80,8 @@ def _raw_input() -> Iterator[None]:
 def _send_input(terminal: Terminal) -> None:
     with suppress(OSError):
         while data := os.read(STDIN, PIECE):
-            terminal.type(data)
-    terminal.type(b"")
+            terminal.send_input(data)
+    terminal.send_input(b"")
 
 
 def _show(output: Output) -> bool:

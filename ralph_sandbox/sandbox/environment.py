@@ -9,7 +9,7 @@ from ralph_sandbox.sandbox.job import CACHE_DIR, HOME, PROXY_PORT, PROXY_URL
 NO_PROXY = "localhost,127.0.0.1,::1,0.0.0.0,.localhost,sandbox"
 JVM_NO_PROXY = "localhost|127.*|[::1]|0.0.0.0|*.localhost|sandbox"
 
-# These come before the image's own path: first where `pip install`, `npm install -g` and their kin put
+# These come before the image's own path: first where `pip install`, `npm install -g` and the like put
 # programs, then the toolchains of `[image] tools`.
 _PROGRAMS = ("python/bin", "node/bin", "node/pnpm/bin", "node/pnpm", "cargo/bin", "go/bin", "gems/bin")
 INSTALL_PATH = (
@@ -54,7 +54,7 @@ _DEFAULTS = {
     "PIP_BREAK_SYSTEM_PACKAGES": "1",
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     "PIP_ROOT_USER_ACTION": "ignore",
-    # Left alone, these install into HOME, which lasts for one command only.
+    # By default these install into HOME, which lasts for one command only.
     "PIPX_HOME": f"{CACHE_DIR}/python/pipx",
     "PIPX_BIN_DIR": f"{CACHE_DIR}/python/bin",
     "UV_TOOL_DIR": f"{CACHE_DIR}/python/uv-tools",
@@ -126,7 +126,7 @@ DOTFILES = {
     ".config/apt/apt.conf": _APT_CONF,
     # Yarn 2 and later do not read NO_PROXY.
     ".yarnrc.yml": 'networkSettings: {localhost: {httpProxy: ""}, 127.0.0.1: {httpProxy: ""}}\n',
-    # Left alone, pnpm puts its store in the workspace.
+    # By default pnpm puts its store in the workspace.
     ".config/pnpm/rc": f"store-dir={CACHE_DIR}/pnpm\n",
 }
 # apt, npx and corepack do not make these for themselves.
@@ -137,5 +137,5 @@ FOLDERS = tuple(
 
 
 def default_variables(user: str) -> dict[str, str]:
-    # Claude Code refuses to skip permissions as root, unless it is told that it is in a sandbox.
+    # Claude Code refuses to skip permissions as root, unless IS_SANDBOX is set.
     return {**_DEFAULTS, "IS_SANDBOX": "1"} if user.partition(":")[0] == "0" else dict(_DEFAULTS)

@@ -1,13 +1,14 @@
 """The run's gateway container, driven over its standard input and output.
 
-It shares the host's network, for dialling out, and listens only on unix sockets in a volume of the run's
-own. Sandboxes mount that volume, so they can start before the gateway does.
+It uses the host's network for outgoing connections, and listens only on unix sockets in one of the run's
+volumes. Sandboxes mount that volume, so they can start before the gateway does.
 """
 
 import queue
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from types import MappingProxyType
 
 from ralph_sandbox.core.errors import RESUME, InfrastructureError
@@ -33,24 +34,25 @@ from ralph_sandbox.gateway.protocol import (
     decode,
     encode,
 )
-from ralph_sandbox.sandbox import heartbeat
+from ralph_sandbox.sandbox.heartbeat import DEFAULT_TIMEOUT, HeartbeatSender, SilenceError
 from ralph_sandbox.sandbox.line_buffer import LineBuffer
 
 # A core dump would hold the key. Set here, since a ulimit given to Podman replaces all of its own.
 COMMAND = ("sh", "-c", "ulimit -c 0 && exec python3 -S -m ralph_sandbox.gateway")
 RESOURCES = Resources(memory=2048 * MIB, cpus=2, processes=256, tmp=16 * MIB)
-SOCKETS = "gateway"  # the purpose of the volume that holds them
+SOCKETS = "gateway"  # the purpose of the volume that holds the gateway's sockets
 ANSWER_TIMEOUT = 120
 MAX_REPORT_BYTES = MIB
 KEPT_STDERR_BYTES = 4096
 
 
-def socket_volume(engine: Engine, run_id: str) -> str:
-    return engine.ensure_volume(run_id, SOCKETS)
-
-
 class Gateway:
-    """`on_report` runs in a reader thread. If it raises, the gateway stops, so nothing goes unrecorded."""
+    """One gateway container, started once. After a failure the controller makes a new `Gateway`.
+
+    `on_report` runs in a reader thread. If it raises, the gateway stops, so nothing goes unrecorded.
+    """
+
+    _container: Container  # set by `start`
 
     def __init__(
         self,
@@ -60,126 +62,92 @@ class Gateway:
         configure: Configure,
         on_report: Callable[[Report], None],
         hosts: Mapping[str, str] = MappingProxyType({}),
-        heartbeat_timeout: float = heartbeat.DEFAULT_TIMEOUT,
+        heartbeat_timeout: float = DEFAULT_TIMEOUT,
     ) -> None:
         self._engine = engine
-        self._run_id = run_id
-        self._image = image
+        self._spec = ContainerSpec(
+            run_id, "gateway", image, COMMAND, resources=RESOURCES, network="host", hosts=hosts
+        )
         self._configure = configure
         self._on_report = on_report
-        self._hosts = hosts
-        self._heartbeat_timeout = heartbeat_timeout
-        self._link: _Link | None = None
-
-    @property
-    def alive(self) -> bool:
-        return self._link is not None and self._link.failure is None
-
-    @property
-    def follows_controller(self) -> bool:
-        """Whether it waits for its usage to be recorded, and ends on silence. An older image does neither."""
-        return self._running().heartbeat is not None
-
-    def start(self) -> None:
-        """Returns once its sockets are served. Replaces the container of an earlier start."""
-        self.stop()
-        spec = ContainerSpec(
-            run_id=self._run_id,
-            role="gateway",
-            image=self._image,
-            command=COMMAND,
-            mounts=(Mount(socket_volume(self._engine, self._run_id), SOCKET_DIR, writable=True),),
-            resources=RESOURCES,
-            network="host",
-            hosts=self._hosts,
-        )
-        self._link = _Link(self._engine.start(spec), self._on_report, self._heartbeat_timeout)
-        self._ask(self._configure)
-        self._link.start_heartbeat()
-
-    def open(self, placeholder: str | None, max_context: int | None = None) -> None:
-        self._ask(Open(placeholder, max_context))
-
-    def close(self) -> None:
-        """Returns, or raises, only after every report of the turn was delivered."""
-        self._ask(Close())
-
-    def tell(self, command: Command) -> bool:
-        """Sends a command that has no answer. False if the gateway's image is too old to know it."""
-        return self._running().tell(command)
-
-    def stop(self) -> None:
-        """Safe to repeat."""
-        link, self._link = self._link, None
-        if link:
-            link.cut()
-
-    def _ask(self, command: Command) -> None:
-        self._running().ask(command)
-
-    def _running(self) -> "_Link":
-        if self._link is None:
-            raise InfrastructureError("The gateway is not running.", RESUME)
-        return self._link
-
-
-class _Link:
-    """The conversation with one container."""
-
-    def __init__(self, container: Container, on_report: Callable[[Report], None], timeout: float) -> None:
-        self.failure: InfrastructureError | None = None
-        self.heartbeat: heartbeat.HeartbeatSender | None = None
-        self._timeout = timeout
-        self._recorded = 0
+        self._timeout = heartbeat_timeout
+        self._failure: InfrastructureError | None = InfrastructureError("The gateway is not running.", RESUME)
+        self._heartbeat: HeartbeatSender | None = None
+        self._reader: threading.Thread | None = None
         self._lines = LineBuffer(MAX_REPORT_BYTES)
-        self._container = container
-        self._on_report = on_report
         self._answers: queue.SimpleQueue[Report | None] = queue.SimpleQueue()
         self._asking = threading.Lock()
         self._known_commands: list[str] = []
+        self._usages_recorded = 0
+
+    @property
+    def alive(self) -> bool:
+        return self._failure is None
+
+    @property
+    def follows_controller(self) -> bool:
+        """Whether it waits for usage to be recorded, and exits when heartbeats stop. Older images do not."""
+        return self._heartbeat is not None
+
+    def start(self) -> None:
+        """Starts the container, and returns once it listens on its sockets."""
+        sockets = Mount(self._engine.ensure_volume(self._spec.run_id, SOCKETS), SOCKET_DIR, writable=True)
+        self._container = self._engine.start(replace(self._spec, mounts=(sockets,)))
+        self._failure = None
         self._reader = threading.Thread(target=self._listen, name="gateway-reports", daemon=True)
         self._reader.start()
+        self._ask(self._configure, Ready)
+        beat = Heartbeat(self._timeout)
+        if self.tell(Recorded(0)) and self.tell(beat):
+            self._heartbeat = HeartbeatSender(lambda: self.tell(beat), self._timeout)
 
-    def ask(self, command: Command) -> None:
-        expected = {Configure: Ready, Open: Opened, Close: Closed}[type(command)]
-        with self._asking:
-            if self.failure is None:
-                self._container.send(encode(command))
-            try:
-                # An answer of another kind belongs to a question that Ctrl-C interrupted.
-                while self.failure is None:
-                    if isinstance(self._answers.get(timeout=ANSWER_TIMEOUT), expected):
-                        return
-            except queue.Empty:
-                self.cut()
-                self.failure = _stopped(f"it gave no answer in {ANSWER_TIMEOUT} s")
-        raise self.failure
+    def open(self, placeholder: str | None, max_context: int | None = None) -> None:
+        """Lets a sandbox's traffic through. Model calls must carry `placeholder`; None refuses them all."""
+        self._ask(Open(placeholder, max_context), Opened)
+
+    def close(self) -> None:
+        """Stops that traffic. Returns, or raises, only after `on_report` has had every report about it."""
+        self._ask(Close(), Closed)
 
     def tell(self, command: Command) -> bool:
+        """Sends a command that has no answer. Returns False if the gateway's image is too old to know it."""
         if known := type(command).__name__ in self._known_commands:
             self._container.send(encode(command))
         return known
 
-    def start_heartbeat(self) -> None:
-        beat = Heartbeat(self._timeout)
-        if self.tell(Recorded(0)) and self.tell(beat):
-            self.heartbeat = heartbeat.HeartbeatSender(lambda: self.tell(beat), self._timeout)
-
-    def cut(self) -> None:
-        if self.heartbeat:
-            self.heartbeat.stop()
+    def stop(self) -> None:
+        """Kills and removes the container, if it was started. Safe to repeat."""
+        reader, self._reader = self._reader, None
+        if reader is None:
+            return
+        if self._heartbeat:
+            self._heartbeat.stop()
         try:
             self._container.kill()
-            self._reader.join(ANSWER_TIMEOUT)
+            reader.join(ANSWER_TIMEOUT)
         finally:
             self._container.remove()
+
+    def _ask(self, command: Command, expected: type[Report]) -> None:
+        with self._asking:
+            if self._failure is None:
+                self._container.send(encode(command))
+            try:
+                # An answer of another kind belongs to a question that Ctrl-C interrupted.
+                while self._failure is None:
+                    if isinstance(self._answers.get(timeout=ANSWER_TIMEOUT), expected):
+                        return
+            except queue.Empty:
+                self.stop()
+                self._failure = _stopped(f"it gave no answer in {ANSWER_TIMEOUT} s")
+        raise self._failure
 
     def _listen(self) -> None:
         try:
             ending = self._deliver()
         except Exception as error:
             ending = _stopped(getattr(error, "cause", None) or f"{type(error).__name__}: {error}")
-        self.failure = ending or _stopped(f"it gave no sign of life for {format_duration(self._timeout)}")
+        self._failure = ending or _stopped(f"it gave no sign of life for {format_duration(self._timeout)}")
         self._answers.put(None)
         with suppress(InfrastructureError):
             self._container.kill()
@@ -187,10 +155,10 @@ class _Link:
                 self._deliver()  # the engine answers again, and may still have the last reports
 
     def _deliver(self) -> InfrastructureError | None:
-        """Passes reports on until the container exits, and says how it did. None if it falls silent."""
+        """Passes reports on until the container exits, and returns why it did. None if it stops answering."""
         stderr = b""
         while not isinstance(piece := self._container.read(self._timeout), Exit):
-            if piece is None and self.heartbeat:
+            if piece is None and self._heartbeat:
                 return None
             if piece and piece.stream == "stderr":
                 stderr = (stderr + piece.data)[-KEPT_STDERR_BYTES:]
@@ -198,7 +166,7 @@ class _Link:
                 for line in self._lines.feed(piece.data):
                     self._route(line)
         if piece.code == SILENT:
-            return heartbeat.SilenceError(self._timeout)
+            return SilenceError(self._timeout)
         if piece.out_of_memory:
             return _stopped("it ran out of memory")
         last_line = one_line(stderr.decode(errors="replace").strip().rpartition("\n")[2])
@@ -213,8 +181,8 @@ class _Link:
         elif not isinstance(message, Command | Alive):
             self._on_report(message)
         if isinstance(message, Usage):
-            self._recorded += 1
-            self.tell(Recorded(self._recorded))
+            self._usages_recorded += 1
+            self.tell(Recorded(self._usages_recorded))
 
 
 def _stopped(cause: str) -> InfrastructureError:

@@ -1,7 +1,7 @@
 """Shows a container that its controller is still there.
 
-A container ends when its input does. But a link can also go silent without closing, as when a laptop sleeps
-or the controller is suspended. So a container that hears nothing for the heartbeat's timeout ends too.
+A container ends when its input does. But a connection can also stall without closing, as when a laptop sleeps
+or the controller is suspended. So a container also ends if it receives nothing for the heartbeat's timeout.
 """
 
 import threading
@@ -16,7 +16,7 @@ BEATS_PER_TIMEOUT = 12
 
 
 class SilenceError(InfrastructureError):
-    """A container ended because it stopped hearing from the controller. Nothing is broken."""
+    """A container ended because the controller's heartbeats stopped. Nothing is broken."""
 
     def __init__(self, timeout: float) -> None:
         super().__init__(

@@ -1,4 +1,4 @@
-"""What a sandbox is asked to do, and the places that a job can count on."""
+"""Jobs and services, and the paths and ports that they find in every sandbox."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,16 +13,17 @@ SESSION_DIR = "/session"
 MODEL_SOCKET_PATH = f"{SOCKET_DIR}/{MODEL_SOCKET}"
 PROXY_SOCKET_PATH = f"{SOCKET_DIR}/{PROXY_SOCKET}"
 
-# Relayed to the two sockets. Below the ephemeral range, and clear of the ports that projects like.
+# Loopback ports that lead to the two sockets. Below the ephemeral range, and unlike those that projects use.
 PROXY_PORT = 18471
 MODEL_PORT = 18472
+RELAYS = ((PROXY_PORT, PROXY_SOCKET_PATH), (MODEL_PORT, MODEL_SOCKET_PATH))
 PROXY_URL = f"http://127.0.0.1:{PROXY_PORT}"
 MODEL_URL = f"http://127.0.0.1:{MODEL_PORT}"
 
 
 @dataclass(frozen=True)
 class Job:
-    """One command, run in the workspace. It travels on the sandbox's input, so it may hold secrets."""
+    """One command, run in the workspace. It is sent on the sandbox's stdin, so it may hold secrets."""
 
     argv: tuple[str, ...]
     stdin: str = ""

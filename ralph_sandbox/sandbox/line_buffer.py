@@ -6,7 +6,7 @@ class LineTooLongError(Exception):
 
 
 class LineBuffer:
-    """Holds at most `limit` bytes of an unfinished line."""
+    """Splits bytes into lines. A line of over `limit` bytes raises `LineTooLongError`."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -24,7 +24,7 @@ class LineBuffer:
         return lines
 
     def flush(self) -> bytes:
-        """The unfinished line."""
+        """Returns the unfinished line, and forgets it."""
         partial = bytes(self._partial)
         self._partial.clear()
         return partial

@@ -82,13 +82,21 @@ def registry(tmp_path):
 
 
 @pytest.fixture
-def gateway(engine, images, run_id, registry):
-    policy = rules(allow=[registry], private=[HOST])
-    gateway = Gateway(engine, run_id, images.gateway, policy, print, {HOST: "127.0.0.1"})
-    gateway.start()
-    gateway.open(None)
-    yield gateway
-    gateway.stop()
+def start_gateway(engine, images, run_id, registry, request):
+    def start_gateway():
+        policy = rules(allow=[registry], private=[HOST])
+        gateway = Gateway(engine, run_id, images.gateway, policy, print, {HOST: "127.0.0.1"})
+        request.addfinalizer(gateway.stop)
+        gateway.start()
+        gateway.open(None)
+        return gateway
+
+    return start_gateway
+
+
+@pytest.fixture
+def gateway(start_gateway):
+    return start_gateway()
 
 
 @pytest.fixture
@@ -162,7 +170,9 @@ def test_git_reaches_an_allowed_forge_over_https_when_it_is_named_for_ssh(engine
     assert result.stdout == ["package.json", "1.2.3", "git@other.test:team/lib.git"], result.stderr
 
 
-def test_a_dead_gateway_means_no_network_and_a_new_one_serves_the_same_sandbox(engine, plan, gateway):
+def test_a_dead_gateway_means_no_network_and_a_new_one_serves_the_same_sandbox(
+    engine, plan, gateway, start_gateway
+):
     script = """
         curl -s "$URL/page"
         until curl -s "$URL/page" | grep 'not running'; do sleep 0.02; done
@@ -177,8 +187,8 @@ def test_a_dead_gateway_means_no_network_and_a_new_one_serves_the_same_sandbox(e
         eventually(lambda: not gateway.alive)
         with pytest.raises(InfrastructureError, match="The gateway stopped: exit code 137"):
             gateway.close()
-        gateway.start()
-        gateway.open(None)
+        gateway.stop()
+        start_gateway()
         assert finish(sandbox).stdout == ["fetched"]
 
 
