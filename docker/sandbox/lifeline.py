@@ -1,4 +1,4 @@
-"""Standard input, read so that this process exits when the controller dies or falls silent.
+"""Standard input, read so that this process exits when the controller dies or its heartbeats stop.
 
 When process 1 exits, the kernel kills the rest. The controller's heartbeat is a space between two messages,
 which JSON ignores.
@@ -28,7 +28,7 @@ class _Input(io.RawIOBase):
 INPUT = io.BufferedReader(_Input())
 
 
-def follow() -> NoReturn:
+def discard_input() -> NoReturn:
     try:
         while True:
             INPUT.read1()

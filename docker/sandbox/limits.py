@@ -1,6 +1,7 @@
 """Asks the kernel whether the sandbox has run into one of its limits."""
 
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +10,23 @@ CGROUP = Path("/sys/fs/cgroup")
 OOM_KILLS = ("oom_kill", CGROUP / "memory.events", CGROUP / "memory/memory.oom_control")
 REFUSED_FORKS = ("max", CGROUP / "pids.events", CGROUP / "pids/pids.events")
 NEARLY_FULL = 0.01  # the share that is left
+WATCH_INTERVAL = 0.1
 
 
-def reached(order: dict[str, Any]) -> str | None:
-    """The order's own words for the limit that was reached."""
-    causes: dict[str, str] = order["causes"]
+def reached(request: dict[str, Any]) -> str | None:
+    """The request's message for the limit that was reached, if any was."""
+    causes: dict[str, str] = request["causes"]
     if counter(*OOM_KILLS):
         return causes["memory"]
     if counter(*REFUSED_FORKS):
         return causes["processes"]
-    return next((causes[folder] for folder in order["scratch"] if is_full(folder)), None)
+    return next((causes[folder] for folder in request["scratch"] if is_full(folder)), None)
+
+
+def wait_until_reached(request: dict[str, Any]) -> str:
+    while not (cause := reached(request)):
+        time.sleep(WATCH_INTERVAL)
+    return cause
 
 
 def counter(name: str, *files: Path) -> int:

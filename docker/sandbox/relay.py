@@ -1,6 +1,6 @@
 """Carries connections from a loopback port to one of the gateway's unix sockets, byte for byte.
 
-It decides nothing. Each connection dials afresh, so the gateway may start late or be replaced.
+The relay applies no policy. It connects anew for each client, so the gateway may start late or be replaced.
 """
 
 import socket
@@ -30,18 +30,18 @@ def accept(listener: socket.socket, path: str) -> None:
         slots.acquire()
         try:
             client, _ = listener.accept()
-            threading.Thread(target=carry, args=(client, path, slots), daemon=True).start()
+            threading.Thread(target=relay_connection, args=(client, path, slots), daemon=True).start()
         except (OSError, RuntimeError):  # out of descriptors or threads, for now
             slots.release()
             time.sleep(0.05)
 
 
-def carry(client: socket.socket, path: str, slots: threading.Semaphore) -> None:
+def relay_connection(client: socket.socket, path: str, slots: threading.Semaphore) -> None:
     with suppress(OSError, RuntimeError), client, socket.socket(socket.AF_UNIX) as gateway:
         # Otherwise a streamed token can wait 40 ms for the acknowledgement of the one before.
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if gateway.connect_ex(path):
-            client.recv(BUFFER_BYTES)  # closing on an unread request would reset the answer away
+            client.recv(BUFFER_BYTES)  # closing on an unread request would send a reset and lose the answer
             client.sendall(GATEWAY_DOWN)
         else:
             upload = threading.Thread(target=copy, args=(client, gateway), daemon=True)

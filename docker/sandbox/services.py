@@ -16,16 +16,16 @@ class NotReadyError(Exception):
 
 
 def start_all(services: list[dict[str, Any]], env: dict[str, str], cwd: str) -> None:
-    """One after the other, so that a service can rely on those before it."""
+    """Starts the services in order, so that each can rely on those before it."""
     for service in services:
         LOG_DIR.mkdir(exist_ok=True)
         log = LOG_DIR / f"{service['name'].replace('/', '-')}.log"
         if problem := start(service, {**env, **service["env"]}, cwd, log):
-            raise NotReadyError(f"the service {service['name']} did not start ({problem}){last_words(log)}")
+            raise NotReadyError(f"the service {service['name']} did not start ({problem}){log_tail(log)}")
 
 
 def start(service: dict[str, Any], env: dict[str, str], cwd: str, log: Path) -> str | None:
-    """What went wrong, if anything."""
+    """Starts one service and waits until it is ready. Returns what went wrong, if anything."""
 
     def shell(command: str) -> subprocess.Popen[bytes]:
         with log.open("ab") as output:
@@ -56,7 +56,7 @@ def start(service: dict[str, Any], env: dict[str, str], cwd: str, log: Path) -> 
     return f"not ready after {service['timeout']:g} s"
 
 
-def last_words(log: Path) -> str:
+def log_tail(log: Path) -> str:
     with log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - LOG_TAIL_BYTES))
         words = file.read(LOG_TAIL_BYTES).decode(errors="replace").split()

@@ -14,7 +14,6 @@ import subprocess
 import sys
 import termios
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -30,49 +29,49 @@ _sending = threading.Lock()
 
 
 def main() -> NoReturn:
-    order = entry.await_order()
-    size = order["size"]
+    request = entry.await_request()
+    size = request["size"]
     if size:
-        keyboard, stdin = os.openpty()
-        resize(keyboard, size)
-        ours, theirs = {"stdout": keyboard}, [stdin] * 3
+        job_input, stdin = os.openpty()
+        resize(job_input, size)
+        ours, theirs = {"stdout": job_input}, [stdin] * 3
     else:
-        (stdin, keyboard), stdout, stderr = os.pipe(), os.pipe(), os.pipe()
+        (stdin, job_input), stdout, stderr = os.pipe(), os.pipe(), os.pipe()
         ours, theirs = {"stdout": stdout[0], "stderr": stderr[0]}, [stdin, stdout[1], stderr[1]]
-    typed: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    start(listen, typed, keyboard)
-    start(feed, typed, keyboard)
-    start(watch_limits, order)
+    pending: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    start(listen, pending, job_input)
+    start(feed, pending, job_input)
+    start(watch_limits, request)
     relays = [start(relay, name, descriptor) for name, descriptor in ours.items()]
-    code, cause = run(order, theirs)
-    entry.kill_all_else()
+    code, cause = run(request, theirs)
+    entry.kill_other_processes()
     for descriptor in set(theirs):
         os.close(descriptor)
     for thread in relays:
         thread.join()
-    cause = limits.reached(order) or cause
+    cause = limits.reached(request) or cause
     send(code=code, cause=cause)
     os._exit(code)
 
 
-def run(order: dict[str, Any], streams: list[int]) -> tuple[int, str]:
-    """The job's exit code, and why it never began, if so."""
+def run(request: dict[str, Any], streams: list[int]) -> tuple[int, str]:
+    """Runs the job. Returns its exit code, and the reason if it could not start."""
     try:
         job = subprocess.Popen(
-            order["argv"],
+            request["argv"],
             stdin=streams[0],
             stdout=streams[1],
             stderr=streams[2],
-            env=entry.prepare(order),
-            cwd=order["cwd"],
+            env=entry.prepare(request),
+            cwd=request["cwd"],
             start_new_session=True,
             # This makes it the job's controlling terminal, so that Ctrl-C and resizing become signals.
-            preexec_fn=(lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)) if order["size"] else None,
+            preexec_fn=(lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)) if request["size"] else None,
         )
     except services.NotReadyError as error:
-        return entry.KILLED, str(error)
+        return lifeline.KILLED, str(error)
     except OSError as error:
-        return entry.CANNOT_RUN, f"cannot run {order['argv'][0]}: {error.strerror}"
+        return entry.CANNOT_RUN, f"cannot run {request['argv'][0]}: {error.strerror}"
     return entry.wait_for(job), ""
 
 
@@ -82,21 +81,21 @@ def start(target: Callable[..., object], *args: object) -> threading.Thread:
     return thread
 
 
-def listen(typed: "queue.SimpleQueue[bytes]", keyboard: int) -> NoReturn:
-    """Never waits for the job, since the end of this input means that the controller has died."""
+def listen(pending: "queue.SimpleQueue[bytes]", job_input: int) -> NoReturn:
+    """Reads the controller's messages. Never blocks on the job, so that a dead controller is seen at once."""
     try:
         for message in map(json.loads, lifeline.INPUT):
             if "size" in message:
-                resize(keyboard, message["size"])
+                resize(job_input, message["size"])
             else:
-                typed.put(base64.b64decode(message["input"]))
+                pending.put(base64.b64decode(message["input"]))
     finally:
-        os._exit(entry.KILLED)
+        os._exit(lifeline.KILLED)
 
 
-def feed(typed: "queue.SimpleQueue[bytes]", keyboard: int) -> None:
-    with suppress(OSError), os.fdopen(keyboard, "wb") as file:
-        while data := typed.get():
+def feed(pending: "queue.SimpleQueue[bytes]", job_input: int) -> None:
+    with suppress(OSError), os.fdopen(job_input, "wb") as file:
+        while data := pending.get():
             file.write(data)
             file.flush()
             send(took=len(data))
@@ -113,9 +112,8 @@ def resize(terminal: int, size: list[int]) -> None:
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("HHHH", rows, columns, 0, 0))
 
 
-def watch_limits(order: dict[str, Any]) -> None:
-    while not limits.reached(order):
-        time.sleep(entry.WATCH_INTERVAL)
+def watch_limits(request: dict[str, Any]) -> None:
+    limits.wait_until_reached(request)
     with suppress(ProcessLookupError):
         os.kill(-1, signal.SIGKILL)
 
