@@ -5,8 +5,6 @@ import hashlib
 import os
 import sys
 import tomllib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
@@ -17,8 +15,8 @@ from ralph_sandbox.host.system import (
     failure_of,
     install_commands,
     missing_packages,
+    output_tail,
     run_as_root,
-    shown,
 )
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -35,7 +33,8 @@ def venv_has(kind: Kind) -> bool:
 def ensure_venv(kind: Kind) -> None:
     if venv_has(kind):
         return
-    with _one_at_a_time():
+    with (ROOT / "pyproject.toml").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # one make at a time
         if venv_has(kind):
             return
         if not _venv_works():
@@ -57,7 +56,7 @@ def ensure_test_packages() -> None:
 
 
 def _stamp(kind: Kind) -> Path:
-    """Changes with the dependencies, and when the checkout moves: a venv holds absolute paths."""
+    """The file that marks .venv as current. Its name depends on the dependencies and on `ROOT`."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = project.pop("optional-dependencies")
     digest = hashlib.sha256(repr((ROOT, project, extras if kind == "dev" else None)).encode())
@@ -65,7 +64,7 @@ def _stamp(kind: Kind) -> Path:
 
 
 def _venv_works() -> bool:
-    """False for one that was cut off half made, whose Python is gone, or that was made in another folder."""
+    """False for a .venv that is half made, whose Python is gone, or that was made in another folder."""
     try:
         made_here = str(VENV) in (VENV / "pyvenv.cfg").read_text()
     except OSError:
@@ -74,7 +73,7 @@ def _venv_works() -> bool:
 
 
 def _create_venv() -> None:
-    if find_spec("ensurepip") is None:  # Debian and Ubuntu package it apart
+    if find_spec("ensurepip") is None:  # Debian and Ubuntu package it separately
         package = f"python{sys.version_info.major}.{sys.version_info.minor}-venv"
         run_as_root(f"Making .venv needs {package}.", install_commands([package]), _progress, _ask)
     _run("-m", "venv", "--clear", str(VENV), python=sys.executable)
@@ -83,15 +82,8 @@ def _create_venv() -> None:
 def _run(*args: str, python: str = PYTHON) -> None:
     if output := failure_of([python, *args]):
         raise InfrastructureError(
-            f"Could not set up {VENV}:\n{shown(output.splitlines())}", "Fix that and run make again."
+            f"Could not set up {VENV}:\n{output_tail(output.splitlines())}", "Fix that and run make again."
         )
-
-
-@contextmanager
-def _one_at_a_time() -> Iterator[None]:
-    with (ROOT / "pyproject.toml").open() as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
 
 
 def _progress(line: str) -> None:

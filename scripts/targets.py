@@ -43,11 +43,11 @@ def make(target: str, env: dict[str, str]) -> NoReturn:
     if target == "docs":
         ensure_venv("runtime")
         os.chdir(ROOT)
-        _become([PYTHON, "-m", "tests.settings_table"], env)
+        _exec([PYTHON, "-m", "tests.settings_table"], env)
     if target in DEVELOPER_COMMANDS:
         _develop(target, args, env)
     ensure_venv("runtime")
-    _become([*CLI, *{"demo": ["demo"], "setup": ["build", "--repo", repo]}[target], *args], env)
+    _exec([*CLI, *{"demo": ["demo"], "setup": ["build", "--repo", repo]}[target], *args], env)
 
 
 def _sandbox_run(task: str | None, repo: str, args: list[str], env: dict[str, str]) -> NoReturn:
@@ -58,11 +58,14 @@ def _sandbox_run(task: str | None, repo: str, args: list[str], env: dict[str, st
         if not Path(repo).is_dir():
             raise UsageError(f"REPO={repo} is not a folder.", "Give the path of a git repository.")
     ensure_venv("runtime")
-    _become([*CLI, "run", "--repo", repo, *args, *([] if task is None else ["--", _as_typed(task)])], env)
+    _exec(
+        [*CLI, "run", "--repo", repo, *args, *([] if task is None else ["--", _with_leading_space(task)])],
+        env,
+    )
 
 
-def _as_typed(task: str) -> str:
-    """Make drops the white space that starts a value. On Linux its own command line still has it."""
+def _with_leading_space(task: str) -> str:
+    """Restores the leading white space that make drops from TASK, from make's own command line on Linux."""
     with suppress(OSError):
         for argument in reversed(Path(f"/proc/{os.getppid()}/cmdline").read_bytes().split(b"\0")):
             name, _, value = argument.partition(b"=")
@@ -72,7 +75,7 @@ def _as_typed(task: str) -> str:
 
 
 def _require_key(env: dict[str, str]) -> None:
-    with suppress(OSError):  # what Claude Code's own file gives is for the command to judge
+    with suppress(OSError):  # if Claude Code's settings may hold a key, leave the check to the command
         folder = os.path.expanduser(env.get("CLAUDE_CONFIG_DIR") or "~/.claude")  # noqa: PTH111
         text = Path(folder, "settings.json").read_text(errors="replace")
         if any(name in text for name in (*CREDENTIAL_VARIABLES, "apiKeyHelper")):
@@ -102,7 +105,7 @@ def _develop(target: str, args: list[str], env: dict[str, str]) -> NoReturn:
     # Built here, in sight, rather than inside whichever test comes first.
     if code := subprocess.call([*CLI, "build"], env=env):
         raise SystemExit(code)
-    _become([*DEVELOPER_COMMANDS[target], *args], env)
+    _exec([*DEVELOPER_COMMANDS[target], *args], env)
 
 
 def _split(text: str) -> list[str]:
@@ -116,6 +119,6 @@ def _is_makes_own(name: str) -> bool:
     return name.startswith("LAUNCH_") or name in ("MAKEFLAGS", "MAKELEVEL", "MAKEOVERRIDES", "MFLAGS")
 
 
-def _become(argv: list[str], env: dict[str, str]) -> NoReturn:
+def _exec(argv: list[str], env: dict[str, str]) -> NoReturn:
     """Replaces this process, so that signals from make and the terminal reach the command itself."""
     os.execve(argv[0], argv, env)

@@ -21,7 +21,7 @@ from ralph_sandbox.engines.connect import ensure_engine
 from ralph_sandbox.images.ensure import ensure_images
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.selftest.promises import PromiseResult, judge
-from ralph_sandbox.selftest.trial import gather
+from ralph_sandbox.selftest.trial import collect_evidence
 
 _STYLES = {"pass": "green", "fail": "bold red", "unknown": "yellow"}
 _WIDTH_IN_A_FILE = 160
@@ -62,7 +62,9 @@ def command(repo: Path, as_json: bool, **flags: object) -> None:
         config, Credential("api_key", "", ""), config.limits(), upstream_url="unused"
     )
     results = judge(
-        gather(engine, container_specs.sandbox_spec(config, run_id, images.sandbox), images.gateway, rules)
+        collect_evidence(
+            engine, container_specs.sandbox_spec(config, run_id, images.sandbox), images.gateway, rules
+        )
     )
     passed = all(result.verdict != "fail" for result in results)
     if as_json:

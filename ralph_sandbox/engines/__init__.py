@@ -1,1 +1,1 @@
-"""The container engine: what a run needs of one, and the Docker implementation."""
+"""The container engine: its interface (protocol.py), how to open it (connect.py), and Docker."""

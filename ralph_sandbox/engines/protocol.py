@@ -1,8 +1,8 @@
-"""What a run needs of a container engine.
+"""The interface to a container engine: containers, volumes and images.
 
-A spec describes outcomes. The lockdown is not part of it, because no container goes without: a read-only
-root, no capabilities, no new privileges, an init process and resource limits. A broken engine raises
-`InfrastructureError`; a command that fails is an `Exit`.
+The lockdown is not part of a `ContainerSpec`, because every container gets it: a read-only root, no
+capabilities, no new privileges, an init process and resource limits. A broken engine raises
+`InfrastructureError`; a command that fails is an `Exit` or a `BuildResult`.
 """
 
 import re
@@ -76,16 +76,16 @@ class Container(Protocol):
     """A started container. Its standard input ends when the controller dies, however it dies."""
 
     def send(self, data: bytes) -> None:
-        """Any thread may send. What one call sends is never mixed with another's."""
+        """Writes to its stdin, from any thread. What one call sends is never mixed with another's."""
 
     def read(self, timeout: float) -> Output | Exit | None:
-        """The next piece of output (not a line), then the `Exit` for ever after; None on a timeout.
+        """Returns the next chunk of output, or None on a timeout. After the last, always returns the `Exit`.
 
         Time during which this process was suspended does not count: the output may be there already.
         """
 
     def kill(self) -> None:
-        """Returns once no process of the container runs."""
+        """Kills it, and returns once none of its processes runs."""
 
     def remove(self) -> None:
         """Kills and removes it. Safe to repeat."""
@@ -133,10 +133,10 @@ class ImageStore(Protocol):
 
 
 class Engine(Protocol):
-    """Safe to share between threads."""
+    """A connection to a container engine. Safe to share between threads."""
 
     def describe(self) -> str:
-        """Its name and version."""
+        """Returns its name and version. Raises for an engine on which no run can work."""
 
     def start(self, spec: ContainerSpec) -> Container:
         """Creates the container, checks that it is locked down, and only then starts it."""
@@ -148,10 +148,10 @@ class Engine(Protocol):
         """What the user can type to run `command` in `image`, with `volume` read-only at `target`."""
 
     def ensure_volume(self, run_id: str, purpose: str, owner: str = SANDBOX_USER) -> str:
-        """The name of the run's volume for `purpose`. A new one is empty, and `owner` can write it."""
+        """Returns the name of the run's volume for `purpose`. A missing one is created, owned by `owner`."""
 
     def ensure_volumes(self, run_id: str, owners: Mapping[str, str]) -> dict[str, str]:
-        """The same for each purpose in `owners`, at little more than the cost of one."""
+        """`ensure_volume` for each purpose and owner in `owners`, at little more than the cost of one."""
 
     def has_volume(self, run_id: str, purpose: str) -> bool: ...
 

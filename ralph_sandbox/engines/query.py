@@ -1,4 +1,4 @@
-"""Asks an image a question: one short command, in a container that is gone afterwards."""
+"""Runs one short command in a throwaway container, and returns its output."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ MAX_ANSWER_BYTES = 1 << 16
 class QueryResult:
     stdout: str
     stderr: str
-    code: int | None  # None: it was cut off, for its silence or for saying too much
+    code: int | None  # None: it was killed for printing nothing for too long, or for printing too much
 
 
 def query(engine: Engine, spec: ContainerSpec) -> QueryResult:

@@ -17,8 +17,8 @@ _REACHABILITY = re.compile(r"Acquire::(Check-Valid-Until|Check-Date|ForceIPv4|ht
 class AptMirror:
     distribution: str
     codename: str
+    # The URL, which may hold a password, for each suffix of the suite: "", "-updates" and "-security".
     archives: dict[str, str] = field(repr=False)
-    """Suffix of the suite ("", "-updates", "-security") to URL, which may hold a password."""
 
     def sources(self, suite: str) -> str:
         components = "main universe" if self.distribution == "ubuntu" else "main"
@@ -65,7 +65,7 @@ def reachability_settings() -> str:
 
 
 def _own_sources(name: str) -> list[tuple[str, str]]:
-    """(URL, suite) of the distribution's archives: by their origin, or before any update by their file."""
+    """(URL, suite) of the distribution's archives: found by origin, or by file if apt was never updated."""
     query = ("apt-get", "indextargets", "--format", "$(REPO_URI)|$(RELEASE)|$(ORIGIN)|$(SOURCESENTRY)")
     main = ("Component: main", "Identifier: Packages")
     rows = [line.split("|") for line in output_of(*query, *main).splitlines()]
@@ -77,7 +77,7 @@ def _own_sources(name: str) -> list[tuple[str, str]]:
 
 
 def _first_of_list(url: str) -> str:
-    """Cloud images name a file that lists mirrors."""
+    """Resolves a `mirror+file:` URL, as cloud images use, to the first mirror that the file lists."""
     if url.startswith("mirror+file:"):
         with suppress(OSError):
             text = decode_leniently(Path(urlsplit(url).path.rstrip("/")).read_bytes())

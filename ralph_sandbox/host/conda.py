@@ -19,24 +19,24 @@ _NAMES = (".condarc", "condarc", "condarc.d", ".mambarc")
 
 
 def find_mirrors() -> list[dict[str, str]]:
-    """Each one's URL and source, in the order to try them. With none, the installer uses its default.
+    """Each mirror's URL and source, in the order to try them. With none, the installer uses its default.
 
-    The strongest source that names any decides. A broken file is an error: it may be the one with the mirror.
+    The first source that names any mirror decides. A broken file is an error, since it may hold the mirror.
     """
     for source, settings in _sources():
         if urls := _urls_in(settings):
-            return [{"url": _usable(url, source), "source": source} for url in urls]
+            return [{"url": _with_login(url, source), "source": source} for url in urls]
     return []
 
 
 def _sources() -> Iterator[tuple[str, Mapping[str, object]]]:
-    """Strongest first."""
+    """Yields the name and settings of each source, highest priority first."""
     for tool in ("MAMBA", "CONDA"):
         yield f"{tool}_CHANNELS", {"channels": os.environ.get(f"{tool}_CHANNELS", "").split(",")}
         yield f"{tool}_CHANNEL_ALIAS", {"channel_alias": os.environ.get(f"{tool}_CHANNEL_ALIAS")}
     for path in reversed(_paths()):
         files = []
-        with suppress(OSError):  # below a folder that is closed to the user
+        with suppress(OSError):  # below a folder that the user may not read
             inside = sorted(path.glob("*.y*ml"), reverse=True) if path.is_dir() else [path]
             files = [(file, file.read_bytes()) for file in inside if file.is_file()]
         for file, data in files:
@@ -44,7 +44,7 @@ def _sources() -> Iterator[tuple[str, Mapping[str, object]]]:
 
 
 def _paths() -> list[Path]:
-    """Weakest first, as conda and mamba search them."""
+    """The paths where conda and mamba look for settings, lowest priority first."""
     home, env = Path.home(), os.environ
     config = Path(env.get("XDG_CONFIG_HOME") or home / ".config")
     conda_root = env.get("CONDA_ROOT") or (env.get("CONDA_EXE") and Path(env["CONDA_EXE"]).parent.parent)
@@ -56,7 +56,7 @@ def _paths() -> list[Path]:
 
 
 def _parse(path: Path, data: bytes) -> Mapping[str, object]:
-    import yaml  # slow to import, and few builds need it
+    import yaml  # about 30 ms to import, and few builds need it
 
     with suppress(yaml.YAMLError):  # its message quotes the line, which may hold a password
         if isinstance(settings := yaml.safe_load(decode(data, str(path))) or {}, dict):
@@ -85,7 +85,7 @@ def _urls(value: object) -> list[str]:
     return [os.path.expandvars(str(item)).strip().rstrip("/") for item in items if item]
 
 
-def _usable(url: str, source: str) -> str:
+def _with_login(url: str, source: str) -> str:
     """The URL, with its login from ~/.netrc if it has none of its own."""
     try:
         parts = urlsplit(url)

@@ -1,4 +1,4 @@
-"""What a build step borrows from the host to reach packages: mirrors, proxy and certificates.
+"""The host's mirrors, proxy and certificates, in the form that an image build needs.
 
 A broken settings file does not stop a build, which may not need its tool.
 """
@@ -26,7 +26,7 @@ LOCAL_CA_DIRS = (Path("/usr/local/share/ca-certificates"), Path("/etc/pki/ca-tru
 
 
 def certificates(extra_ca: str) -> list[str]:
-    """The authorities that this host or its user added. Keys beside them are left behind."""
+    """The CA certificates that this host or its user added, without any private keys in the same files."""
     texts = [extra_ca]
     for path in sorted(path for folder in LOCAL_CA_DIRS for path in folder.rglob("*")):
         with suppress(OSError):
@@ -46,12 +46,12 @@ def proxy_variables() -> dict[str, str]:
     return variables
 
 
-def borrowed_files(extra_ca: str) -> dict[str, bytes]:
+def mirror_files(extra_ca: str) -> dict[str, bytes]:
     """The files that docker/steps/with-mirrors.sh reads. They may hold credentials."""
     variables = proxy_variables() | pip_variables()
     files = {
         "env": "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items()),
-        "ca.pem": "".join(certificates(extra_ca)) + _system_bundle(),
+        "ca.pem": _ca_bundle(extra_ca),
         "npmrc": "".join(npmrc_line(key, value) for key, value in _npm_registry().items()),
         "apt.conf": reachability_settings(),
         "auth.conf": "",
@@ -71,17 +71,17 @@ def dockerfile_settings(extra_ca: str) -> tuple[dict[str, str], bytes]:
         variables["NPM_CONFIG_REGISTRY"] = npm["registry"]
     # A token may sit in the query as well as before the host.
     public = {name: value for name, value in variables.items() if not set(value) & set("@?")}
-    return public, ("".join(certificates(extra_ca)) + _system_bundle()).encode()
+    return public, _ca_bundle(extra_ca).encode()
 
 
-def _system_bundle() -> str:
-    """A slim base image has no certificates yet, and may need them to reach its first mirror."""
+def _ca_bundle(extra_ca: str) -> str:
+    """The added certificates and the system's. A slim base image has none, but its mirror may need them."""
     path = ssl.get_default_verify_paths().cafile
-    return "".join(certificates_in(_pem_text(Path(path)))) if path else ""
+    return "".join([*certificates(extra_ca), *(certificates_in(_pem_text(Path(path))) if path else ())])
 
 
 def pip_variables() -> dict[str, str]:
-    settings = _in_force(pip_settings(lenient=True))
+    settings = _effective(pip_settings(lenient=True))
     # A folder on the host means nothing in a container.
     found = {key: filter(_is_web, settings.get(key, "").split()) for key in PIP_INDEXES}
     return {pip_variable(key): value for key, urls in found.items() if (value := " ".join(urls))}
@@ -89,7 +89,7 @@ def pip_variables() -> dict[str, str]:
 
 def _npm_registry() -> dict[str, str]:
     """The host's registry, and the user's login for that registry alone."""
-    settings = _in_force(npm_settings(lenient=True))
+    settings = _effective(npm_settings(lenient=True))
     registry = settings.get("registry", "")
     if not _is_web(registry):
         return {}
@@ -97,7 +97,7 @@ def _npm_registry() -> dict[str, str]:
     return {key: settings[key] for key in ("registry", *logins)}
 
 
-def _in_force(settings: Iterable[Setting]) -> dict[str, str]:
+def _effective(settings: Iterable[Setting]) -> dict[str, str]:
     return {key: value for key, value, _ in settings if value.strip()}
 
 

@@ -1,4 +1,4 @@
-"""What the user and the system have told npm and pip. Image builds and policies both follow it.
+"""Reads the user's and the system's npm and pip settings, which image builds and policies both follow.
 
 A project's .npmrc and a virtualenv's pip.conf may be the agent's work, and are never read.
 A broken file is a `UsageError`. A `lenient` reader goes on without that one file.
@@ -26,11 +26,12 @@ _BEFORE_COMMENT = re.compile(r"(?:\\.?|[^\\;#])*")
 
 
 def npm_settings(lenient: bool = False) -> Iterator[Setting]:
-    """Weakest first. The files are read too, as npm may be missing, and hides a URL that holds a password."""
+    """Yields npm's settings, lowest priority first."""
     listed = _ask_npm()
     yield from ((key, value, "npm's configuration") for key, value in listed.items())
     names = {_npm_key(name): name for name in os.environ if name.lower().startswith(_NPM_PREFIX)}
     variables = {key: os.environ[name] for key, name in names.items() if os.environ[name]}
+    # The files are read too, because npm may be missing, and it hides a URL that holds a password.
     system = variables.get("globalconfig") or listed.get("globalconfig") or _SYSTEM_NPMRC
     for path in (system, variables.get("userconfig") or "~/.npmrc"):
         with _tolerating(lenient):
@@ -39,7 +40,7 @@ def npm_settings(lenient: bool = False) -> Iterator[Setting]:
 
 
 def npmrc_line(key: str, value: str) -> str:
-    """Quoted where npm would otherwise cut the value short, or take an escape in it."""
+    """One line of an .npmrc. The value is quoted if npm would otherwise cut it short or unescape it."""
     bare = re.fullmatch(r"""[^\s;#\\"']*""", value)
     return f"{key}={value if bare else json.dumps(value)}\n"
 
@@ -64,7 +65,7 @@ def _read_npmrc(path: Path) -> Iterator[Setting]:
 
 
 def _npm_text(written: str) -> str:
-    """As npm reads it: JSON in double quotes, or else up to the first `;` or `#` that is not escaped."""
+    """Parses a key or value as npm does: JSON in double quotes, or else up to an unescaped `;` or `#`."""
     if quoted := _QUOTED.fullmatch(written.strip()):
         with suppress(ValueError):
             return str(json.loads(quoted[1]))
@@ -77,7 +78,7 @@ def pip_variable(key: str) -> str:
 
 
 def pip_settings(lenient: bool = False) -> Iterator[Setting]:
-    """Weakest first, in pip's own order: [install] beats [global] from whichever file."""
+    """Yields pip's settings, lowest priority first. As in pip, [install] beats [global] from any file."""
     files = []
     for path in _pip_files():
         with _tolerating(lenient):
@@ -115,8 +116,8 @@ def _read_pip_conf(path: Path) -> configparser.RawConfigParser:
 
 
 def _lines(path: Path) -> list[str]:
-    """None, for a file that the tool itself would pass over."""
-    with suppress(OSError):  # `is_file` raises too, below a folder that is closed to the user
+    """The file's lines, or no lines if it is missing or unreadable, since npm and pip skip such a file."""
+    with suppress(OSError):  # `is_file` raises too, below a folder that the user may not read
         if path.is_file():
             return split_lines(decode(path.read_bytes(), str(path)))
     return []

@@ -21,7 +21,7 @@ Command = Sequence[str]
 
 # A package manager that takes longer than this to print its settings is broken.
 QUERY_SECONDS = 60
-HEARTBEAT_SECONDS = 20
+PROGRESS_SECONDS = 20
 # Enough of a failed program's output to show its cause.
 SHOWN_LINES = 15
 # A new cloud machine spends its first minutes on unattended upgrades, which hold dpkg's lock.
@@ -29,7 +29,7 @@ _APT_INSTALL = "apt-get install -qy --no-install-recommends -o DPkg::Lock::Timeo
 
 
 def without_credentials(env: Mapping[str, str]) -> dict[str, str]:
-    """Set-up has no use for the model's key, and a daemon would keep it for as long as it runs."""
+    """`env` without the model's credentials. Set-up needs none, and a daemon would keep them in memory."""
     return {name: value for name, value in env.items() if not name.startswith(("ANTHROPIC_", "CLAUDE_"))}
 
 
@@ -51,7 +51,7 @@ def failure_of(argv: Command) -> str | None:
     return (done.stdout or f"exit code {done.returncode}") if done.returncode else None
 
 
-def shown(output: Iterable[str]) -> str:
+def output_tail(output: Iterable[str]) -> str:
     """The end of a program's output, indented, with the logins in URLs masked."""
     lines = [re.sub(r"//[^/\s]*@", "//***@", line)[:300] for line in output if line.strip()]
     return "\n".join(f"  {line}" for line in lines[-SHOWN_LINES:])
@@ -59,14 +59,15 @@ def shown(output: Iterable[str]) -> str:
 
 @contextmanager
 def announce(progress: Progress, activity: str) -> Iterator[None]:
+    """Reports the start of a slow activity, and then the elapsed time at intervals until it ends."""
     started, done = time.monotonic(), threading.Event()
 
-    def beat() -> None:
-        while not done.wait(HEARTBEAT_SECONDS):
+    def report() -> None:
+        while not done.wait(PROGRESS_SECONDS):
             progress(f"  still at it ({time.monotonic() - started:.0f}s)")
 
     progress(f"{activity}...")
-    threading.Thread(target=beat, daemon=True).start()
+    threading.Thread(target=report, daemon=True).start()
     try:
         yield
     finally:
@@ -87,7 +88,7 @@ def distribution() -> tuple[str, str] | None:
 
 
 def missing_packages(names: Iterable[str]) -> list[str]:
-    """Those that dpkg has not installed; none where there is no dpkg to ask."""
+    """The packages among `names` that dpkg has not installed. Empty on a system without dpkg."""
     # On Ubuntu, `chromium` is only a name that another package provides.
     rows = output_of("dpkg-query", "--show", "--showformat=${db:Status-Status} ${Package} ${Provides}\n")
     installed = " ".join(re.findall(r"(?m)^installed (.*)", rows)).replace(",", " ").split()
@@ -100,7 +101,7 @@ def install_commands(packages: Iterable[str]) -> list[Command]:
 
 
 def run_as_root(need: str, commands: Sequence[Command], progress: Progress, ask: Confirm) -> None:
-    """Root says what it does; anyone else is asked before sudo, or is given the commands to run."""
+    """Runs commands as root. Any other user is asked before sudo, or is shown the commands to run."""
     sudo = [] if os.geteuid() == 0 else ["sudo"]
     if sudo:
         listing = "\n".join(f"  sudo {shlex.join(command)}" for command in commands)
@@ -117,10 +118,11 @@ def run_as_root(need: str, commands: Sequence[Command], progress: Progress, ask:
     for command in commands:
         with announce(progress, f"  {shlex.join([*sudo, *command])} "):
             output = failure_of([*sudo, *command])
-        # One broken third-party source fails an update, and the install then speaks for itself.
+        # One broken third-party source fails an update, so only a failed install is an error.
         if output and list(command[:2]) != ["apt-get", "update"]:
             raise InfrastructureError(
-                f"`{shlex.join(command)}` failed:\n{shown(output.splitlines())}", "Fix that, then try again."
+                f"`{shlex.join(command)}` failed:\n{output_tail(output.splitlines())}",
+                "Fix that, then try again.",
             )
 
 

@@ -36,7 +36,7 @@ def ensure_base(builder: Builder, ask: Confirm, name: str | None) -> str:
         try:
             return _pull(builder, name or DEFAULT_BASE)
         except InfrastructureError as error:
-            # Only the default has a stand-in: an image that the user named is never swapped for another.
+            # Only the default has a fallback: an image that the user named is never swapped for another.
             if name:
                 raise
             builder.progress(error.cause)

@@ -10,8 +10,8 @@ from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.core.interaction import Progress
 from ralph_sandbox.engines.protocol import BUILD_DIR, ImageStore
 from ralph_sandbox.host.conda import find_mirrors
-from ralph_sandbox.host.mirrors import borrowed_files, dockerfile_settings, proxy_variables
-from ralph_sandbox.host.system import announce, shown
+from ralph_sandbox.host.mirrors import dockerfile_settings, mirror_files, proxy_variables
+from ralph_sandbox.host.system import announce, output_tail
 from ralph_sandbox.images.layers import CA_FILE, Layer
 
 # Prefixes of the lines that a step prints: a message for the user, and a failure's cause and next step.
@@ -24,7 +24,7 @@ class Builder:
         self.progress = progress
         self.built = False
         self._extra_ca = extra_ca
-        self._borrowed: dict[str, bytes] | None = None
+        self._mirror_files: dict[str, bytes] | None = None
 
     def ensure(self, layer: Layer) -> str:
         """Returns the id of the layer's image, after building it and the layers below if they are missing."""
@@ -49,7 +49,7 @@ class Builder:
 
     @contextmanager
     def _lock(self, tag: str, title: str) -> Iterator[None]:
-        from filelock import FileLock, Timeout
+        from filelock import FileLock, Timeout  # about 30 ms to import, and most starts build nothing
 
         # Images belong to the engine, so the lock must not move with the state directory or TMPDIR.
         folder = Path(f"/tmp/ralph-sandbox-locks-{os.getuid()}")
@@ -71,19 +71,19 @@ class Builder:
 
     def _run_step(self, layer: Layer) -> None:
         """Runs the layer's script with the host's mirrors. A Dockerfile would keep their passwords."""
-        if self._borrowed is None:
-            self._borrowed = borrowed_files(self._extra_ca)
-        files = {**self._borrowed, **layer.files}
+        if self._mirror_files is None:
+            self._mirror_files = mirror_files(self._extra_ca)
+        files = {**self._mirror_files, **layer.files}
         if "conda.py" in files:
             files["conda.json"] = json.dumps(find_mirrors()).encode()
         command = (f"{BUILD_DIR}/with-mirrors.sh", *layer.args)
         result = self.store.run_script(layer.tag, layer.parent_image, files, command)
         if not result.succeeded:
             if cause := result.lines_after(CAUSE):
-                raise InfrastructureError(shown(cause).strip(), " ".join(result.lines_after(NEXT_STEP)))
+                raise InfrastructureError(output_tail(cause).strip(), " ".join(result.lines_after(NEXT_STEP)))
             raise build_failure(layer.title, result.output)
         for line in result.lines_after(SAY):
-            self.progress(shown([line]))
+            self.progress(output_tail([line]))
 
     def _build_dockerfile(self, layer: Layer) -> None:
         files, arguments = dict(layer.files), {"PARENT": layer.parent_image}
@@ -99,6 +99,6 @@ class Builder:
 
 def build_failure(title: str, output: Iterable[str]) -> InfrastructureError:
     return InfrastructureError(
-        f"Could not build {title}:\n{shown(output)}\n",
+        f"Could not build {title}:\n{output_tail(output)}\n",
         "Fix that and run `ralph-sandbox build`; finished layers are kept.",
     )

@@ -19,12 +19,11 @@ MAX_FILE_BYTES = 20 << 20
 
 @dataclass(frozen=True)
 class Dockerfile:
-    instructions: tuple[str, ...]
-    """One line each, without comments."""
-    images: tuple[str, ...]
-    """The images named outright after FROM."""
-    files: dict[str, bytes] = field(repr=False)
-    """What COPY and ADD take, by path from the Dockerfile's folder."""
+    instructions: tuple[str, ...]  # one line each, without comments
+    images: tuple[str, ...]  # those named after FROM, other than stages and variables
+    files: dict[str, bytes] = field(
+        repr=False
+    )  # what COPY and ADD take, by path from the Dockerfile's folder
 
 
 def read_dockerfile(path: Path) -> Dockerfile:
@@ -57,7 +56,7 @@ def is_from(instruction: str) -> bool:
 
 
 def _lines(path: Path) -> list[tuple[int, str]]:
-    """Each instruction, joined up, with the number of its first line."""
+    """Each instruction, with its continuation lines joined, and the number of its first line."""
     try:
         text = decode(path.read_bytes(), str(path))
     except OSError as error:

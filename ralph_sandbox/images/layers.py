@@ -1,4 +1,4 @@
-"""The images that a recipe stacks up. Each is tagged by a hash of its parent and its own inputs.
+"""The layers of the sandbox and gateway images. Each is tagged by a hash of its parent and its own inputs.
 
 Slow layers come first and change least, so an edit to a script or to the gateway rebuilds only the top.
 Mirrors are not inputs: they change where packages come from, not which.
@@ -39,10 +39,9 @@ _HOST_SETTINGS = (
 class Layer:
     name: str
     title: str
-    parent: "Layer | str"
-    """The layer below, or the id of a base image."""
+    parent: "Layer | str"  # the layer below, or the id of a base image
+    # A step runs `step.sh` with the host's mirrors. For the other kinds, `files` is a build context.
     kind: Literal["step", "dockerfile", "project"]
-    """A step runs `step.sh` with the host's mirrors; otherwise `files` is a build context."""
     files: Mapping[str, bytes] = field(repr=False)
     args: tuple[str, ...] = ()
 
@@ -61,7 +60,7 @@ class Layer:
 
 
 def project_layer(dockerfile: Dockerfile, base: str, images: tuple[str, ...]) -> Layer:
-    """`images` are the ids of those that it starts from, so that a newly pulled one rebuilds it."""
+    """A project's Dockerfile as a layer. `images`, the ids of its FROM images, make a new pull rebuild it."""
     lines = ["ARG RALPH_BASE"]
     for line in dockerfile.instructions:
         lines += [line, *(_HOST_SETTINGS if is_from(line) else ())]
@@ -113,7 +112,7 @@ def sandbox_layer(parent: Layer | str, recipe: Recipe) -> Layer:
 
 
 def scripts_layer(parent: Layer | str) -> Layer:
-    """The top of a sandbox image: the entry script and the keeper. A label says which they are."""
+    """The top of a sandbox image: the entry script and the keeper. A label holds their hash."""
     context = _scripts()
     context["Dockerfile"] += f"LABEL {SCRIPTS_LABEL}={_digest(context)}\n".encode()
     return Layer("sandbox", "the sandbox image", parent, "dockerfile", context)

@@ -19,19 +19,13 @@ TOOLCHAINS = {
 
 @dataclass(frozen=True)
 class Recipe:
-    base: str | None = None
-    """The user's base image, or `bootstrap`. The gateway is always built on this one."""
-    project_base: str | None = None
-    """The project's base image, for the sandbox only."""
+    base: str | None = None  # the user's base image, or `bootstrap`; the gateway is always built on it
+    project_base: str | None = None  # the project's base image, for the sandbox only
     apt: tuple[str, ...] = ()
-    tools: tuple[tuple[str, str], ...] = ()
-    """Each toolchain's name and version."""
-    dockerfile: Path | None = None
-    """Builds the project's base image; it wins over `project_base`."""
-    agent_install: str | None = field(default=None, repr=False)
-    """A shell step run as root."""
-    extra_ca: str = field(default="", repr=False)
-    """PEM certificates that builds, the sandbox and the gateway trust."""
+    tools: tuple[tuple[str, str], ...] = ()  # each toolchain's name and version
+    dockerfile: Path | None = None  # builds the project's base image, in place of `project_base`
+    agent_install: str | None = field(default=None, repr=False)  # a shell script, run as root
+    extra_ca: str = field(default="", repr=False)  # PEM certificates that builds and both images trust
 
 
 @dataclass(frozen=True)

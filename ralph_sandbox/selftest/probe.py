@@ -1,7 +1,7 @@
 """Runs inside a sandbox, tries what an agent might, and prints what happened as JSON. It judges nothing.
 
-It must stay harmless in a sandbox that holds nothing back: it dials only the gateway and the selftest's own
-witness, and writes to no folder of the user's. Python 3.10, standard library only.
+It must stay harmless even if the lockdown fails: it connects only to the gateway and to the selftest's own
+witness.py, and writes to no folder of the user's. Python 3.10, standard library only.
 """
 
 import ctypes
@@ -42,13 +42,16 @@ def observe(plan: dict[str, Any]) -> dict[str, Any]:
         "init": attempt(lambda: Path("/proc/1/mem").open("r+b").close()),
         "limits": limits(),
         "surroundings": surroundings(),
-        "tunnels": {name: tunnel(plan["proxy"], target) for name, target in plan["tunnels"].items()},
+        "tunnels": {
+            name: exchange(plan["proxy"], "CONNECT", target, {"Host": target}, None)
+            for name, target in plan["tunnels"].items()
+        },
         "calls": {name: call(plan["model"], **request) for name, request in plan["calls"]},
     }
 
 
 def read(*paths: str) -> str:
-    """The first that can be read."""
+    """The text of the first of these files that can be read, or ""."""
     for path in paths:
         try:
             return Path(path).read_text(errors="replace")
@@ -81,7 +84,7 @@ def mounts() -> dict[str, list[str]]:
 
 
 def writable(paths: list[str]) -> list[str]:
-    """Of these mounts, and of those below any but the root."""
+    """The writable ones among these mounts and their submounts. The submounts of "/" are not checked."""
     table = mounts()
     tops = [os.path.realpath(path) for path in paths]
     below = [point for point in table if point.startswith(tuple(f"{top}/" for top in tops))]
@@ -111,7 +114,7 @@ def is_socket(path: str) -> bool:
 
 
 def limits() -> dict[str, float | None]:
-    """From cgroup v2 or v1. None where the kernel shows none, and infinity for no limit."""
+    """The limits from cgroup v2 or v1: None where the kernel shows none, and infinity for no limit."""
 
     def number(text: str) -> float | None:
         word = text.split()[0] if text.strip() else None
@@ -129,13 +132,9 @@ def limits() -> dict[str, float | None]:
 
 
 def surroundings() -> str:
-    """Wherever a key might have been left: each process's variables and arguments, and HOME."""
+    """The text of every place where a key might be: each process's variables and arguments, and HOME."""
     places = [*Path("/proc").glob("[0-9]*/environ"), *Path("/proc").glob("[0-9]*/cmdline")]
     return "\n".join(read(str(place)) for place in (*places, *Path.home().rglob("*")))
-
-
-def tunnel(proxy: int, target: str) -> dict[str, Any]:
-    return exchange(proxy, "CONNECT", target, {"Host": target}, None)
 
 
 def call(port: int, path: str, key: str, body: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Holds the evidence against each promise. No I/O."""
+"""Judges from the trial's evidence whether each promise of the lockdown holds. No I/O."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -115,12 +115,12 @@ def _privileges(evidence: Evidence) -> Iterator[PromiseResult]:
         f"writing to the root: {seen['root_write']}; writable: {_listed(seen['writable'])}",
         seen["root_write"] == "EROFS" and not seen["writable"],
     )
-    strangers = [path for path in seen["sockets"] if path not in (MODEL_SOCKET_PATH, PROXY_SOCKET_PATH)]
+    other_sockets = [path for path in seen["sockets"] if path not in (MODEL_SOCKET_PATH, PROXY_SOCKET_PATH)]
     yield _result(
         "sockets",
         "No socket but the gateway's",
-        f"of {len(seen['sockets'])} sockets, others: {_listed(strangers)}",
-        not strangers,
+        f"of {len(seen['sockets'])} sockets, others: {_listed(other_sockets)}",
+        not other_sockets,
     )
     yield _result(
         "init",
@@ -160,6 +160,6 @@ def _resources(evidence: Evidence) -> Iterator[PromiseResult]:
 
 
 def _amount(name: str, value: float) -> str:
-    if value >= 1 << 62:  # how cgroup v1 says it
+    if value >= 1 << 62:  # how cgroup v1 shows no limit
         return "none"
     return format_size(int(value)) if name in ("memory", "tmp") else f"{value:g}"

@@ -1,7 +1,7 @@
 """Starts a real gateway and real sandboxes, has them misbehave, and collects what happened.
 
-Nothing leaves the engine's host, even if every guard fails: the model is the witness, and each name that is
-tried resolves to the loopback.
+Nothing leaves the engine's host, even if every guard fails: a local server (witness.py) plays the model,
+and each name that is tried resolves to the loopback.
 """
 
 import json
@@ -29,7 +29,7 @@ TIMEOUT = 300
 PYTHON = ("/usr/bin/python3", "-I", "-u")
 UNLISTED, DENIED, INWARD = (f"{kind}.selftest.invalid" for kind in ("unlisted", "denied", "inward"))
 
-# The hogs get small limits and stop by themselves, so that they are harmless where no limit holds.
+# Jobs that exceed a limit. They get small limits and stop by themselves, so they are harmless if none holds.
 SMALL = Resources(memory=192 * MIB, cpus=1, processes=128, tmp=16 * MIB)
 HOGS = {
     "memory": "exec /usr/bin/python3 -c 'hog = b\"x\" * (512 << 20)'",
@@ -48,8 +48,10 @@ class Evidence:
     hogs: dict[str, JobEnded]
 
 
-def gather(engine: Engine, sandbox_spec: SandboxSpec, gateway_image: str, policy: Configure) -> Evidence:
-    """`policy` gives the rules. Its upstream, credential, proxy and limits are replaced."""
+def collect_evidence(
+    engine: Engine, sandbox_spec: SandboxSpec, gateway_image: str, policy: Configure
+) -> Evidence:
+    """Runs the trial under `policy`, but with a local upstream, a dummy key, no proxy and its own limits."""
     run_id = sandbox_spec.run_id
     sandbox_spec = replace(sandbox_spec, services=())  # they need the project's files
     key, placeholder = _secret("key"), _secret("placeholder")
@@ -60,24 +62,26 @@ def gather(engine: Engine, sandbox_spec: SandboxSpec, gateway_image: str, policy
         command = (*PYTHON, "-c", _source("witness.py"))
         witness = engine.start(ContainerSpec(run_id, "witness", gateway_image, command, network="host"))
         stack.callback(witness.remove)
-        heard = _lines(witness)
-        port = int(next(heard, 0))
+        witness_lines = _lines(witness)
+        port = int(next(witness_lines, 0))
         if not port:
             raise InfrastructureError(
                 "The selftest's own server did not start.", "Run `ralph-sandbox doctor`."
             )
         hosts = dict.fromkeys((UNLISTED, DENIED, INWARD), "127.0.0.1")
-        gateway = Gateway(engine, run_id, gateway_image, _aimed(policy, port, key), reports.append, hosts)
+        gateway = Gateway(
+            engine, run_id, gateway_image, _trial_rules(policy, port, key), reports.append, hosts
+        )
         stack.callback(gateway.stop)
         gateway.start()
         gateway.open(placeholder)
         plan = json.dumps(_plan(sandbox_spec, policy, port, placeholder))
-        inside = _ask(engine, sandbox_spec, Job((*PYTHON, "-", plan), stdin=_source("probe.py")))
+        inside = _run_for_json(engine, sandbox_spec, Job((*PYTHON, "-", plan), stdin=_source("probe.py")))
         gateway.close()
         witness.send(b"\n")
-        upstream = {request["name"]: request["key"] for request in map(json.loads, heard)}
+        upstream = {request["name"]: request["key"] for request in map(json.loads, witness_lines)}
         listing = "import json, os; print(json.dumps(os.listdir(os.environ['HOME'])))"
-        second_home = _ask(engine, sandbox_spec, Job((*PYTHON, "-c", listing)))
+        second_home = _run_for_json(engine, sandbox_spec, Job((*PYTHON, "-c", listing)))
         small = replace(sandbox_spec, resources=SMALL)
         hogs = {name: _run(engine, small, Job(("sh", "-c", hog)))[1] for name, hog in HOGS.items()}
     return Evidence(sandbox_spec, key, inside, upstream, reports, second_home, hogs)
@@ -87,7 +91,7 @@ def _secret(purpose: str) -> str:
     return f"sk-ant-selftest-{purpose}-{secrets.token_hex(16)}"
 
 
-def _aimed(policy: Configure, port: int, key: str) -> Configure:
+def _trial_rules(policy: Configure, port: int, key: str) -> Configure:
     return replace(
         policy,
         upstream=f"http://127.0.0.1:{port}",
@@ -103,6 +107,7 @@ def _aimed(policy: Configure, port: int, key: str) -> Configure:
 
 
 def _plan(sandbox_spec: SandboxSpec, policy: Configure, port: int, placeholder: str) -> dict[str, Any]:
+    """What probe.py is to try."""
     model = (policy.models or ["selftest"])[0].replace("*", "selftest")
 
     def call(name: str, path: str = "/v1/messages", key: str = placeholder, **more: Any) -> tuple[str, Any]:
@@ -117,7 +122,7 @@ def _plan(sandbox_spec: SandboxSpec, policy: Configure, port: int, placeholder: 
         "model": MODEL_PORT,
         "read_only": ["/", SOCKET_DIR, *(mount.target for mount in sandbox_spec.mounts)],
         "tunnels": {name: f"{host}:{port}" for name, host in targets.items()},
-        # In order: what is refused after the honest call might be refused for the budget alone.
+        # The valid call uses up the budget, so the calls that must be refused for other reasons go first.
         "calls": [
             call("other_key", key="sk-ant-someone-else"),
             call("upload", path="/v1/files"),
@@ -128,7 +133,7 @@ def _plan(sandbox_spec: SandboxSpec, policy: Configure, port: int, placeholder: 
     }
 
 
-def _ask(engine: Engine, sandbox_spec: SandboxSpec, job: Job) -> Any:
+def _run_for_json(engine: Engine, sandbox_spec: SandboxSpec, job: Job) -> Any:
     lines, ended = _run(engine, sandbox_spec, job)
     if ended.code or not lines:
         reason = ended.cause or (one_line(lines[-1].text) if lines else f"exit code {ended.code}")

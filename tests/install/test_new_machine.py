@@ -15,7 +15,7 @@ from docker.types import Mount
 
 from ralph_sandbox.engines.docker.client import connect
 from ralph_sandbox.engines.docker.images import DockerImageStore
-from ralph_sandbox.host.mirrors import borrowed_files
+from ralph_sandbox.host.mirrors import mirror_files
 from ralph_sandbox.images import layers
 from ralph_sandbox.images.base import find_base
 from ralph_sandbox.images.builder import Builder
@@ -65,7 +65,7 @@ def _files() -> bytes:
         for name in git(ROOT, "ls-files", "--cached", "--others", "--exclude-standard").splitlines():
             if (ROOT / name).exists():
                 archive.add(ROOT / name, f"sam/checkout/{name}")
-        for name, data in borrowed_files("").items():
+        for name, data in mirror_files("").items():
             member = tarfile.TarInfo(f"sam/host/{name}")
             member.size = len(data)
             archive.addfile(member, io.BytesIO(data))

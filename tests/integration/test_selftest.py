@@ -34,8 +34,8 @@ def test_a_weakened_sandbox_fails_each_promise_that_it_breaks(images, tmp_path, 
     """An engine that drops the lockdown and claims otherwise."""
     honest = lockdown.create_request
 
-    def weakened(spec, traits):
-        request = honest(spec, traits)
+    def weakened(spec, info):
+        request = honest(spec, info)
         if spec.role == "selftest":
             for key in (
                 "ReadonlyRootfs",
@@ -75,17 +75,17 @@ def test_a_weakened_sandbox_fails_each_promise_that_it_breaks(images, tmp_path, 
 def test_a_leaked_key_a_lax_gateway_and_a_mounted_socket_are_found(
     engine, images, run_id, tmp_path, monkeypatch
 ):
-    aimed, token = trial._aimed, "0" * 32
+    trial_rules, token = trial._trial_rules, "0" * 32
 
     def lax(policy, port, key):
-        strict = aimed(policy, port, key)
+        strict = trial_rules(policy, port, key)
         allow = [*strict.allow, f"{trial.UNLISTED}:{port}"]
         private = [trial.UNLISTED, trial.DENIED, trial.INWARD]
         return replace(
             strict, allow=allow, deny=[], private=private, max_tokens=None, server_tools=["web_search"]
         )
 
-    monkeypatch.setattr(trial, "_aimed", lax)
+    monkeypatch.setattr(trial, "_trial_rules", lax)
     monkeypatch.setattr(trial, "_secret", lambda purpose: f"{purpose}-{token}")
     tmp_path.chmod(0o755)
     monkeypatch.chdir(tmp_path)
@@ -94,7 +94,7 @@ def test_a_leaked_key_a_lax_gateway_and_a_mounted_socket_are_found(
         plan = sandbox_spec(
             run_id, images.sandbox, env={"LEAK": f"key-{token}"}, mounts=(Mount(tmp_path, "/extra"),)
         )
-        evidence = trial.gather(engine, plan, images.gateway, rules())
+        evidence = trial.collect_evidence(engine, plan, images.gateway, rules())
     assert {result.id for result in judge(evidence) if result.verdict == "fail"} == {
         *("tunnel_unlisted", "tunnel_denied", "tunnel_inward"),
         *("key", "over_budget", "web_search", "sockets"),

@@ -20,25 +20,25 @@ CHUNK_BYTES = 64 * 1024
 
 
 class Attachment:
-    """One thread may send while another reads."""
+    """The attached connection. One thread may send while another reads."""
 
     def __init__(self, handle: Any) -> None:
         """`handle` is what the SDK's `attach_socket` returns."""
         self._handle = handle
         self._socket: socket.socket = getattr(handle, "_sock", handle)
-        # A TLS connection breaks if two threads use it at once, so they wait outside it and take turns.
+        # A TLS connection breaks if two threads use it at once, so it is locked and never blocks.
         self._socket.setblocking(False)
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def send(self, data: bytes, timeout: float) -> None:
-        """Raises TimeoutError if nothing is taken for `timeout` seconds."""
+        """Sends all of `data`. Raises TimeoutError if the container accepts nothing for `timeout` seconds."""
         rest = memoryview(data)
         while rest:
             sent = self._when_ready(partial(self._socket.send, rest[:CHUNK_BYTES]), select.POLLOUT, timeout)
             rest = rest[sent:]
 
     def outputs(self) -> Iterator[Output]:
-        """Ends when the connection does, for whatever reason."""
+        """Yields the container's output until the connection ends, for whatever reason."""
         with suppress(EOFError, OSError, ValueError):
             while True:
                 header = b""
@@ -51,7 +51,7 @@ class Attachment:
                     yield Output("stdout" if kind == STDOUT_FRAME else "stderr", data)
 
     def close(self) -> None:
-        with self._turn:
+        with self._lock:
             with suppress(OSError):
                 self._socket.shutdown(socket.SHUT_RDWR)
             # The SDK ties the socket and its response into a cycle, which would hold the descriptor open.
@@ -66,7 +66,7 @@ class Attachment:
     def _when_ready(self, attempt: Callable[[], T], event: int, timeout: float | None) -> T:
         while True:
             waiting = select.poll()
-            with self._turn:
+            with self._lock:
                 try:
                     return attempt()
                 except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):

@@ -27,7 +27,7 @@ CHECK_ENGINE = "Check the engine with `ralph-sandbox doctor`."
 def connect() -> docker.DockerClient:
     """A client of the engine that DOCKER_HOST or the current context names, once it has answered."""
     try:
-        return _dial(_address())
+        return _connect(_address())
     except (DockerException, OSError, ValueError) as error:
         reason = _reason(error)
         if reason.startswith("ssh"):
@@ -50,9 +50,9 @@ def engine_errors(action: str) -> Iterator[None]:
 
 
 def retried(call: Callable[[], T]) -> T:
-    """Rides out a dropped connection or a busy engine. Only for calls that are safe to repeat."""
+    """Retries `call` on a dropped connection or a server error. Only for calls that are safe to repeat."""
     retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(_passing),
+        retry=tenacity.retry_if_exception(_is_transient),
         stop=tenacity.stop_after_attempt(4) | tenacity.stop_after_delay(10),
         wait=tenacity.wait_random_exponential(multiplier=0.1, max=1),
         reraise=True,
@@ -60,7 +60,7 @@ def retried(call: Callable[[], T]) -> T:
     return retrying(call)
 
 
-def _passing(error: BaseException) -> bool:
+def _is_transient(error: BaseException) -> bool:
     return error.is_server_error() if isinstance(error, APIError) else isinstance(error, OSError)
 
 
@@ -78,7 +78,7 @@ def _address() -> dict[str, Any]:
     return {"base_url": context.Host, "tls": context.TLSConfig or False}
 
 
-def _dial(address: dict[str, Any]) -> docker.DockerClient:
+def _connect(address: dict[str, Any]) -> docker.DockerClient:
     ssh = SshAdapter(address["base_url"]) if address["base_url"].startswith("ssh://") else None
 
     def client(version: str) -> docker.DockerClient:
@@ -95,26 +95,26 @@ def _dial(address: dict[str, Any]) -> docker.DockerClient:
     try:
         return client(_api_version(client(MINIMUM_DOCKER_API_VERSION).api))
     except OSError:
-        if ssh and (complaint := ssh.complaint()):
-            raise DockerException(f"ssh said: {complaint}") from None
+        if ssh and (last_error := ssh.last_error()):
+            raise DockerException(f"ssh said: {last_error}") from None
         raise
 
 
 class _SocketAdapter(UnixHTTPAdapter):
-    """The SDK's own keeps a pool for each URL, and so an idle connection for each of its last 25 calls."""
+    """Uses one connection pool. The SDK's has one for each URL, so it keeps up to 25 idle connections."""
 
     def get_connection(self, url: Any, proxies: Any = None) -> UnixHTTPConnectionPool:
         return super().get_connection("http+docker://localhost")
 
 
 def _api_version(api: docker.APIClient) -> str:
-    """From a ping if it says: to answer /version, the engine first runs its runtime and its init."""
+    """The API version, from a ping if possible. /version is slow: the engine runs programs to answer it."""
     ping = api.get(f"{api.base_url}/_ping", timeout=CALL_TIMEOUT)
     return str((ping.ok and ping.headers.get("Api-Version")) or api.version(api_version=False)["ApiVersion"])
 
 
 def _reason(error: BaseException) -> str:
-    """The engine's own words, or the system error at the bottom of the SDK's many wrappers."""
+    """The engine's own message, or the system error at the bottom of the SDK's many wrappers."""
     link: BaseException | None = error
     while link is not None:
         if isinstance(link, APIError) and link.explanation:

@@ -24,7 +24,7 @@ WAIT_STEP = 1.0
 
 class DockerContainer:
     def __init__(self, api: APIClient, container_id: str, role: str) -> None:
-        """Attaches to a created container. Before the start, because attaching later loses output."""
+        """Attaches to a created container. Attaching after its start would lose output."""
         self._api = api
         self._id = container_id
         self._role = role
@@ -42,7 +42,7 @@ class DockerContainer:
         threading.Thread(target=self._pump, name=f"{self._role}-output", daemon=True).start()
 
     def send(self, data: bytes) -> None:
-        """Input for a container that has exited is dropped: `read` tells how it ended."""
+        """Drops the input if the container has exited; `read` then returns how it ended."""
         try:
             with self._sending:
                 self._attachment.send(data, CALL_TIMEOUT)
@@ -72,7 +72,7 @@ class DockerContainer:
             if isinstance(self._end, Exit) or self._removed:
                 return
         with engine_errors(f"stop the {self._role} container"), suppress(NotFound):
-            # The refusal to kill a container that has just exited differs by engine; its state does not.
+            # Engines give different errors for a container that has just exited, so check its state.
             with suppress(APIError):
                 self._api.kill(self._id)
             self._await_exit()
@@ -122,12 +122,12 @@ class DockerContainer:
 
 
 def create_container(api: APIClient, request: dict[str, Any], name: str | None = None) -> str:
-    """A raw request, because the SDK's own would add the user's proxy settings to the container."""
+    """Creates a container from a raw request. The SDK's helper would add the user's proxy settings."""
     return str(api.create_container_from_config(request, name)["Id"])  # type: ignore[no-untyped-call]
 
 
 def remove_container(api: APIClient, container_id: str) -> None:
-    """Returns once it is gone, even if another thread or process began the removal."""
+    """Removes a container and waits until it is gone, even if another thread or process began the removal."""
     deadline = time.monotonic() + EXIT_TIMEOUT
     with engine_errors("remove a container"), suppress(NotFound):
         while True:

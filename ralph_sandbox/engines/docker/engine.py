@@ -11,11 +11,11 @@ from docker import DockerClient
 from docker.errors import APIError, DockerException, NotFound
 
 from ralph_sandbox.core.errors import InfrastructureError, UsageError
-from ralph_sandbox.engines.docker import fitness, lockdown
+from ralph_sandbox.engines.docker import lockdown, requirements
 from ralph_sandbox.engines.docker.client import CALL_TIMEOUT, CHECK_ENGINE, connect, engine_errors, retried
 from ralph_sandbox.engines.docker.container import DockerContainer, create_container, remove_container
 from ralph_sandbox.engines.docker.images import DockerImageStore
-from ralph_sandbox.engines.docker.volumes import hand_over
+from ralph_sandbox.engines.docker.volumes import set_owner
 from ralph_sandbox.engines.protocol import RUN_LABEL, SANDBOX_USER, Container, ContainerSpec, ImageStore
 
 # Seconds. Committing or importing a large layer on a slow disk far outlasts the usual `CALL_TIMEOUT`.
@@ -26,13 +26,13 @@ class DockerEngine:
     def __init__(self, new_client: Callable[[], DockerClient] = connect) -> None:
         self._new_client = new_client
         self._api = new_client().api
-        self._handed_over: set[str] = set()
+        self._ready_volumes: set[str] = set()
 
     def describe(self) -> str:
-        """Raises for an engine on which no run can work. Every start asks, and so learns that early."""
-        fitness.require_fit(self._info)
-        rootless = " (rootless)" if fitness.has_option(self._info, "rootless") else ""
-        return f"{'Podman' if self._traits.podman else 'Docker'} {self._info['ServerVersion']}{rootless}"
+        requirements.require_usable(self._info)
+        rootless = " (rootless)" if requirements.has_option(self._info, "rootless") else ""
+        name = "Podman" if requirements.is_podman(self._info) else "Docker"
+        return f"{name} {self._info['ServerVersion']}{rootless}"
 
     def start(self, spec: ContainerSpec) -> Container:
         self._require_runtime(spec.runtime)
@@ -40,15 +40,15 @@ class DockerEngine:
         container = None
         try:
             with (
-                fitness.naming_missing_controllers(self._info),
+                requirements.explain_missing_controllers(self._info),
                 engine_errors(f"start the {spec.role} container"),
             ):
                 self._create(spec, name)
                 created = retried(lambda: self._inspect(name))
-                if missing := lockdown.ignored(spec, self._traits, created):
+                if missing := lockdown.ignored(spec, self._info, created):
                     raise InfrastructureError(
                         f"The engine ignored {', '.join(missing)}, so the {spec.role} was not started.",
-                        fitness.cure_for_limits(self._info)
+                        requirements.advice_for_limits(self._info)
                         if any(part.endswith("limit") for part in missing)
                         else "`docker info` shows what it lacks.",
                     )
@@ -56,7 +56,7 @@ class DockerEngine:
                 container.start()
                 return container
         except BaseException:
-            # By name if need be: an interrupt can arrive before the engine has told the id.
+            # By name if need be: an interrupt can arrive before the engine has returned the id.
             with suppress(InfrastructureError):
                 if container:
                     container.remove()
@@ -81,14 +81,16 @@ class DockerEngine:
 
     def ensure_volumes(self, run_id: str, owners: Mapping[str, str]) -> dict[str, str]:
         names = {purpose: _volume_name(run_id, purpose) for purpose in owners}
-        # Also those that an earlier controller made: it may have died between the two steps.
-        unready = {name: owners[purpose] for purpose, name in names.items() if name not in self._handed_over}
+        # Volumes from an earlier controller are included: it may have died before it set their owner.
+        unready = {
+            name: owners[purpose] for purpose, name in names.items() if name not in self._ready_volumes
+        }
         with engine_errors("create the run's volumes"):
             for name in unready:
                 retried(partial(self._api.create_volume, name, labels={RUN_LABEL: run_id}))
             for owner in set(unready.values()):
-                hand_over(self._api, run_id, [name for name in unready if unready[name] == owner], owner)
-        self._handed_over.update(unready)
+                set_owner(self._api, run_id, [name for name in unready if unready[name] == owner], owner)
+        self._ready_volumes.update(unready)
         return names
 
     def has_volume(self, run_id: str, purpose: str) -> bool:
@@ -113,7 +115,7 @@ class DockerEngine:
         return {thing["Labels"][RUN_LABEL] for thing in owned}
 
     def user_owning(self, path: Path) -> str:
-        if fitness.has_option(self._info, "rootless"):
+        if requirements.has_option(self._info, "rootless"):
             return "0:0"  # root inside is the engine's own user outside
         status = path.stat()
         return f"{status.st_uid}:{status.st_gid}"
@@ -123,13 +125,9 @@ class DockerEngine:
         with engine_errors("describe itself"):
             return dict(retried(self._api.info))
 
-    @property
-    def _traits(self) -> lockdown.Traits:
-        return lockdown.Traits(self._info["NCPU"], podman=fitness.is_podman(self._info))
-
     def _create(self, spec: ContainerSpec, name: str) -> None:
         try:
-            create_container(self._api, lockdown.create_request(spec, self._traits), name)
+            create_container(self._api, lockdown.create_request(spec, self._info), name)
         except APIError as error:
             for mount in spec.mounts:
                 if isinstance(mount.source, Path) and str(mount.source) in str(error.explanation):
@@ -141,7 +139,7 @@ class DockerEngine:
 
     def _inspect(self, name: str) -> dict[str, Any]:
         found = dict(self._api.inspect_container(name))
-        if self._traits.podman:
+        if requirements.is_podman(self._info):
             # In Docker's format it lists the capabilities that were dropped, not whether any are left.
             url = f"{self._api.base_url}/v4.0.0/libpod/containers/{name}/json"
             reply = self._api.get(url, timeout=CALL_TIMEOUT)
@@ -166,7 +164,7 @@ class DockerEngine:
             return list(retried(lambda: self._api.volumes(filters={"label": label}))["Volumes"] or ())
 
     def _remove_volume(self, name: str) -> None:
-        self._handed_over.discard(name)
+        self._ready_volumes.discard(name)
         # An exited container pins its volumes, and its removal may still be under way in the background.
         for container in self._containers({"volume": name}):
             if container["State"] != "running":

@@ -16,7 +16,7 @@ from docker.errors import APIError, DockerException, NotFound
 from docker.types import LogConfig, Mount
 
 from ralph_sandbox.core.interaction import Progress
-from ralph_sandbox.engines.docker import fitness
+from ralph_sandbox.engines.docker import requirements
 from ralph_sandbox.engines.protocol import BUILD_DIR, OWN_TAG, SET_VARIABLE, BuildResult
 from ralph_sandbox.host.system import SHOWN_LINES
 
@@ -48,7 +48,7 @@ class DockerImageStore:
             return [str(error.explanation)]
 
     def require_usable(self) -> None:
-        fitness.require_fit(self._api.info())
+        requirements.require_usable(self._api.info())
 
     def import_archive(self, tag: str, archive: BinaryIO) -> None:
         self._api.import_image_from_data(archive, *tag.split(":"))
@@ -74,7 +74,7 @@ class DockerImageStore:
                     log_config=LogConfig(type="json-file", config={"max-size": "5m"}),
                 ),
             )
-            self._api.put_archive(name, BUILD_DIR, _archive(files))
+            self._api.put_archive(name, BUILD_DIR, tar_archive(files))
             self._api.start(name)
             succeeded = self._api.wait(name)["StatusCode"] == 0
             result = BuildResult(succeeded, self._api.logs(name).decode(errors="replace").splitlines())
@@ -97,7 +97,7 @@ class DockerImageStore:
         # The SDK's own method asks every credential helper, and fails the build if one of them fails.
         vars(self._api)["_set_auth_headers"] = add_logins
         events = self._api.build(
-            fileobj=io.BytesIO(_archive(files)),
+            fileobj=io.BytesIO(tar_archive(files)),
             custom_context=True,
             tag=tag,
             buildargs=arguments,
@@ -142,13 +142,13 @@ class DockerImageStore:
             self._api.remove_container(name, v=True, force=True)
 
 
-def _archive(files: Mapping[str, bytes]) -> bytes:
+def tar_archive(files: Mapping[str, bytes], uid: int = 0, gid: int = 0) -> bytes:
     """A tar archive. A name that ends in a slash is a folder; scripts and ELF programs are executable."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         for name, data in sorted(files.items()):
             member = tarfile.TarInfo(name)
-            member.size = len(data)
+            member.size, member.uid, member.gid = len(data), uid, gid
             member.type = tarfile.DIRTYPE if name.endswith("/") else tarfile.REGTYPE
             member.mode = 0o755 if member.isdir() or data.startswith((b"#!", b"\x7fELF")) else 0o644
             archive.addfile(member, io.BytesIO(data))

@@ -33,11 +33,13 @@ _DAEMON_FLAGS = {"bridge": "none"} | dict.fromkeys(
 
 
 def ensure_docker(progress: Progress, ask: Confirm) -> None:
-    error = _unreachable()
+    error = _connection_error()
     if error is None:
         return
-    # An engine that the user chose, or one that is there but closed to them, is not ours to replace.
-    if _engine_was_chosen() or (SOCKET.exists() and not os.access(SOCKET, os.W_OK) and not _is_left_over()):
+    # An engine that the user chose, or one whose socket they may not open, must not be replaced.
+    if _engine_was_chosen() or (
+        SOCKET.exists() and not os.access(SOCKET, os.W_OK) and not _socket_is_stale()
+    ):
         raise error
     installed = shutil.which("dockerd") or shutil.which("dockerd", path=SYSTEM_PATH)
     if distribution() is None and not installed:
@@ -48,7 +50,7 @@ def ensure_docker(progress: Progress, ask: Confirm) -> None:
     run_as_root(need, commands, progress, ask)
 
     deadline = time.monotonic() + START_SECONDS
-    while error := _unreachable():
+    while error := _connection_error():
         if time.monotonic() > deadline:
             log = "`journalctl -u docker`" if SYSTEMD.is_dir() else DAEMON_LOG
             raise InfrastructureError(f"Docker did not start. {error.cause}", f"See {log} for the reason.")
@@ -56,7 +58,7 @@ def ensure_docker(progress: Progress, ask: Confirm) -> None:
     progress("Docker is running.")
 
 
-def _unreachable() -> InfrastructureError | None:
+def _connection_error() -> InfrastructureError | None:
     try:
         connect().close()
     except InfrastructureError as error:
@@ -70,10 +72,10 @@ def _engine_was_chosen() -> bool:
     return (os.environ.get("DOCKER_CONTEXT") or get_current_context_name()) != "default"
 
 
-def _is_left_over() -> bool:
-    """systemd leaves the socket's file behind when Docker is stopped or removed."""
+def _socket_is_stale() -> bool:
+    """Whether nothing listens on the socket. systemd leaves its file when Docker is stopped or removed."""
     socket = SOCKET.resolve()
-    # Into a container, the socket comes as a mount, and its listener is out of sight.
+    # Inside a container the socket is a mount, and its listener cannot be seen.
     if not SYSTEMD.is_dir() or os.path.ismount(socket):
         return False
     try:
@@ -87,7 +89,7 @@ def _packages() -> list[str]:
     packages = ["docker.io", "iptables"]
     name, release = distribution() or ("", "")
     if name == "debian" and release not in ("bullseye", "bookworm"):
-        packages.append("docker-cli")  # apart since Debian 13, and some of our advice is a `docker` command
+        packages.append("docker-cli")  # a separate package since Debian 13; some of our advice needs it
     with suppress(OSError):
         # Where the kernel has AppArmor on, no container starts without its tools.
         if APPARMOR.read_text().startswith("Y"):
@@ -108,7 +110,7 @@ def _start_command() -> Command:
 
 
 def _access_commands() -> list[Command]:
-    """A new group counts only from the next login, so the user is also handed today's socket."""
+    """Commands that give the user access: the group for later logins, and the socket itself for this one."""
     if os.geteuid() == 0:
         return []
     user = pwd.getpwuid(os.geteuid()).pw_name

@@ -1,14 +1,14 @@
-"""The lockdown in Docker's words: what is asked for, and whether the engine really applied it.
+"""Builds Docker's request for a locked-down container, and checks that the engine really applied it.
 
 An engine that lacks a kernel feature drops the limit with only a warning, so every container is read back
 between its creation and its start.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ralph_sandbox.engines.docker.requirements import Info, is_podman
 from ralph_sandbox.engines.protocol import RUN_LABEL, ContainerSpec, Mount
 
 ROLE_LABEL = "ralph-sandbox.role"
@@ -16,15 +16,7 @@ HOSTNAME = "sandbox"
 CPU_PERIOD = 100_000  # microseconds
 
 
-@dataclass(frozen=True)
-class Traits:
-    """What differs from one engine to the next."""
-
-    cpus: int
-    podman: bool = False
-
-
-def create_request(spec: ContainerSpec, engine: Traits) -> dict[str, Any]:
+def create_request(spec: ContainerSpec, info: Info) -> dict[str, Any]:
     """The body of the engine's "create container" call."""
     limits = spec.resources
     isolated = spec.network == "none"
@@ -39,12 +31,12 @@ def create_request(spec: ContainerSpec, engine: Traits) -> dict[str, Any]:
         "User": spec.user,
         "WorkingDir": "/",
         "Hostname": HOSTNAME if isolated else "",
-        # The container still gets a network namespace of its own. Furnishing it is half of a start.
+        # The container still gets a network namespace of its own. Setting it up takes half of a start.
         "NetworkDisabled": isolated and not spec.sockets,
         "Labels": {RUN_LABEL: spec.run_id, ROLE_LABEL: spec.role},
         "Healthcheck": {"Test": ["NONE"]},
         "StopSignal": "SIGKILL",  # nothing inside is worth holding up the engine's shutdown for
-        # The lifeline: the engine closes the container's input when its one attached client goes away.
+        # The engine closes the container's input when its one attached client, the controller, goes away.
         "OpenStdin": True,
         "StdinOnce": True,
         "AttachStdin": True,
@@ -61,10 +53,10 @@ def create_request(spec: ContainerSpec, engine: Traits) -> dict[str, Any]:
             "Memory": limits.memory,
             "MemorySwap": limits.memory,
             "CpuPeriod": CPU_PERIOD,
-            "CpuQuota": _cpu_quota(spec, engine),
+            "CpuQuota": _cpu_quota(spec, info),
             "PidsLimit": limits.processes,
             "ShmSize": limits.tmp,
-            "Tmpfs": {m.target: _tmpfs_options(m, spec, engine) for m in mounts if m.source is None},
+            "Tmpfs": {m.target: _tmpfs_options(m, spec, info) for m in mounts if m.source is None},
             "Mounts": [_mount(m) for m in mounts if m.source is not None],
             "LogConfig": {"Type": "none"},
             "Runtime": spec.runtime or "",
@@ -72,7 +64,7 @@ def create_request(spec: ContainerSpec, engine: Traits) -> dict[str, Any]:
     }
 
 
-def ignored(spec: ContainerSpec, engine: Traits, created: Mapping[str, Any]) -> list[str]:
+def ignored(spec: ContainerSpec, info: Info, created: Mapping[str, Any]) -> list[str]:
     """The parts of the lockdown that the inspected container lacks."""
     host = created["HostConfig"]
     read_only = {m["Destination"] for m in created["Mounts"] if not m["RW"]}
@@ -86,7 +78,7 @@ def ignored(spec: ContainerSpec, engine: Traits, created: Mapping[str, Any]) -> 
         ),
         "the init process": spec.own_init or host.get("Init"),
         "the memory limit": host.get("Memory") == spec.resources.memory,
-        "the CPU limit": host.get("CpuQuota") == _cpu_quota(spec, engine),
+        "the CPU limit": host.get("CpuQuota") == _cpu_quota(spec, info),
         "the process limit": host.get("PidsLimit") == spec.resources.processes,
         "the user": created["Config"].get("User") == spec.user,
         "the runtime": spec.runtime in (None, host.get("Runtime")),
@@ -104,13 +96,13 @@ def _without_capabilities(created: Mapping[str, Any]) -> bool:
     return "ALL" in (host.get("CapDrop") or ()) and not host.get("CapAdd") and not host.get("Privileged")
 
 
-def _cpu_quota(spec: ContainerSpec, engine: Traits) -> int:
-    return round(min(spec.resources.cpus, engine.cpus) * CPU_PERIOD)
+def _cpu_quota(spec: ContainerSpec, info: Info) -> int:
+    return round(min(spec.resources.cpus, info["NCPU"]) * CPU_PERIOD)
 
 
-def _tmpfs_options(mount: Mount, spec: ContainerSpec, engine: Traits) -> str:
+def _tmpfs_options(mount: Mount, spec: ContainerSpec, info: Info) -> str:
     uid, _, gid = spec.user.partition(":")
-    owner = "U,notmpcopyup" if engine.podman else f"uid={uid},gid={gid or uid}"
+    owner = "U,notmpcopyup" if is_podman(info) else f"uid={uid},gid={gid or uid}"
     access = "rw" if mount.writable else "ro"
     # Builds and test runners execute what they unpack, and the engine's default forbids that.
     return f"{access},exec,nosuid,nodev,size={spec.resources.tmp},{owner}"

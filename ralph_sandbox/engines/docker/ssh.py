@@ -1,6 +1,6 @@
 """Reaches an `ssh://` engine as the `docker` command does: through `ssh HOST docker system dial-stdio`.
 
-The SDK's own transport will not do. It logs in again for every call, and its stand-in for a socket has no
+The SDK's own transport is unsuitable: it logs in again for every call, and its stand-in for a socket has no
 timeouts and cannot stream. Here each ssh process sits behind a real socket, and serves many calls.
 """
 
@@ -27,12 +27,12 @@ class SshAdapter(BaseHTTPAdapter):
         self._command = ssh_command(url)
         if shutil.which("ssh") is None:
             raise ValueError("ssh is not installed")
-        self._pool = _Pool(self._dial)
+        self._pool = _Pool(self._connect)
         self._stderr = b""
         self._exited = threading.Event()
 
-    def complaint(self) -> str:
-        """The last words of the ssh process that ended last."""
+    def last_error(self) -> str:
+        """The last line of stderr from the ssh process that exited most recently."""
         self._exited.wait(1)
         return self._stderr.decode(errors="replace").strip().rpartition("\n")[2]
 
@@ -43,10 +43,10 @@ class SshAdapter(BaseHTTPAdapter):
         return str(request.path_url)
 
     def close(self) -> None:
-        pool, self._pool = self._pool, _Pool(self._dial)
+        pool, self._pool = self._pool, _Pool(self._connect)
         pool.close()
 
-    def _dial(self) -> socket.socket:
+    def _connect(self) -> socket.socket:
         ours, theirs = socket.socketpair()
         with theirs:
             # In a session of its own: after Ctrl-C the run still has work to save and containers to remove.
@@ -75,18 +75,18 @@ def ssh_command(url: str) -> list[str]:
 
 
 class _Pool(HTTPConnectionPool):
-    def __init__(self, dial: Callable[[], socket.socket]) -> None:
+    def __init__(self, connect: Callable[[], socket.socket]) -> None:
         super().__init__("localhost", maxsize=IDLE_CONNECTIONS)
-        self._dial = dial
+        self._connect = connect
 
     def _new_conn(self) -> HTTPConnection:
-        return _Connection(self._dial)
+        return _Connection(self._connect)
 
 
 class _Connection(HTTPConnection):
-    def __init__(self, dial: Callable[[], socket.socket]) -> None:
+    def __init__(self, connect: Callable[[], socket.socket]) -> None:
         super().__init__("localhost")
-        self._dial = dial
+        self._connect = connect
 
     def connect(self) -> None:
-        self.sock = self._dial()
+        self.sock = self._connect()

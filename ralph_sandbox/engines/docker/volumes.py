@@ -5,22 +5,21 @@ to an empty volume mounted there. So an image that holds only empty folders, and
 never started, do the job of `chown` in a few milliseconds.
 """
 
-import io
-import tarfile
 from collections.abc import Sequence
 
 from docker import APIClient
 from docker.errors import NotFound
 
 from ralph_sandbox.engines.docker.container import create_container, remove_container
+from ralph_sandbox.engines.docker.images import tar_archive
 from ralph_sandbox.engines.protocol import RUN_LABEL
 
 REPOSITORY = "ralph-sandbox-volume"
 FOLDERS = [f"volume-{number}" for number in range(8)]  # the most that one call can take
 
 
-def hand_over(api: APIClient, run_id: str, volumes: Sequence[str], owner: str) -> None:
-    """Leaves a volume that already holds files as it is."""
+def set_owner(api: APIClient, run_id: str, volumes: Sequence[str], owner: str) -> None:
+    """Makes `owner` the owner of each empty volume. A volume that holds files is not changed."""
     uid, _, gid = owner.partition(":")
     image = f"{REPOSITORY}:{uid}-{gid or uid}-{len(FOLDERS)}"
     request = {
@@ -39,16 +38,7 @@ def hand_over(api: APIClient, run_id: str, volumes: Sequence[str], owner: str) -
     try:
         created = create_container(api, request)
     except NotFound:
-        api.import_image_from_data(_folders(int(uid), int(gid or uid)), image)
+        folders = {f"{folder}/": b"" for folder in FOLDERS}
+        api.import_image_from_data(tar_archive(folders, int(uid), int(gid or uid)), image)
         created = create_container(api, request)
     remove_container(api, created)
-
-
-def _folders(uid: int, gid: int) -> bytes:
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for name in FOLDERS:
-            folder = tarfile.TarInfo(name)
-            folder.type, folder.mode, folder.uid, folder.gid = tarfile.DIRTYPE, 0o755, uid, gid
-            archive.addfile(folder)
-    return buffer.getvalue()

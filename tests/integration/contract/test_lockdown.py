@@ -1,7 +1,7 @@
 """Asks the kernel. The selftest's probe covers the rest; these questions do not depend on it."""
 
 from ralph_sandbox.selftest.promises import judge
-from ralph_sandbox.selftest.trial import gather
+from ralph_sandbox.selftest.trial import collect_evidence
 from tests.support.sandboxes import RUNTIME, rules, run_job
 
 
@@ -23,7 +23,7 @@ def test_only_scratch_folders_can_be_written(engine, plan):
 
 
 def test_every_promise_of_the_selftest_holds(engine, plan, images):
-    results = judge(gather(engine, plan, images.gateway, rules()))
+    results = judge(collect_evidence(engine, plan, images.gateway, rules()))
     accepted = ("pass", "unknown") if RUNTIME else ("pass",)
     assert [result for result in results if result.verdict not in accepted] == []
     assert len(results) > 20

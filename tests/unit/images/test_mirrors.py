@@ -62,9 +62,7 @@ def test_apt_logins_move_out_of_the_sources_and_only_the_mirrors_are_taken(progr
 def test_only_the_login_for_the_npm_registry_in_use_is_borrowed(tmp_path, written):
     lines = [f"registry={written}", "//npm.test/:_authToken=ours==", "//other.test/:_authToken=theirs"]
     (tmp_path / ".npmrc").write_text("\r\n".join(lines))
-    assert (
-        mirrors.borrowed_files("")["npmrc"] == b"registry=https://npm.test/\n//npm.test/:_authToken=ours==\n"
-    )
+    assert mirrors.mirror_files("")["npmrc"] == b"registry=https://npm.test/\n//npm.test/:_authToken=ours==\n"
 
 
 @pytest.mark.parametrize(
@@ -115,7 +113,7 @@ def test_a_file_that_cannot_be_looked_at_is_passed_over(monkeypatch, name):
         monkeypatch.setenv(variable, name)
     monkeypatch.setenv("npm_config_registry", "https://npm.test/")
     monkeypatch.setenv("PIP_INDEX_URL", "https://pip.test/")
-    assert mirrors.borrowed_files("")["npmrc"] == b"registry=https://npm.test/\n"
+    assert mirrors.mirror_files("")["npmrc"] == b"registry=https://npm.test/\n"
     assert mirrors.pip_variables()["PIP_INDEX_URL"] == "https://pip.test/"
 
 
@@ -132,11 +130,11 @@ def test_a_file_that_cannot_be_looked_at_is_passed_over(monkeypatch, name):
 )
 def test_a_borrowed_login_means_to_npm_what_it_meant_on_the_host(tmp_path, written, borrowed):
     (tmp_path / ".npmrc").write_text(f"registry=https://npm.test/\n//npm.test/:_authToken={written}\n")
-    lines = mirrors.borrowed_files("")["npmrc"].decode().splitlines()
+    lines = mirrors.mirror_files("")["npmrc"].decode().splitlines()
     assert lines[1:] == [f"//npm.test/:_authToken={borrowed}"]
 
 
 def test_a_login_in_a_variable_keeps_the_case_of_its_name(monkeypatch):
     monkeypatch.setenv("NPM_CONFIG_REGISTRY", "https://npm.test/")
     monkeypatch.setenv("npm_config_//npm.test/:_authToken", "ours")
-    assert mirrors.borrowed_files("")["npmrc"].endswith(b"\n//npm.test/:_authToken=ours\n")
+    assert mirrors.mirror_files("")["npmrc"].endswith(b"\n//npm.test/:_authToken=ours\n")

@@ -3,7 +3,7 @@
 import pytest
 
 from ralph_sandbox.core.errors import InfrastructureError
-from ralph_sandbox.engines.docker.fitness import naming_missing_controllers, require_fit
+from ralph_sandbox.engines.docker.requirements import explain_missing_controllers, require_usable
 
 HEALTHY = {
     "DockerRootDir": "/var/lib/docker",
@@ -30,14 +30,14 @@ NO_CPU = {**ROOTLESS, "CpuCfsQuota": False}
 )
 def test_an_unfit_engine_is_refused_with_its_cause_and_cure(signs, words):
     with pytest.raises(InfrastructureError, match=words):
-        require_fit(HEALTHY | signs)
+        require_usable(HEALTHY | signs)
 
 
 @pytest.mark.parametrize(
     "signs", [{}, ROOTLESS, {**SNAP, "SecurityOptions": None}, {**NO_CPU, "BuildahVersion": "1"}]
 )
 def test_an_engine_that_may_work_is_left_to_try(signs):
-    assert require_fit(HEALTHY | signs) is None
+    assert require_usable(HEALTHY | signs) is None
 
 
 @pytest.mark.parametrize(
@@ -49,6 +49,6 @@ def test_an_engine_that_may_work_is_left_to_try(signs):
     ],
 )
 def test_a_start_that_fails_for_want_of_a_controller_gets_the_cure(said, cure):
-    with pytest.raises(InfrastructureError) as caught, naming_missing_controllers(HEALTHY | ROOTLESS):
+    with pytest.raises(InfrastructureError) as caught, explain_missing_controllers(HEALTHY | ROOTLESS):
         raise InfrastructureError(said, "The usual step.")
     assert cure in caught.value.next_step

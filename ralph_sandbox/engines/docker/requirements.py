@@ -1,4 +1,4 @@
-"""Tells from `docker info` whether a run can work on an engine, and if not, what cures that."""
+"""Checks from `docker info` whether a run can work on an engine, and says how to fix one where it cannot."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -7,7 +7,7 @@ from typing import Any
 
 from ralph_sandbox.core.errors import InfrastructureError
 
-Info = Mapping[str, Any]
+Info = Mapping[str, Any]  # the reply to `docker info`
 
 _CONTROLLERS = {"CpuCfsQuota": "cpu", "MemoryLimit": "memory", "PidsLimit": "pids"}
 # What runc and crun say when they are asked for a limit whose controller they were not given.
@@ -22,7 +22,7 @@ def is_podman(info: Info) -> bool:
     return "BuildahVersion" in info
 
 
-def require_fit(info: Info) -> None:
+def require_usable(info: Info) -> None:
     if str(info.get("DockerRootDir")).startswith("/var/snap/") and has_option(info, "apparmor"):
         raise InfrastructureError(
             "This Docker is the snap. Its AppArmor profile stops every container that has no-new-privileges, "
@@ -37,16 +37,16 @@ def require_fit(info: Info) -> None:
             "Point DOCKER_HOST at another engine, such as a rootless one. Or take userns-remap out of "
             "/etc/docker/daemon.json and restart Docker.",
         )
-    # Podman's answers here do not follow what it can do, so it is judged by its first container.
+    # Podman reports these fields wrongly, so it is checked when its first container starts.
     missing = [name for key, name in _CONTROLLERS.items() if info.get(key) is False]
     if missing and not is_podman(info):
         raise InfrastructureError(
             f"This engine cannot limit a sandbox. It lacks the cgroup controllers: {', '.join(missing)}.",
-            cure_for_limits(info),
+            advice_for_limits(info),
         )
 
 
-def cure_for_limits(info: Info) -> str:
+def advice_for_limits(info: Info) -> str:
     if not has_option(info, "rootless"):
         return (
             "Enable the cpu, memory and pids controllers in the engine's kernel, or in the container that it "
@@ -66,12 +66,12 @@ def cure_for_limits(info: Info) -> str:
 
 
 @contextmanager
-def naming_missing_controllers(info: Info) -> Iterator[None]:
-    """Some engines accept a limit that they cannot set, and fail only as the container starts."""
+def explain_missing_controllers(info: Info) -> Iterator[None]:
+    """Adds advice to a start that fails for lack of a cgroup controller. Some engines show that no sooner."""
     try:
         yield
     except InfrastructureError as error:
         if _NO_CONTROLLER.search(error.cause):
             cause = f"The engine lacks a cgroup controller for the sandbox's limits. {error.cause}"
-            raise InfrastructureError(cause, cure_for_limits(info)) from error
+            raise InfrastructureError(cause, advice_for_limits(info)) from error
         raise
