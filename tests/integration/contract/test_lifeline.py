@@ -11,13 +11,13 @@ import sys, time
 from ralph_sandbox.engines.docker.engine import DockerEngine
 from ralph_sandbox.sandbox.gateway import Gateway
 from ralph_sandbox.sandbox.sandbox import Sandbox
-from tests.support.sandboxes import PATIENCE, blueprint, rules, shell
+from tests.support.sandboxes import PATIENCE, sandbox_spec, rules, shell
 
 run_id, sandbox_image, gateway_image, script = sys.argv[1:]
 engine = DockerEngine()
 gateway = Gateway(engine, run_id, gateway_image, rules(), print)
 gateway.start()
-waiting, busy = (Sandbox(engine, blueprint(run_id, sandbox_image), "test") for _ in range(2))
+waiting, busy = (Sandbox(engine, sandbox_spec(run_id, sandbox_image), "test") for _ in range(2))
 busy.begin(shell(script))
 print(busy.read(PATIENCE).text, flush=True)
 time.sleep(PATIENCE)
