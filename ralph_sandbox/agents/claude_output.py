@@ -1,16 +1,9 @@
 """Turns Claude Code's stream-json output into events."""
 
-from ralph_sandbox.agents.json_lines import (
-    Fields,
-    count_in,
-    describe_call,
-    list_in,
-    object_in,
-    parse_object,
-    text_in,
-)
+from ralph_sandbox.agents.json_lines import Fields, count_in, describe_call, list_in, parse_object
 from ralph_sandbox.agents.protocol import COMPACTED, AgentResult
 from ralph_sandbox.core.events import Activity
+from ralph_sandbox.core.nested import string, table
 
 BYPASS = "bypassPermissions"
 MAX_COMMANDS, MAX_ID = 100, 200  # far above real use; they only bound our memory
@@ -36,7 +29,7 @@ class ClaudeParser:
                 self.concluded = False
                 return self._assistant(fields)
             case "user":
-                self._commands -= {text_in(block, "tool_use_id") for block in _blocks(fields)}
+                self._commands -= {string(block, "tool_use_id") for block in _blocks(fields)}
             case "system":
                 return self._system(fields)
             case "result":
@@ -51,11 +44,11 @@ class ClaudeParser:
         return self._result or AgentResult(False, f"Claude Code exited with {exit_code} and gave no result.")
 
     def _assistant(self, fields: Fields) -> list[Activity]:
-        message = object_in(fields, "message")
+        message = table(fields, "message")
         subagent = bool(fields.get("parent_tool_use_id"))
         events: list[Activity] = []
         for block in _blocks(fields):
-            if block.get("type") == "text" and (text := text_in(block, "text")).strip():
+            if block.get("type") == "text" and (text := string(block, "text")).strip():
                 # The CLI words its own errors as a message from a model of this name.
                 events.append(
                     Activity("notice", text)
@@ -63,10 +56,10 @@ class ClaudeParser:
                     else Activity("said", text, subagent)
                 )
             elif block.get("type") in ("tool_use", "server_tool_use"):
-                call = describe_call(text_in(block, "name"), object_in(block, "input"))
+                call = describe_call(string(block, "name"), table(block, "input"))
                 events.append(Activity("tool", call, subagent))
                 if block.get("name") == "Bash" and len(self._commands) < MAX_COMMANDS:
-                    self._commands.add(text_in(block, "id")[:MAX_ID])
+                    self._commands.add(string(block, "id")[:MAX_ID])
         return events
 
     def _system(self, fields: Fields) -> list[Activity]:
@@ -75,7 +68,7 @@ class ClaudeParser:
         match fields.get("subtype"):
             case "init" if fields.get("permissionMode") != BYPASS:
                 self._wrong_mode = (
-                    f"Claude Code started in the permission mode {text_in(fields, 'permissionMode')!r}, "
+                    f"Claude Code started in the permission mode {string(fields, 'permissionMode')!r}, "
                     "in which it cannot work unattended."
                 )
                 return [Activity("notice", self._wrong_mode)]
@@ -96,7 +89,7 @@ def _objects(fields: Fields, key: str) -> list[Fields]:
 
 
 def _blocks(fields: Fields) -> list[Fields]:
-    return _objects(object_in(fields, "message"), "content")
+    return _objects(table(fields, "message"), "content")
 
 
 def _not_loaded(init: Fields) -> list[Activity]:
@@ -104,7 +97,7 @@ def _not_loaded(init: Fields) -> list[Activity]:
     servers = [
         Activity(
             "notice",
-            f"The MCP server {text_in(server, 'name')} is not available ({text_in(server, 'status')}).",
+            f"The MCP server {string(server, 'name')} is not available ({string(server, 'status')}).",
         )
         for server in _objects(init, "mcp_servers")
         if server.get("status") not in ("connected", "pending")
@@ -112,19 +105,19 @@ def _not_loaded(init: Fields) -> list[Activity]:
     plugins = [
         Activity(
             "notice",
-            f"The plugin {text_in(error, 'plugin')} did not load in full: {text_in(error, 'message')}",
+            f"The plugin {string(error, 'plugin')} did not load in full: {string(error, 'message')}",
         )
         for error in _objects(init, "plugin_errors")
     ]
-    invalid = [Activity("notice", text_in(error, "message")) for error in _objects(init, "mcp_server_errors")]
+    invalid = [Activity("notice", string(error, "message")) for error in _objects(init, "mcp_server_errors")]
     return [*servers, *invalid, *plugins]
 
 
 def _result(fields: Fields) -> AgentResult:
-    text = text_in(fields, "result")
+    text = string(fields, "result")
     if fields.get("is_error") is not False:
         errors = " ".join(error for error in list_in(fields, "errors") if isinstance(error, str))
-        return AgentResult(False, text or errors or f"Claude Code failed: {text_in(fields, 'subtype')}.")
+        return AgentResult(False, text or errors or f"Claude Code failed: {string(fields, 'subtype')}.")
     if not count_in(fields, "num_turns"):
         return AgentResult(False, f"Claude Code ended without calling the model. {text}".strip())
     return AgentResult(True, text)

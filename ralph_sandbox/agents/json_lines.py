@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 
+from ralph_sandbox.core.nested import string
 from ralph_sandbox.sandbox.job import WORKSPACE
 
 Fields = Mapping[str, object]
@@ -31,19 +32,9 @@ def parse_object(line: str) -> Fields | None:
     return value if isinstance(value, dict) else None
 
 
-def object_in(fields: Fields, key: str) -> Fields:
-    value = fields.get(key)
-    return value if isinstance(value, dict) else {}
-
-
 def list_in(fields: Fields, key: str) -> list[object]:
     value = fields.get(key)
     return value if isinstance(value, list) else []
-
-
-def text_in(fields: Fields, key: str) -> str:
-    value = fields.get(key)
-    return value if isinstance(value, str) else ""
 
 
 def count_in(fields: Fields, key: str) -> int:
@@ -53,5 +44,5 @@ def count_in(fields: Fields, key: str) -> int:
 
 def describe_call(tool: str, arguments: Fields) -> str:
     """A tool call in a few words: the tool's name and its most informative argument."""
-    text = next((text for key in _MAIN_ARGUMENTS if (text := text_in(arguments, key))), "")
+    text = next((text for key in _MAIN_ARGUMENTS if (text := string(arguments, key))), "")
     return f"{tool} {text.removeprefix(f'{WORKSPACE}/')[:MAX_SUMMARY]}"

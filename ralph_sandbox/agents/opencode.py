@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 
-from ralph_sandbox.agents.json_lines import Fields, describe_call, object_in, parse_object, text_in
+from ralph_sandbox.agents.json_lines import Fields, describe_call, parse_object
 from ralph_sandbox.agents.protocol import (
     COMPACTED,
     MAX_MESSAGE,
@@ -15,6 +15,7 @@ from ralph_sandbox.agents.protocol import (
 )
 from ralph_sandbox.agents.scripts import script
 from ralph_sandbox.core.events import Activity
+from ralph_sandbox.core.nested import string, table
 from ralph_sandbox.sandbox.job import HOME, MODEL_URL, SESSION_DIR, Job
 
 DEFAULT_MODEL = "claude-opus-5-5"  # the newest Opus that the pinned version knows
@@ -98,24 +99,24 @@ class OpenCodeParser:
         fields = parse_object(line)
         if fields is None:
             return [Activity("notice", line.strip())] if line.strip() else []
-        part = object_in(fields, "part")
+        part = table(fields, "part")
         match fields.get("type"):
             case "step_start":
                 self._message, self._stopped, self._error = "", False, None
                 self.in_command = True
-            case "text" if object_in(part, "metadata").get("compaction_continue"):
+            case "text" if table(part, "metadata").get("compaction_continue"):
                 return [Activity("compacted", COMPACTED)]
-            case "text" if (text := text_in(part, "text")).strip():
+            case "text" if (text := string(part, "text")).strip():
                 self._message = f"{self._message}\n{text}"[-MAX_MESSAGE:]
                 return [Activity("said", text)]
             case "tool_use":
-                arguments = object_in(object_in(part, "state"), "input")
-                return [Activity("tool", describe_call(text_in(part, "tool"), arguments))]
+                arguments = table(part, "state", "input")
+                return [Activity("tool", describe_call(string(part, "tool"), arguments))]
             case "step_finish":
                 self._stopped = part.get("reason") == "stop"
                 self.in_command = False
             case "error":
-                self._error = _cause(object_in(fields, "error"))
+                self._error = _cause(table(fields, "error"))
                 return [Activity("notice", self._error)]
         return []
 
@@ -126,4 +127,4 @@ class OpenCodeParser:
 
 
 def _cause(error: Fields) -> str:
-    return text_in(object_in(error, "data"), "message") or text_in(error, "name") or "OpenCode failed."
+    return string(error, "data", "message") or string(error, "name") or "OpenCode failed."

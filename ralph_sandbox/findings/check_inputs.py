@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ralph_sandbox.core.events import Finding
+from ralph_sandbox.core.nested import table
 from ralph_sandbox.findings import manifests
 from ralph_sandbox.findings.files import FILE_LIMIT, ChangedFile, as_text, fold_path, glob_pattern
 from ralph_sandbox.workspace.repo import Repo
@@ -106,7 +107,7 @@ def _sections(name: str, text: str) -> dict[str, object]:
         top = manifests.lenient(name, text)
         return {key: top.get(key) for key in _PACKAGE_SECTIONS}
     if name == "pyproject.toml":
-        tools = manifests.table(manifests.lenient(name, text), "tool")
+        tools = table(manifests.lenient(name, text), "tool")
         return {key: tools.get(key) for key in _PYPROJECT_SECTIONS}
     if name == "setup.cfg":
         sections = (part.partition("]") for part in f"\n{text}".split("\n[")[1:])

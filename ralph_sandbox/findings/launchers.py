@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ralph_sandbox.core.events import Finding
+from ralph_sandbox.core.nested import table
 from ralph_sandbox.findings import manifests
 from ralph_sandbox.findings.check_inputs import CheckInputs
 from ralph_sandbox.findings.files import ChangedFile, glob_pattern
@@ -79,6 +80,6 @@ def changed_scripts(file: ChangedFile, inputs: CheckInputs) -> Iterator[Finding]
 
 def _build_code(text: str) -> list[object]:
     top = manifests.lenient(".toml", text)
-    system = manifests.table(top, "build-system")
-    hooks = manifests.table(top, "tool", "hatch", "build", "hooks")
+    system = table(top, "build-system")
+    hooks = table(top, "tool", "hatch", "build", "hooks")
     return [system.get("build-backend"), system.get("backend-path"), hooks]

@@ -6,6 +6,7 @@ import tomllib
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ralph_sandbox.core.nested import table
 from ralph_sandbox.findings.files import ChangedFile
 
 Dependencies = dict[str, str]  # name: version or source
@@ -47,12 +48,6 @@ def lenient(name: str, text: str) -> dict[str, Any]:
         return document(name, text)
     except ValueError:
         return {}
-
-
-def table(value: Any, *keys: str) -> dict[str, Any]:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
 
 
 def scripts(text: str) -> dict[str, str]:

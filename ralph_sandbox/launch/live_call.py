@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 
 from ralph_sandbox.agents.claude import Claude
 from ralph_sandbox.agents.claude_output import ClaudeParser
-from ralph_sandbox.agents.json_lines import object_in, parse_object, text_in
+from ralph_sandbox.agents.json_lines import parse_object
 from ralph_sandbox.agents.protocol import OwnClaude, Turn, make_placeholder
 from ralph_sandbox.core.events import Limits
+from ralph_sandbox.core.nested import string
 from ralph_sandbox.core.text import one_line, tail
 from ralph_sandbox.engines.protocol import Engine, Mount
 from ralph_sandbox.gateway.protocol import CustomHeaders, ModelFailure, Report, Usage
@@ -57,7 +58,7 @@ class LiveCall:
 
     def on_output(self, line: str) -> None:
         fields = parse_object(line) or {}
-        if (model := text_in(object_in(fields, "message"), "model")) not in ("", "<synthetic>"):
+        if (model := string(fields, "message", "model")) not in ("", "<synthetic>"):
             self.answered_by = one_line(model, 100)
         if isinstance(cost := fields.get("total_cost_usd"), int | float):
             self.cli_cost = cost

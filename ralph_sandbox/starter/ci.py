@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.starter.folder import Folder, Table, items, lookup, string, strings, table
+from ralph_sandbox.core.nested import items, lookup, string, strings, table
+from ralph_sandbox.starter.folder import Folder, Table
 from ralph_sandbox.starter.versions import NUMBER
 
 _TESTS = re.compile(r"(?:\S*/)?(?:tests?(?:[:.-]\S+)?|pytest|unittest|tox|nox|vitest|jest|mocha)")

@@ -13,6 +13,7 @@ from typing import Any
 
 from ralph_sandbox.config.document import read_text
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.nested import table
 from ralph_sandbox.core.text import decode_leniently, one_line, split_lines
 from ralph_sandbox.core.toml import load_toml
 from ralph_sandbox.workspace.rules import CACHE_MARKERS
@@ -135,30 +136,3 @@ class Folder:
 def is_plain_path(path: str) -> bool:
     """Whether `path` is relative, stays inside its folder and is safe in a shell command without quoting."""
     return bool(_PLAIN_PATH.fullmatch(path))
-
-
-def lookup(value: object, *keys: str) -> object:
-    """What nested tables hold under `keys`, or None."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def table(value: object, *keys: str) -> Table:
-    found = lookup(value, *keys)
-    return found if isinstance(found, dict) else {}
-
-
-def items(value: object, *keys: str) -> list[Any]:
-    """What `lookup` finds, as a list. A single value becomes a list of one."""
-    found = lookup(value, *keys)
-    return found if isinstance(found, list) else [] if found is None else [found]
-
-
-def strings(value: object, *keys: str) -> list[str]:
-    return [item for item in items(value, *keys) if isinstance(item, str)]
-
-
-def string(value: object, *keys: str) -> str:
-    found = lookup(value, *keys)
-    return found if isinstance(found, str) else ""

@@ -4,9 +4,10 @@ import re
 import shlex
 from dataclasses import dataclass
 
+from ralph_sandbox.core.nested import items, string, strings, table
 from ralph_sandbox.starter import versions
 from ralph_sandbox.starter.ci import Ci
-from ralph_sandbox.starter.folder import Folder, items, string, strings, table
+from ralph_sandbox.starter.folder import Folder
 from ralph_sandbox.starter.node_scripts import choose_scripts
 from ralph_sandbox.starter.part import Part, in_folder
 from ralph_sandbox.starter.pins import Pin, read_pins

@@ -2,8 +2,9 @@
 
 import re
 
+from ralph_sandbox.core.nested import table
 from ralph_sandbox.starter.ci import Ci
-from ralph_sandbox.starter.folder import Folder, table
+from ralph_sandbox.starter.folder import Folder
 from ralph_sandbox.starter.part import Part
 
 

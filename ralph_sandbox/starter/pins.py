@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.nested import items, lookup, string, strings, table
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.starter import versions
-from ralph_sandbox.starter.folder import Folder, items, lookup, string, strings, table
+from ralph_sandbox.starter.folder import Folder
 from ralph_sandbox.starter.versions import Constraint
 
 _REQUIREMENTS = ("requirements.txt", "requirements-dev.txt", "requirements_dev.txt", "requirements-test.txt")

@@ -7,8 +7,9 @@ from fnmatch import fnmatch
 from statistics import median
 
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.nested import lookup, string, strings, table
 from ralph_sandbox.starter.ci import Ci, ShellWords, values_after
-from ralph_sandbox.starter.folder import Folder, is_plain_path, lookup, string, strings, table
+from ralph_sandbox.starter.folder import Folder, is_plain_path
 from ralph_sandbox.starter.part import Part, distinct
 from ralph_sandbox.starter.pins import read_pins
 from ralph_sandbox.starter.proxy import without_proxy

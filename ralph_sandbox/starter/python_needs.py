@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from ralph_sandbox.core.nested import items, string, strings, table
 from ralph_sandbox.starter.ci import Ci, values_after
-from ralph_sandbox.starter.folder import Folder, Table, is_plain_path, items, string, strings, table
+from ralph_sandbox.starter.folder import Folder, Table, is_plain_path
 from ralph_sandbox.starter.part import distinct
 
 _FOR_TESTS = ("test", "tests", "testing")

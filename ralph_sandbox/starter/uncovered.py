@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterable, Iterator
 from fnmatch import filter as matching
 
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.nested import lookup, string, table
 from ralph_sandbox.core.text import join_first, one_line
 from ralph_sandbox.starter.ci import Ci
-from ralph_sandbox.starter.folder import Folder, lookup, string, table
+from ralph_sandbox.starter.folder import Folder
 from ralph_sandbox.starter.part import distinct
 
 TOOLCHAINS = {

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ralph_sandbox.config.claude_rules import FILES
-from ralph_sandbox.user_claude.own_files.folder import ClaudeFolder, read_json, resolved, table
+from ralph_sandbox.core.nested import table
+from ralph_sandbox.user_claude.own_files.folder import ClaudeFolder, read_json, resolved
 
 MANIFEST = ".claude-plugin/plugin.json"
 # What a marketplace may declare in place of a plugin's own manifest.

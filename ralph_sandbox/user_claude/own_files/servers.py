@@ -7,9 +7,10 @@ from typing import Any
 
 from ralph_sandbox.agents.claude import OWN_FOLDER, plugin_folder
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.nested import table
 from ralph_sandbox.core.text import closest
 from ralph_sandbox.sandbox.job import WORKSPACE
-from ralph_sandbox.user_claude.own_files.folder import ClaudeFolder, read_json, table
+from ralph_sandbox.user_claude.own_files.folder import ClaudeFolder, read_json
 from ralph_sandbox.user_claude.own_files.plugins import Plugin
 
 
