@@ -1,7 +1,5 @@
 """The price table that the gateway meters with: genai-prices, then our corrections, then the user's."""
 
-import json
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -10,9 +8,10 @@ from pathlib import Path
 
 import platformdirs
 
-from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.errors import InfrastructureError, UsageError
 from ralph_sandbox.core.text import closest
 from ralph_sandbox.gateway.model.pricing import PRICE_FIELDS, Price, plain_name
+from ralph_sandbox.store.runs import read_json, write_json
 
 PriceTable = dict[str, dict[str, float]]
 
@@ -63,16 +62,12 @@ def _published() -> PriceTable:
     # Prices have start dates, and either file changes with an upgrade.
     stamp = [datetime.now(UTC).date().isoformat(), *(Path(file).stat().st_mtime_ns for file in sources)]
     path = Path(platformdirs.user_cache_dir("ralph-sandbox")) / "prices.json"
-    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-        cached = json.loads(path.read_bytes())
-        if cached["stamp"] == stamp:
+    with suppress(LookupError, TypeError, AttributeError):
+        if (cached := read_json(path))["stamp"] == stamp:
             return {model: vars(Price(**price)) for model, price in cached["table"].items()}
     table = _read_genai_prices()
-    with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_text(json.dumps({"stamp": stamp, "table": table}), encoding="utf-8")
-        draft.replace(path)
+    with suppress(InfrastructureError):
+        write_json(path, {"stamp": stamp, "table": table})
     return table
 
 

@@ -9,11 +9,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ralph_sandbox.config.locations import settings_folder
-from ralph_sandbox.config.state_files import read_state, write_state
 from ralph_sandbox.config.trust_requests import TrustRequest
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.interaction import Confirm
-from ralph_sandbox.store.runs import Store
+from ralph_sandbox.store.runs import Store, read_json, write_json
 
 QUESTION = "Trust it with that?"
 
@@ -25,7 +24,7 @@ def untrusted(root: Path, requests: Sequence[TrustRequest]) -> list[TrustRequest
 
 def record(root: Path, requests: Iterable[TrustRequest], keep_earlier: bool = False) -> None:
     hashes = {request.hash for request in requests} | (_hashes(root) if keep_earlier else set())
-    write_state(_file(root), {"repo": str(root.resolve()), "grants": sorted(hashes)})
+    write_json(_file(root), {"repo": str(root.resolve()), "grants": sorted(hashes)})
 
 
 def require(root: Path, requests: Sequence[TrustRequest], ask: Confirm | None) -> None:
@@ -66,4 +65,4 @@ def _file(root: Path) -> Path:
 
 
 def _hashes(root: Path) -> set[str]:
-    return set(read_state(_file(root)).get("grants", ()))
+    return set(read_json(_file(root)).get("grants", ()))

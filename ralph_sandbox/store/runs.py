@@ -4,6 +4,7 @@ import fcntl
 import json
 import math
 import os
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -200,16 +201,24 @@ class Store:
         return [RunDir(path) for path in (self.root / "runs").glob("*")]
 
 
+def read_json(path: Path) -> dict[str, Any]:
+    """The file's JSON object, or an empty one if the file is missing or damaged."""
+    try:
+        values = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return values if isinstance(values, dict) else {}
+
+
 def write_json(path: Path, value: Any) -> None:
-    """Writes `value` atomically: a reader sees the old file or the new one, never a part."""
-    partial = path.with_suffix(".partial")
+    """Writes `value` atomically: a reader sees the old file or the new one, even if several runs write it."""
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with partial.open("w", encoding="ascii") as file:
+        with tempfile.NamedTemporaryFile("w", dir=path.parent, suffix=".partial", delete=False) as file:
             json.dump(value, file, indent=1)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        Path(file.name).replace(path)
     except OSError as error:
         cause = f"The run store cannot be written at {path.parent}: {error.strerror}."
         raise InfrastructureError(cause, "Put that right, then try again.") from error

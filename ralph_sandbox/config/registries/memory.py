@@ -6,22 +6,21 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from ralph_sandbox.config.state_files import read_state, write_state
 from ralph_sandbox.core.errors import InfrastructureError
-from ralph_sandbox.store.runs import Store
+from ralph_sandbox.store.runs import Store, read_json, write_json
 
 FRESH_SECONDS = 24 * 3600
 
 
 def recall(question: str, stale: bool = False) -> list[str] | None:
-    kept = read_state(_file(question))
+    kept = read_json(_file(question))
     usable = time.time() - kept.get("at", 0) < (math.inf if stale else FRESH_SECONDS)
     return kept.get("answer") if usable else None
 
 
 def remember(question: str, answer: list[str]) -> None:
     with suppress(InfrastructureError):  # it will only be asked again
-        write_state(_file(question), {"at": time.time(), "answer": answer})
+        write_json(_file(question), {"at": time.time(), "answer": answer})
 
 
 def _file(question: str) -> Path:
