@@ -89,15 +89,14 @@ class Document:
         path = ".".join(keys_in(location))
         return f"{self.where(location)}: {path}" if path else self.where(location)
 
-    def parse(self, model: type[Model], values: object = None, at: Location = ()) -> Model:
-        """Validates the whole document as a `model`, or else `values`, which stand `at` a place in it."""
+    def parse(self, model: type[Model]) -> Model:
         try:
-            return model.model_validate(self.values if values is None else values)
+            return model.model_validate(self.values)
         except ValidationError as error:
             # A mistyped key often causes the other errors.
             first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
         inside = [step for step in first["loc"] if step != "[key]"]
-        subject = one_line(self.subject([*at, *inside]), 400)
+        subject = one_line(self.subject(inside), 400)
         if first["type"] == "extra_forbidden":
             raise UsageError(f"{subject} is not a known key.", _about_key(model, inside))
         if first["type"] == "missing":

@@ -73,7 +73,6 @@ def has_image(engine: Engine, name: str) -> bool:
 
 def _top_layers(recipe: Recipe, resolve: Callable[[str | None], str]) -> tuple[layers.Layer, layers.Layer]:
     """The sandbox's and the gateway's top layers. `resolve` gives the id of a base image."""
-    layers.check_packages(recipe.apt)
     dockerfile = read_dockerfile(recipe.dockerfile) if recipe.dockerfile else None
     base = resolve(recipe.base)
     below: layers.Layer | str

@@ -5,7 +5,6 @@ Mirrors are not inputs: they change where packages come from, not which.
 """
 
 import hashlib
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,12 +13,10 @@ from pathlib import Path
 from typing import Literal
 
 from ralph_sandbox.assets import PACKAGE_DIR, asset_dir
-from ralph_sandbox.core.errors import InfrastructureError, UsageError
+from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.host.mirrors import certificates
 from ralph_sandbox.images.dockerfile import Dockerfile, is_from
 from ralph_sandbox.images.recipe import TOOLCHAINS, Recipe
-
-_PACKAGE = re.compile(r"[a-z0-9][a-z0-9+.-]+(:[a-z0-9]+)?(=[\w.+:~-]+)?")
 
 SCRIPTS_LABEL = "ralph-sandbox.scripts"
 CA_FILE = ".ralph-sandbox-ca.pem"
@@ -134,14 +131,6 @@ def gateway_layer(base: str, recipe: Recipe) -> Layer:
     context = {"Dockerfile": script("gateway.Dockerfile"), "ralph/": b"", **sources}
     locked = _locked("gateway", python_layer(base), recipe)
     return Layer("gateway", "the gateway image", locked, "dockerfile", context)
-
-
-def check_packages(names: tuple[str, ...]) -> None:
-    for name in names:
-        if not _PACKAGE.fullmatch(name):
-            raise UsageError(
-                f"{name!r} is not the name of an apt package.", "Give image.apt one name an entry."
-            )
 
 
 def script(name: str) -> bytes:

@@ -67,10 +67,7 @@ def sandbox_spec(config: Config, run_id: str, image: str, user: str = SANDBOX_US
     passed = {name: os.environ[name] for name in policy.values(Key.PASS_ENV) if name in os.environ}
     if agent(config).brokered:
         passed.pop(CUSTOM_HEADERS, None)  # the gateway adds them
-    services = (
-        Service(name, own.command, own.ready, own.port, own.env, own.timeout)
-        for name, own in config.settings.services.items()
-    )
+    services = (Service(name, **own.model_dump()) for name, own in config.settings.services.items())
     return SandboxSpec(
         run_id,
         image,

@@ -16,24 +16,7 @@ from ralph_sandbox.core.resources import Resources
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import MIB, format_duration
 from ralph_sandbox.engines.protocol import Container, ContainerSpec, Engine, Exit, Mount
-from ralph_sandbox.gateway.protocol import (
-    SILENT,
-    SOCKET_DIR,
-    Alive,
-    Close,
-    Closed,
-    Command,
-    Configure,
-    Heartbeat,
-    Open,
-    Opened,
-    Ready,
-    Recorded,
-    Report,
-    Usage,
-    decode,
-    encode,
-)
+from ralph_sandbox.gateway import protocol as gw
 from ralph_sandbox.sandbox.heartbeat import DEFAULT_TIMEOUT, HeartbeatSender, SilenceError
 from ralph_sandbox.sandbox.line_buffer import LineBuffer
 
@@ -59,8 +42,8 @@ class Gateway:
         engine: Engine,
         run_id: str,
         image: str,
-        configure: Configure,
-        on_report: Callable[[Report], None],
+        configure: gw.Configure,
+        on_report: Callable[[gw.Report], None],
         hosts: Mapping[str, str] = MappingProxyType({}),
         heartbeat_timeout: float = DEFAULT_TIMEOUT,
     ) -> None:
@@ -75,7 +58,7 @@ class Gateway:
         self._heartbeat: HeartbeatSender | None = None
         self._reader: threading.Thread | None = None
         self._lines = LineBuffer(MAX_REPORT_BYTES)
-        self._answers: queue.SimpleQueue[Report | None] = queue.SimpleQueue()
+        self._answers: queue.SimpleQueue[gw.Report | None] = queue.SimpleQueue()
         self._asking = threading.Lock()
         self._known_commands: list[str] = []
         self._usages_recorded = 0
@@ -91,28 +74,28 @@ class Gateway:
 
     def start(self) -> None:
         """Starts the container, and returns once it listens on its sockets."""
-        sockets = Mount(self._engine.ensure_volume(self._spec.run_id, SOCKETS), SOCKET_DIR, writable=True)
+        sockets = Mount(self._engine.ensure_volume(self._spec.run_id, SOCKETS), gw.SOCKET_DIR, writable=True)
         self._container = self._engine.start(replace(self._spec, mounts=(sockets,)))
         self._failure = None
         self._reader = threading.Thread(target=self._listen, name="gateway-reports", daemon=True)
         self._reader.start()
-        self._ask(self._configure, Ready)
-        beat = Heartbeat(self._timeout)
-        if self.tell(Recorded(0)) and self.tell(beat):
+        self._ask(self._configure, gw.Ready)
+        beat = gw.Heartbeat(self._timeout)
+        if self.tell(gw.Recorded(0)) and self.tell(beat):
             self._heartbeat = HeartbeatSender(lambda: self.tell(beat), self._timeout)
 
     def open(self, placeholder: str | None, max_context: int | None = None) -> None:
         """Lets a sandbox's traffic through. Model calls must carry `placeholder`; None refuses them all."""
-        self._ask(Open(placeholder, max_context), Opened)
+        self._ask(gw.Open(placeholder, max_context), gw.Opened)
 
     def close(self) -> None:
         """Stops that traffic. Returns, or raises, only after `on_report` has had every report about it."""
-        self._ask(Close(), Closed)
+        self._ask(gw.Close(), gw.Closed)
 
-    def tell(self, command: Command) -> bool:
+    def tell(self, command: gw.Command) -> bool:
         """Sends a command that has no answer. Returns False if the gateway's image is too old to know it."""
         if known := type(command).__name__ in self._known_commands:
-            self._container.send(encode(command))
+            self._container.send(gw.encode(command))
         return known
 
     def stop(self) -> None:
@@ -128,10 +111,10 @@ class Gateway:
         finally:
             self._container.remove()
 
-    def _ask(self, command: Command, expected: type[Report]) -> None:
+    def _ask(self, command: gw.Command, expected: type[gw.Report]) -> None:
         with self._asking:
             if self._failure is None:
-                self._container.send(encode(command))
+                self._container.send(gw.encode(command))
             try:
                 # An answer of another kind belongs to a question that Ctrl-C interrupted.
                 while self._failure is None:
@@ -165,7 +148,7 @@ class Gateway:
             elif piece:
                 for line in self._lines.feed(piece.data):
                     self._route(line)
-        if piece.code == SILENT:
+        if piece.code == gw.SILENT:
             return SilenceError(self._timeout)
         if piece.out_of_memory:
             return _stopped("it ran out of memory")
@@ -173,16 +156,16 @@ class Gateway:
         return _stopped(f"exit code {piece.code}" + (f" ({last_line})" if last_line else ""))
 
     def _route(self, line: bytes) -> None:
-        message = decode(line)
-        if isinstance(message, Ready):
+        message = gw.decode(line)
+        if isinstance(message, gw.Ready):
             self._known_commands = message.commands
-        if isinstance(message, Ready | Opened | Closed):
+        if isinstance(message, gw.Ready | gw.Opened | gw.Closed):
             self._answers.put(message)
-        elif not isinstance(message, Command | Alive):
+        elif not isinstance(message, gw.Command | gw.Alive):
             self._on_report(message)
-        if isinstance(message, Usage):
+        if isinstance(message, gw.Usage):
             self._usages_recorded += 1
-            self.tell(Recorded(self._usages_recorded))
+            self.tell(gw.Recorded(self._usages_recorded))
 
 
 def _stopped(cause: str) -> InfrastructureError:

@@ -223,3 +223,9 @@ def test_a_bad_credential_or_upstream_is_refused_without_being_repeated(read, en
     with pytest.raises(UsageError, match="ANTHROPIC_") as caught:
         read(env)
     assert "canary" not in str(caught.value)
+
+
+@pytest.mark.parametrize("name", ["gcc zip", "-oDebug=1", "gcc;id", "*", "./local.deb", ""])
+def test_a_package_name_is_only_a_name(world, name):
+    with pytest.raises(UsageError, match="not the name of an apt package"):
+        world.load(image={"apt": [name]})

@@ -3,7 +3,6 @@ import shutil
 import pytest
 
 from ralph_sandbox.assets import asset_dir
-from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.images import base, layers
 from ralph_sandbox.images.recipe import Recipe
 
@@ -72,12 +71,6 @@ def test_each_version_of_a_toolchain_is_a_layer_whatever_the_order():
 def test_nothing_that_a_project_chooses_reaches_the_image_that_holds_the_key():
     chosen = Recipe(project_base="theirs", apt=("gcc",), tools=(("go", "*"),), agent_install="true")
     assert layers.gateway_layer("base", chosen).stack == layers.gateway_layer("base", Recipe()).stack
-
-
-@pytest.mark.parametrize("name", ["gcc zip", "-oDebug=1", "gcc;id", "*", "./local.deb", ""])
-def test_a_package_name_is_only_a_name(name):
-    with pytest.raises(UsageError, match="not the name of an apt package"):
-        layers.check_packages((name,))
 
 
 @pytest.mark.parametrize(
