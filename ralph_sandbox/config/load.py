@@ -14,11 +14,7 @@ from ralph_sandbox.config.merge import entries_of, merge_sources
 from ralph_sandbox.config.policy import Entry, Key, Policy
 from ralph_sandbox.config.prices import price_table
 from ralph_sandbox.config.registries.learn import Learner, unsettled
-from ralph_sandbox.config.settings import (
-    SECRETS,
-    SETTINGS,
-    Settings,
-)
+from ralph_sandbox.config.settings import SECRETS, SETTINGS, Settings
 from ralph_sandbox.config.sources import Source
 from ralph_sandbox.config.trust_requests import TrustRequest
 from ralph_sandbox.config.values import show_value

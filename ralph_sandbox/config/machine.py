@@ -11,12 +11,7 @@ from ralph_sandbox.config.document import read_toml
 from ralph_sandbox.config.policy import ACCESS, RESOURCES, Entry, Key, Policy
 from ralph_sandbox.config.policy_files import PolicyFile, ResourcesTable
 from ralph_sandbox.config.settings import SETTINGS, Settings
-from ralph_sandbox.config.values import (
-    COMMA_SEPARATED,
-    amount,
-    show_value,
-    unit_of,
-)
+from ralph_sandbox.config.values import COMMA_SEPARATED, amount, show_value, unit_of
 from ralph_sandbox.core.errors import UsageError
 
 _Feature = Literal[

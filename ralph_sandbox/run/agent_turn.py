@@ -71,32 +71,27 @@ def command_timeouts(limits: ev.Limits) -> tuple[float | None, float | None]:
     return min(default, ceiling), min(max(default, CLI_MAX_COMMAND_SECONDS), ceiling)
 
 
+@dataclass
 class AgentTurn:
     """Used once. `run_halt` is polled during the turn, and says whether the whole run must stop."""
 
-    def __init__(
-        self,
-        agent: Agent,
-        turn: Turn,
-        containers: RunContainers,
-        recorder: Recorder,
-        run_halt: Callable[[], Halt | None],
-    ) -> None:
-        self._agent = agent
-        self._turn = turn
-        self._containers = containers
-        self._monitor = containers.monitor
-        self._recorder = recorder
-        self._run_halt = run_halt
-        self._parser = agent.parser()
+    agent: Agent
+    turn: Turn
+    containers: RunContainers
+    recorder: Recorder
+    run_halt: Callable[[], Halt | None]
+
+    def __post_init__(self) -> None:
+        self._monitor = self.containers.monitor
+        self._parser = self.agent.parser()
         self._stderr = ""
         self._activity_count = 0
 
     def run(self, clean: Sequence[Mount] | None = None) -> TurnResult:
         """Runs the agent in the workspace, or on the mounts of a `clean` checkout."""
-        job = self._agent.job(self._turn)
-        placeholder = self._turn.placeholder if self._agent.brokered else None
-        with self._containers.sandbox(placeholder, clean) as sandbox:
+        job = self.agent.job(self.turn)
+        placeholder = self.turn.placeholder if self.agent.brokered else None
+        with self.containers.sandbox(placeholder, clean) as sandbox:
             sandbox.begin(job)
             self._began = self._last_output = self._last_tick = time.monotonic()
             end = supervise(sandbox, self._on_line, self._should_halt)
@@ -110,24 +105,24 @@ class AgentTurn:
             return
         for activity in self._parser.feed(line.text):
             # The agent has started up and now mostly waits, so the cores are free for the next sandbox.
-            self._containers.start_spare()
+            self.containers.start_spare()
             self._activity_count += 1
             if self._activity_count < MAX_ACTIVITY:
-                self._recorder.record(_sanitised(activity))
+                self.recorder.record(_sanitised(activity))
             elif self._activity_count == MAX_ACTIVITY:
-                self._recorder.record(
+                self.recorder.record(
                     ev.Activity("notice", "The rest of this iteration's activity is not kept.")
                 )
 
     def _should_halt(self) -> Halt | None:
-        now, limits = time.monotonic(), self._recorder.state.terms.limits
+        now, limits = time.monotonic(), self.recorder.state.terms.limits
         if self._monitor.holding:  # time spent waiting for the model does not count against the agent
             self._began += now - self._last_tick
             self._last_output = now
         self._last_tick = now
         idle = now - max(self._last_output, self._monitor.last_reply_at)
         if self._parser.in_command:  # the agent ends a command at its timeout, so idleness starts only then
-            idle -= self._turn.max_command_timeout or CLI_MAX_COMMAND_SECONDS
+            idle -= self.turn.max_command_timeout or CLI_MAX_COMMAND_SECONDS
         if self._parser.concluded:
             if now - self._last_output >= GRACE_SECONDS:
                 return Halt("finished", "")
@@ -137,11 +132,11 @@ class AgentTurn:
             return Halt("timed_out", f"it ran for {format_duration(limits.iteration_timeout)}, its limit")
         if limits.idle_timeout and idle >= limits.idle_timeout:
             return Halt("timed_out", f"the agent was idle for {format_duration(limits.idle_timeout)}")
-        return self._run_halt()
+        return self.run_halt()
 
     def _model_halt(self) -> Halt | None:
         """Ends the turn if the model will not answer, or if a held call is not worth waiting for."""
-        monitor, state = self._monitor, self._recorder.state
+        monitor, state = self._monitor, self.recorder.state
         failure, retry_at = monitor.failure, monitor.retry_at
         if failure and (monitor.blocks_all_calls(failure) or monitor.bad_address):
             return Halt(FINAL.get(failure.kind, "refused"), failure.message)

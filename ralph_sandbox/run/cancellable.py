@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -86,23 +87,23 @@ class _Engine:
         return lambda *args, **keywords: self._calls.call(partial(method, *args, **keywords))
 
 
+@dataclass
 class _Container:
-    def __init__(self, container: Container, role: str, calls: CancellableCalls) -> None:
-        self._container = container
-        self._role = role
-        self._calls = calls
+    container: Container
+    role: str
+    calls: CancellableCalls
 
     def send(self, data: bytes) -> None:
-        self._calls.call(partial(self._container.send, data))
+        self.calls.call(partial(self.container.send, data))
 
     def read(self, timeout: float) -> Output | Exit | None:
-        return self._calls.read(self._container, self._role, timeout)
+        return self.calls.read(self.container, self.role, timeout)
 
     def kill(self) -> None:
-        self._calls.call(self._container.kill)
+        self.calls.call(self.container.kill)
 
     def remove(self) -> None:
-        self._calls.call(self._container.remove)
+        self.calls.call(self.container.remove)
 
 
 def _too_late(what: str) -> InfrastructureError:

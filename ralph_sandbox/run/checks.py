@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.units import format_duration
@@ -17,34 +17,27 @@ from ralph_sandbox.run.supervise import Halt, supervise
 from ralph_sandbox.sandbox.job import Job
 
 
+@dataclass
 class Checks:
-    def __init__(
-        self,
-        containers: RunContainers,
-        spec: RunSpec,
-        recorder: Recorder,
-        run_halt: Callable[[], Halt | None],
-        whole_output: bool = False,
-    ) -> None:
-        self._containers = containers
-        self._spec = spec
-        self._recorder = recorder
-        self._run_halt = run_halt
-        self._whole_output = whole_output
+    containers: RunContainers
+    spec: RunSpec
+    recorder: Recorder
+    run_halt: Callable[[], Halt | None]
+    whole_output: bool = False
 
     def run(self, stage: ev.Stage) -> ev.Checked | None:
         """Runs a stage's commands. Returns the unrecorded verdict, or None if the run was stopped."""
-        terms, dependencies = self._recorder.state.terms, self._containers.dependencies
+        terms, dependencies = self.recorder.state.terms, self.containers.dependencies
         setup = (terms.setup,) if terms.setup and stage in ("setup", "clean") else ()
         began, verdict = time.monotonic(), None
         if stage == "setup":
-            self._containers.workspace.begin_setup()
+            self.containers.workspace.begin_setup()
         elif stage != "clean":
-            self._containers.workspace.begin_check()
-        with self._containers.clean_checkout() if stage == "clean" else nullcontext() as clean:
-            tree = clean or self._containers.workspace.mounts
+            self.containers.workspace.begin_check()
+        with self.containers.clean_checkout() if stage == "clean" else nullcontext() as clean:
+            tree = clean or self.containers.workspace.mounts
             cached = bool(setup) and dependencies.copy_into(
-                self._containers.cache_volume(clean), tree, self._run_halt
+                self.containers.cache_volume(clean), tree, self.run_halt
             )
             for command in setup if stage == "setup" else (*setup, *terms.verify):
                 verdict = self._run_one(stage, command, clean)
@@ -52,14 +45,14 @@ class Checks:
                     break
         seconds = round(time.monotonic() - began, 2)
         if stage == "setup" and verdict and verdict.ok and not cached:
-            dependencies.fill_from(self._containers.cache_volume(None), tree, self._run_halt)
+            dependencies.fill_from(self.containers.cache_volume(None), tree, self.run_halt)
         return verdict and replace(verdict, seconds=seconds, cached=cached)
 
     def _run_one(self, stage: ev.Stage, command: str, clean: Sequence[Mount] | None) -> ev.Checked | None:
-        state = self._recorder.state
-        self._recorder.record(ev.CheckStarted(stage, command))
+        state = self.recorder.state
+        self.recorder.record(ev.CheckStarted(stage, command))
         timeout = state.terms.limits.verify_timeout
-        output = CheckOutput(self._recorder.record, self._whole_output)
+        output = CheckOutput(self.recorder.record, self.whole_output)
         began = time.monotonic()
         denials = {(host.host, host.port): host.denied for host in state.denied}
 
@@ -67,13 +60,13 @@ class Checks:
             output.flush()
             if timeout and time.monotonic() - began >= timeout:
                 return Halt("timed_out", f"timed out after {format_duration(timeout)}")
-            return self._run_halt()
+            return self.run_halt()
 
-        with self._containers.sandbox(None, clean) as sandbox:
+        with self.containers.sandbox(None, clean) as sandbox:
             # One stream keeps the order in which things were printed.
             sandbox.begin(Job(("/bin/bash", "-c", f"exec 2>&1\n{command}"), env={"CI": "1"}))
             if clean is None:
-                self._containers.start_spare()
+                self.containers.start_spare()
             end = supervise(sandbox, lambda line: output.add(line.text), should_halt)
         output.flush()
         if isinstance(end, Halt) and end.ending == "stopped":
@@ -83,4 +76,4 @@ class Checks:
         cause = end.cause if isinstance(end, Halt) else end.cause or f"exit code {end.code}"
         failure = ev.Checked(stage, False, command, output.end, cause, first_error=output.first_error)
         denied = [host for host in state.denied if host.denied > denials.get((host.host, host.port), 0)]
-        return replace(failure, advice=tuple(advise(self._spec, state.commit, failure, output.clues, denied)))
+        return replace(failure, advice=tuple(advise(self.spec, state.commit, failure, output.clues, denied)))

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import CANCELLED, MAX_FAULTS, Stop
@@ -23,54 +24,48 @@ ENGINE_PATIENCE = 180.0  # seconds: enough for a package upgrade to restart the 
 RETRY_SECONDS = 1.0
 
 
+@dataclass
 class Controller:
-    def __init__(
-        self,
-        connect: Callable[[], Engine],
-        run: RunDir,
-        spec: RunSpec,
-        recorder: Recorder,
-        controls: Controls,
-        interviewer: Interviewer,
-    ) -> None:
-        self._calls = CancellableCalls(controls.cancel_is_coming)
-        self._open_engine = connect
-        self._run = run
-        self._spec = spec
-        self._recorder = recorder
-        self._controls = controls
-        self._interviewer = interviewer
+    connect: Callable[[], Engine]
+    run: RunDir
+    spec: RunSpec
+    recorder: Recorder
+    controls: Controls
+    interviewer: Interviewer
+
+    def __post_init__(self) -> None:
+        self._calls = CancellableCalls(self.controls.cancel_is_coming)
 
     def drive(self, engine: Engine | None = None) -> Stop:
         """Runs until there is an outcome. It begins with `engine`, and reconnects after a fault."""
-        state = self._recorder.state
+        state = self.recorder.state
         while True:
             try:
                 return self._attempt(self._calls.engine(engine) if engine else self._connect())
             except Exception as raised:  # nobody is watching, so whatever it is must become an outcome
                 engine = None
-                self._recorder.log_fault(raised)
+                self.recorder.log_fault(raised)
                 error = self._explain(raised)
                 silence = isinstance(error, SilenceError)
-                self._controls.poll()
+                self.controls.poll()
                 # A fault before the workspace exists would only repeat, so it is not retried.
                 if not (silence or (isinstance(error, InfrastructureError) and state.seed)):
                     return self._give_up(error)
-                self._recorder.record(ev.Faulted(one_line(error.cause, 1000), silence))
+                self.recorder.record(ev.Faulted(one_line(error.cause, 1000), silence))
                 # Even a cancelled run gets new containers, if that can bring its last files to the branch.
-                wanted = state.holds_work or not self._controls.cancelled_now
+                wanted = state.holds_work or not self.controls.cancelled_now
                 if not (wanted and state.streaks.faults < MAX_FAULTS and self._await_engine()):
                     return self._give_up(error)
 
     def _connect(self) -> Engine:
-        return self._calls.engine(self._calls.call(self._open_engine))
+        return self._calls.engine(self._calls.call(self.connect))
 
     def _attempt(self, engine: Engine) -> Stop:
-        with RunContainers(engine, self._run, self._spec, self._recorder) as containers:
+        with RunContainers(engine, self.run, self.spec, self.recorder) as containers:
             containers.start()
-            stop = Loop(containers, self._spec, self._recorder, self._controls, self._interviewer).run()
-            if self._recorder.state.holds_work:
-                self._recorder.warn(f"{ev.RESCUE} To get it: {containers.workspace.rescue_hint()}")
+            stop = Loop(containers, self.spec, self.recorder, self.controls, self.interviewer).run()
+            if self.recorder.state.holds_work:
+                self.recorder.warn(f"{ev.RESCUE} To get it: {containers.workspace.rescue_hint()}")
         self._release_volumes()
         return stop
 
@@ -80,7 +75,7 @@ class Controller:
         if isinstance(error, OSError):
             return InfrastructureError(f"{error}.", "Put that right, then resume the run.")
         cause = f"ralph-sandbox has a bug: {type(error).__name__}: {error}."
-        return RalphError(cause, f"The traceback is in {self._run.log}.")
+        return RalphError(cause, f"The traceback is in {self.run.log}.")
 
     def _await_engine(self) -> bool:
         deadline = time.monotonic() + ENGINE_PATIENCE
@@ -88,21 +83,21 @@ class Controller:
             with suppress(InfrastructureError):
                 self._connect().run_ids()
                 return True
-            self._controls.poll()
-            if self._controls.cancelled_now or time.monotonic() >= deadline:
+            self.controls.poll()
+            if self.controls.cancelled_now or time.monotonic() >= deadline:
                 return False
             time.sleep(RETRY_SECONDS)
 
     def _give_up(self, error: RalphError) -> Stop:
         self._release_volumes()
-        stop = CANCELLED if self._controls.cancelled_now else Stop("failed", one_line(str(error), 1000))
-        if self._recorder.state.holds_work:
+        stop = CANCELLED if self.controls.cancelled_now else Stop("failed", one_line(str(error), 1000))
+        if self.recorder.state.holds_work:
             # Part of the reason, because a warning would still show after the resume.
             reason = f"{stop.reason.rstrip('.')}. Some files are only on the engine until you resume."
             return Stop(stop.outcome, reason)
         return stop
 
     def _release_volumes(self) -> None:
-        if not is_only_copy(self._recorder.state):
+        if not is_only_copy(self.recorder.state):
             with suppress(InfrastructureError):  # `clean` finds them later
-                self._connect().remove_volumes(self._run.id)
+                self._connect().remove_volumes(self.run.id)

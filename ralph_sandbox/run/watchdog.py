@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from ralph_sandbox.core.errors import InfrastructureError
@@ -15,20 +16,20 @@ SHORTEST_INTERVAL = 1.0
 DUTY = 0.05
 
 
+@dataclass
 class Watchdog:
     """Sets `alarm` when space runs out.
 
     `measure` returns the workspace's used and free bytes. `places` are paths on this machine to watch too.
     """
 
-    def __init__(
-        self, measure: Callable[[], tuple[int, int]], places: Sequence[Path], max_size: int, min_free: int
-    ) -> None:
+    measure: Callable[[], tuple[int, int]]
+    places: Sequence[Path]
+    max_size: int
+    min_free: int
+
+    def __post_init__(self) -> None:
         self.alarm: str | None = None
-        self._measure = measure
-        self._places = places
-        self._max_size = max_size
-        self._min_free = min_free
         self._stopped = threading.Event()
 
     def start(self) -> None:
@@ -48,25 +49,25 @@ class Watchdog:
             interval = max(SHORTEST_INTERVAL, (time.monotonic() - began) / DUTY)
 
     def _local_alarm(self) -> str | None:
-        for place in self._places:
+        for place in self.places:
             with suppress(OSError):
                 if alarm := self._low(f"The disk that holds {place}", shutil.disk_usage(place).free):
                     return alarm
         return None
 
     def _workspace_alarm(self) -> str | None:
-        used, free = self._measure()
-        if used > self._max_size:
+        used, free = self.measure()
+        if used > self.max_size:
             return (
                 f"The workspace has grown to {format_size(used)}, past the limit of "
-                f"{format_size(self._max_size)}. Resume with a higher --max-workspace-size."
+                f"{format_size(self.max_size)}. Resume with a higher --max-workspace-size."
             )
         return self._low("The engine's disk", free)
 
     def _low(self, disk: str, free: int) -> str | None:
-        if free >= self._min_free:
+        if free >= self.min_free:
             return None
         return (
-            f"{disk} has {format_size(free)} left, under the floor of {format_size(self._min_free)}. "
+            f"{disk} has {format_size(free)} left, under the floor of {format_size(self.min_free)}. "
             "Free some space or lower --min-free-space, then resume."
         )

@@ -11,11 +11,7 @@ from ralph_sandbox.core.text import decode, one_line, split_lines
 from ralph_sandbox.tasks import files, front_matter, layouts
 from ralph_sandbox.tasks.lists import parse_list
 from ralph_sandbox.tasks.model import TaskList, TaskSpec
-from ralph_sandbox.tasks.promise import (
-    NO_FINISH,
-    choose_promise,
-    says_when_done,
-)
+from ralph_sandbox.tasks.promise import NO_FINISH, choose_promise, says_when_done
 from ralph_sandbox.tasks.prompts import build_prompt, progress_notes
 from ralph_sandbox.tasks.signals import tagged
 

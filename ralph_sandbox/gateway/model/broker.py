@@ -9,7 +9,7 @@ import hmac
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import h11
 
@@ -33,21 +33,16 @@ class LimitReachedError(Exception):
         self.failure = failure
 
 
+@dataclass
 class Broker:
-    def __init__(
-        self,
-        upstream: Upstream,
-        budget: Budget,
-        reporter: Reporter,
-        receipts: Receipts,
-        placeholder: str | None,
-    ) -> None:
-        self._provider = upstream.provider
-        self._upstream = upstream
-        self._budget = budget
-        self._reporter = reporter
-        self._receipts = receipts
-        self._placeholder = placeholder
+    upstream: Upstream
+    budget: Budget
+    reporter: Reporter
+    receipts: Receipts
+    placeholder: str | None
+
+    def __post_init__(self) -> None:
+        self._provider = self.upstream.provider
         self._slots = asyncio.Semaphore(MAX_IN_FLIGHT)
         self._queue = asyncio.Lock()
         self._outages: dict[str, float] = {}
@@ -68,7 +63,7 @@ class Broker:
             await self.refuse(client, error.failure)
 
     async def refuse(self, client: Client, failure: ModelFailure) -> None:
-        self._reporter.failure(failure)
+        self.reporter.failure(failure)
         await self._send_error(client, failure)
 
     async def _send_error(self, client: Client, failure: ModelFailure) -> None:
@@ -90,7 +85,7 @@ class Broker:
                 async with _until_abandoned(client):
                     await self._forward(client, request, body, vetted)
             finally:
-                self._reporter.release(client)
+                self.reporter.release(client)
 
     async def _forward(self, client: Client, request: h11.Request, body: bytes, vetted: VettedCall) -> None:
         """Sends the call until it succeeds, or fails in a way that waiting will not cure."""
@@ -98,7 +93,7 @@ class Broker:
         while True:
             if billed:
                 await self._admit(client, paced)
-            call = Call(client, self._upstream, self._budget, self._reporter, vetted)
+            call = Call(client, self.upstream, self.budget, self.reporter, vetted)
             if not (failed := await call.run(request, body)):
                 if billed:
                     self._outages.pop(vetted.model, None)
@@ -107,39 +102,39 @@ class Broker:
             repeat = billed and failed.repeatable and not client.gone
             if not (repeat and (delay := hold.delay(failure, call.charged, time.monotonic()))):
                 break
-            self._reporter.hold(
+            self.reporter.hold(
                 client, Held(failure.kind, failure.message, failure.status, delay, failure.model)
             )
             await asyncio.sleep(delay)
             paced = call.charged  # an attempt that was free does not use up the hour's calls
         if billed:  # a failed free call, such as a token count, does not affect the run
-            self._reporter.failure(failure)
-        self._reporter.release(client)
+            self.reporter.failure(failure)
+        self.reporter.release(client)
         await (client.send(*failed.reply) if failed.reply else self._send_error(client, failure))
 
     def _authenticate(self, request: h11.Request) -> None:
-        if not self._placeholder:
+        if not self.placeholder:
             raise RefusedCallError("This sandbox has no access to the model.", 401)
         offered = self._provider.offered_keys(request)
-        if not any(hmac.compare_digest(key.encode(), self._placeholder.encode()) for key in offered):
+        if not any(hmac.compare_digest(key.encode(), self.placeholder.encode()) for key in offered):
             raise RefusedCallError("Only the key that this iteration was given is accepted.", 401)
 
     async def _admit(self, client: Client, paced: bool) -> None:
         """Waits until a billed attempt may be sent. Only a `paced` one counts against the hourly limit."""
         async with self._queue if paced else nullcontext():
             while True:
-                await self._receipts.all_recorded()
-                if refusal := self._budget.refusal(time.monotonic()):
+                await self.receipts.all_recorded()
+                if refusal := self.budget.refusal(time.monotonic()):
                     raise LimitReachedError(refusal)
                 if client.gone:
                     raise ConnectionResetError("nobody is left to read the answer")
                 if not paced:
                     return
-                if not (delay := self._budget.delay(time.monotonic())):
-                    self._budget.count_call(time.monotonic())
-                    self._reporter.release(client)
+                if not (delay := self.budget.delay(time.monotonic())):
+                    self.budget.count_call(time.monotonic())
+                    self.reporter.release(client)
                     return
-                self._reporter.hold(client, Paced(delay))
+                self.reporter.hold(client, Paced(delay))
                 await asyncio.sleep(delay + 0.01)  # a timer can fire a hair early
 
 
