@@ -104,8 +104,7 @@ def _not_loaded(init: Fields) -> list[Activity]:
     ]
     plugins = [
         Activity(
-            "notice",
-            f"The plugin {string(error, 'plugin')} did not load in full: {string(error, 'message')}",
+            "notice", f"The plugin {string(error, 'plugin')} did not load in full: {string(error, 'message')}"
         )
         for error in _objects(init, "plugin_errors")
     ]

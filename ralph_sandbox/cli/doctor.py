@@ -34,10 +34,7 @@ def command(repo: Path, live: bool, model: str | None, as_json: bool) -> None:
         if not as_json:
             status = click.style(f"{result.status:7}", fg=_COLOURS[result.status])
             first, *more = plain(f"{result.detail}\n{result.next_step}").splitlines()
-            click.echo(
-                f"\n{'':19}".join([f"{status} {result.name:10} {first}", *more]),
-                color=colour(),
-            )
+            click.echo(f"\n{'':19}".join([f"{status} {result.name:10} {first}", *more]), color=colour())
     healthy = all(result.status != "failed" for result in results)
     if as_json:
         print_json({"ok": healthy, "checks": [asdict(result) for result in results]})

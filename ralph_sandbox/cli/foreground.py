@@ -4,12 +4,14 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from ralph_sandbox.cli.terminal import mention_unread, print_json, progress
+from ralph_sandbox.cli.terminal import ask, mention_unread, print_json, progress
 from ralph_sandbox.core.summary import Summary
-from ralph_sandbox.core.text import plain
+from ralph_sandbox.core.text import one_line, plain
 from ralph_sandbox.launch.background import detach
 from ralph_sandbox.launch.execute import execute, stop_signals
-from ralph_sandbox.launch.prepare import PreparedRun
+from ralph_sandbox.launch.prepare import PreparedRun, prepare
+from ralph_sandbox.run.spec import RunSpec
+from ralph_sandbox.tasks.layouts import why_not_runnable
 from ralph_sandbox.views.console import Console
 from ralph_sandbox.views.live import LiveView, finish, own_buffer
 from ralph_sandbox.workspace.export import export
@@ -37,6 +39,14 @@ def run_and_show(prepared: PreparedRun, as_json: bool = False, detached: bool = 
     if as_json:
         print_json(summary.to_json())
     return 0 if detached else summary.exit_code
+
+
+def draft(spec: RunSpec, as_json: bool) -> int:
+    """Runs `spec` or `plan`, and returns the exit code."""
+    code = run_and_show(prepare(spec, progress, ask), as_json)
+    if code == 0 and (problem := why_not_runnable(spec.repo.root, spec.config.folder)):
+        progress(f"Warning: this is not ready for `ralph-sandbox run`. {one_line(problem, 1000)}")
+    return code
 
 
 def _interview(view: LiveView, question: str) -> str:

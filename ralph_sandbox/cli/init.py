@@ -1,5 +1,3 @@
-"""`ralph-sandbox init`: writes a project's first settings and prompt."""
-
 import shlex
 from pathlib import Path
 

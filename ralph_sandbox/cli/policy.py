@@ -1,5 +1,3 @@
-"""`ralph-sandbox policy`: reads the rules that a run would have."""
-
 from dataclasses import asdict
 from pathlib import Path
 

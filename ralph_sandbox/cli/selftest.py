@@ -1,5 +1,3 @@
-"""`ralph-sandbox selftest`."""
-
 import secrets
 from dataclasses import asdict
 from pathlib import Path

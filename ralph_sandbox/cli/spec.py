@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli import options
-from ralph_sandbox.cli.drafting import draft
+from ralph_sandbox.cli.foreground import draft
 from ralph_sandbox.cli.setting_flags import given, setting_flags
 from ralph_sandbox.cli.terminal import ask
 from ralph_sandbox.config.declaration import Group

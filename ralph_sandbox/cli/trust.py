@@ -1,5 +1,3 @@
-"""`ralph-sandbox trust`: shows what a repository's files would widen, and records the answer."""
-
 from pathlib import Path
 
 import click

@@ -1,7 +1,7 @@
 """The machine-wide policy: denials and ceilings that no flag, variable or other file can lift."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
 from pydantic import create_model
@@ -11,7 +11,7 @@ from ralph_sandbox.config.document import read_toml
 from ralph_sandbox.config.policy import ACCESS, RESOURCES, Entry, Key, Policy
 from ralph_sandbox.config.policy_files import PolicyFile, ResourcesTable
 from ralph_sandbox.config.settings import SETTINGS, Settings
-from ralph_sandbox.config.values import COMMA_SEPARATED, amount, show_value, unit_of
+from ralph_sandbox.config.values import COMMA_SEPARATED, show_value, unit_of
 from ralph_sandbox.core.errors import UsageError
 
 _Feature = Literal[
@@ -24,7 +24,7 @@ def _ceiling_field(name: str) -> Any:
     """A ceiling has its setting's unit, and cannot be 0."""
     unit = unit_of(Settings, name)
     assert unit
-    return Annotated[unit.kind, unit, amount(unit)] | None, None
+    return Annotated[unit.kind, replace(unit, zero=False)] | None, None
 
 
 _Ceilings = create_model(

@@ -9,10 +9,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from ralph_sandbox.config.claude_table import OwnClaudeSettings
 from ralph_sandbox.config.credentials import CREDENTIAL_VARIABLES
 from ralph_sandbox.config.declaration import Group, Setting, Trust, setting
-from ralph_sandbox.config.tables import AgentSettings, ImageSettings, ServiceSettings
+from ralph_sandbox.config.tables import AgentSettings, ImageSettings, OwnClaudeSettings, ServiceSettings
 from ralph_sandbox.config.values import (
     Command,
     Commands,

@@ -29,12 +29,22 @@ class Table(BaseModel):
 
 @dataclass(frozen=True)
 class Unit:
-    """How one kind of number is typed and shown."""
+    """How one kind of number is read and shown. In an `Annotated` type, it validates the value."""
 
     kind: type
     metavar: str
     parse: Callable[[str], float]
     show: Callable[[Any], str] = lambda number: str(number or "no limit")
+    zero: bool = False  # whether 0 is allowed
+
+    def read(self, value: object) -> float:
+        number = value if isinstance(value, float) else self.parse(str(value))
+        if not math.isfinite(number) or number < 0 or (number == 0 and not self.zero):
+            raise ValueError("it must be zero or more" if self.zero else "it must be more than zero")
+        return number
+
+    def __get_pydantic_core_schema__(self, source: type, handler: Any) -> Any:
+        return BeforeValidator(self.read).__get_pydantic_core_schema__(source, handler)
 
 
 def unit_of(table: type[Table], name: str) -> Unit | None:
@@ -55,18 +65,6 @@ def show_value(table: type[Table], name: str, value: object) -> str:
     if isinstance(value, tuple):
         return ", ".join(value)
     return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def amount(unit: Unit, zero: bool = False) -> BeforeValidator:
-    """Reads a number in this unit, which must be positive unless `zero` is allowed."""
-
-    def read(value: object) -> float:
-        number = value if isinstance(value, float) else unit.parse(str(value))
-        if not math.isfinite(number) or number < 0 or (number == 0 and not zero):
-            raise ValueError("it must be zero or more" if zero else "it must be more than zero")
-        return number
-
-    return BeforeValidator(read)
 
 
 def matching(pattern: str, kind: str) -> AfterValidator:
@@ -137,19 +135,13 @@ def _exact_host(text: str) -> str:
 ONE_OR_MORE = _listed(None)
 COMMA_SEPARATED = _listed(r"\s*,\s*")
 
-_SECONDS = Unit(float, "TIME", parse_duration, format_duration)
-_DOLLARS = Unit(float, "USD", parse_cost, format_cost)
-_BYTES = Unit(int, "SIZE", parse_size, format_size)
-_COUNT = Unit(int, "N", parse_count)
-_FRACTION = Unit(float, "N", _number)
-
-Duration = Annotated[float, _SECONDS, amount(_SECONDS)]
-Cost = Annotated[float, _DOLLARS, amount(_DOLLARS)]
-Number = Annotated[float, _FRACTION, amount(_FRACTION)]
-Size = Annotated[int, _BYTES, amount(_BYTES)]
-SizeOrZero = Annotated[int, _BYTES, amount(_BYTES, zero=True)]
-Count = Annotated[int, _COUNT, amount(_COUNT)]
-CountOrZero = Annotated[int, _COUNT, amount(_COUNT, zero=True)]
+Duration = Annotated[float, Unit(float, "TIME", parse_duration, format_duration)]
+Cost = Annotated[float, Unit(float, "USD", parse_cost, format_cost)]
+Number = Annotated[float, Unit(float, "N", _number)]
+Size = Annotated[int, Unit(int, "SIZE", parse_size, format_size)]
+SizeOrZero = Annotated[int, Unit(int, "SIZE", parse_size, format_size, zero=True)]
+Count = Annotated[int, Unit(int, "N", parse_count)]
+CountOrZero = Annotated[int, Unit(int, "N", parse_count, zero=True)]
 Text = Annotated[str, AfterValidator(_not_blank)]
 Command = Annotated[Text, AfterValidator(_shell_command)]
 Name = Annotated[str, matching(r"[A-Za-z0-9][\w.-]{0,62}", "a name of letters, digits, dots and dashes")]

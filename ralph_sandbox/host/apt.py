@@ -10,6 +10,7 @@ from ralph_sandbox.core.text import decode_leniently
 from ralph_sandbox.host.system import distribution, output_of
 
 APT_DIR = Path("/etc/apt")
+_LOGIN = re.compile(r"//[^/]*@")
 _REACHABILITY = re.compile(r"Acquire::(Check-Valid-Until|Check-Date|ForceIPv4|https?::Proxy(::\S+)?) ", re.I)
 
 
@@ -23,7 +24,7 @@ class AptMirror:
     def sources(self, suite: str) -> str:
         components = "main universe" if self.distribution == "ubuntu" else "main"
         return "".join(
-            f"deb {_without_login(url)} {suite}{suffix} {components}\n"
+            f"deb {_LOGIN.sub('//', url, count=1)} {suite}{suffix} {components}\n"
             for suffix, url in self.archives.items()
         )
 
@@ -84,7 +85,3 @@ def _first_of_list(url: str) -> str:
             listed = re.search(r"(?m)^https?://\S+", text)
             return listed[0] if listed else url
     return url
-
-
-def _without_login(url: str) -> str:
-    return re.sub(r"//[^/]*@", "//", url, count=1)

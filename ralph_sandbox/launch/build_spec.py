@@ -136,7 +136,7 @@ def with_folder_notice(spec: RunSpec, directory: Path) -> RunSpec:
                 f"{spec.config.folder or 'the top folder'}. To make it a project of its own, type "
                 "`ralph-sandbox init` in it."
             )
-            return replace(spec, warnings=(*spec.warnings, notice))
+            return spec.with_warnings(notice)
     return spec
 
 
@@ -146,7 +146,7 @@ def _new_spec(repo: Repo, config: Config, task: TaskSpec, warnings: Warnings = (
         task, warnings = starts.with_list_of(repo, start, task, warnings)
     inputs = read_inputs(repo, config, task)
     spec = RunSpec(repo, config, task, NO_CREDENTIAL, upstream(), warnings, start, inputs)
-    return replace(spec, warnings=(*spec.warnings, *starts.uncommitted_warnings(spec))) if start else spec
+    return spec.with_warnings(*starts.uncommitted_warnings(spec)) if start else spec
 
 
 def _start(repo: Repo, config: Config) -> Start | None:

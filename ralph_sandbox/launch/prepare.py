@@ -47,7 +47,9 @@ def prepare(
     lock = run.lock()
     try:
         spec, terms = _with_terms(engine, run, spec, images, {"claude-code": _pinned_claude()})
-        spec = _with_unmet_pins(engine, run, spec, images)
+        place, tools = (spec.repo.root, Path(spec.config.folder)), spec.config.settings.image.tools
+        unmet = unmet_pins(engine, run.id, images["sandbox"], *place, tools)
+        spec = spec.with_warnings(*unmet)
         write_json(run.spec_file, spec.dump())
     except BaseException:
         lock.close()
@@ -74,7 +76,7 @@ def prepare_resume(run: RunDir, request: ResumeRequest, progress: Progress, ask:
             opening = replace(opening, repo=str(spec.repo.root))
         if request.refresh:
             taken = commit_edits(spec, state, found.edited)
-            spec = replace(spec, warnings=(*spec.warnings, *taken.warnings))
+            spec = spec.with_warnings(*taken.warnings)
             opening = replace(opening, refreshed=found.edited, user_files=taken.user_files)
         elif spec.rules.in_place and not state.holds_work:
             # Commit the user's edits to protected files, or the next checkpoint would undo them.
@@ -106,13 +108,6 @@ def _with_terms(
 ) -> tuple[RunSpec, ev.Terms]:
     spec = replace(spec, config=container_specs.fit_to_image(spec.config, engine, run.id, images["sandbox"]))
     return spec, spec.terms(images, {**versions, "engine": engine.describe()})
-
-
-def _with_unmet_pins(engine: Engine, run: RunDir, spec: RunSpec, images: dict[str, str]) -> RunSpec:
-    config = spec.config
-    place = spec.repo.root, Path(config.folder)
-    unmet = unmet_pins(engine, run.id, images["sandbox"], *place, config.settings.image.tools)
-    return replace(spec, warnings=(*spec.warnings, *unmet))
 
 
 def _pinned_claude() -> str:

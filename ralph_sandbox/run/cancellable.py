@@ -47,10 +47,10 @@ class CancellableCalls:
     def engine(self, engine: Engine) -> Engine:
         return cast(Engine, _Engine(engine, self))
 
-    def call(self, call: Callable[[], T]) -> T:
+    def call(self, method: Callable[..., T], *args: object, **keywords: object) -> T:
         """Waits for an engine call. Once one is given up, the rest fail at once, so waits do not add up."""
         if not self._engine_lost:
-            future, silence = in_background(call), 0.0
+            future, silence = in_background(partial(method, *args, **keywords)), 0.0
             while silence < PATIENCE and not self._engine_lost:
                 if wait([future], STEP).done:
                     return future.result()
@@ -76,15 +76,14 @@ class _Engine:
         self._calls = calls
 
     def start(self, spec: ContainerSpec) -> Container:
-        return _Container(self._calls.call(partial(self._engine.start, spec)), spec.role, self._calls)
+        return _Container(self._calls.call(self._engine.start, spec), spec.role, self._calls)
 
     def command_line(self, image: str, volume: str, target: str, command: str) -> str:
         """Only builds text, so it must work even after the engine was given up."""
         return self._engine.command_line(image, volume, target, command)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        method = getattr(self._engine, name)
-        return lambda *args, **keywords: self._calls.call(partial(method, *args, **keywords))
+        return partial(self._calls.call, getattr(self._engine, name))
 
 
 @dataclass
@@ -93,17 +92,11 @@ class _Container:
     role: str
     calls: CancellableCalls
 
-    def send(self, data: bytes) -> None:
-        self.calls.call(partial(self.container.send, data))
-
     def read(self, timeout: float) -> Output | Exit | None:
         return self.calls.read(self.container, self.role, timeout)
 
-    def kill(self) -> None:
-        self.calls.call(self.container.kill)
-
-    def remove(self) -> None:
-        self.calls.call(self.container.remove)
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return partial(self.calls.call, getattr(self.container, name))
 
 
 def _too_late(what: str) -> InfrastructureError:

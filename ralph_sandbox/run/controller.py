@@ -26,7 +26,7 @@ RETRY_SECONDS = 1.0
 
 @dataclass
 class Controller:
-    connect: Callable[[], Engine]
+    open_engine: Callable[[], Engine]
     run: RunDir
     spec: RunSpec
     recorder: Recorder
@@ -44,7 +44,7 @@ class Controller:
                 return self._attempt(self._calls.engine(engine) if engine else self._connect())
             except Exception as raised:  # nobody is watching, so whatever it is must become an outcome
                 engine = None
-                self.recorder.log_fault(raised)
+                self.recorder.log.fault(raised)
                 error = self._explain(raised)
                 silence = isinstance(error, SilenceError)
                 self.controls.poll()
@@ -58,7 +58,7 @@ class Controller:
                     return self._give_up(error)
 
     def _connect(self) -> Engine:
-        return self._calls.engine(self._calls.call(self.connect))
+        return self._calls.engine(self._calls.call(self.open_engine))
 
     def _attempt(self, engine: Engine) -> Stop:
         with RunContainers(engine, self.run, self.spec, self.recorder) as containers:

@@ -36,7 +36,7 @@ class Recorder:
         self._clock = Clock()
         self._closed = False
         self._writer = Writer(run.journal)
-        self._log = Log(run)
+        self.log = Log(run)
         self._reserve = run.path / "reserve"
         with suppress(OSError):
             self._reserve.write_bytes(bytes(RESERVE_BYTES))
@@ -53,7 +53,7 @@ class Recorder:
             self._writer.close()
         with suppress(OSError):
             self._reserve.unlink()
-        self._log.close()
+        self.log.close()
 
     def record(self, event: ev.Event) -> None:
         with self._lock:
@@ -72,9 +72,6 @@ class Recorder:
         if text not in self.state.warnings:
             self.record(ev.Warned(text))
 
-    def log_fault(self, error: Exception) -> None:
-        self._log.fault(error)
-
     def _publish(self, event: ev.Event) -> None:
         if self._closed:  # a thread that the run gave up waiting for has come back
             raise InfrastructureError("The run has ended.")
@@ -83,7 +80,7 @@ class Recorder:
             self.state = begin(event)
         else:
             self.state.apply(event)
-        self._log.event(event)
+        self.log.event(event)
         for listener in self._listeners:
             listener(event, self.state)
 

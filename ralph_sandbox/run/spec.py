@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -108,6 +108,9 @@ class RunSpec:
             glob if glob.removeprefix("!").partition("/")[0] in from_top else glob_from(folder, glob)
             for glob in scope
         )
+
+    def with_warnings(self, *warnings: str) -> "RunSpec":
+        return replace(self, warnings=(*self.warnings, *warnings))
 
     def terms(self, images: dict[str, str], versions: dict[str, str]) -> Terms:
         """The part of the spec that the journal records, for the loop's decisions and for the views."""

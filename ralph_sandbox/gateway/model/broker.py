@@ -33,7 +33,7 @@ class LimitReachedError(Exception):
         self.failure = failure
 
 
-@dataclass
+@dataclass(repr=False)
 class Broker:
     upstream: Upstream
     budget: Budget

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from ralph_sandbox.config import locations
-from ralph_sandbox.config.claude_table import OwnClaudeSettings
+from ralph_sandbox.config.tables import OwnClaudeSettings
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.user_claude.own_files import plugins as installed

@@ -7,7 +7,7 @@ from pathlib import Path
 from ralph_sandbox.agents.claude import plugin_folder
 from ralph_sandbox.agents.protocol import OwnClaude
 from ralph_sandbox.config import locations
-from ralph_sandbox.config.claude_table import OwnClaudeSettings
+from ralph_sandbox.config.tables import OwnClaudeSettings
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.user_claude.own_files import plugins as installed
 from ralph_sandbox.user_claude.own_files.copier import Copier

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ralph_sandbox.config.claude_table import OwnClaudeSettings
+from ralph_sandbox.config.tables import OwnClaudeSettings
 from ralph_sandbox.demo.script import Bash, Say, Tool
 from ralph_sandbox.user_claude.own_files.selection import own_copies
 from tests.support import claude_folder as own

@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from ralph_sandbox.agents.protocol import OwnClaude
-from ralph_sandbox.config.claude_table import OwnClaudeSettings
+from ralph_sandbox.config.tables import OwnClaudeSettings
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.user_claude.own_files.copier import MAX_BYTES, MAX_FILES
 from ralph_sandbox.user_claude.own_files.notices import own_notices
