@@ -12,16 +12,8 @@ MAX_SUMMARY = 300
 
 # The argument that says most about a tool call, best first.
 _MAIN_ARGUMENTS = (
-    "command",
-    "pattern",
-    "file_path",
-    "filePath",
-    "notebook_path",
-    "url",
-    "query",
-    "skill",
-    "description",
-)
+    "command", "pattern", "file_path", "filePath", "notebook_path", "url", "query", "skill", "description",
+)  # fmt: skip
 
 
 def parse_object(line: str) -> Fields | None:

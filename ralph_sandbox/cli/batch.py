@@ -7,11 +7,12 @@ import click
 from ralph_sandbox.cli.options import detach_option, json_option
 from ralph_sandbox.cli.terminal import ask, print_json, progress
 from ralph_sandbox.config.batch import load_batch
+from ralph_sandbox.config.values import DOLLARS
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import EXIT_CODES
 from ralph_sandbox.core.text import one_line
-from ralph_sandbox.core.units import format_cost, parse_cost
+from ralph_sandbox.core.units import format_cost
 from ralph_sandbox.launch.background import detach_batch
 from ralph_sandbox.launch.batch import ScheduledJob, Scheduler, load_jobs
 from ralph_sandbox.launch.execute import stop_signals
@@ -26,12 +27,9 @@ _WORST_FIRST = (130, 1, 4, 3, 0)
 
 def _cost(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
     try:
-        cost = None if text is None else parse_cost(text)
+        return None if text is None else DOLLARS.read(text)
     except ValueError as error:
         raise click.BadParameter(str(error)) from error
-    if cost == 0:
-        raise click.BadParameter("it must be more than 0")
-    return cost
 
 
 @click.command()

@@ -78,7 +78,7 @@ def custom_headers(env: Mapping[str, str], kind: CredentialKind) -> tuple[dict[s
 
 def upstream(env: Mapping[str, str] = os.environ) -> str:
     url = env.get(BASE_URL, "").strip() or DEFAULT_UPSTREAM
-    if not _is_plain_web_url(url):
+    if not is_web_url(url) or "@" in urlsplit(url).netloc or set(url) & set("?# \t\r\n"):
         # The value is not repeated: it may hold a password.
         raise UsageError(
             "ANTHROPIC_BASE_URL is not an http or https URL without a password or a query.",
@@ -87,10 +87,9 @@ def upstream(env: Mapping[str, str] = os.environ) -> str:
     return url.rstrip("/")
 
 
-def _is_plain_web_url(url: str) -> bool:
+def is_web_url(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        reachable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
-    return bool(reachable) and "@" not in parts.netloc and not set(url) & set("?# \t\r\n")

@@ -5,11 +5,10 @@ To add one, see "Adding a setting" in docs/architecture.md.
 
 import ipaddress
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from ralph_sandbox.config.credentials import CREDENTIAL_VARIABLES
+from ralph_sandbox.config.credentials import CREDENTIAL_VARIABLES, is_web_url
 from ralph_sandbox.config.declaration import Group, Setting, Trust, setting
 from ralph_sandbox.config.tables import AgentSettings, ImageSettings, OwnClaudeSettings, ServiceSettings
 from ralph_sandbox.config.values import (
@@ -46,12 +45,8 @@ MODEL_NAME = r"\w[\w.:/@\[\]-]*"
 
 def _proxy_url(text: str) -> str:
     url = text.strip() if "://" in text else f"http://{text.strip()}"
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return url
-    except ValueError:
-        pass
+    if is_web_url(url):
+        return url
     # The value is not repeated: it may hold a password.
     raise ValueError("it must be an http or https URL, like http://proxy.example.com:3128")
 

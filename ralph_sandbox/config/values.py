@@ -136,7 +136,8 @@ ONE_OR_MORE = _listed(None)
 COMMA_SEPARATED = _listed(r"\s*,\s*")
 
 Duration = Annotated[float, Unit(float, "TIME", parse_duration, format_duration)]
-Cost = Annotated[float, Unit(float, "USD", parse_cost, format_cost)]
+DOLLARS = Unit(float, "USD", parse_cost, format_cost)
+Cost = Annotated[float, DOLLARS]
 Number = Annotated[float, Unit(float, "N", _number)]
 Size = Annotated[int, Unit(int, "SIZE", parse_size, format_size)]
 SizeOrZero = Annotated[int, Unit(int, "SIZE", parse_size, format_size, zero=True)]

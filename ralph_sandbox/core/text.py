@@ -88,10 +88,10 @@ def tail(text: str, limit: int) -> str:
     return (_CUT + text[len(text) - limit + len(_CUT) :])[:limit]
 
 
-def join_first(items: Sequence[str], limit: int) -> str:
-    """The first `limit` items joined by commas, then "and N more" if there are others."""
+def join_first(items: Sequence[str], limit: int, separator: str = ", ") -> str:
+    """The first `limit` items, then "and N more" if there are others."""
     more = f" and {len(items) - limit} more" if len(items) > limit else ""
-    return ", ".join(items[:limit]) + more
+    return separator.join(items[:limit]) + more
 
 
 def list_paths(paths: Iterable[str]) -> str:

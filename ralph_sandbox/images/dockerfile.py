@@ -21,9 +21,7 @@ MAX_FILE_BYTES = 20 << 20
 class Dockerfile:
     instructions: tuple[str, ...]  # one line each, without comments
     images: tuple[str, ...]  # those named after FROM, other than stages and variables
-    files: dict[str, bytes] = field(
-        repr=False
-    )  # what COPY and ADD take, by path from the Dockerfile's folder
+    files: dict[str, bytes] = field(repr=False)  # what COPY and ADD take, by path from its folder
 
 
 def read_dockerfile(path: Path) -> Dockerfile:

@@ -41,8 +41,7 @@ def execute(
     run, spec = prepared.run, prepared.spec
     notifier = Notifier(spec.config.settings.notify, progress)
     with prepared.lock, Recorder(run, prepared.opening, [*listeners, notifier.show]) as recorder:
-        for warning in spec.all_warnings:
-            recorder.warn(warning)
+        recorder.warn(*spec.all_warnings)
         controls = Controls(run, recorder, interrupted)
         stop = Controller(open_engine, run, spec, recorder, controls, interviewer).drive(prepared.engine)
         recorder.record(_ended(stop, spec.repo, recorder.state))

@@ -14,7 +14,6 @@ from ralph_sandbox.run.checks import Checks
 from ralph_sandbox.run.containers import RunContainers
 from ralph_sandbox.run.recorder import Listener, Recorder
 from ralph_sandbox.run.spec import RunSpec
-from ralph_sandbox.run.supervise import Halt
 from ralph_sandbox.store.runs import RunDir, Store
 
 
@@ -38,8 +37,7 @@ class TemporaryRun:
         point = self.containers.workspace.rehearse_checkpoint("Run the set-up command")
         if point.restored:
             self.recorder.warn(f"The set-up's changes to these were put back: {', '.join(point.restored)}")
-        for note in point.notes:
-            self.recorder.warn(note)
+        self.recorder.warn(*point.notes)
         return passed
 
     def verify(self) -> bool:
@@ -54,17 +52,11 @@ class TemporaryRun:
             raise InfrastructureError(alarm)
 
     def _run(self, stage: ev.Stage) -> bool:
-        verdict = Checks(self.containers, self.spec, self.recorder, self._never_halt, whole_output=True).run(
-            stage
-        )
+        checks = Checks(self.containers, self.spec, self.recorder, self.require_running, whole_output=True)
+        verdict = checks.run(stage)
         assert verdict
         self.recorder.record(verdict)
         return verdict.ok
-
-    def _never_halt(self) -> Halt | None:
-        """Raises in place of returning a `Halt`, since a temporary run has no work to save."""
-        self.require_running()
-        return None
 
 
 @contextmanager
@@ -80,13 +72,11 @@ def temporary_run(
                 Recorder(run, prepared.opening, listeners) as recorder,
                 RunContainers(engine, run, spec, recorder) as containers,
             ):
-                for warning in spec.all_warnings:
-                    recorder.warn(warning)
+                recorder.warn(*spec.all_warnings)
                 containers.start()
                 seed = containers.workspace.fill(spec.start.commit if spec.start else None)
                 recorder.record(ev.Seeded(seed.base, seed.head, seed.branch))
-                for warning in seed.warnings:
-                    recorder.warn(warning)
+                recorder.warn(*seed.warnings)
                 containers.watchdog.start()
                 yield TemporaryRun(containers, spec, recorder, interrupted)
         finally:

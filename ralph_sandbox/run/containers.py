@@ -6,9 +6,8 @@ while the current one works. Until it is given a job it runs nothing of the agen
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
-from typing import Self
 
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.core.events import REFRESH_HINT
@@ -35,7 +34,7 @@ OLDER_IMAGES = (
 )
 
 
-class RunContainers:
+class RunContainers(AbstractContextManager["RunContainers"]):
     """After a fault, all of them are removed and a new instance starts others. Only the volumes are kept."""
 
     def __init__(self, engine: Engine, run: RunDir, spec: RunSpec, recorder: Recorder) -> None:
@@ -62,10 +61,9 @@ class RunContainers:
             heartbeat_timeout=settings.heartbeat_timeout,
         )
         places = (run.path, spec.repo.root)
-        self.watchdog = Watchdog(self._measure, places, settings.max_workspace_size, settings.min_free_space)
-
-    def __enter__(self) -> Self:
-        return self
+        self.watchdog = Watchdog(
+            self.workspace.usage, places, settings.max_workspace_size, settings.min_free_space
+        )
 
     def __exit__(self, *_: object) -> None:
         self.watchdog.stop()
@@ -202,7 +200,3 @@ class RunContainers:
     def _stop_gateway(self, starting: Future[None]) -> None:
         starting.result()
         self._gateway.stop()
-
-    def _measure(self) -> tuple[int, int]:
-        usage = self.workspace.usage()
-        return usage.used, usage.free

@@ -65,7 +65,9 @@ class Controller:
             containers.start()
             stop = Loop(containers, self.spec, self.recorder, self.controls, self.interviewer).run()
             if self.recorder.state.holds_work:
-                self.recorder.warn(f"{ev.RESCUE} To get it: {containers.workspace.rescue_hint()}")
+                self.recorder.record(
+                    ev.Warned(f"{ev.RESCUE} To get it: {containers.workspace.rescue_hint()}")
+                )
         self._release_volumes()
         return stop
 

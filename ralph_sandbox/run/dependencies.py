@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import IO
 
 from ralph_sandbox.core.units import MIB, format_size
@@ -40,7 +41,7 @@ class DependencyCache:
     def __init__(self, engine: Engine, spec: RunSpec, sandbox_spec: SandboxSpec, recorder: Recorder) -> None:
         self._engine = engine
         self._spec = spec
-        self._sandbox_spec = sandbox_spec
+        self._sandbox = sandbox_spec
         self._recorder = recorder
         self._state = recorder.state
         self._archives = Archives(Store().root)
@@ -101,29 +102,29 @@ class DependencyCache:
     def _key(self) -> str:
         """A hash of all that affects the downloads, with the files as they were at the run's start."""
         assert self._state.seed
-        spec, plan, setup = self._spec, self._sandbox_spec, self._state.terms.setup or ""
-        shaping = Globs(_SHAPING)
-        named = {os.path.normpath(os.path.join(plan.folder, word)) for word in re.findall(r"[\w./-]+", setup)}  # noqa: PTH118
+        spec, sandbox, setup = self._spec, self._sandbox, self._state.terms.setup or ""
+        shaping, words = Globs(_SHAPING), re.findall(r"[\w./-]+", setup)
+        named = {os.path.normpath(Path(sandbox.folder, word)) for word in words}
         files = local.committed(spec.repo, self._state.seed.base)
+        env, dotfiles = sorted(sandbox.env.items()), sorted(sandbox.files.items())
         parts = (
-            (str(spec.repo.root), plan.folder, setup, spec.rules.hidden, spec.rules.include),
+            (str(spec.repo.root), sandbox.folder, setup, spec.rules.hidden, spec.rules.include),
             sorted((path, version) for path, version in files.items() if path in shaping or path in named),
-            (plan.image, plan.mounts, plan.services, sorted(plan.env.items()), sorted(plan.files.items())),
+            (sandbox.image, sandbox.mounts, sandbox.services, env, dotfiles),
             spec.config.policy.reach,
         )
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
     def _start(self, script: str, volume: str, workspace: Sequence[Mount], writable: bool) -> Container:
-        plan = self._sandbox_spec
         tree = [replace(mount, writable=writable) for mount in workspace if mount.target == WORKSPACE]
         container = ContainerSpec(
-            plan.run_id,
+            self._sandbox.run_id,
             "cache",
-            plan.image,
+            self._sandbox.image,
             ("/bin/sh", "-c", f"exec 2>/dev/null; {script}"),
             (Mount(volume, CACHE_DIR, writable), *(tree if self._project else ())),
-            user=plan.user,
-            runtime=plan.runtime,
+            user=self._sandbox.user,
+            runtime=self._sandbox.runtime,
             sockets=False,
         )
         return self._engine.start(container)

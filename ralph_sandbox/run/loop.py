@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import wait
+from dataclasses import dataclass
 
 from ralph_sandbox.core import decide as action
 from ralph_sandbox.core import events as ev
@@ -22,23 +23,17 @@ from ralph_sandbox.workspace.workspace import Seed
 Interviewer = Callable[[str], str]  # gives the user's answer to a question
 
 
+@dataclass
 class Loop:
-    def __init__(
-        self,
-        containers: RunContainers,
-        spec: RunSpec,
-        recorder: Recorder,
-        controls: Controls,
-        interviewer: Interviewer,
-    ) -> None:
-        self._containers = containers
-        self._spec = spec
-        self._recorder = recorder
-        self._record = recorder.record
-        self._state = recorder.state
-        self._controls = controls
-        self._interviewer = interviewer
-        self._checkpoints = Checkpoints(containers.workspace, spec, recorder)
+    containers: RunContainers
+    spec: RunSpec
+    recorder: Recorder
+    controls: Controls
+    interviewer: Interviewer
+
+    def __post_init__(self) -> None:
+        self._state = self.recorder.state
+        self._checkpoints = Checkpoints(self.containers.workspace, self.spec, self.recorder)
 
     def run(self) -> Stop:
         if self._state.seed:
@@ -46,11 +41,11 @@ class Loop:
         else:
             self._seed()
         self._checkpoints.read_list()
-        self._containers.watchdog.start()
+        self.containers.watchdog.start()
         while True:
             self._checkpoints.keep_branch()
-            self._controls.poll()
-            step = decide(self._state, self._recorder.now())
+            self.controls.poll()
+            step = decide(self._state, self.recorder.now())
             if isinstance(step, Stop) and step.outcome in ("completed", "cancelled"):
                 return step
             if alarm := self._disk_alarm():
@@ -61,22 +56,20 @@ class Loop:
 
     def _seed(self) -> None:
         """Fills the workspace, and makes the run's branch."""
-        start = self._spec.start
-        seed = self._containers.workspace.seed(start.commit if start else None)
+        start = self.spec.start
+        seed = self.containers.workspace.seed(start.commit if start else None)
         origin = (start.origin_base, start.origin_head) if start else (None, None)
-        self._record(ev.Seeded(seed.base, seed.head, seed.branch, *origin))
-        for warning in seed.warnings:
-            self._recorder.warn(one_line(warning, 1000))
+        self.recorder.record(ev.Seeded(seed.base, seed.head, seed.branch, *origin))
+        self.recorder.warn(*seed.warnings)
 
     def _recover(self, seeded: ev.Seeded) -> None:
         """Checkpoints what the last controller left on the volume, with what the user has committed since."""
         state, last = self._state, self._state.last
         if last and last.end is None:
-            self._record(ev.IterationEnded("cut", "its files are being recovered"))
+            self.recorder.record(ev.IterationEnded("cut", "its files are being recovered"))
         seed = Seed(seeded.base, seeded.head, seeded.branch)
-        found = self._containers.workspace.reopen(seed, state.branch or seeded.branch, state.commit)
-        for warning in found.warnings:
-            self._recorder.warn(one_line(warning, 1000))
+        found = self.containers.workspace.reopen(seed, state.branch or seeded.branch, state.commit)
+        self.recorder.warn(*found.warnings)
         if last and last.commit is None:
             self._checkpoints.save("iteration", f"Iteration {last.number}, recovered", found.user_commit)
         else:
@@ -89,62 +82,62 @@ class Loop:
             case action.Check():
                 self._check(step.stage)
             case action.Wait():
-                self._record(ev.Waiting(step.until, step.reason))
-                if self._controls.sleep(step.until):
-                    self._record(ev.Continued())
+                self.recorder.record(ev.Waiting(step.until, step.reason))
+                if self.controls.sleep(step.until):
+                    self.recorder.record(ev.Continued())
             case action.Pause():
-                self._record(ev.Paused())
-                self._controls.hold()
-                self._record(ev.Continued())
+                self.recorder.record(ev.Paused())
+                self.controls.hold()
+                self.recorder.record(ev.Continued())
             case action.Park():
-                self._record(ev.Parked(step.task, step.reason))
+                self.recorder.record(ev.Parked(step.task, step.reason))
                 self._checkpoints.read_list()
             case action.Ask():
                 self._ask(step.question)
 
     def _ask(self, question: str) -> None:
-        answer = in_background(lambda: self._interviewer(question))
+        answer = in_background(lambda: self.interviewer(question))
         while not wait([answer], TICK).done:
-            self._controls.poll()
+            self.controls.poll()
             if self._state.request in ("cancel", "cancel_now") or self._state.out_of_time(
-                self._recorder.now()
+                self.recorder.now()
             ):
                 return
-        self._record(ev.Answered(question, answer.result()))
+        self.recorder.record(ev.Answered(question, answer.result()))
 
     def _iterate(self, step: action.Iterate) -> None:
         notes = feedback(self._state)
-        self._record(ev.IterationStarted(step.number, step.task, notes))
-        end = run_iteration(self._spec, notes, self._containers, self._recorder, self._halt_on_time)
-        self._record(end)
+        self.recorder.record(ev.IterationStarted(step.number, step.task, notes))
+        end = run_iteration(self.spec, notes, self.containers, self.recorder, self._halt_on_time)
+        self.recorder.record(end)
         subject = f": {self._state.task_title(step.task)}" if step.task else ""
         self._checkpoints.save("iteration", one_line(f"Iteration {step.number}{subject}", 72))
 
     def _check(self, stage: ev.Stage) -> None:
         # Completion is judged before limits, so the checks of a claim may outlast the run's time.
         halt = self._halt if says_done(self._state) else self._halt_on_time
-        verdict = Checks(self._containers, self._spec, self._recorder, halt).run(stage)
+        verdict = Checks(self.containers, self.spec, self.recorder, halt).run(stage)
         if stage == "setup":
             self._checkpoints.save("setup", "Run the set-up command")
         elif stage != "clean":
-            self._containers.workspace.discard()
+            self.containers.workspace.discard()
         if verdict:
-            self._record(verdict)
+            self.recorder.record(verdict)
 
     def _halt(self) -> Halt | None:
         """Says why the running job must stop, if it must. It is polled while the job runs."""
-        self._containers.require_gateway()
-        self._controls.poll()
-        if self._controls.cancelled_now:
+        self.containers.require_gateway()
+        self.controls.poll()
+        if self.controls.cancelled_now:
             return Halt("stopped", "the run was cancelled")
         return Halt("stopped", "the disk limit was reached") if self._disk_alarm() else None
 
     def _disk_alarm(self) -> str | None:
-        return self._containers.watchdog.alarm or self._recorder.alarm
+        return self.containers.watchdog.alarm or self.recorder.alarm
 
     def _halt_on_time(self) -> Halt | None:
         return (
             Halt("stopped", "the run's time is up")
-            if self._state.out_of_time(self._recorder.now())
+            if self._state.out_of_time(self.recorder.now())
             else self._halt()
         )

@@ -2,13 +2,13 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
-from typing import Self
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.core.state import State, begin
+from ralph_sandbox.core.text import one_line
 from ralph_sandbox.run.clock import Clock
 from ralph_sandbox.run.log import Log
 from ralph_sandbox.store.journal import Writer
@@ -20,7 +20,7 @@ Listener = Callable[[ev.Event, State], None]
 RESERVE_BYTES = 1 << 20
 
 
-class Recorder:
+class Recorder(AbstractContextManager["Recorder"]):
     """Appends to the journal first, so no state or view is ever ahead of it. Safe to share between threads.
 
     The caller holds the run's lock. `opening` is this controller's first event. `listeners` are called under
@@ -44,9 +44,6 @@ class Recorder:
             self.state = run.state()
         self._publish(replace(opening, at=self._clock.read()[0]))
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._closed = True
@@ -67,10 +64,11 @@ class Recorder:
                 self._publish(ev.ClockStepped(step, at=now))
             return now
 
-    def warn(self, text: str) -> None:
-        """Records a warning, unless the run has it already."""
-        if text not in self.state.warnings:
-            self.record(ev.Warned(text))
+    def warn(self, *warnings: str) -> None:
+        """Records each warning on one line, unless the run has it already."""
+        for text in (one_line(warning, 1000) for warning in warnings):
+            if text not in self.state.warnings:
+                self.record(ev.Warned(text))
 
     def _publish(self, event: ev.Event) -> None:
         if self._closed:  # a thread that the run gave up waiting for has come back

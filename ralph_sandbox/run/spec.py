@@ -96,12 +96,9 @@ class RunSpec:
 
     @property
     def _scope(self) -> tuple[str, ...]:
-        """The scope's globs from the repo's root.
-
-        A flag's glob is relative to the project's folder, unless it begins with / or with that folder's path.
-        """
+        """The globs from the repo's root. Those of a flag are relative to the project's folder."""
         scope, folder = self.config.settings.scope, self.config.folder
-        from_top = ("", folder.partition("/")[0])
+        from_top = ("", folder.partition("/")[0])  # first parts that show a glob to start at the root
         if "scope" not in self.config.explicit:
             return scope
         return tuple(

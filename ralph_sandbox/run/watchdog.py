@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.core.units import format_size
+from ralph_sandbox.workspace.workspace import DiskUsage
 
 SHORTEST_INTERVAL = 1.0
 # Measuring a large tree takes a while. It gets this share of the time at most.
@@ -18,12 +19,9 @@ DUTY = 0.05
 
 @dataclass
 class Watchdog:
-    """Sets `alarm` when space runs out.
+    """Sets `alarm` when the workspace, or the disk under one of `places`, runs out of room."""
 
-    `measure` returns the workspace's used and free bytes. `places` are paths on this machine to watch too.
-    """
-
-    measure: Callable[[], tuple[int, int]]
+    measure: Callable[[], DiskUsage]
     places: Sequence[Path]
     max_size: int
     min_free: int
@@ -56,13 +54,13 @@ class Watchdog:
         return None
 
     def _workspace_alarm(self) -> str | None:
-        used, free = self.measure()
-        if used > self.max_size:
+        usage = self.measure()
+        if usage.used > self.max_size:
             return (
-                f"The workspace has grown to {format_size(used)}, past the limit of "
+                f"The workspace has grown to {format_size(usage.used)}, past the limit of "
                 f"{format_size(self.max_size)}. Resume with a higher --max-workspace-size."
             )
-        return self._low("The engine's disk", free)
+        return self._low("The engine's disk", usage.free)
 
     def _low(self, disk: str, free: int) -> str | None:
         if free >= self.min_free:

@@ -90,7 +90,7 @@ def detect_settings(home: Folder, default_image: bool) -> DetectedSettings:
 
 def _subfolders(home: Folder) -> list[Folder]:
     """The folders below that hold a manifest or a compose file, and that git does not ignore."""
-    patterns = (*uncovered.TOOLCHAINS, *uncovered.COMPOSE_FILES)
+    patterns = (*uncovered.OTHER_TOOLCHAINS, *uncovered.COMPOSE_FILES)
     manifests = {name for names in TOOL_MANIFESTS.values() for name in names}
     split = (path.rpartition("/") for path in home.files if 0 < path.count("/") <= MAX_DEPTH)
     paths = distinct(

@@ -11,7 +11,7 @@ from ralph_sandbox.starter.ci import Ci
 from ralph_sandbox.starter.folder import Folder
 from ralph_sandbox.starter.part import distinct
 
-TOOLCHAINS = {
+OTHER_TOOLCHAINS = {
     "*.csproj": ".NET", "*.fsproj": ".NET", "*.sln": ".NET", "mix.exs": "Elixir", "rebar.config": "Erlang",
     "pubspec.yaml": "Dart", "Package.swift": "Swift", "build.sbt": "sbt", "deps.edn": "Clojure",
     "project.clj": "Clojure", "stack.yaml": "Haskell", "*.cabal": "Haskell", "dune-project": "OCaml",
@@ -35,7 +35,7 @@ def _not_started(images: Iterable[str], started: Collection[str]) -> list[str]:
 def in_folder(folder: Folder, started: Collection[str]) -> Iterator[str]:
     """Notes on the folder's other toolchains, containers and registries. `started` services are skipped."""
     names = sorted(folder.names)
-    for pattern, toolchain in TOOLCHAINS.items():
+    for pattern, toolchain in OTHER_TOOLCHAINS.items():
         for name in matching(names, pattern)[:1]:
             yield (
                 f"{one_line(folder.from_root(name))} needs {toolchain}, which init does not set up. "

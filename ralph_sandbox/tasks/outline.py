@@ -39,9 +39,7 @@ class Outline:
     whole: object
     lists: list[Array]
     tags: list[str] = field(default_factory=list)  # Taskmaster's: each list is then a plan of its own
-    others: list[Array] = field(
-        default_factory=list
-    )  # arrays of items with states that are not read as tasks
+    others: list[Array] = field(default_factory=list)  # arrays of items with states, not read as tasks
 
 
 def load(path: str, text: str) -> Outline:

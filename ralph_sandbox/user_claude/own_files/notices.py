@@ -1,12 +1,12 @@
 """Tells the user which of their Claude Code files a run does not load, or cannot use in full."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ralph_sandbox.config import locations
 from ralph_sandbox.config.tables import OwnClaudeSettings
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.text import one_line
+from ralph_sandbox.core.text import join_first, one_line
 from ralph_sandbox.user_claude.own_files import plugins as installed
 from ralph_sandbox.user_claude.own_files.selection import PARTS, Selection
 from ralph_sandbox.user_claude.own_files.servers import defined_servers
@@ -34,13 +34,13 @@ def _not_chosen(selection: Selection) -> Iterator[str]:
         parts += [f"your {', '.join(yours)}"] if yours else []
     repos = [key for key in repos if not selection.copier.skips(f"plugins/{installed.plugin_name(key)}")]
     if repos and "plugins" not in selection.kinds:
-        parts.append(f"the repo's enabledPlugins ({_listed(repos)})")
+        parts.append(f"the repo's enabledPlugins ({join_first(repos, _MAX_LISTED)})")
     if parts:
         fixes.append('add "plugins" to load' if load else 'set load = "all" (or "none")')
     if selection.settings.mcp_servers is None and (
         servers := _or_empty(lambda: list(defined_servers(own, project_dirs, selection.plugins)))
     ):
-        parts.append(f"your MCP servers ({_listed(servers)})")
+        parts.append(f"your MCP servers ({join_first(servers, _MAX_LISTED)})")
         fixes.append("name servers in mcp_servers (or none: [])")
     if parts:
         where = f"Under [claude] in {locations.user_file()}"
@@ -52,15 +52,16 @@ def _shortfalls(selection: Selection) -> Iterator[str]:
     copier = selection.copier
     if copier.left_out:
         reasons = [f"{name} {why}" for name, why in copier.left_out.items()]
-        yield f"Left out of your Claude files: {_listed(reasons, '; ')}."
+        yield f"Left out of your Claude files: {join_first(reasons, _MAX_LISTED, '; ')}."
     for glob in selection.settings.skip if selection.kinds else ():
         if not glob.startswith("!") and not any(name in Globs([glob]) for name in copier.skipped):
             yield f"claude.skip: {glob} matches nothing. Write it like skills/NAME or plugins/NAME."
     if hooked := [plugin.name for plugin in selection.plugins if plugin.has_hooks]:
-        yield f"The hooks of your plugins ({_listed(hooked)}) run only with --repo-hooks."
+        yield f"The hooks of your plugins ({join_first(hooked, _MAX_LISTED)}) run only with --repo-hooks."
     servers = selection.copies.mcp_servers
     if holding := [name for name, own in servers.items() if own.get("env") or own.get("headers")]:
-        yield f"The agent can read the variables and headers of your MCP servers ({_listed(holding)})."
+        names = join_first(holding, _MAX_LISTED)
+        yield f"The agent can read the variables and headers of your MCP servers ({names})."
 
 
 def _or_empty(find: Callable[[], list[str]]) -> list[str]:
@@ -78,9 +79,3 @@ def _holds_anything(path: Path) -> bool:
         return path.is_file() and path.stat().st_size > 0
     except OSError:
         return False
-
-
-def _listed(items: Iterable[str], separator: str = ", ") -> str:
-    items = list(items)
-    more = [f"and {len(items) - _MAX_LISTED} more"] if len(items) > _MAX_LISTED else []
-    return separator.join([*items[:_MAX_LISTED], *more])
