@@ -59,9 +59,8 @@ class BatchJob:
     task: str | None  # as TASK on the command line, typed in the batch file's folder
     sources: tuple[Source, ...] = field(repr=False)
 
-    def config(self, root: Path, flags: Mapping[str, object], ask: Confirm | None = None) -> Config:
-        """`root` is the top of the repository that holds `repo`."""
-        return load_config(root, flags, ask, job=self.sources)
+    def config(self, ask: Confirm | None = None) -> Config:
+        return load_config(locations.project_folder(self.repo), {}, ask, job=self.sources)
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ def load_batch(path: Path) -> Batch:
     folder = path.resolve().parent
 
     def source(values: Mapping[str, Any], *at: str | int) -> Source:
-        own = {key: value for key, value in values.items() if key in Settings.model_fields}
+        own = {key: value for key, value in values.items() if key not in ("name", "repo", "task")}
         return sources.from_document(_Part(document.name, own, document.text, at), folder)
 
     defaults = source(document.values.get("defaults", {}), "defaults")

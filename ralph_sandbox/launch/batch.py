@@ -11,7 +11,6 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, fields, replace
 
 from ralph_sandbox.config.batch import Batch
-from ralph_sandbox.config.locations import project_folder
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import Limits
 from ralph_sandbox.core.interaction import Confirm, Progress
@@ -54,9 +53,7 @@ def load_jobs(batch: Batch, ask: Confirm) -> list[ScheduledJob]:
     for job in batch.jobs:
         try:
             repo = Repo.open(job.repo)
-            spec = build_spec(
-                repo, job.config(project_folder(job.repo), {}, ask), job.task, batch.path.parent
-            )
+            spec = build_spec(repo, job.config(ask), job.task, batch.path.parent)
         except UsageError as error:
             raise UsageError(f"Job {job.name}: {error.cause}", error.next_step) from error
         jobs.append(ScheduledJob(job.name, spec))

@@ -41,7 +41,7 @@ def test_each_job_has_its_own_settings_over_the_defaults_and_its_repos(world, en
         ("api", world.root, "Add paging"),
         ("docs", world.root, None),
     ]
-    api, docs = (job.config(job.repo, {}) for job in found.jobs)
+    api, docs = (job.config() for job in found.jobs)
     assert (api.limits().max_cost, api.limits().max_time) == (40, 7200)
     assert (docs.limits().max_cost, docs.limits().max_time) == (25, 3600)
     assert (api.policy.values(Key.ALLOW), docs.policy.values(Key.ALLOW)) == (("a.test",), ())
@@ -66,7 +66,7 @@ def test_a_name_that_cannot_be_shown_is_refused(world, typed):
 def test_a_batch_does_not_trust_its_repos(world):
     world.repo('allow = ["b.test"]')
     with pytest.raises(UsageError, match="ralph-sandbox trust"):
-        batch(world, JOBS).jobs[0].config(world.root, {})
+        batch(world, JOBS).jobs[0].config()
 
 
 @pytest.mark.parametrize(
@@ -91,3 +91,10 @@ def test_a_mistake_in_a_batch_is_named_with_its_line(world, old, new, message):
     with pytest.raises(UsageError) as caught:
         batch(world, JOBS.replace(old, new))
     assert message in str(caught.value)
+
+
+@pytest.mark.parametrize("table", ["[defaults]\nfrom = 'v1'\n[[job]]", "[[job]]\nfrom = 'v1'"])
+def test_a_job_can_start_from_a_ref(world, table):
+    world.repo("")
+    found = batch(world, f"{table}\nname = 'api'\nrepo = '{world.root}'\n")
+    assert found.jobs[0].config().settings.from_ == "v1"
