@@ -60,11 +60,7 @@ def is_folder(path: Path) -> bool:
 
 
 def link_extensions(own: Path, levels: list[Path]) -> None:
-    """Links in the repo's skills, commands and subagents.
-
-    Where names clash, the CLI's own precedence holds: the user's skill or command wins, but the repo's
-    subagent.
-    """
+    """Links in the repo's extensions. As in the CLI, the user's skills win, but the repo's subagents."""
     for level in reversed(levels):
         for kind in ("skills", "commands"):
             link(level / ".claude" / kind, own / kind, depth=1 if kind == "skills" else 8)

@@ -44,7 +44,8 @@ def command(
 ) -> int:
     """Run the jobs in FILE, each with its own repo, sandbox and branch, under one budget.
 
-    Started again, it skips what is done and resumes the rest. docs/settings.md shows the file's format.
+    Started again, it skips jobs that are completed, stalled or blocked, and resumes the rest.
+    docs/settings.md shows the file's format.
 
     \b
     Examples:

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli.options import json_option, repo_option
-from ralph_sandbox.cli.setting_flags import given
+from ralph_sandbox.cli.setting_flags import typed_flags
 from ralph_sandbox.cli.terminal import ask, print_json, progress
 from ralph_sandbox.config.load import load_config
 from ralph_sandbox.config.locations import project_folder
@@ -28,7 +28,7 @@ def command(repo: Path, agent: str | None, as_json: bool) -> None:
       RALPH_BASE_IMAGE=bootstrap ralph-sandbox build    # with no container registry
     """
     recipe = container_specs.recipe(
-        load_config(project_folder(repo), given({"agent": agent}), ask, offline=True)
+        load_config(project_folder(repo), typed_flags({"agent": agent}), ask, offline=True)
     )
     images = ensure_images(ensure_engine(progress, ask), recipe, progress, ask)
     if as_json:

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli import options
-from ralph_sandbox.cli.setting_flags import ALL_GROUPS, given, setting_flags
+from ralph_sandbox.cli.setting_flags import ALL_GROUPS, setting_flags, typed_flags
 from ralph_sandbox.cli.terminal import ask, print_json, progress
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.launch.build_spec import rehearsal_spec
@@ -37,7 +37,7 @@ def command(task: str | None, repo: Path, as_json: bool, **flags: object) -> int
     Exit codes:
       0 all passed, 1 something failed, 2 wrong usage or nothing to check, 130 cancelled
     """
-    explicit = given(flags)
+    explicit = typed_flags(flags)
     spec = rehearsal_spec(repo, task, explicit, ask, sys.stdin.buffer if sys.stdin else None)
     if not (spec.verify or spec.config.settings.setup):
         raise UsageError(

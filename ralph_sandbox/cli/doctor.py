@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli.options import json_option, repo_option
-from ralph_sandbox.cli.setting_flags import given
+from ralph_sandbox.cli.setting_flags import typed_flags
 from ralph_sandbox.cli.terminal import ask, colour, print_json, progress
 from ralph_sandbox.core.text import plain
 from ralph_sandbox.launch.diagnosis import LiveCheck, diagnose
@@ -29,7 +29,7 @@ def command(repo: Path, live: bool, model: str | None, as_json: bool) -> None:
       ralph-sandbox doctor -C ~/my-project --json
     """
     results = []
-    for result in diagnose(repo, given({"model": model}), LiveCheck(progress, ask) if live else None):
+    for result in diagnose(repo, typed_flags({"model": model}), LiveCheck(progress, ask) if live else None):
         results.append(result)
         if not as_json:
             status = click.style(f"{result.status:7}", fg=_COLOURS[result.status])

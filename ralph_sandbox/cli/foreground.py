@@ -50,10 +50,7 @@ def draft(spec: RunSpec, as_json: bool) -> int:
 
 
 def _interview(view: LiveView, question: str) -> str:
-    """Asks the user one of `spec`'s questions.
-
-    A cancelled run abandons this thread, so it must not hold the lock of any of Python's standard streams.
-    """
+    """Asks a question of `spec`'s. A cancel abandons this thread, so it avoids Python's own streams."""
     view.catch_up(lambda stuck: False)
     with own_buffer(sys.stderr) as screen:
         screen.write(f"\n{plain(question)}\n\nYour answer (an empty one ends the interview): ")

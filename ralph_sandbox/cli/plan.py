@@ -4,7 +4,7 @@ import click
 
 from ralph_sandbox.cli import options
 from ralph_sandbox.cli.foreground import draft
-from ralph_sandbox.cli.setting_flags import given, setting_flags
+from ralph_sandbox.cli.setting_flags import setting_flags, typed_flags
 from ralph_sandbox.cli.terminal import ask
 from ralph_sandbox.config.declaration import Group
 from ralph_sandbox.launch.build_spec import planning_spec
@@ -13,7 +13,7 @@ from ralph_sandbox.launch.build_spec import planning_spec
 @click.command()
 @click.argument("goal", required=False)
 @options.repo_option
-@setting_flags(Group.LIMITS, Group.POLICY, Group.MODEL, Group.START)
+@setting_flags(Group.LIMITS, Group.POLICY, Group.MODEL, Group.AGENT)
 @options.json_option
 def command(goal: str | None, repo: Path, as_json: bool, **flags: object) -> int:
     """Have the agent turn specs/*.md into a task list. Any other change that it makes is undone.
@@ -25,4 +25,4 @@ def command(goal: str | None, repo: Path, as_json: bool, **flags: object) -> int
       ralph-sandbox plan
       ralph-sandbox plan "Only the import feature" --max-iterations 3
     """
-    return draft(planning_spec(repo, goal, given(flags), ask), as_json)
+    return draft(planning_spec(repo, goal, typed_flags(flags), ask), as_json)

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli.options import json_option, repo_option
-from ralph_sandbox.cli.setting_flags import given, setting_flags
+from ralph_sandbox.cli.setting_flags import setting_flags, typed_flags
 from ralph_sandbox.cli.terminal import print_json, progress
 from ralph_sandbox.config import explain, trust
 from ralph_sandbox.config.declaration import Group
@@ -95,7 +95,7 @@ def check(host: str, repo: Path, as_json: bool, **flags: object) -> None:
 
 
 def _preview(repo: Path, flags: dict[str, object], offline: bool) -> tuple[Config, list["TrustRequest"]]:
-    config, waiting = preview_config(project_folder(repo), given(flags), offline)
+    config, waiting = preview_config(project_folder(repo), typed_flags(flags), offline)
     for warning in config.warnings:
         progress(f"Warning: {warning}")
     return config, waiting

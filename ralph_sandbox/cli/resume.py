@@ -7,7 +7,7 @@ import click
 
 from ralph_sandbox.cli import options
 from ralph_sandbox.cli.foreground import run_and_show
-from ralph_sandbox.cli.setting_flags import given, setting_flags
+from ralph_sandbox.cli.setting_flags import setting_flags, typed_flags
 from ralph_sandbox.cli.terminal import ask, print_json, progress
 from ralph_sandbox.config.declaration import Group
 from ralph_sandbox.core.events import HANDOVER
@@ -49,7 +49,7 @@ def command(
       ralph-sandbox resume --prompt PROMPT.md --detach
     """
     run = find_run(Store(), run_id, repo)
-    state, request = run.state(), ResumeRequest(given(typed), prompt, sys.stdin.buffer, refresh, repo)
+    state, request = run.state(), ResumeRequest(typed_flags(typed), prompt, sys.stdin.buffer, refresh, repo)
     if state.end and state.end.outcome == "completed" and not (request or run.has_notes()):
         progress(f"Run {run.id} is already completed. For more work, give --prompt or use `steer` first.")
         _mention_edits(run)

@@ -5,7 +5,7 @@ import click
 
 from ralph_sandbox.cli import options
 from ralph_sandbox.cli.foreground import run_and_show
-from ralph_sandbox.cli.setting_flags import ALL_GROUPS, given, setting_flags
+from ralph_sandbox.cli.setting_flags import ALL_GROUPS, setting_flags, typed_flags
 from ralph_sandbox.cli.terminal import ask, progress
 from ralph_sandbox.launch.build_spec import run_spec
 from ralph_sandbox.launch.prepare import prepare
@@ -21,7 +21,7 @@ def command(task: str | None, repo: Path, detach: bool, as_json: bool, **flags: 
     """Give TASK to the agent again and again, in a fresh sandbox each time, until it is done.
 
     TASK is text, a file, or - for standard input. Without one, the repo's PROMPT.md or task list is used.
-    The work lands on the branch ralph/<run-id>; your working tree is not touched.
+    The work lands on the branch ralph/<run-id>; your working tree is not touched, except with --in-place.
 
     \b
     Examples:
@@ -34,5 +34,5 @@ def command(task: str | None, repo: Path, detach: bool, as_json: bool, **flags: 
     Exit codes:
       0 completed, 1 failed, 2 wrong usage, 3 a limit, 4 stalled or blocked, 130 cancelled
     """
-    spec = run_spec(repo, task, given(flags), ask, sys.stdin.buffer if sys.stdin else None)
+    spec = run_spec(repo, task, typed_flags(flags), ask, sys.stdin.buffer if sys.stdin else None)
     return run_and_show(prepare(spec, progress, ask), as_json, detach)

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ralph_sandbox.cli.options import json_option, repo_option
-from ralph_sandbox.cli.setting_flags import given, setting_flags
+from ralph_sandbox.cli.setting_flags import setting_flags, typed_flags
 from ralph_sandbox.cli.terminal import ask, print_json, progress
 from ralph_sandbox.config.credentials import Credential
 from ralph_sandbox.config.declaration import Group
@@ -25,7 +25,7 @@ _STYLES = {"pass": "green", "fail": "bold red", "unknown": "yellow"}
 _WIDTH_IN_A_FILE = 160
 
 
-@click.command("selftest")
+@click.command()
 @repo_option
 @setting_flags(Group.POLICY)
 @json_option
@@ -40,7 +40,7 @@ def command(repo: Path, as_json: bool, **flags: object) -> None:
       ralph-sandbox selftest
       ralph-sandbox selftest --policy npm --json
     """
-    config = load_config(project_folder(repo), given(flags), ask, offline=True)
+    config = load_config(project_folder(repo), typed_flags(flags), ask, offline=True)
     engine = ensure_engine(progress, ask)
     images = ensure_images(engine, container_specs.recipe(config), progress, ask)
     run_id = f"selftest-{secrets.token_hex(4)}"
@@ -56,7 +56,7 @@ def command(repo: Path, as_json: bool, **flags: object) -> None:
     for name, value in setting.items():
         progress(f"{name.capitalize():8} {value}")
     # The trial brings its own upstream and key.
-    rules = container_specs.configure(
+    rules = container_specs.gateway_config(
         config, Credential("api_key", "", ""), config.limits(), upstream_url="unused"
     )
     results = judge(

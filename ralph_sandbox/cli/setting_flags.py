@@ -26,7 +26,7 @@ def setting_flags(*wanted: Group | str) -> Callable[[Command], Command]:
     return decorate
 
 
-def given(flags: Mapping[str, object]) -> dict[str, object]:
+def typed_flags(flags: Mapping[str, object]) -> dict[str, object]:
     """The flags that the user typed. The others must not override weaker sources."""
     return {name: value for name, value in flags.items() if value not in (None, (), False)}
 

@@ -4,11 +4,11 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli import options
-from ralph_sandbox.cli.setting_flags import given, setting_flags
+from ralph_sandbox.cli.setting_flags import setting_flags, typed_flags
 from ralph_sandbox.cli.terminal import ask, progress
 from ralph_sandbox.config.declaration import Group
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.engines.connect import ensure_engine, open_engine
+from ralph_sandbox.engines.connect import ensure_engine
 from ralph_sandbox.images.ensure import with_current_scripts
 from ralph_sandbox.launch import shell
 from ralph_sandbox.launch.build_spec import rehearsal_spec
@@ -57,7 +57,7 @@ def command(run_id: str | None, repo: Path, no_setup: bool, words: list[str], **
       ralph-sandbox shell 3fa9c1
       ralph-sandbox shell --policy npm -- npm view react version
     """
-    flags, images = given(typed), None
+    flags, images = typed_flags(typed), None
     if run_id is None:
         spec = rehearsal_spec(repo, None, flags, ask, None)
     elif "from_" in flags:
@@ -74,8 +74,8 @@ def command(run_id: str | None, repo: Path, no_setup: bool, words: list[str], **
     with stop_signals() as interrupted, temporary_run(prepared, [console.show], interrupted) as run:
         if not (no_setup or run.set_up()):
             console.explain_failure()
-        engine = prepared.engine or open_engine()
-        image = with_current_scripts(engine, run.recorder.state.terms.images["sandbox"], progress)
+        assert prepared.engine
+        image = with_current_scripts(prepared.engine, run.recorder.state.terms.images["sandbox"], progress)
         progress(_NOT_KEPT if words else f"{_NOT_KEPT} Type `exit` to leave.")
         # The command has the terminal, so the gateway's refusals are shown afterwards.
         with console.held_back():

@@ -4,7 +4,7 @@ import click
 
 from ralph_sandbox.cli import options
 from ralph_sandbox.cli.foreground import draft
-from ralph_sandbox.cli.setting_flags import given, setting_flags
+from ralph_sandbox.cli.setting_flags import setting_flags, typed_flags
 from ralph_sandbox.cli.terminal import ask
 from ralph_sandbox.config.declaration import Group
 from ralph_sandbox.launch.build_spec import interview_spec
@@ -13,7 +13,7 @@ from ralph_sandbox.launch.build_spec import interview_spec
 @click.command()
 @click.argument("idea")
 @options.repo_option
-@setting_flags(Group.LIMITS, Group.POLICY, Group.MODEL, Group.START)
+@setting_flags(Group.LIMITS, Group.POLICY, Group.MODEL, Group.AGENT)
 @options.json_option
 def command(idea: str, repo: Path, as_json: bool, **flags: object) -> int:
     """Have the agent interview you about IDEA, then write specs/*.md and a prd.json.
@@ -26,4 +26,4 @@ def command(idea: str, repo: Path, as_json: bool, **flags: object) -> int:
       ralph-sandbox spec "A command that imports bank statements"
       ralph-sandbox spec "Dark mode" < answers.txt
     """
-    return draft(interview_spec(repo, idea, given(flags), ask), as_json)
+    return draft(interview_spec(repo, idea, typed_flags(flags), ask), as_json)

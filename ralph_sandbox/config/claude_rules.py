@@ -111,10 +111,7 @@ def _parse(name: str, text: str) -> object:
 
 
 def _translate(file: _File, home: Path, is_cwd: bool, found: ClaudeRules) -> None:
-    """Adds one file's rules to `found`.
-
-    `home` holds the file's .claude folder, and `is_cwd` says whether the agent works there.
-    """
+    """Adds a file's rules to `found`. `home` holds its .claude folder, and may be the agent's cwd."""
     hidden = []
     for rule, where in file.strings("permissions", "allow"):
         if fetch := _FETCH.fullmatch(rule):

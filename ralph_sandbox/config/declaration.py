@@ -20,7 +20,7 @@ class Group(Enum):
     LIMITS = "Limits"
     POLICY = "Network"
     MODEL = "Model and notifications"
-    START = "Agent"  # fixed for the life of a run, like TASK, so `resume` does not take them
+    AGENT = "Agent"  # fixed for the life of a run, like TASK, so `resume` does not take them
     NO_FLAG = "Without a flag"
 
 

@@ -46,7 +46,7 @@ class Config:
     explicit: frozenset[str] = frozenset()  # the settings given by a flag, a variable or a batch file
     warnings: tuple[str, ...] = ()
     folder: str = ""  # the project's, from the repository's root
-    given: tuple[dict[str, Any], ...] = ()  # the sources of `explicit`, strongest first, for `refreshed`
+    overrides: tuple[dict[str, Any], ...] = ()  # the sources of `explicit`, strongest first
     inherited: Inherited | None = None  # None until `inherit` in user_claude has read it
 
     @cached_property
@@ -89,7 +89,7 @@ class Config:
             "policy": [{**asdict(entry), "key": str(entry.key)} for entry in self.chosen.entries],
             "typed": sorted(self.explicit),
             "folder": self.folder,
-            "given": self.given,
+            "given": self.overrides,
             "inherited": self.inherited and asdict(self.inherited),
             "withheld": sorted(name for name in SECRETS if getattr(self.settings, name)),
         }
@@ -110,16 +110,15 @@ class Config:
         explicit = frozenset(data["typed"])
         # The first release stored only the merged settings, and which of them were explicit.
         merged = {"folder": str(Path.cwd()), "values": {name: kept[name] for name in explicit & kept.keys()}}
-        given = tuple(data.get("given", [merged]))
+        overrides = tuple(data.get("given", [merged]))
         took = data.get("inherited", {})  # the first release took nothing
         folder, inherited = data.get("folder", ""), None if took is None else Inherited(**took)
-        return cls(settings, policy, read_machine(), explicit, lost, folder, given, inherited).amend(
-            flags or {}
-        )
+        config = cls(settings, policy, read_machine(), explicit, lost, folder, overrides, inherited)
+        return config.amend(flags or {})
 
     def refreshed(self, root: Path, flags: Mapping[str, object], ask: Confirm) -> "Config":
         """Reads every file again, asking for trust. The run's flags still override the files."""
-        earlier = tuple(map(sources.from_stored, self.given))
+        earlier = tuple(map(sources.from_stored, self.overrides))
         fresh = load_config(root / self.folder, flags, ask, job=earlier)
         self._refuse_late_hiding(fresh.chosen.entries)
         fixed = {"in_place": self.settings.in_place, "from_": self.settings.from_}
@@ -135,7 +134,7 @@ class Config:
             settings=sources.merge([source, sources.from_settings(self.settings)]),
             chosen=self.chosen.overlaid(entries),
             explicit=self.explicit | source.settings.model_fields_set,
-            given=(sources.to_stored(source), *self.given) if flags else self.given,
+            overrides=(sources.to_stored(source), *self.overrides) if flags else self.overrides,
         ).finalised()
 
     def _refuse_late_hiding(self, entries: Iterable[Entry]) -> None:
@@ -186,19 +185,15 @@ def load_config(
     job: tuple[Source, ...] = (),
     offline: bool = False,
 ) -> Config:
-    """Loads the configuration of the project in `folder`, and asks for trust if the repository needs it.
-
-    `flags` holds only those that the user gave. With `offline`, no request is made to learn a registry's
-    hosts.
-    """
+    """Loads a project's configuration, asking for trust. `offline`: make no request to a registry."""
     folder = folder.resolve()
     machine = read_machine()
     found = merge_sources(folder, flags, job)
     # Before the question: nobody should be asked to trust what cannot run.
     machine.refuse_forbidden(found.settings, found.policy)
     trust.require(folder, found.requests, ask)
-    place = locations.from_root(folder)
-    config = Config(found.settings, found.policy, machine, found.explicit, found.warnings, place, found.given)
+    config = Config(found.settings, found.policy, machine, found.explicit, found.warnings)
+    config = replace(config, folder=locations.from_root(folder), overrides=found.overrides)
     return config.finalised(offline)
 
 
@@ -211,9 +206,8 @@ def preview_config(
     waiting = trust.untrusted(root, found.requests)
     left_out = {request.entry for request in waiting}
     policy = Policy(tuple(entry for entry in found.policy.entries if entry not in left_out))
-    return Config(found.settings, policy, read_machine(), found.explicit, found.warnings).finalised(
-        offline
-    ), waiting
+    config = Config(found.settings, policy, read_machine(), found.explicit, found.warnings)
+    return config.finalised(offline), waiting
 
 
 def _check(config: Config) -> None:

@@ -24,7 +24,7 @@ class Merged:
     explicit: frozenset[str]  # the settings given for this run alone: by a flag, a variable or a batch file
     requests: tuple[TrustRequest, ...]
     warnings: tuple[str, ...]
-    given: tuple[dict[str, Any], ...]  # the sources of `explicit`, strongest first
+    overrides: tuple[dict[str, Any], ...]  # the sources of `explicit`, strongest first
 
 
 def merge_sources(folder: Path, flags: Mapping[str, object], job: tuple[Source, ...] = ()) -> Merged:
@@ -54,8 +54,8 @@ def merge_sources(folder: Path, flags: Mapping[str, object], job: tuple[Source, 
     )
     protected = Settings(protect=tuple(glob for source in outer for glob in source.settings.protect))
     settings = sources.merge([*explicit, repo, sources.from_settings(protected), user, proxy])
-    given = tuple(map(sources.to_stored, explicit))
-    return Merged(settings, policy, names, requests, (*warnings, *claude.warnings), given)
+    overrides = tuple(map(sources.to_stored, explicit))
+    return Merged(settings, policy, names, requests, (*warnings, *claude.warnings), overrides)
 
 
 def all_trust_requests(folder: Path, claude_settings: bool = True) -> list[TrustRequest]:

@@ -62,7 +62,7 @@ class Entry:
     by_policy: bool = False  # it came from a policy, not from `allow`, `deny` or Claude Code's settings
     learnt: bool = False  # from a package manager's configuration
     imported: bool = False  # a hidden path that came from a Read denial in Claude Code's settings
-    files: tuple[str, ...] = ()  # the policy file that holds it and those that extend that file, less presets
+    files: tuple[str, ...] = ()  # the policy files that led to this entry, presets excluded
 
     @property
     def shown(self) -> str:
@@ -94,11 +94,7 @@ class Policy:
         return self.values(Key.HIDDEN)
 
     def hides_already(self, entry: Entry) -> bool:
-        """Whether the policy hides this entry's paths already.
-
-        The match is loose for Read denials: earlier releases stored some as globs from the root, without
-        their exceptions.
-        """
+        """Whether these paths are hidden. Read denials match loosely, as older runs stored them otherwise."""
 
         def bare(glob: str) -> str:
             return glob.replace("**/", "").strip("/*")

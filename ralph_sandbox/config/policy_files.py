@@ -152,11 +152,11 @@ def load_policy(reference: str, folder: Path, asked_at: str, repo: Path | None =
     name = Path(reference).name if is_policy_path(reference) else reference
     reader = _Reader(asked_at, repo)
     entries = list(reader.read(reference, folder, asked_at, ()))
-    files = _users_own(sorted(reader.seen))
+    files = _without_presets(sorted(reader.seen))
     return [Entry(Key.NAME, one_line(name), asked_at, by_policy=True, files=files), *entries]
 
 
-def _users_own(paths: Iterable[Path]) -> tuple[str, ...]:
+def _without_presets(paths: Iterable[Path]) -> tuple[str, ...]:
     return tuple(str(path) for path in paths if path.parent != asset_dir("policies").resolve())
 
 
@@ -181,7 +181,7 @@ class _Reader:
             yield from self.read(parent, path.parent, document.where(["extends"]), (*chain, path))
         is_file = is_policy_path(reference)
         file_hash = hashlib.sha256(document.text.encode()).hexdigest() if self.repo and is_file else ""
-        files = _users_own((*chain, path))
+        files = _without_presets((*chain, path))
         for key, value in policy.rules(path.parent):
             where = document.where(key.split("."))
             if self.repo and key in (Key.MOUNTS, Key.PASS_ENV):

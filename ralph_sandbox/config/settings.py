@@ -170,11 +170,11 @@ class Settings(Table):
         (), "An Apprise URL, told of the end and of long waits.", Group.MODEL, Trust.NEVER,
         metavar="URL", secret=True)
 
-    agent: Name = setting("claude", "claude, opencode, or one of your [agents].", Group.START, metavar="NAME")
+    agent: Name = setting("claude", "claude, opencode, or one of your [agents].", Group.AGENT, metavar="NAME")
     include: Texts = setting(
-        (), "Bring in ignored files, which are never committed.", Group.START, metavar="GLOB")
-    repo_hooks: bool = setting(False, "Run the repo's Claude Code hooks, inside the sandbox.", Group.START)
-    repo_mcp: bool = setting(False, "Start the repo's MCP servers, inside the sandbox.", Group.START)
+        (), "Bring in ignored files, which are never committed.", Group.AGENT, metavar="GLOB")
+    repo_hooks: bool = setting(False, "Run the repo's Claude Code hooks, inside the sandbox.", Group.AGENT)
+    repo_mcp: bool = setting(False, "Start the repo's MCP servers, inside the sandbox.", Group.AGENT)
 
     env: _PlainVariables = setting(
         {}, "Plain variables for every sandbox.", Group.NO_FLAG, Trust.FREE, more="#variables")

@@ -91,8 +91,9 @@ def decide(state: State, now: float) -> Action:
         return CANCELLED
     if state.streaks.faults >= MAX_FAULTS:
         return Stop("failed", f"The engine or the gateway broke {MAX_FAULTS} times in a row.")
+    may_check = says_done(state) or not state.out_of_time(now)  # a claim is checked even after the deadline
     return (
-        (None if state.out_of_time(now) and not says_done(state) else _due_check(state))
+        (_due_check(state) if may_check else None)
         or _completion(state)
         or (CANCELLED if state.request == "cancel" else None)
         or _failure(state)
@@ -137,7 +138,7 @@ def _due_check(state: State) -> Check | None:
         # An iteration with no commit may still have mended something that git ignores, such as a dependency.
         unchecked = state.pending is not None and "iteration" not in state.pending.checks
         return Check("iteration") if unchecked else None
-    return Check("clean") if state.verified_commit != state.commit else None
+    return Check("clean") if state.clean_checked_commit != state.commit else None
 
 
 def _completion(state: State) -> Stop | None:
@@ -147,7 +148,7 @@ def _completion(state: State) -> Stop | None:
         return Stop("completed", "The task list is written.")
     if not state.terms.verify:
         return Stop("completed", "Completion is the agent's word only: no --verify command was given.")
-    if state.verified_commit == state.commit and state.checks["clean"].ok:
+    if state.clean_checked_commit == state.commit and state.checks["clean"].ok:
         return Stop("completed", "The checks pass on a clean checkout.")
     return None
 

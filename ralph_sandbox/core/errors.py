@@ -13,7 +13,7 @@ class RalphError(Exception):
 
 
 class UsageError(RalphError):
-    """Wrong input or settings. Nothing was started."""
+    """Wrong input or settings. If it reaches the user, nothing was started."""
 
     exit_code = 2
 

@@ -102,7 +102,7 @@ def _about_checks(state: State) -> Iterator[str]:
     if check and not check.ok:
         before = check.stage == "baseline"
         yield _failure("This check failed before any work was done" if before else "This check failed", check)
-    elif clean and not clean.ok and state.verified_commit == state.commit:
+    elif clean and not clean.ok and state.clean_checked_commit == state.commit:
         yield _failure(
             "The checks pass in the workspace but failed on a clean checkout, so they rely on something that "
             "is ignored, not committed, or not installed by the set-up command",

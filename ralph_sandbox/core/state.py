@@ -1,4 +1,4 @@
-"""A run's state, built by applying its journal's events one by one, in constant time for each."""
+"""A run's state, built by applying its journal's events one by one."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -40,7 +40,7 @@ class State:
     checks: dict[ev.Stage, ev.Checked] = field(default_factory=dict)  # the latest of each stage
     setup_reported: bool = False  # an iteration has been given the set-up's failure
     checked_commit: str | None = None
-    verified_commit: str | None = None  # judged on a clean checkout since the last iteration began
+    clean_checked_commit: str | None = None  # passed or failed there, since the last iteration began
     checking: ev.CheckStarted | None = None
     streaks: Streaks = field(default_factory=Streaks)
     wait: ev.Waiting | None = None
@@ -221,7 +221,7 @@ class State:
         if self.last and terms.policy != self.terms.policy:
             self.last.denied.clear()
         self.streaks.faults, self.reached_model = 0, False
-        self.terms, self.waited, self.verified_commit = terms, True, None
+        self.terms, self.waited, self.clean_checked_commit = terms, True, None
         self.end, self.request, self.wait, self.paused, self.checking = None, None, None, False, None
 
     def _begin(self, event: ev.IterationStarted) -> None:
@@ -230,7 +230,7 @@ class State:
         iteration = self.pending = self.iterations[-1]
         iteration.task, iteration.feedback = event.task, event.feedback
         iteration.end, iteration.commit, iteration.checks = None, None, {}
-        self.notes_sent, self.verified_commit = len(self.notes), None
+        self.notes_sent, self.clean_checked_commit = len(self.notes), None
         self.reopened = self.dirty_from_check = False
         self._note_tasks_done()
 
@@ -275,7 +275,7 @@ class State:
     def _checked(self, event: ev.Checked) -> None:
         self.checks[event.stage], self.checking, self.dirty_from_check = event, None, False
         if event.stage == "clean":
-            self.verified_commit = self.commit
+            self.clean_checked_commit = self.commit
         elif event.stage == "setup":
             self.setup_reported = False
         else:

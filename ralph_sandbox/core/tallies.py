@@ -56,7 +56,7 @@ class Host:
 
 @dataclass
 class Streaks:
-    """Counts of what went wrong in a row. Progress resets them, and so does resuming a run that had ended."""
+    """What went wrong in a row. A success of its kind resets each count, and a resume resets all."""
 
     failures: int = 0
     stalls: int = 0

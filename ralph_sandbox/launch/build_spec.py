@@ -99,9 +99,17 @@ def read_task(
     repo: Repo, config: Config, task: str | None, cwd: Path, stdin: BinaryIO | None, tasks: str | None
 ) -> tuple[TaskSpec, Warnings]:
     settings = config.settings
-    promise, verified = settings.completion_promise, bool(settings.verify)
+    promise, has_checks = settings.completion_promise, bool(settings.verify)
     found, warnings = load_task(
-        repo.root, cwd, task, tasks, promise, stdin, settings.prompt, verified=verified, folder=config.folder
+        repo.root,
+        cwd,
+        task,
+        tasks,
+        promise,
+        stdin,
+        settings.prompt,
+        has_checks=has_checks,
+        folder=config.folder,
     )
     if found.prompt_file and (path := Path(found.prompt_file).resolve()).is_relative_to(repo.root):
         name = path.relative_to(repo.root).as_posix()

@@ -97,11 +97,7 @@ class _Checkup:
         config = load_config(project_folder(self.path), self.flags, offline=True)
         detail = f"agent {container_specs.agent(config).name}, policy {', '.join(config.settings.policy)}"
         self.config = config
-        return (
-            Diagnosis("settings", "note", "\n".join([detail, *config.warnings]))
-            if config.warnings
-            else detail
-        )
+        return _ok_unless_warned("settings", detail, config.warnings)
 
     def check_task(self) -> str | Diagnosis | None:
         """Builds the spec as `run` would, so that its errors and warnings show here."""
@@ -114,7 +110,7 @@ class _Checkup:
             return Diagnosis("task", "note", error.cause, error.next_step)
         warnings = with_folder_notice(spec, self.path).warnings
         detail = spec.task.source + (f", {spec.task.open_tasks} open" if spec.task.open_tasks else "")
-        return Diagnosis("task", "note", "\n".join([detail, *warnings])) if warnings else detail
+        return _ok_unless_warned("task", detail, warnings)
 
     def check_credential(self) -> str | Diagnosis:
         if self.config and not container_specs.agent(self.config).brokered:
@@ -125,11 +121,7 @@ class _Checkup:
         if self.config and (model := chosen_model(found.config, found.credential.subscription))[0]:
             detail += f", model {model[0]}" + (f" ({model[1]})" if model[1] else "")
         detail += "" if self.live else "; `doctor --live` tries it"
-        return (
-            Diagnosis("credential", "note", "\n".join([detail, *found.warnings]))
-            if found.warnings
-            else detail
-        )
+        return _ok_unless_warned("credential", detail, found.warnings)
 
     def check_engine(self) -> str:
         try:
@@ -202,6 +194,10 @@ class _Checkup:
         return _about_the_call(
             live_call.make_call(self.engine, self.images, self.access, _probe_id()), self.access
         )
+
+
+def _ok_unless_warned(name: str, detail: str, warnings: tuple[str, ...]) -> Diagnosis:
+    return Diagnosis(name, "note" if warnings else "ok", "\n".join([detail, *warnings]))
 
 
 def _about_the_call(call: live_call.LiveCall, access: Access) -> Diagnosis:

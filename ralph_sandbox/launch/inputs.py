@@ -50,7 +50,7 @@ def edited(repo: Repo, inputs: Inputs, task: TaskSpec, state: State) -> list[Pat
 
 
 def merged_commit(repo: Repo, state: State) -> str | None:
-    """The run's latest commit that the user has merged, if that was after it last took in their files."""
+    """The run's newest commit that the user has merged since the start or the last refresh, if any."""
     merged = repo.merge_base(repo.head(), latest_commit(repo, state))
     is_later = (
         merged and state.seed and merged != state.seed.base and repo.contains(merged, state.user_commit)

@@ -65,11 +65,13 @@ class LiveCall:
 
 
 def make_call(engine: Engine, images: Images, access: Access, run_id: str) -> LiveCall:
-    """Makes the call. It stops at the first failure, where a run would wait and try again."""
+    """Makes the call. Unlike a run, it gives up at the first failure that is not a bad request."""
     config, credential = access.config, access.credential
     call = LiveCall(chosen_model(config, credential.subscription)[0] or "Claude Code's default")
     # With a budget of one token, the gateway admits no call after the first that is charged.
-    rules = container_specs.configure(config, credential, Limits(max_tokens=1), upstream_url=access.upstream)
+    rules = container_specs.gateway_config(
+        config, credential, Limits(max_tokens=1), upstream_url=access.upstream
+    )
     rules = replace(rules, allow=[], allow_public=False)
     sandbox_spec = replace(
         container_specs.sandbox_spec(config, run_id, images.sandbox), services=(), mounts=(), folder=""

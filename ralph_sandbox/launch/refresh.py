@@ -30,58 +30,58 @@ def commit_edits(spec: RunSpec, state: State, edited: Iterable[str]) -> RefreshR
     if not (state.seed and state.branch and repo.has(state.commit)):
         return RefreshResult()
     tip = latest_commit(repo, state)
-    theirs = local.committed(repo, tip)
+    run_files = local.committed(repo, tip)
     paths = [
         path
         for path in edited
         if not path.startswith("/")
         and path not in rules.hidden_paths
-        and (path == list_path or path in theirs or not (repo.ignores(path) or path in rules.secret_paths))
+        and (path == list_path or path in run_files or not (repo.ignores(path) or path in rules.secret_paths))
     ]
-    users = local.on_disk(repo, paths, theirs)
-    wanted, warnings = dict(users), []
+    user_files = local.on_disk(repo, paths, run_files)
+    wanted, warnings = dict(user_files), []
     # In place, the files on disk hold the agent's changes already.
     for path in () if state.terms.in_place else paths:
-        if path not in theirs or theirs[path] == users.get(path):
+        if path not in run_files or run_files[path] == user_files.get(path):
             continue
-        before, runs = _as_last_given(repo, state, path), _blob(repo, theirs[path][1])
-        mine = _blob(repo, users[path][1]) if path in users else None
-        data, notes = _combined(repo, path, before, mine, runs, is_list=path == list_path)
+        before, run_text = _as_last_given(repo, state, path), _blob(repo, run_files[path][1])
+        user_text = _blob(repo, user_files[path][1]) if path in user_files else None
+        data, notes = _combined(repo, path, before, user_text, run_text, is_list=path == list_path)
         warnings += [f"{note} The run's version: git show {tip[:12]}:{path}" for note in notes]
-        if data is not None and data != mine:
-            wanted[path] = users[path][0], repo.git.line("hash-object", "-w", "--stdin", stdin=data)
-    if changed := [path for path in paths if wanted.get(path) != theirs.get(path)]:
+        if data is not None and data != user_text:
+            wanted[path] = user_files[path][0], repo.git.line("hash-object", "-w", "--stdin", stdin=data)
+    if changed := [path for path in paths if wanted.get(path) != run_files.get(path)]:
         _commit(repo, state, tip, changed, wanted)
-    return RefreshResult({path: " ".join(version) for path, version in users.items()}, tuple(warnings))
+    return RefreshResult({path: " ".join(version) for path, version in user_files.items()}, tuple(warnings))
 
 
 def _combined(
-    repo: Repo, path: str, before: bytes, users: bytes | None, runs: bytes, is_list: bool
+    repo: Repo, path: str, before: bytes, user_text: bytes | None, run_text: bytes, is_list: bool
 ) -> tuple[bytes | None, tuple[str, ...]]:
     """Merges the user's and the run's versions of a file. Returns it, with a warning for each conflict."""
     notes: tuple[str, ...] = ()
-    if is_list and users is not None:
-        users, notes = carry_over(path, before, users, runs)
-        if not (_parses(path, before) and _parses(path, runs)):
-            return users, notes
+    if is_list and user_text is not None:
+        user_text, notes = carry_over(path, before, user_text, run_text)
+        if not (_parses(path, before) and _parses(path, run_text)):
+            return user_text, notes
         # With the run's marks on all three versions, a mark beside an edit is no conflict.
-        before, runs = carry_over(path, before, before, runs)[0], carry_over(path, before, runs, runs)[0]
-    if runs == before:
-        return users, notes
-    if users is not None:
-        merged = _merge_lines(repo, users, before, runs)
+        before, run_text = (carry_over(path, before, text, run_text)[0] for text in (before, run_text))
+    if run_text == before:
+        return user_text, notes
+    if user_text is not None:
+        merged = _merge_lines(repo, user_text, before, run_text)
         if merged is not None and (not is_list or _parses(path, merged)):
             return merged, notes
-        both = _merge_lines(repo, users, before, runs, "--union") if is_list and is_prose(path) else None
-        if both is not None and _parses(path, both):
+        both = _merge_lines(repo, user_text, before, run_text, "--union") if is_list else None
+        if both is not None and is_prose(path) and _parses(path, both):
             return both, (*notes, f"You and the agent changed one part of {path}; it has the lines of both.")
-    return users, (*notes, f"Your edit to {path} clashes with the agent's changes, and replaces them.")
+    return user_text, (*notes, f"Your edit to {path} clashes with the agent's changes, and replaces them.")
 
 
-def _merge_lines(repo: Repo, users: bytes, before: bytes, runs: bytes, *options: str) -> bytes | None:
+def _merge_lines(repo: Repo, user_text: bytes, before: bytes, run_text: bytes, *options: str) -> bytes | None:
     """A three-way merge by git. None on a conflict, or for a binary file."""
     with tempfile.TemporaryDirectory(prefix="ralph-refresh-") as folder:
-        files = {Path(folder, str(number)): data for number, data in enumerate((users, before, runs))}
+        files = {Path(folder, str(number)): data for number, data in enumerate((user_text, before, run_text))}
         for file, data in files.items():
             file.write_bytes(data)
         done = repo.git.attempt("merge-file", "--stdout", *options, *map(str, files))

@@ -10,9 +10,9 @@ from pathspec import GitIgnoreSpec
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import list_paths, one_line
-from ralph_sandbox.run.given import given_files
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
+from ralph_sandbox.run.task_files import given_files
 from ralph_sandbox.tasks.layouts import current_tag
 from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list, restore
 from ralph_sandbox.tasks.model import Task, TaskList
@@ -32,7 +32,7 @@ class Checkpoints:
         self._repo = spec.repo
         self._path = spec.task.tasks_path
         self._draft = spec.task.drafts
-        self._notes = GitIgnoreSpec.from_lines(spec.task.notes)
+        self._progress_notes = GitIgnoreSpec.from_lines(spec.task.notes)
         self._recorder = recorder
         self._state = recorder.state
         self._last_read: tuple[Task, ...] = ()
@@ -66,7 +66,9 @@ class Checkpoints:
             )
         )
         if self._draft or any(entry.path == self._path for entry in changed):
-            work = (e for e in changed if e.path != self._path and not self._notes.match_file(e.path))
+            work = (
+                e for e in changed if e.path != self._path and not self._progress_notes.match_file(e.path)
+            )
             self.read_list(worked=cause == "iteration" and any(work))
 
     def keep_branch(self) -> None:
@@ -156,7 +158,7 @@ class Checkpoints:
         """A hash of the tree without its progress notes, updated from the change alone."""
         value = int(self._state.fingerprint or "0", 16)
         for entry in changed:
-            if not self._notes.match_file(entry.path):
+            if not self._progress_notes.match_file(entry.path):
                 value ^= _digest(entry.path, entry.old_mode, entry.old_id)
                 value ^= _digest(entry.path, entry.mode, entry.id)
         return f"{value:032x}" if value else ""

@@ -14,8 +14,8 @@ from ralph_sandbox.config.policy import Key
 from ralph_sandbox.config.prices import price_table
 from ralph_sandbox.config.registries.handover import registry_files, registry_services, registry_variables
 from ralph_sandbox.config.registries.urls import HOST_ALIAS
+from ralph_sandbox.core.env_secrets import spellings
 from ralph_sandbox.core.events import Limits
-from ralph_sandbox.core.passed import spellings
 from ralph_sandbox.engines.protocol import SANDBOX_USER, ContainerSpec, Engine, Mount
 from ralph_sandbox.engines.query import query
 from ralph_sandbox.gateway.protocol import Configure
@@ -89,7 +89,7 @@ def hosts(config: Config) -> dict[str, str]:
     return {HOST_ALIAS: "127.0.0.1", **config.settings.add_hosts}
 
 
-def configure(
+def gateway_config(
     config: Config,
     credential: Credential,
     limits: Limits,

@@ -180,7 +180,7 @@ class RunContainers(AbstractContextManager["RunContainers"]):
         spec, state, now = self._spec, self._state, self._recorder.now()
         calls = [now - at for at in state.recent_calls]
         spent = state.spend.cost_usd, state.spend.tokens
-        configure = container_specs.configure(
+        configure = container_specs.gateway_config(
             spec.config, spec.credential, state.terms.limits, *spent, calls, spec.upstream
         )
         image, hosts = state.terms.images["gateway"], container_specs.hosts(spec.config)

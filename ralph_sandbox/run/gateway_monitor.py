@@ -156,7 +156,7 @@ class GatewayMonitor:
         ):
             # A firewall can object to what one call holds. The next iteration shows if it was the key.
             failure = replace(failure, kind="bad_request")
-        if failure.kind == "refused":
+        if failure.kind == "refused":  # by the gateway itself
             self._recorder.record(ev.Activity("notice", f"The gateway refused: {one_line(failure.message)}"))
         elif failure.kind == "unreachable":
             self._unreachable_since = min(self._unreachable_since, time.monotonic())

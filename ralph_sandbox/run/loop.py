@@ -108,14 +108,14 @@ class Loop:
     def _iterate(self, step: action.Iterate) -> None:
         notes = feedback(self._state)
         self.recorder.record(ev.IterationStarted(step.number, step.task, notes))
-        end = run_iteration(self.spec, notes, self.containers, self.recorder, self._halt_on_time)
+        end = run_iteration(self.spec, notes, self.containers, self.recorder, self._halt_or_time_up)
         self.recorder.record(end)
         subject = f": {self._state.task_title(step.task)}" if step.task else ""
         self._checkpoints.save("iteration", one_line(f"Iteration {step.number}{subject}", 72))
 
     def _check(self, stage: ev.Stage) -> None:
         # Completion is judged before limits, so the checks of a claim may outlast the run's time.
-        halt = self._halt if says_done(self._state) else self._halt_on_time
+        halt = self._halt if says_done(self._state) else self._halt_or_time_up
         verdict = Checks(self.containers, self.spec, self.recorder, halt).run(stage)
         if stage == "setup":
             self._checkpoints.save("setup", "Run the set-up command")
@@ -135,7 +135,7 @@ class Loop:
     def _disk_alarm(self) -> str | None:
         return self.containers.watchdog.alarm or self.recorder.alarm
 
-    def _halt_on_time(self) -> Halt | None:
+    def _halt_or_time_up(self) -> Halt | None:
         return (
             Halt("stopped", "the run's time is up")
             if self._state.out_of_time(self.recorder.now())

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-from ralph_sandbox.core.passed import Spellings, mask
+from ralph_sandbox.core.env_secrets import Spellings, mask
 from ralph_sandbox.core.resources import Resources
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import MIB, format_size

@@ -44,12 +44,12 @@ def load_task(
     stdin: BinaryIO | None = None,
     prompt_file: str | None = None,
     *,
-    verified: bool = False,
+    has_checks: bool = False,
     folder: str = "",
 ) -> tuple[TaskSpec, Warnings]:
     """Find and read the prompt and the task list. Returns the spec, and warnings to show at the start.
 
-    `prompt_file` is the setting that is used without a TASK. `verified` says that the run has checks.
+    `prompt_file` is the setting that is used without a TASK. `has_checks` says that the run has checks.
     `folder` is the project's folder from the repo's root, where layouts are looked for and the agent works.
     """
     places = (cwd, root / folder, root)
@@ -75,7 +75,7 @@ def load_task(
         prompt, listing = _from_repo(root, prompt_file or layout.prompt), _from_repo(root, layout.tasks)
         origin = layout.origin
     tag = layouts.current_tag(root, listing.name) if listing and listing.in_repo else ""
-    spec, warnings = _assemble(prompt, listing, promise, verified, folder, tag)
+    spec, warnings = _assemble(prompt, listing, promise, has_checks, folder, tag)
     if origin:
         spec = replace(spec, source=f"{spec.source} (the layout of {origin})")
     if chosen or listing is None:
@@ -121,7 +121,12 @@ def _is_a_list(document: _Input) -> bool:
 
 
 def _assemble(
-    prompt: _Input | None, listing: _Input | None, promise: str | None, verified: bool, folder: str, tag: str
+    prompt: _Input | None,
+    listing: _Input | None,
+    promise: str | None,
+    has_checks: bool,
+    folder: str,
+    tag: str,
 ) -> tuple[TaskSpec, Warnings]:
     if listing and not listing.in_repo:
         raise UsageError(
@@ -162,7 +167,7 @@ def _assemble(
         promise_source=origin if decides else "",
     )
     warnings = list(list_warnings(path, tasks)) if path else []
-    if not (path or verified or command or says_when_done(text, promise)):
+    if not (path or has_checks or command or says_when_done(text, promise)):
         warnings.append(NO_FINISH)
     return spec, (*warnings, doubt) if doubt else tuple(warnings)
 

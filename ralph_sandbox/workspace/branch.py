@@ -7,8 +7,8 @@ from typing import IO
 
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.core.state import State
+from ralph_sandbox.workspace.env_secrets import PassedSecrets
 from ralph_sandbox.workspace.git import GitError
-from ralph_sandbox.workspace.passed import PassedSecrets
 from ralph_sandbox.workspace.quarantine import quarantine
 from ralph_sandbox.workspace.repo import Repo
 

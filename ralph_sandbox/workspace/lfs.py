@@ -5,8 +5,8 @@ import re
 import tempfile
 from pathlib import Path
 
+from ralph_sandbox.workspace.env_secrets import PassedSecrets
 from ralph_sandbox.workspace.keeper import Keeper
-from ralph_sandbox.workspace.passed import PassedSecrets
 from ralph_sandbox.workspace.repo import Repo
 
 POINTER_LIMIT = 1024  # from the LFS specification

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ralph_sandbox.core.env_secrets import Spellings, mask
 from ralph_sandbox.core.events import REFRESH_HINT
-from ralph_sandbox.core.passed import Spellings, mask
 from ralph_sandbox.core.text import one_line
 
 NOTE_WIDTH = 800

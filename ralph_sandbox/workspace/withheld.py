@@ -5,8 +5,8 @@ from functools import cached_property
 from pathlib import Path
 
 from ralph_sandbox.workspace import in_place
+from ralph_sandbox.workspace.env_secrets import PassedSecrets
 from ralph_sandbox.workspace.hidden import HiddenFiles
-from ralph_sandbox.workspace.passed import PassedSecrets
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import PathRules
 from ralph_sandbox.workspace.snapshot import Uncommitted, find_uncommitted

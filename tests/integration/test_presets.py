@@ -36,7 +36,7 @@ def session(engine, images, run_id, tmp_path):
         config = load_config(tmp_path, {"policy": policies})
         config = container_specs.fit_to_image(config, engine, run_id, images.sandbox)
         credential = Credential("api_key", "dummy-key", "NONE")
-        configure = container_specs.configure(
+        configure = container_specs.gateway_config(
             config, credential, config.limits(), upstream_url="http://model.invalid"
         )
         decisions = []

@@ -119,7 +119,7 @@ def verification(state: State, summary: Summary) -> Assessment:
             return Assessment(Words("Yes, but", "warning"), detail)
         return Assessment(Words("Yes", "good"), "The checks pass on a clean checkout.")
     words = Words("No", "warning") if state.end else Words("Not yet", "quiet")
-    check = state.checks["clean"] if state.verified_commit == state.commit else state.check
+    check = state.checks["clean"] if state.clean_checked_commit == state.commit else state.check
     if check is None:
         return Assessment(words, "The checks have not run.")
     if not check.ok:

@@ -84,7 +84,7 @@ def online(engine, images, run_id, tmp_path):
     def run(image, script):
         config = load_config(tmp_path, {"policy": ("npm", "pip")})
         credential = Credential("api_key", "dummy-key", "NONE")
-        configure = container_specs.configure(
+        configure = container_specs.gateway_config(
             config, credential, config.limits(), upstream_url="http://model.invalid"
         )
         reports = []

@@ -68,8 +68,13 @@ def test_every_limit_in_the_journal_is_a_declared_cap():
     assert {SETTINGS[limit.name].trust for limit in fields(Limits)} == {Trust.TO_RAISE}
 
 
+def test_a_limit_that_can_be_unset_is_in_the_journal_where_its_ceiling_is_applied():
+    unset = {name for name, declared in SETTINGS.items() if declared.ceiling and declared.default is None}
+    assert unset <= {limit.name for limit in fields(Limits)}, "Add it to Limits in core/events.py."
+
+
 def test_a_new_setting_needs_trust_unless_its_declaration_says_otherwise(monkeypatch, tmp_path):
-    field = setting(False, "Does something new.", Group.START)
+    field = setting(False, "Does something new.", Group.AGENT)
     monkeypatch.setitem(settings.SETTINGS, "novelty", field.metadata[-1])
     extended = create_model("Extended", __base__=Settings, novelty=(bool, field))
     monkeypatch.setattr(trust_requests, "Settings", extended)

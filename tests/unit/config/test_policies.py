@@ -47,7 +47,7 @@ def test_every_key_reaches_the_gateway_or_the_sandbox(world, monkeypatch):
     (world.root / "mine/data").mkdir()
     config = world.load(policy=("mine/all.toml",), max_cost="3")
 
-    gateway = container_specs.configure(
+    gateway = container_specs.gateway_config(
         config, Credential("api_key", "dummy", "ANY"), config.limits(), spent_usd=1
     )
     assert gateway.allow == ["docs.example.test", "git.test:8443"]

@@ -119,7 +119,7 @@ def test_a_prompt_with_no_way_to_finish_gets_one_line_of_warning(warnings_of):
         ("Port it and make all tests pass", {}),
         ("Port it, then say <promise>OK</promise>", {}),
         ("Port it, then say FERTIG", {"promise": "FERTIG"}),
-        ("Make it better", {"verified": True}),
+        ("Make it better", {"has_checks": True}),
         ("Make it better", {"tasks": "todo.md"}),
     ],
 )

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
-from ralph_sandbox.core.passed import mask, spellings
+from ralph_sandbox.core.env_secrets import mask, spellings
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import PathRules
 from ralph_sandbox.workspace.withheld import Withheld

@@ -9,7 +9,7 @@ import pytest
 
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.workspace.branch import UNPACK_LIMIT, RefusedCommitError, import_pack
-from ralph_sandbox.workspace.passed import PassedSecrets
+from ralph_sandbox.workspace.env_secrets import PassedSecrets
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import PathRules
 from ralph_sandbox.workspace.snapshot import find_uncommitted, snapshot

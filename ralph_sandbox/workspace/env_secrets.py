@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import IO
 
-from ralph_sandbox.core.passed import SECRET_NAME, Spellings, spellings
+from ralph_sandbox.core.env_secrets import SECRET_NAME, Spellings, spellings
 from ralph_sandbox.core.units import MIB
 from ralph_sandbox.workspace.git import IDENTITY
 from ralph_sandbox.workspace.repo import Repo

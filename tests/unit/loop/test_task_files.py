@@ -1,6 +1,6 @@
 import pytest
 
-from ralph_sandbox.run.given import given_files
+from ralph_sandbox.run.task_files import given_files
 
 FILES = {
     ".ralph/PROMPT.md", ".ralph/fix_plan.md", ".ralph/specs/a.md", "specs/a.md", "specs/b.md",
