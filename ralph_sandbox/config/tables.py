@@ -22,7 +22,9 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import closest
 from ralph_sandbox.workspace.rules import Globs
 
-Package = Annotated[str, matching(r"[a-z0-9][a-z0-9+.-]+(:\w+)?(=[\w.+:~-]+)?", "the name of an apt package")]
+Package = Annotated[
+    str, matching(r"[a-z0-9][a-z0-9+.-]+(:[a-z0-9]+)?(=[\w.+:~-]+)?", "the name of an apt package")
+]
 
 
 class ImageSettings(Table):

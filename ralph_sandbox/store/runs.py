@@ -4,7 +4,6 @@ import fcntl
 import json
 import math
 import os
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -212,16 +211,19 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def write_json(path: Path, value: Any) -> None:
     """Writes `value` atomically: a reader sees the old file or the new one, even if several runs write it."""
+    partial = path.with_suffix(f".{os.urandom(4).hex()}.partial")
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=path.parent, suffix=".partial", delete=False) as file:
+        with partial.open("w", encoding="ascii") as file:
             json.dump(value, file, indent=1)
             file.flush()
             os.fsync(file.fileno())
-        Path(file.name).replace(path)
+        partial.replace(path)
     except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
         cause = f"The run store cannot be written at {path.parent}: {error.strerror}."
-        raise InfrastructureError(cause, "Put that right, then try again.") from error
+        raise InfrastructureError(cause, "Put that right, or set RALPH_STATE_DIR.") from error
 
 
 def _try_lock(file: BinaryIO, kind: int) -> bool:

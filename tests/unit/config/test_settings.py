@@ -225,7 +225,7 @@ def test_a_bad_credential_or_upstream_is_refused_without_being_repeated(read, en
     assert "canary" not in str(caught.value)
 
 
-@pytest.mark.parametrize("name", ["gcc zip", "-oDebug=1", "gcc;id", "*", "./local.deb", ""])
+@pytest.mark.parametrize("name", ["gcc zip", "-oDebug=1", "gcc;id", "*", "./local.deb", "", "libc6:AMD_64"])
 def test_a_package_name_is_only_a_name(world, name):
     with pytest.raises(UsageError, match="not the name of an apt package"):
         world.load(image={"apt": [name]})
