@@ -76,7 +76,7 @@ def test_npm_pip_and_apt_fetch_real_packages_under_their_presets(session):
 def test_a_host_without_npm_or_pip_takes_the_registries_of_the_image(session, monkeypatch):
     monkeypatch.setattr(npm, "npm_settings", lambda: ())
     monkeypatch.setattr(pip, "pip_indexes", lambda: ())
-    monkeypatch.setattr("ralph_sandbox.config.registries.file_hosts.ask_index", lambda *_: [])
+    monkeypatch.setattr("ralph_sandbox.config.registries.learn.ask_index", lambda *_: [])
     with session("npm", "pip") as (config, _, _):
         sources = {entry.source for entry in config.policy.entries if entry.key is Key.ALLOW}
     assert sources == {"the image's npm", "the image's pip"}
