@@ -1,7 +1,7 @@
 """The public Python API: start a run, follow its events, get its summary.
 
 This module is the only public one. Each run has a controller process of its own, so it outlives the program
-that started it.
+that started it. `start` and `resume` import what they need, which takes ten times as long as this module.
 """
 
 import os
@@ -10,13 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ralph_sandbox.config.sources import Keywords
 from ralph_sandbox.core.errors import InfrastructureError, RalphError, UsageError
 from ralph_sandbox.core.summary import Summary
-from ralph_sandbox.launch.background import detach
-from ralph_sandbox.launch.build_spec import run_spec
-from ralph_sandbox.launch.prepare import prepare, prepare_resume
-from ralph_sandbox.launch.resuming import ResumeRequest
 from ralph_sandbox.store import codec
 from ralph_sandbox.store.journal import Reader
 from ralph_sandbox.store.runs import RunDir, Store
@@ -78,8 +73,12 @@ def start(
 
     It raises `UsageError` for bad input, with nothing started. It builds the images if they are missing.
     """
-    prepared = prepare(run_spec(Path(repo), _text(task), Keywords(settings)), _silent, _silent)
-    detach(prepared)
+    from ralph_sandbox.config.sources import Keywords
+    from ralph_sandbox.launch import background, build_spec, prepare
+
+    spec = build_spec.run_spec(Path(repo), _text(task), Keywords(settings))
+    prepared = prepare.prepare(spec, _silent, _silent)
+    background.detach(prepared)
     return Run(prepared.run)
 
 
@@ -87,9 +86,12 @@ def resume(
     run_id: str, *, prompt: str | os.PathLike[str] | None = None, refresh: bool = False, **settings: object
 ) -> Run:
     """Like `ralph-sandbox resume --detach`, for a run that has no controller."""
+    from ralph_sandbox.config.sources import Keywords
+    from ralph_sandbox.launch import background, prepare, resuming
+
     run = Store().find(run_id, Path.cwd())
-    request = ResumeRequest(Keywords(settings), _text(prompt), refresh=refresh, place=Path.cwd())
-    detach(prepare_resume(run, request, _silent, _silent))
+    request = resuming.ResumeRequest(Keywords(settings), _text(prompt), refresh=refresh, place=Path.cwd())
+    background.detach(prepare.prepare_resume(run, request, _silent, _silent))
     return Run(run)
 
 

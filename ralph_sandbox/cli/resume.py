@@ -6,14 +6,10 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli import options
-from ralph_sandbox.cli.foreground import run_and_show
 from ralph_sandbox.cli.setting_flags import setting_flags, typed_flags
 from ralph_sandbox.cli.terminal import ask, print_json, progress
 from ralph_sandbox.config.declaration import Group
 from ralph_sandbox.core.events import HANDOVER
-from ralph_sandbox.launch.moved import find_run
-from ralph_sandbox.launch.prepare import prepare_resume
-from ralph_sandbox.launch.resuming import ResumeRequest, plan_resume, unused_edits
 from ralph_sandbox.store.runs import RunDir, Store
 from ralph_sandbox.tasks.files import find
 from ralph_sandbox.views.console import Console
@@ -48,27 +44,29 @@ def command(
       ralph-sandbox resume --refresh
       ralph-sandbox resume --prompt PROMPT.md --detach
     """
+    # Imported here, since they take twice as long to load as all that --help and completion need.
+    from ralph_sandbox.cli.foreground import run_and_show
+    from ralph_sandbox.launch.moved import find_run
+    from ralph_sandbox.launch.prepare import prepare_resume
+    from ralph_sandbox.launch.resuming import ResumeRequest, plan_resume, unused_edits
+
     run = find_run(Store(), run_id, repo)
     state, request = run.state(), ResumeRequest(typed_flags(typed), prompt, sys.stdin.buffer, refresh, repo)
-    if state.end and state.end.outcome == "completed" and not (request or run.has_notes()):
+    completed = state.end and state.end.outcome == "completed" and not (request or run.has_notes())
+    paused = run.is_live() and state.request == "pause"
+    if completed:
         progress(f"Run {run.id} is already completed. For more work, give --prompt or use `steer` first.")
-        _mention_edits(run)
-        return _result(run, as_json)
-    if run.is_live() and state.request == "pause":
-        if not request:
-            _mention_edits(run)
-            return _unpause(run, detach, as_json)
+    if completed or (paused and not request):
+        for warning in unused_edits(run):
+            progress(f"Warning: {warning}")
+        return _result(run, as_json) if completed else _unpause(run, detach, as_json)
+    if paused:
         # New settings need a new controller. A typo in them must not end the old one.
         plan_resume(run, state, replace(request, prompt=None) if _reads_once(prompt) else request, ask)
         progress(f"Run {run.id} gets a new controller once its current iteration is over.")
         run.request("cancel", HANDOVER)
         run.wait()
     return run_and_show(prepare_resume(run, request, progress, ask), as_json, detach)
-
-
-def _mention_edits(run: RunDir) -> None:
-    for warning in unused_edits(run):
-        progress(f"Warning: {warning}")
 
 
 def _reads_once(prompt: str | None) -> bool:

@@ -4,11 +4,8 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli import options
-from ralph_sandbox.cli.foreground import run_and_show
 from ralph_sandbox.cli.setting_flags import ALL_GROUPS, setting_flags, typed_flags
 from ralph_sandbox.cli.terminal import ask, progress
-from ralph_sandbox.launch.build_spec import run_spec
-from ralph_sandbox.launch.prepare import prepare
 
 
 @click.command()
@@ -34,5 +31,10 @@ def command(task: str | None, repo: Path, detach: bool, as_json: bool, **flags: 
     Exit codes:
       0 completed, 1 failed, 2 wrong usage, 3 a limit, 4 stalled or blocked, 130 cancelled
     """
+    # Imported here, since they take twice as long to load as all that --help and completion need.
+    from ralph_sandbox.cli.foreground import run_and_show
+    from ralph_sandbox.launch.build_spec import run_spec
+    from ralph_sandbox.launch.prepare import prepare
+
     spec = run_spec(repo, task, typed_flags(flags), ask, sys.stdin.buffer if sys.stdin else None)
     return run_and_show(prepare(spec, progress, ask), as_json, detach)

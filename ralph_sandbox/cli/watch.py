@@ -3,11 +3,10 @@ from pathlib import Path
 
 import click
 
+from ralph_sandbox import api
 from ralph_sandbox.cli.options import repo_option, run_argument
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.store.runs import Store
-from ralph_sandbox.views.dashboard.app import Dashboard
-from ralph_sandbox.views.web import serve
 
 
 @click.command()
@@ -26,6 +25,10 @@ def command(run_id: str | None, repo: Path, web: bool, port: int | None) -> None
       ralph-sandbox watch 3fa9c1
       ralph-sandbox watch --web --port 8420
     """
+    # Imported here, since they take many times as long to load as all that --help and completion need.
+    from ralph_sandbox.views.dashboard.app import Dashboard
+    from ralph_sandbox.views.web import serve
+
     if port is not None and not web:
         raise click.UsageError("--port goes with --web.")
     store = Store()
@@ -33,7 +36,7 @@ def command(run_id: str | None, repo: Path, web: bool, port: int | None) -> None
     if web:
         serve(run, port or 0, _announce)
     elif sys.stdin.isatty() and sys.stdout.isatty():
-        dashboard = Dashboard(store, run, _resume)
+        dashboard = Dashboard(store, run, api.resume)
         dashboard.run()
         sys.exit(dashboard.return_code)
     else:
@@ -44,9 +47,3 @@ def command(run_id: str | None, repo: Path, web: bool, port: int | None) -> None
 def _announce(url: str) -> None:
     click.echo(url)
     click.echo("Whoever has that address can read the report. Ctrl-C ends this, not the run.", err=True)
-
-
-def _resume(run_id: str) -> None:
-    from ralph_sandbox import api  # takes about 0.5 s to load, and most watchers never resume
-
-    api.resume(run_id)

@@ -22,9 +22,8 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import closest
 from ralph_sandbox.workspace.rules import Globs
 
-Package = Annotated[
-    str, matching(r"[a-z0-9][a-z0-9+.-]+(:[a-z0-9]+)?(=[\w.+:~-]+)?", "the name of an apt package")
-]
+_PACKAGE = r"[a-z0-9][a-z0-9+.-]+(:[a-z0-9]+)?(=[\w.+:~-]+)?"
+Package = Annotated[str, matching(_PACKAGE, "the name of an apt package")]
 
 
 class ImageSettings(Table):

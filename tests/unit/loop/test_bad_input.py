@@ -87,7 +87,7 @@ def test_the_api_keeps_settings_that_can_be_read_only_once(ralph, repo, monkeypa
         specs.append(spec)
         raise InterruptedError
 
-    monkeypatch.setattr("ralph_sandbox.api.prepare", stop)
+    monkeypatch.setattr("ralph_sandbox.launch.prepare.prepare", stop)
     with pytest.raises(InterruptedError):
         api.start(
             "Work.", repo=repo, verify=iter(["make test"]), deny=iter(["x.test"]), image={"apt": iter(["jq"])}
