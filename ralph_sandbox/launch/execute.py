@@ -13,14 +13,12 @@ from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary, summarise
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.engines.connect import open_engine
-from ralph_sandbox.findings.attention import attention
 from ralph_sandbox.launch.prepare import PreparedRun
 from ralph_sandbox.run.controller import Controller
 from ralph_sandbox.run.controls import Controls
 from ralph_sandbox.run.loop import Interviewer
 from ralph_sandbox.run.recorder import Listener, Recorder
 from ralph_sandbox.views.notify import Notifier
-from ralph_sandbox.views.report.write import write_report
 from ralph_sandbox.workspace.repo import Repo
 
 NAMED_FILES = 50
@@ -73,6 +71,8 @@ def stop_signals() -> Iterator[threading.Event]:
 
 
 def _ended(stop: Stop, repo: Repo, state: State) -> ev.Ended:
+    from ralph_sandbox.findings.attention import attention  # here, to keep 25 ms out of the start
+
     if state.seed is None:
         return ev.Ended(stop.outcome, stop.reason)
     try:
@@ -84,6 +84,8 @@ def _ended(stop: Stop, repo: Repo, state: State) -> ev.Ended:
 
 
 def _write_report(prepared: PreparedRun) -> Exception | None:
+    from ralph_sandbox.views.report.write import write_report  # here, to keep 60 ms out of the start
+
     try:
         write_report(prepared.run)
     except (RalphError, OSError) as error:
