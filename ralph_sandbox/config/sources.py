@@ -4,17 +4,12 @@ import os
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_settings import (
-    BaseSettings,
-    EnvSettingsSource,
-    InitSettingsSource,
-    PydanticBaseSettingsSource,
-    SettingsConfigDict,
-)
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from ralph_sandbox.config import locations
 from ralph_sandbox.config.declaration import Trust
@@ -181,19 +176,19 @@ def merge(sources: Sequence[Source]) -> Settings:
         if declared.adds_up
     }
 
-    class Merged(_FromSources):
-        @classmethod
-        def settings_customise_sources(
-            cls, settings_cls: type[BaseSettings], *_: Any, **__: Any
-        ) -> tuple[PydanticBaseSettingsSource, ...]:
-            return tuple(InitSettingsSource(settings_cls, layer) for layer in (sums, *layers))
-
     try:
-        return Settings.model_validate(Merged().model_dump())
+        return Settings.model_validate(reduce(_overlay, (*reversed(layers), sums)))
     except ValidationError:
         # Each source is valid alone, and only this table has a rule that spans keys.
         places = " and ".join(source.where("image") for source in sources if source.gives("image"))
         raise UsageError(f"{places} give both image.base and image.dockerfile.", "Keep one.") from None
+
+
+def _overlay(weaker: Any, stronger: Any) -> Any:
+    """Tables merge key by key. Any other value replaces the weaker one."""
+    if not (isinstance(weaker, dict) and isinstance(stronger, dict)):
+        return stronger
+    return weaker | {key: _overlay(weaker.get(key), value) for key, value in stronger.items()}
 
 
 def check_variables() -> list[str]:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import nodesemver
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 NUMBER = r"[0-9]{1,4}(?:\.[0-9]{1,4}){0,2}"
@@ -67,6 +66,8 @@ def parse_pin(tool: str, text: str) -> Constraint | None:
 
 
 def npm_range(text: str) -> Constraint | None:
+    import nodesemver  # here, to keep 30 ms out of the start of a run that pins no range
+
     if len(text) > MAX_RANGE_LENGTH or nodesemver.valid_range(text, False) is None:
         return None
     return Constraint(lambda version: bool(nodesemver.satisfies(version, text, False)))
