@@ -25,11 +25,12 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 def start_up(bench):
     repo = bench.small_repo()
     env = stored_runs(bench, repo, 10)
-    commands = ((*RALPH, "--help"), (*RALPH, "status"), (sys.executable, "-c", "import click"))
+    targets = {"--help": (at_most(3),), "status": (at_most(3),), "run --help": ()}
+    commands = (*((*RALPH, *words.split()) for words in targets), (sys.executable, "-c", "import click"))
     timers = [partial(seconds_of, *argv, cwd=repo, env=env) for argv in commands]
     *ours, click = interleave(bench.size(31, 3), *timers)
-    for what, seconds in zip(("`--help`", "`status`"), ours, strict=True):
-        yield Figure(what, seconds, '`python -c "import click"`', click, "s", at_most(3))
+    for (words, target), seconds in zip(targets.items(), ours, strict=True):
+        yield Figure(f"`{words}`", seconds, '`python -c "import click"`', click, "s", *target)
 
 
 def large_store(bench):
