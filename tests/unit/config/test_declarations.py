@@ -11,6 +11,7 @@ from ralph_sandbox.cli.main import cli
 from ralph_sandbox.config import settings, sources, trust_requests
 from ralph_sandbox.config.declaration import Group, Trust, setting
 from ralph_sandbox.config.document import Document
+from ralph_sandbox.config.merge import all_trust_requests
 from ralph_sandbox.config.settings import SETTINGS, Settings
 from ralph_sandbox.core.events import Limits
 from tests.settings_table import GENERATED, PAGE, reference
@@ -81,3 +82,16 @@ def test_a_new_setting_needs_trust_unless_its_declaration_says_otherwise(monkeyp
     repo = sources.Source(Document("ralph.toml", {}), extended(novelty=True), tmp_path, tmp_path)
     asked = trust_requests.setting_requests(repo, extended())
     assert [(request.key, request.value) for request in asked] == [("novelty", "true")]
+
+
+def test_what_a_user_trusted_under_the_first_release_is_still_trusted(world):
+    world.repo(
+        'max_cost = 30\nmax_time = "9h"\nmax_stalls = 0\nmax_workspace_size = "30GB"\nrepo_hooks = true'
+    )
+    assert {request.key: request.hash[:12] for request in all_trust_requests(world.root)} == {
+        "max_cost": "3b6d7a7191d1",
+        "max_time": "877d36269c18",
+        "max_stalls": "e1995f48d16b",
+        "max_workspace_size": "2dfafd6a77a8",
+        "repo_hooks": "c7baedc7e2e3",
+    }
