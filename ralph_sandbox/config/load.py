@@ -24,6 +24,7 @@ from ralph_sandbox.core.interaction import Confirm
 from ralph_sandbox.core.text import certificates_in
 
 _PUBLIC = "The policy lets the agent reach any public host, so it can send this repository's code anywhere."
+_FIXED = ("tasks", "from_", "in_place")  # they shaped the run's branch; only the API can give them again
 
 
 @dataclass(frozen=True)
@@ -129,9 +130,12 @@ class Config:
         source = sources.from_flags(flags)
         entries = entries_of(source)
         self._refuse_late_hiding(entries)
+        merged = sources.merge([source, sources.from_settings(self.settings)])
+        kept = {name: old for name, old in self.settings if name in _FIXED and old != getattr(merged, name)}
         return replace(
             self,
-            settings=sources.merge([source, sources.from_settings(self.settings)]),
+            settings=merged.model_copy(update=kept),
+            warnings=(*self.warnings, *(f"The run keeps the `{name}` that it began with." for name in kept)),
             chosen=self.chosen.overlaid(entries),
             explicit=self.explicit | source.settings.model_fields_set,
             overrides=(sources.to_stored(source), *self.overrides) if flags else self.overrides,

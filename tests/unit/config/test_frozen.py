@@ -58,6 +58,15 @@ def test_resume_takes_raised_limits_and_a_wider_policy_and_keeps_the_denials(wor
     )
 
 
+@pytest.mark.parametrize(("name", "value"), [("tasks", "other.md"), ("from_", "main"), ("in_place", True)])
+def test_resume_names_a_keyword_that_cannot_change_and_keeps_the_old_value(world, name, value):
+    began = world.load()
+    config = Config.restore(stored(began), {name: value})
+    assert config.settings == began.settings
+    assert config.warnings == (f"The run keeps the `{name}` that it began with.",)
+    assert Config.restore(stored(world.load(**{name: value})), {name: value}).warnings == ()
+
+
 def test_resume_does_not_pretend_to_hide_a_file_that_is_already_inside(world):
     world.repo('sandbox.hidden = ["keys"]', "p.toml")
     with pytest.raises(UsageError, match="keys cannot be hidden from a run that has begun"):
