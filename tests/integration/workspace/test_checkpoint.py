@@ -235,6 +235,13 @@ def test_a_virtualenvs_own_ignore_rule_hides_no_source_at_the_root_or_once_it_is
     assert "bin/activate" in run.files()
 
 
+def test_source_that_is_named_like_a_part_of_a_virtualenv_is_kept(run):
+    before = run.files()
+    source = {"bin/pip-sync.sh", "bin/activate.py", "bin/python3-wrapper", "lib/python2to3/fix.py"}
+    run.iterate(f"python3 -m venv .; mkdir lib/python2to3; touch {' '.join(source)}")
+    assert run.files() - before == source
+
+
 def test_a_tree_that_git_cannot_read_is_stranded_and_a_check_can_still_run(run):
     point = run.iterate(
         "echo '* working-tree-encoding' > .gitattributes; touch -d tomorrow a.txt waiting.txt"
