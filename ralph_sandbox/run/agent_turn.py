@@ -110,9 +110,8 @@ class AgentTurn:
             if self._activity_count < MAX_ACTIVITY:
                 self.recorder.record(_sanitised(activity))
             elif self._activity_count == MAX_ACTIVITY:
-                self.recorder.record(
-                    ev.Activity("notice", "The rest of this iteration's activity is not kept.")
-                )
+                notice = "The rest of this iteration's activity is not kept."
+                self.recorder.record(ev.Activity("notice", notice))
 
     def _should_halt(self) -> Halt | None:
         now, limits = time.monotonic(), self.recorder.state.terms.limits
@@ -166,6 +165,8 @@ class AgentTurn:
         if result.ending == "finished" and not affects_run:
             return result
         message = one_line(failure.message, 500)
+        if result.ending == "failed" and monitor.no_such_model(failure):
+            return TurnResult("refused", message, "unknown_model", message)
         if result.ending in ("failed", "timed_out") or (result.ending == "stopped" and in_outage):
             if failure.kind in FINAL:
                 result = TurnResult(FINAL[failure.kind], message)

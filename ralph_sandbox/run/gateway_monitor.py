@@ -41,9 +41,7 @@ class GatewayMonitor:
         self.begin_turn()
 
     def begin_turn(self) -> None:
-        self.failure: gw.ModelFailure | None = (
-            None  # the most recent model failure; a successful call clears it
-        )
+        self.failure: gw.ModelFailure | None = None  # the most recent; a successful call clears it
         self._retry_due: float | None = None
         self.last_reply_at = -math.inf  # when the model last sent something
         self._served: set[str] = set()  # the models that have answered in this turn
@@ -72,6 +70,11 @@ class GatewayMonitor:
         if self._recorder.state.reached_model or not self.failure or self.failure.kind != "unreachable":
             return False
         return time.monotonic() - self._unreachable_since >= FIRST_CONTACT
+
+    def no_such_model(self, failure: gw.ModelFailure) -> bool:
+        """Once a model has answered, a 404 may be a proxy's passing fault, so it fails only that call."""
+        not_found = failure.kind == "bad_request" and failure.status == 404
+        return not_found and not self._recorder.state.reached_model
 
     def about_one_model(self, failure: gw.ModelFailure) -> bool:
         return failure.kind in _MAYBE_ONE_MODEL and bool(self._served - {plain_name(failure.model)})
@@ -149,11 +152,8 @@ class GatewayMonitor:
     def _on_failure(self, failure: gw.ModelFailure) -> None:
         if self.failure and self._outlasts_success(self.failure) and not self.blocks_all_calls(failure):
             return
-        if (
-            failure.kind == "rejected_key"
-            and failure.status == 403
-            and plain_name(failure.model) in self._served
-        ):
+        has_answered = plain_name(failure.model) in self._served
+        if failure.kind == "rejected_key" and failure.status == 403 and has_answered:
             # A firewall can object to what one call holds. The next iteration shows if it was the key.
             failure = replace(failure, kind="bad_request")
         if failure.kind == "refused":  # by the gateway itself

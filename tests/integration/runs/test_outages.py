@@ -59,6 +59,20 @@ def test_a_refusal_of_a_subagents_model_fails_only_that_call(ralph, script):
     assert "Not for this key." in summary["reason"]
 
 
+def test_an_unknown_model_ends_the_run_at_once_and_another_model_resumes_it(ralph, script):
+    script([DONE], refuse={"*nosuch*": Fail(404, "model: nosuch")})
+    summary = ralph("run", "Work.", "--model", "nosuch", "--json").json
+    assert (summary["outcome"], summary["iterations"]) == ("failed", 0)
+    assert summary["reason"].endswith("Resume with another --model. It said: model: nosuch")
+    assert ralph("resume", "--model", "sonnet", "--json").json["outcome"] == "completed"
+
+
+def test_a_404_after_the_model_has_answered_does_not_end_the_run(ralph, script):
+    script([Say("More to do.")], [Fail(404), Fail(404)], [DONE])
+    assert ralph("run", "Work.", "--json").json["outcome"] == "completed"
+    assert [end.ending for end in ralph.events(ev.IterationEnded)] == ["finished", "failed", "finished"]
+
+
 def test_an_address_that_has_never_worked_fails_the_run_with_the_cause(ralph):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
