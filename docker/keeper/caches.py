@@ -17,14 +17,14 @@ VENV, TAG = "pyvenv.cfg", "CACHEDIR.TAG"
 _SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55"  # from the Cache Directory Tagging Specification
 _VENV_HEADER = re.compile("# created by (venv|virtualenv)", re.I)
 _VERSIONED = ("lib/python", "lib/pypy", "include/python", "bin/python", "bin/pypy", "bin/pip", "bin/pip-")
+_SHELLS = ("bat", "csh", "fish", "nu", "ps1", "xsh")
 # What venv, virtualenv and uv make. Each package's RECORD names whatever else it installed.
 # No name has a `*`, which would also match a source file such as bin/pip-sync.sh.
 _PARTS = (
     VENV, TAG, ".lock", "lib64", "include/site", "bin/𝜋thon", "bin/pydoc.bat", "bin/activate_this.py",
     *(f"bin/{name}{major}" for name in ("python", "pypy", "pip") for major in ("", "[23]")),
     *(name + version for name in _VERSIONED for version in ("[23].[0-9]", "3.[1-9][0-9]", "3.[1-9][0-9]t")),
-    *(f"bin/[Aa]ctivate{shell}" for shell in ("", ".bat", ".csh", ".fish", ".nu", ".ps1", ".xsh")),
-    "bin/deactivate.bat", "bin/deactivate.nu",
+    "bin/[Aa]ctivate", *(f"bin/{name}.{shell}" for name in ("[Aa]ctivate", "deactivate") for shell in _SHELLS)
 )  # fmt: skip
 _PART = re.compile("(?:{})(?:/|$)".format("|".join(part.replace(".", r"\.") for part in _PARTS)))
 
