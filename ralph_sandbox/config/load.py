@@ -24,7 +24,7 @@ from ralph_sandbox.core.interaction import Confirm
 from ralph_sandbox.core.text import certificates_in
 
 _PUBLIC = "The policy lets the agent reach any public host, so it can send this repository's code anywhere."
-_FIXED = ("tasks", "from_", "in_place")  # they shaped the run's branch; only the API can give them again
+_FIXED_AT_START = ("from_", "in_place")  # the run's branch and workspace were made from these
 
 
 @dataclass(frozen=True)
@@ -122,24 +122,28 @@ class Config:
         earlier = tuple(map(sources.from_stored, self.overrides))
         fresh = load_config(root / self.folder, flags, ask, job=earlier)
         self._refuse_late_hiding(fresh.chosen.entries)
-        fixed = {"in_place": self.settings.in_place, "from_": self.settings.from_}
-        return replace(fresh, settings=fresh.settings.model_copy(update=fixed))
+        return fresh._keeping(self.settings, *_FIXED_AT_START)
 
     def amend(self, flags: Mapping[str, object]) -> "Config":
         """Applies the flags of a `resume`, as one more source that is stronger than the rest."""
         source = sources.from_flags(flags)
         entries = entries_of(source)
         self._refuse_late_hiding(entries)
-        merged = sources.merge([source, sources.from_settings(self.settings)])
-        kept = {name: old for name, old in self.settings if name in _FIXED and old != getattr(merged, name)}
-        return replace(
+        amended = replace(
             self,
-            settings=merged.model_copy(update=kept),
-            warnings=(*self.warnings, *(f"The run keeps the `{name}` that it began with." for name in kept)),
+            settings=sources.merge([source, sources.from_settings(self.settings)]),
             chosen=self.chosen.overlaid(entries),
             explicit=self.explicit | source.settings.model_fields_set,
             overrides=(sources.to_stored(source), *self.overrides) if flags else self.overrides,
-        ).finalised()
+        )
+        self.machine.refuse_forbidden(amended.settings, amended.chosen)  # `finalised` checks what is kept
+        return amended._keeping(self.settings, "tasks", *_FIXED_AT_START).finalised()
+
+    def _keeping(self, earlier: Settings, *names: str) -> "Config":
+        """Puts the named settings back to their `earlier` values, with a warning for each that differed."""
+        kept = {name: old for name, old in earlier if name in names and old != getattr(self.settings, name)}
+        warnings = [f"The run keeps the `{name}` that it began with." for name in kept]
+        return replace(self, settings=self.settings.model_copy(update=kept))._with([], warnings)
 
     def _refuse_late_hiding(self, entries: Iterable[Entry]) -> None:
         for entry in entries:

@@ -67,6 +67,16 @@ def test_resume_names_a_keyword_that_cannot_change_and_keeps_the_old_value(world
     assert Config.restore(stored(world.load(**{name: value})), {name: value}).warnings == ()
 
 
+@pytest.mark.parametrize(("name", "value"), [("from_", "main"), ("in_place", True)])
+def test_a_refresh_also_names_what_cannot_change_and_only_if_it_did(world, name, value):
+    began = world.load()
+    config = Config.restore(stored(began)).refreshed(world.root, {name: value}, lambda _: True)
+    assert config.settings == began.settings
+    assert config.warnings == (f"The run keeps the `{name}` that it began with.",)
+    unchanged = Config.restore(stored(world.load(**{name: value})))
+    assert unchanged.refreshed(world.root, {}, lambda _: True).warnings == ()
+
+
 def test_resume_does_not_pretend_to_hide_a_file_that_is_already_inside(world):
     world.repo('sandbox.hidden = ["keys"]', "p.toml")
     with pytest.raises(UsageError, match="keys cannot be hidden from a run that has begun"):

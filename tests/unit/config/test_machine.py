@@ -55,14 +55,16 @@ def test_a_forbidden_feature_is_refused_at_the_start_and_on_resume(world, featur
     world.machine(f'forbid = ["{feature}"]')
     assert f"forbids {feature} on this machine" in world.refusal(**flags)
     with pytest.raises(UsageError, match="forbids"):
+        world.load().amend(flags)
+    with pytest.raises(UsageError, match="forbids"):
         Config.restore(earlier)
 
 
-def test_a_resume_cannot_switch_on_a_forbidden_feature(world):
-    world.machine('forbid = ["public", "in_place"]')
+def test_a_run_that_works_in_place_cannot_pass_a_later_ban_by_saying_that_it_does_not(world):
+    earlier = world.load(in_place=True).dump()
+    world.machine('forbid = ["in_place"]')
     with pytest.raises(UsageError, match="forbids"):
-        world.load().amend({"policy": ("public",)})
-    assert not world.load().amend({"in_place": True}).settings.in_place
+        Config.restore(earlier, {"in_place": False})
 
 
 def test_forbidding_private_addresses_leaves_a_registry_its_public_ones(world, monkeypatch):
