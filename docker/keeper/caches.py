@@ -17,7 +17,7 @@ VENV, TAG = "pyvenv.cfg", "CACHEDIR.TAG"
 _SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55"  # from the Cache Directory Tagging Specification
 _VENV_HEADER = re.compile("# created by (venv|virtualenv)", re.I)
 _VERSIONED = ("lib/python", "lib/pypy", "include/python", "bin/python", "bin/pypy", "bin/pip", "bin/pip-")
-_SHELLS = ("bat", "csh", "fish", "nu", "ps1", "xsh")
+_SHELLS = ("bat", "csh", "fish", "nu", "ps1", "xsh")  # the endings of the activation scripts
 # What venv, virtualenv and uv make. Each package's RECORD names whatever else it installed.
 # No name has a `*`, which would also match a source file such as bin/pip-sync.sh.
 _PARTS = (

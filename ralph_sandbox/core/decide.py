@@ -26,7 +26,10 @@ FATAL = {
         "The model service does not let this key make the agent's calls. "
         "Check the key's permissions or choose another --model, then resume."
     ),
-    "unknown_model": "The model service does not know the agent's model. Resume with another --model.",
+    "unknown_model": (
+        "The model service answered 404. If ANTHROPIC_BASE_URL is right, it does not know the agent's model. "
+        "Resume with another --model."
+    ),
     "bad_address": (
         "No model call has got through. "
         "Check ANTHROPIC_BASE_URL and the proxy and extra_ca settings, then resume."

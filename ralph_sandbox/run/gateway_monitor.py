@@ -72,7 +72,7 @@ class GatewayMonitor:
         return time.monotonic() - self._unreachable_since >= FIRST_CONTACT
 
     def no_such_model(self, failure: gw.ModelFailure) -> bool:
-        """Once a model has answered, a 404 may be a proxy's passing fault, so it fails only that call."""
+        """Whether this is a 404 before any model has answered. A later one may be a proxy's brief fault."""
         not_found = failure.kind == "bad_request" and failure.status == 404
         return not_found and not self._recorder.state.reached_model
 
