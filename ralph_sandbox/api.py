@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from ralph_sandbox.core.errors import InfrastructureError, RalphError, UsageError
+from ralph_sandbox.core.events import NoteDropped
 from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.store import codec
 from ralph_sandbox.store.journal import Reader
 from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.views.account import read_account
 
 __all__ = [
     "Event", "InfrastructureError", "RalphError", "Run", "Summary", "UsageError",
@@ -51,15 +53,20 @@ class Run:
 
     def summary(self) -> Summary:
         """The run as it stands now."""
-        return self._directory.summary()
+        return read_account(self._directory)[1].summary
 
     def wait(self) -> Summary:
         """The summary, once the run has no controller."""
         self._directory.wait()
         return self.summary()
 
-    def steer(self, note: str) -> None:
-        self._directory.request("steer", note)
+    def steer(self, note: str, keep: bool = False) -> None:
+        """Leaves a note for the next iteration, or with `keep` for every later one."""
+        self._directory.steer(note, keep)
+
+    def drop_note(self, note: str) -> None:
+        """Withdraws the note with this text. `summary().notes` lists them."""
+        self._directory.send(NoteDropped(note))
 
     def cancel(self, now: bool = False) -> None:
         """Asks the run to end, after its current iteration or `now`. It does not wait."""

@@ -9,7 +9,7 @@ from ralph_sandbox.user_claude.settings.names import IN_SHELL, among
 _KEPT = ("RALPH_BASE_IMAGE",)
 
 for _name in list(os.environ):
-    if among(_name, (*IN_SHELL, "CLAUDECODE", "RALPH_*")) and _name not in _KEPT:
+    if among(_name, (*IN_SHELL, "CLAUDECODE", "RALPH_*", "GH_*", "GITHUB_*")) and _name not in _KEPT:
         del os.environ[_name]
 os.environ.setdefault("RALPH_BASE_IMAGE", "bootstrap")
 os.environ["TESTCONTAINERS_RYUK_DISABLED"] = "true"

@@ -59,6 +59,9 @@ class Keeper:
         self.rules.set_hidden_files(hidden)
         self.rules.passed = PassedSecrets(values)
 
+    def set_author(self, name: str, email: str) -> None:
+        git.ENVIRONMENT.update(GIT_AUTHOR_NAME=name, GIT_AUTHOR_EMAIL=email)
+
     def erase(self, sha256: bool, shallow: list[str]) -> None:
         self._lock()
         if not self._keep_files:

@@ -112,6 +112,7 @@ def _command(turn: Turn) -> list[str]:
     if not turn.repo_hooks:
         settings["disableAllHooks"] = True  # skills and subagents can declare hooks too
     command = ["claude", "-p", "--dangerously-skip-permissions", "--output-format=stream-json", "--verbose"]
+    command.append("--forward-subagent-text")
     command += ["--setting-sources", "user", "--strict-mcp-config", "--add-dir", *turn.levels]
     command += [f"--plugin-dir={OWN_FOLDER}/{folder}" for folder in turn.own_claude.plugins]
     command += ["--settings", json.dumps(settings), "--append-system-prompt", turn.system_note]

@@ -1,12 +1,23 @@
-"""Turns Claude Code's stream-json output into events."""
+"""Turns Claude Code's stream-json output into a transcript's entries."""
 
-from ralph_sandbox.agents.json_lines import Fields, count_in, describe_call, list_in, parse_object
+import re
+
+from ralph_sandbox.agents.json_lines import (
+    MAX_ID,
+    Fields,
+    as_text,
+    count_in,
+    list_in,
+    parse_object,
+    tool_call,
+)
 from ralph_sandbox.agents.protocol import COMPACTED, AgentResult
-from ralph_sandbox.core.events import Activity
 from ralph_sandbox.core.nested import string, table
+from ralph_sandbox.core.transcript import Entry
 
 BYPASS = "bypassPermissions"
-MAX_COMMANDS, MAX_ID = 100, 200  # far above real use; they only bound our memory
+MAX_COMMANDS = 100  # far above real use; it only bounds our memory
+_EXIT_CODE = re.compile(r"Exit code ([0-9]{1,3})\b")  # how the result of a failed command begins
 
 
 class ClaudeParser:
@@ -20,16 +31,16 @@ class ClaudeParser:
     def in_command(self) -> bool:
         return bool(self._commands)
 
-    def feed(self, line: str) -> list[Activity]:
+    def feed(self, line: str) -> list[Entry]:
         fields = parse_object(line)
         if fields is None:
-            return [Activity("notice", line.strip())] if line.strip() else []
+            return [Entry("notice", line.strip())] if line.strip() else []
         match fields.get("type"):
             case "assistant":
                 self.concluded = False
                 return self._assistant(fields)
             case "user":
-                self._commands -= {string(block, "tool_use_id") for block in _blocks(fields)}
+                return [self._given(block, fields) for block in _blocks(fields)]
             case "system":
                 return self._system(fields)
             case "result":
@@ -43,26 +54,45 @@ class ClaudeParser:
             return AgentResult(False, self._wrong_mode)
         return self._result or AgentResult(False, f"Claude Code exited with {exit_code} and gave no result.")
 
-    def _assistant(self, fields: Fields) -> list[Activity]:
-        message = table(fields, "message")
-        subagent = bool(fields.get("parent_tool_use_id"))
-        events: list[Activity] = []
+    def _assistant(self, fields: Fields) -> list[Entry]:
+        subagent = _subagent(fields)
+        entries: list[Entry] = []
         for block in _blocks(fields):
-            if block.get("type") == "text" and (text := string(block, "text")).strip():
-                # The CLI words its own errors as a message from a model of this name.
-                events.append(
-                    Activity("notice", text)
-                    if message.get("model") == "<synthetic>"
-                    else Activity("said", text, subagent)
-                )
-            elif block.get("type") in ("tool_use", "server_tool_use"):
-                call = describe_call(string(block, "name"), table(block, "input"))
-                events.append(Activity("tool", call, subagent))
-                if block.get("name") == "Bash" and len(self._commands) < MAX_COMMANDS:
-                    self._commands.add(string(block, "id")[:MAX_ID])
-        return events
+            match block.get("type"):
+                case "text" if (text := string(block, "text")).strip():
+                    # The CLI words its own errors as a message from a model of this name.
+                    is_error = string(fields, "message", "model") == "<synthetic>"
+                    entries.append(
+                        Entry("notice", text) if is_error else Entry("said", text, subagent=subagent)
+                    )
+                case "thinking" if (text := string(block, "thinking")).strip():
+                    entries.append(Entry("thought", text, subagent=subagent))
+                case "tool_use" | "server_tool_use":
+                    call = tool_call(
+                        string(block, "name"), table(block, "input"), string(block, "id"), subagent
+                    )
+                    entries.append(call)
+                    if block.get("name") == "Bash" and len(self._commands) < MAX_COMMANDS:
+                        self._commands.add(call.call)
+                case _ if "tool_use_id" in block:  # from a tool that the model service ran
+                    entries.append(self._given(block, fields))
+        return entries
 
-    def _system(self, fields: Fields) -> list[Activity]:
+    def _given(self, block: Fields, fields: Fields) -> Entry:
+        """What the model was given: a tool's result, or text such as a subagent's prompt."""
+        if "tool_use_id" not in block:
+            return Entry("prompt", _content([block]), subagent=_subagent(fields))
+        call, failed = string(block, "tool_use_id")[:MAX_ID], block.get("is_error") is True
+        text, code = _content(block.get("content", "")), None
+        if call in self._commands:
+            self._commands.remove(call)
+            stated = _EXIT_CODE.match(text) if failed else None
+            # The CLI takes some codes for an answer, such as grep's 1, and then does not say which it was.
+            excused = string(fields, "tool_use_result", "returnCodeInterpretation")
+            code = int(stated[1]) if stated else None if failed or excused else 0
+        return Entry("result", text, call=call, subagent=_subagent(fields), failed=failed, exit_code=code)
+
+    def _system(self, fields: Fields) -> list[Entry]:
         # After a result, `init` opens another turn, whose first reply may be long in coming.
         self.concluded &= fields.get("subtype") != "init"
         match fields.get("subtype"):
@@ -71,16 +101,16 @@ class ClaudeParser:
                     f"Claude Code started in the permission mode {string(fields, 'permissionMode')!r}, "
                     "in which it cannot work unattended."
                 )
-                return [Activity("notice", self._wrong_mode)]
+                return [Entry("notice", self._wrong_mode)]
             case "init":
                 return _not_loaded(fields)
             case "compact_boundary" if not fields.get("parent_tool_use_id"):
-                return [Activity("compacted", COMPACTED)]
+                return [Entry("compacted", COMPACTED)]
             case "api_retry":
                 cause = count_in(fields, "error_status") or "no reply"
-                return [Activity("notice", f"The model call failed ({cause}); trying again.")]
+                return [Entry("notice", f"The model call failed ({cause}); trying again.")]
             case "model_fallback":
-                return [Activity("notice", "Claude Code fell back to another model.")]
+                return [Entry("notice", "Claude Code fell back to another model.")]
         return []
 
 
@@ -92,10 +122,29 @@ def _blocks(fields: Fields) -> list[Fields]:
     return _objects(table(fields, "message"), "content")
 
 
-def _not_loaded(init: Fields) -> list[Activity]:
+def _subagent(fields: Fields) -> str:
+    return string(fields, "parent_tool_use_id")[:MAX_ID]
+
+
+def _content(content: object) -> str:
+    """A message's content as text. An image or a document is named, and its data left out."""
+    if not isinstance(content, list):
+        return as_text(content)
+    return "\n".join(map(_block_text, content))
+
+
+def _block_text(block: object) -> str:
+    if isinstance(block, dict) and block.get("type") in ("image", "document"):
+        return f"[{block['type']}: {string(block, 'source', 'media_type')}]"
+    return (
+        string(block, "text") if isinstance(block, dict) and block.get("type") == "text" else as_text(block)
+    )
+
+
+def _not_loaded(init: Fields) -> list[Entry]:
     """Notices for MCP servers and plugins that failed. The CLI goes on, and names them only at `init`."""
     servers = [
-        Activity(
+        Entry(
             "notice",
             f"The MCP server {string(server, 'name')} is not available ({string(server, 'status')}).",
         )
@@ -103,12 +152,12 @@ def _not_loaded(init: Fields) -> list[Activity]:
         if server.get("status") not in ("connected", "pending")
     ]
     plugins = [
-        Activity(
+        Entry(
             "notice", f"The plugin {string(error, 'plugin')} did not load in full: {string(error, 'message')}"
         )
         for error in _objects(init, "plugin_errors")
     ]
-    invalid = [Activity("notice", string(error, "message")) for error in _objects(init, "mcp_server_errors")]
+    invalid = [Entry("notice", string(error, "message")) for error in _objects(init, "mcp_server_errors")]
     return [*servers, *invalid, *plugins]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ralph_sandbox.agents.protocol import MAX_MESSAGE, AgentResult, Turn
 from ralph_sandbox.agents.scripts import python_command
-from ralph_sandbox.core.events import Activity
+from ralph_sandbox.core.transcript import Entry
 from ralph_sandbox.sandbox.job import HOME, MODEL_URL, Job
 
 PROMPT_FILE = "prompt.md"
@@ -49,13 +49,14 @@ class TextParser:
         self._lines: deque[str] = deque()
         self._size = 0
 
-    def feed(self, line: str) -> list[Activity]:
-        line = line.rstrip("\r\n")[-MAX_MESSAGE:]
+    def feed(self, line: str) -> list[Entry]:
+        whole = line.rstrip("\r\n")
+        line = whole[-MAX_MESSAGE:]
         self._lines.append(line)
         self._size += len(line) + 1
         while self._size > MAX_MESSAGE + 1:
             self._size -= len(self._lines.popleft()) + 1
-        return [Activity("said", line)] if line.strip() else []
+        return [Entry("output", whole)]
 
     def finish(self, exit_code: int) -> AgentResult:
         text = "\n".join(self._lines).strip()

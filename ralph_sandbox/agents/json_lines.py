@@ -4,11 +4,12 @@ import json
 from collections.abc import Mapping
 
 from ralph_sandbox.core.nested import string
+from ralph_sandbox.core.transcript import Entry
 from ralph_sandbox.sandbox.job import WORKSPACE
 
 Fields = Mapping[str, object]
 
-MAX_SUMMARY = 300
+MAX_SUMMARY, MAX_ID = 2000, 200  # characters. A summary is cut shorter once its secrets are masked.
 
 # The argument that says most about a tool call, best first.
 _MAIN_ARGUMENTS = (
@@ -34,7 +35,22 @@ def count_in(fields: Fields, key: str) -> int:
     return value if type(value) is int and value >= 0 else 0
 
 
-def describe_call(tool: str, arguments: Fields) -> str:
-    """A tool call in a few words: the tool's name and its most informative argument."""
-    text = next((text for key in _MAIN_ARGUMENTS if (text := string(arguments, key))), "")
-    return f"{tool} {text.removeprefix(f'{WORKSPACE}/')[:MAX_SUMMARY]}"
+def tool_call(tool: str, arguments: Fields, call: str, subagent: str = "") -> Entry:
+    """A call's entry. Its title is the tool's name and its most informative argument."""
+    main = next((text for key in _MAIN_ARGUMENTS if (text := string(arguments, key))), "")
+    title = f"{tool[:MAX_ID]} {main.removeprefix(f'{WORKSPACE}/')[:MAX_SUMMARY]}"
+    text = "\n".join(_argument(name, value) for name, value in arguments.items())
+    return Entry("tool", text, title, call[:MAX_ID], subagent)
+
+
+def as_text(value: object) -> str:
+    """Text as it is, so that it reads as written and a secret in it is recognised. Anything else as JSON."""
+    try:
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    except RecursionError:
+        return "[nested too deeply to show]"
+
+
+def _argument(name: str, value: object) -> str:
+    text = as_text(value)
+    return f"{name}:\n{text}" if "\n" in text else f"{name}: {text}"

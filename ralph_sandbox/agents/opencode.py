@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 
-from ralph_sandbox.agents.json_lines import Fields, describe_call, parse_object
+from ralph_sandbox.agents.json_lines import Fields, parse_object, tool_call
 from ralph_sandbox.agents.protocol import (
     COMPACTED,
     MAX_MESSAGE,
@@ -14,8 +14,8 @@ from ralph_sandbox.agents.protocol import (
     in_milliseconds,
 )
 from ralph_sandbox.agents.scripts import script
-from ralph_sandbox.core.events import Activity
 from ralph_sandbox.core.nested import string, table
+from ralph_sandbox.core.transcript import Entry
 from ralph_sandbox.sandbox.job import HOME, MODEL_URL, SESSION_DIR, Job
 
 DEFAULT_MODEL = "claude-opus-5-5"  # the newest Opus that the pinned version knows
@@ -95,35 +95,44 @@ class OpenCodeParser:
         self._error: str | None = None
         self.in_command = False  # a tool call is printed only when it is over, so any open step counts
 
-    def feed(self, line: str) -> list[Activity]:
+    def feed(self, line: str) -> list[Entry]:
         fields = parse_object(line)
         if fields is None:
-            return [Activity("notice", line.strip())] if line.strip() else []
+            return [Entry("notice", line.strip())] if line.strip() else []
         part = table(fields, "part")
         match fields.get("type"):
             case "step_start":
                 self._message, self._stopped, self._error = "", False, None
                 self.in_command = True
             case "text" if table(part, "metadata").get("compaction_continue"):
-                return [Activity("compacted", COMPACTED)]
+                return [Entry("compacted", COMPACTED)]
             case "text" if (text := string(part, "text")).strip():
                 self._message = f"{self._message}\n{text}"[-MAX_MESSAGE:]
-                return [Activity("said", text)]
+                return [Entry("said", text)]
             case "tool_use":
-                arguments = table(part, "state", "input")
-                return [Activity("tool", describe_call(string(part, "tool"), arguments))]
+                call = tool_call(string(part, "tool"), table(part, "state", "input"), string(part, "callID"))
+                return [call, _result(call.call, table(part, "state"))]
             case "step_finish":
                 self._stopped = part.get("reason") == "stop"
                 self.in_command = False
             case "error":
                 self._error = _cause(table(fields, "error"))
-                return [Activity("notice", self._error)]
+                return [Entry("notice", self._error)]
         return []
 
     def finish(self, exit_code: int) -> AgentResult:
         if self._error or exit_code or not self._stopped:
             return AgentResult(False, self._error or f"OpenCode exited with {exit_code} and gave no result.")
         return AgentResult(True, self._message.strip())
+
+
+def _result(call: str, state: Fields) -> Entry:
+    stated = table(state, "metadata").get("exit")
+    code = stated if type(stated) is int else None
+    text = string(state, "output") or string(state, "error")
+    return Entry(
+        "result", text, call=call, failed=bool(code) or state.get("status") == "error", exit_code=code
+    )
 
 
 def _cause(error: Fields) -> str:

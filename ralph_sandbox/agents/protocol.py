@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from ralph_sandbox.core.events import Activity
+from ralph_sandbox.core.transcript import Entry
 from ralph_sandbox.gateway.protocol import CredentialKind
 from ralph_sandbox.sandbox.job import WORKSPACE, Job
 
@@ -77,8 +77,8 @@ class Parser(Protocol):
     def in_command(self) -> bool:
         """Whether the agent may be waiting for a shell command, and so have nothing to print."""
 
-    def feed(self, line: str) -> list[Activity]:
-        """Returns the activity in one line, not yet sanitised. It never raises, whatever the line holds."""
+    def feed(self, line: str) -> list[Entry]:
+        """Returns the entries in one line, not yet sanitised. It never raises, whatever the line holds."""
 
     def finish(self, exit_code: int) -> AgentResult: ...
 

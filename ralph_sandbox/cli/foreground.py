@@ -5,15 +5,19 @@ from functools import partial
 from pathlib import Path
 
 from ralph_sandbox.cli.terminal import ask, mention_unread, print_json, progress
+from ralph_sandbox.core.events import Started
 from ralph_sandbox.core.summary import Summary
-from ralph_sandbox.core.text import one_line, plain
+from ralph_sandbox.core.text import first_names, one_line, plain
 from ralph_sandbox.launch.background import detach
 from ralph_sandbox.launch.execute import execute, stop_signals
 from ralph_sandbox.launch.prepare import PreparedRun, prepare
+from ralph_sandbox.launch.starts import uncommitted_at_start
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.tasks.layouts import why_not_runnable
+from ralph_sandbox.views.account import read_account
 from ralph_sandbox.views.console import Console
 from ralph_sandbox.views.live import LiveView, finish, own_buffer
+from ralph_sandbox.views.wording import uncommitted_notice
 from ralph_sandbox.workspace.export import export
 
 
@@ -26,8 +30,10 @@ def run_and_show(prepared: PreparedRun, as_json: bool = False, detached: bool = 
         Console(stream).show(prepared.opening, run.state())
         for warning in prepared.spec.all_warnings:
             progress(f"Warning: {warning}")
+        if isinstance(prepared.opening, Started) and (paths := uncommitted_at_start(prepared.spec)):
+            progress(uncommitted_notice(first_names(paths)))
         progress(f"It runs in the background. To follow it: ralph-sandbox logs -f {run.id}")
-        summary = run.summary()
+        summary = read_account(run)[1].summary
     else:
         view = LiveView(run, Console(own_buffer(stream)).show)
         with stop_signals() as interrupted:

@@ -35,11 +35,13 @@ COMMANDS = {
         "steer": "Leave a note for the next iteration",
         "pause": "Hold a run after its current iteration",
         "cancel": "End a run, and keep its work",
+        "rollback": "Return a stopped run to an earlier iteration",
     },
     "Review": {
         "report": "Write a run's report",
         "diff": "Show what a run changed",
         "merge": "Bring a run's branch into yours",
+        "pr": "Push a run's branch, and open a draft pull request",
     },
     "Lock down": {
         "policy": "Show the effective rules, or check a host against them",

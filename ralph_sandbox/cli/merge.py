@@ -14,7 +14,7 @@ from ralph_sandbox.findings.attention import attention
 from ralph_sandbox.findings.changes import as_merged, branch_span, user_file_versions
 from ralph_sandbox.store.runs import Store
 from ralph_sandbox.views.console import Console
-from ralph_sandbox.views.merging import commit_message, merge_summary
+from ralph_sandbox.views.merging import commit_message, work_summary
 from ralph_sandbox.workspace.merge import plan_merge
 
 
@@ -22,8 +22,9 @@ from ralph_sandbox.workspace.merge import plan_merge
 @run_argument
 @repo_option
 @click.option("--squash", is_flag=True, help="Make one commit of your own, without the run's history.")
+@click.option("--title", metavar="TEXT", help="Of the commit. [default: what the run did]")
 @yes_option
-def command(run_id: str | None, repo: Path, squash: bool, yes: bool) -> None:
+def command(run_id: str | None, repo: Path, squash: bool, title: str | None, yes: bool) -> None:
     """Show what needs your attention in a run, then bring its branch into your current one.
 
     On a conflict, or if it would overwrite newer edits of yours, it changes nothing. No git hook runs.
@@ -45,7 +46,7 @@ def command(run_id: str | None, repo: Path, squash: bool, yes: bool) -> None:
     if not changes:
         click.echo(f"Run {run.id} changed nothing, so there is nothing to merge.")
         return
-    message = commit_message(state, project.subjects(base, commit) if squash else [])
+    message = commit_message(state, project.subjects(base, commit), squash, title)
     plan = plan_merge(
         project,
         base=base,
@@ -61,7 +62,7 @@ def command(run_id: str | None, repo: Path, squash: bool, yes: bool) -> None:
     # Examine the commit that will be merged: the branch may have moved since the run ended.
     findings = attention(project, replace(state, commit=commit))
     Console(sys.stdout).print_block(
-        merge_summary(state, commit, changes, findings, with_start=state is not own)
+        work_summary(state, commit, changes, findings, with_start=state is not own)
     )
     answer = yes or ask(f"{'Squash' if squash else 'Merge'} it into {plan.into} in {project.root}?")
     if answer is None:

@@ -36,8 +36,7 @@ def command(run_id: str | None, repo: Path, form: Form | None, output: Path | No
     Examples:
       open "$(ralph-sandbox report)"
       ralph-sandbox report 3fa9c1 --output night.html
-      git push origin ralph/RUN
-      ralph-sandbox report RUN --format md | gh pr create --head ralph/RUN --title "Use Vitest" --body-file -
+      ralph-sandbox report --format json | jq .summary.attention
     """
     run = Store().find(run_id, repo)
     form = form or _BY_SUFFIX.get(output.suffix.lower() if output else "", "html")

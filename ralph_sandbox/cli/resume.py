@@ -12,6 +12,7 @@ from ralph_sandbox.config.declaration import Group
 from ralph_sandbox.core.events import HANDOVER
 from ralph_sandbox.store.runs import RunDir, Store
 from ralph_sandbox.tasks.files import find
+from ralph_sandbox.views.account import read_account
 from ralph_sandbox.views.console import Console
 
 
@@ -20,7 +21,7 @@ from ralph_sandbox.views.console import Console
 @options.repo_option
 @click.option("--prompt", metavar="TASK", help="A revised prompt: text, a file, or - for standard input.")
 @click.option("--refresh", is_flag=True, help="Take in your edited settings, prompt, task list and image.")
-@setting_flags(Group.CHECKS, Group.SETUP, Group.LIMITS, Group.POLICY, Group.MODEL)
+@setting_flags(Group.CHECKS, Group.SETUP, Group.LIMITS, Group.POLICY, Group.MODEL, Group.PUBLISH)
 @options.detach_option
 @options.json_option
 def command(
@@ -89,7 +90,7 @@ def _unpause(run: RunDir, detach: bool, as_json: bool) -> int:
 
 
 def _result(run: RunDir, as_json: bool) -> int:
-    summary = run.summary()
+    summary = read_account(run)[1].summary
     if as_json:
         print_json(summary.to_json())
     return summary.exit_code

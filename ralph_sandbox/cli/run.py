@@ -17,8 +17,8 @@ from ralph_sandbox.cli.terminal import ask, progress
 def command(task: str | None, repo: Path, detach: bool, as_json: bool, **flags: object) -> int:
     """Give TASK to the agent again and again, in a fresh sandbox each time, until it is done.
 
-    TASK is text, a file, or - for standard input. Without one, the repo's PROMPT.md or task list is used.
-    The work lands on the branch ralph/<run-id>; your working tree is not touched, except with --in-place.
+    TASK is text, a file, a GitHub issue's URL, or - for standard input. Without one, the repo's PROMPT.md or
+    task list is used. The work lands on a new branch; only --in-place touches your working tree.
 
     \b
     Examples:
@@ -26,6 +26,7 @@ def command(task: str | None, repo: Path, detach: bool, as_json: bool, **flags: 
       ralph-sandbox run prd.json --policy npm --setup "npm ci" --verify "npm test" --max-cost 10
       ralph-sandbox run PROMPT.md --max-time 6h --detach
       ralph-sandbox run "Now add the docs" --from 3fa9c1
+      ralph-sandbox run https://github.com/OWNER/REPO/issues/12 --pr
 
     \b
     Exit codes:

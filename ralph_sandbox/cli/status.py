@@ -1,20 +1,23 @@
 import json
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import click
 
 from ralph_sandbox.cli.options import json_option, repo_option, run_argument
 from ralph_sandbox.cli.terminal import print_json, progress
 from ralph_sandbox.core.errors import RalphError
-from ralph_sandbox.core.state import State
-from ralph_sandbox.core.summary import Summary, summarise
+from ralph_sandbox.core.summary import summarise
 from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.views.account import read_account
 from ralph_sandbox.views.console import Console
 from ralph_sandbox.views.listing import row, table
 from ralph_sandbox.views.overview import status_block
+
+Read = TypeVar("Read")
 
 
 @click.command()
@@ -49,16 +52,15 @@ def command(run_id: str | None, repo: Path, everything: bool, as_json: bool) -> 
 
 
 def _show(run: RunDir, as_json: bool) -> None:
-    state, live = run.state_and_liveness()
-    summary = summarise(state, live, time.time())
+    state, account = read_account(run)
     if as_json:
-        print_json(summary.to_json())
+        print_json(account.summary.to_json())
         return
-    Console(sys.stdout).print_block(status_block(state, summary))
+    Console(sys.stdout).print_block(status_block(state, account))
 
 
 def _list(store: Store) -> None:
-    if rows := [row(state, summary) for state, summary in _readable(store)]:
+    if rows := list(_readable(store, _row)):
         sys.stdout.writelines(f"{line}\n" for line in table(rows))
         sys.stdout.flush()
     else:
@@ -67,17 +69,20 @@ def _list(store: Store) -> None:
 
 def _list_as_json(store: Store) -> None:
     sys.stdout.write("[")
-    for index, (_, summary) in enumerate(_readable(store)):
-        sys.stdout.write((", " if index else "") + json.dumps(summary.to_json()))
+    for index, (_, account) in enumerate(_readable(store, read_account)):
+        sys.stdout.write((", " if index else "") + json.dumps(account.summary.to_json()))
     print("]", flush=True)
 
 
-def _readable(store: Store) -> Iterator[tuple[State, Summary]]:
-    """Yields the runs that can be read, one at a time, so that memory does not grow with the store."""
+def _row(run: RunDir) -> dict[str, str]:
+    state, live = run.state_and_liveness()
+    return row(state, summarise(state, live, time.time()))
+
+
+def _readable(store: Store, read: Callable[[RunDir], Read]) -> Iterator[Read]:
+    """Reads the runs that can be read, one at a time, so that memory does not grow with the store."""
     for run in store.runs():
         try:
-            state, live = run.state_and_liveness()
+            yield read(run)
         except RalphError as error:
             progress(f"Warning: {error}")
-        else:
-            yield state, summarise(state, live, time.time())

@@ -12,9 +12,15 @@ from ralph_sandbox.store.runs import Store
 @click.command()
 @run_argument
 @repo_option
-@click.option("--web", is_flag=True, help="Serve the report, live and read-only, on the loopback.")
-@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="For --web. [default: a free one]")
-def command(run_id: str | None, repo: Path, web: bool, port: int | None) -> None:
+@click.option("--web", is_flag=True, help="Serve the runs as live pages, on the loopback.")
+@click.option(
+    "--control", is_flag=True, help="Let those pages pause, resume, cancel, steer and raise limits."
+)
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="For --web. [default: the last one]")
+@click.option("--new-address", is_flag=True, help="For --web: make a new token, in place of the last one.")
+def command(
+    run_id: str | None, repo: Path, web: bool, control: bool, port: int | None, new_address: bool
+) -> None:
     """Follow a run in a dashboard, where keys pause, resume, cancel and steer it.
 
     Quitting leaves the run going.
@@ -23,20 +29,26 @@ def command(run_id: str | None, repo: Path, web: bool, port: int | None) -> None
     Examples:
       ralph-sandbox watch
       ralph-sandbox watch 3fa9c1
-      ralph-sandbox watch --web --port 8420
+      ralph-sandbox watch --web --control --port 8420
     """
     # Imported here, since they take many times as long to load as all that --help and completion need.
     from ralph_sandbox.views.dashboard.app import Dashboard
-    from ralph_sandbox.views.web import serve
+    from ralph_sandbox.views.web.server import WebServer
 
-    if port is not None and not web:
-        raise click.UsageError("--port goes with --web.")
+    if (port is not None or control or new_address) and not web:
+        raise click.UsageError("--control, --port and --new-address go with --web.")
     store = Store()
     run = store.find(run_id, repo)
     if web:
-        serve(run, port or 0, _announce)
+        with WebServer(store, port, _resume if control else None, new_address) as server:
+            click.echo(server.url(run))
+            may = "read and control" if control else "read"
+            click.echo(
+                f"Whoever has that address can {may} all your runs. Ctrl-C ends this, not a run.", err=True
+            )
+            server.serve_forever()
     elif sys.stdin.isatty() and sys.stdout.isatty():
-        dashboard = Dashboard(store, run, api.resume)
+        dashboard = Dashboard(store, run, _resume)
         dashboard.run()
         sys.exit(dashboard.return_code)
     else:
@@ -44,6 +56,5 @@ def command(run_id: str | None, repo: Path, web: bool, port: int | None) -> None
         raise UsageError("The dashboard needs a terminal.", instead)
 
 
-def _announce(url: str) -> None:
-    click.echo(url)
-    click.echo("Whoever has that address can read the report. Ctrl-C ends this, not the run.", err=True)
+def _resume(run_id: str, settings: dict[str, str]) -> None:
+    api.resume(run_id, prompt=None, refresh=False, **settings)

@@ -20,6 +20,7 @@ class Group(Enum):
     LIMITS = "Limits"
     POLICY = "Network"
     MODEL = "Model and notifications"
+    PUBLISH = "Pull request"
     AGENT = "Agent"  # fixed for the life of a run, like TASK, so `resume` does not take them
     NO_FLAG = "Without a flag"
 

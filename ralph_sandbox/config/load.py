@@ -24,7 +24,12 @@ from ralph_sandbox.core.interaction import Confirm
 from ralph_sandbox.core.text import certificates_in
 
 _PUBLIC = "The policy lets the agent reach any public host, so it can send this repository's code anywhere."
-_FIXED_AT_START = ("from_", "in_place")  # the run's branch and workspace were made from these
+_FIXED_AT_START = (
+    "from_",
+    "in_place",
+    "branch",
+    "author",
+)  # the run's branch and workspace were made from these
 
 
 @dataclass(frozen=True)

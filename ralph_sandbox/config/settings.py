@@ -78,6 +78,9 @@ _PlainVariables = dict[
     Annotated[VariableName, AfterValidator(_plain_variable)], Annotated[str, BeforeValidator(_variable_value)]
 ]
 _ModelName = Annotated[str, matching(MODEL_NAME, "the name of a model")]
+_Author = Annotated[
+    str, matching(r"me|\w[^<>\x00-\x1f]* <[^<>\s\x00-\x1f]+>", "`me`, or written as Name <email>")
+]
 _Prices = dict[str, dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]]]
 _Address = Annotated[str, AfterValidator(lambda text: str(ipaddress.ip_address(text)))]
 
@@ -109,6 +112,13 @@ class Settings(Table):
     in_place: bool = setting(
         False, "Mount your working tree itself. Weaker: see docs/security.md.", Group.TASK, Trust.NEVER)
 
+    branch: Text | None = setting(
+        None, "A new branch for the work; {id} stands for the run's id.", Group.TASK,
+        metavar="NAME", default_text="ralph/RUN")
+    author: _Author | None = setting(
+        None, "Of the run's commits: 'Name <email>', or `me` for git's own setting.", Group.TASK, Trust.NEVER,
+        metavar="WHO", default_text="ralph-sandbox")
+
     completion_promise: Text | None = setting(
         None, "What the agent says when done.", Group.CHECKS, Trust.FREE,
         metavar="TEXT", default_text="the prompt's tag, or COMPLETE")
@@ -121,6 +131,9 @@ class Settings(Table):
     scope: Restrictions = setting(
         (), "Only these paths may change; other changes are undone.", Group.CHECKS, Trust.FREE,
         metavar="GLOB", default_text="the whole repo")
+    artifacts: Texts = setting(
+        (), "Files that the checks write, to copy to the run's directory.", Group.CHECKS, Trust.FREE,
+        metavar="GLOB", more="record.md#artifacts")
 
     setup: Command | None = setting(
         None, "Installs dependencies in the sandbox, before iteration 1 and on the clean checkout.",
@@ -169,6 +182,12 @@ class Settings(Table):
     notify: Texts = setting(
         (), "An Apprise URL, told of the end and of long waits.", Group.MODEL, Trust.NEVER,
         metavar="URL", secret=True)
+
+    pr: bool = setting(
+        False, "At the end, push the branch and open a draft pull request.", Group.PUBLISH, Trust.NEVER,
+        more="pull-requests.md")
+    publish_uncommitted: bool = setting(
+        False, "Let that push hold the files that you had not committed.", Group.PUBLISH, Trust.NEVER)
 
     agent: Name = setting("claude", "claude, opencode, or one of your [agents].", Group.AGENT, metavar="NAME")
     include: Texts = setting(

@@ -118,7 +118,7 @@ def _from_repo_file(folder: Path) -> Source:
     source = from_document(document, folder, locations.enclosing_root(folder))
     globs = {
         setting: tuple(glob_from(place, glob) for glob in getattr(source.settings, setting))
-        for setting in ("protect", "scope", "include")
+        for setting in ("protect", "scope", "include", "artifacts")
         if source.gives(setting)
     }
     return replace(source, settings=source.settings.model_copy(update=globs))

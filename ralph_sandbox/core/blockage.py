@@ -36,7 +36,7 @@ def _latest_reasons(state: State) -> list[str]:
     """The reason of each recently blocked task, newest first, since a task was last finished."""
     still_open = {task.id for task in state.listing.tasks or () if not task.done}
     reasons: dict[str, str] = {}
-    for iteration in reversed(state.iterations):
+    for iteration in (each for each in reversed(state.iterations) if not each.undone):
         if iteration.task not in still_open or iteration.tasks_done != state.iterations[-1].tasks_done:
             break
         if iteration.end and iteration.end.blocked and iteration.task in state.streaks.parked:

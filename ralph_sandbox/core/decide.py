@@ -135,7 +135,7 @@ def _due_check(state: State) -> Check | None:
     if not state.terms.verify:
         return None
     if state.check is None or state.checked_commit != state.commit:
-        return Check("iteration" if state.iterations else "baseline")
+        return Check("iteration" if state.current else "baseline")
     if not says_done(state):
         return None
     if not state.check.ok:

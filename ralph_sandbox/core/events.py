@@ -23,6 +23,7 @@ Ending = Literal[
 ]
 
 Stage = Literal["setup", "baseline", "iteration", "clean"]
+RaisableLimit = Literal["max_iterations", "max_cost", "max_tokens", "max_time"]  # each is an outcome too
 Request = Literal["pause", "continue", "cancel", "cancel_now", "steer"]
 # The note on a `cancel` that ends one controller only so that another can start with new settings.
 HANDOVER = "It then goes on with new settings."
@@ -31,6 +32,8 @@ REFRESH_HINT = "To take them in: ralph-sandbox resume --refresh"
 # These begin the warnings about work that is not on the branch. Each checkpoint replaces those warnings.
 LEFT_OUT = "Not in the checkpoint ("
 RESCUE = "Some work is not on the branch."
+# Begins a warning that the first artifact withdraws.
+NO_ARTIFACTS = "So far no check has written a file that matches --artifacts"
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,9 @@ class Terms:
     start: str = ""  # what `--from` named, in words
     promise_source: str = ""  # where the phrase came from; empty where a list alone ends the run
     model_source: str = ""  # in words; empty where the `model` setting names it
+    model_host: str = ""  # where the gateway sends the model calls
+    ceilings: dict[str, float] = field(default_factory=dict)  # the machine-wide policy's, by limit
+    issue: str = ""  # the URL of the issue that the task was read from
 
 
 @dataclass(frozen=True)
@@ -95,6 +101,19 @@ class Finding:
     kind: str
     subject: str
     detail: str = ""
+    path: str = ""  # the changed file that it is about, if any
+    iterations: tuple[int, ...] = ()  # those that changed that file
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    """One command of a stage of checks."""
+
+    command: str
+    ok: bool
+    cause: str = ""
+    seconds: float = 0.0
+    transcript: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,6 +147,9 @@ class Seeded(Event):
     # With `--from`, `base` may hold work that the user's branch lacks. This is where that work began.
     origin_base: str | None = None
     origin_head: str | None = None
+    # The first of the user's uncommitted files that `base` holds. The first release did not record them.
+    uncommitted: tuple[str, ...] | None = None
+    user_branch: str = ""  # the one that was checked out, or what `--from` named
 
 
 @dataclass(frozen=True)
@@ -149,6 +171,7 @@ class IterationStarted(Event):
     number: int
     task: str | None = None
     feedback: str = ""
+    transcript: str = ""  # its name in the run's directory; the first release kept none
 
 
 @dataclass(frozen=True)
@@ -158,6 +181,7 @@ class Activity(Event):
     kind: Literal["said", "tool", "notice", "compacted"]
     text: str
     subagent: bool = False
+    entry: int | None = None  # its number in the iteration's transcript
 
 
 @dataclass(frozen=True)
@@ -168,6 +192,17 @@ class ModelCalled(Event):
     cache_read_tokens: int
     cache_write_tokens: int
     cost_usd: float
+    estimated: bool = False  # the reply broke off before its counts
+
+
+@dataclass(frozen=True)
+class ModelTransferred(Event):
+    """The bytes of requests to the model service, and of its replies, since the last such event."""
+
+    host: str
+    port: int
+    sent: int
+    received: int
 
 
 @dataclass(frozen=True)
@@ -220,6 +255,7 @@ class Checkpointed(Event):
 class CheckStarted(Event):
     stage: Stage
     command: str
+    transcript: str = ""
 
 
 @dataclass(frozen=True)
@@ -243,6 +279,8 @@ class Checked(Event):
     first_error: str = ""  # of a failure: the first lines that report an error
     advice: tuple[str, ...] = ()  # of a failure: its likely causes, each with its cure
     cached: bool = False  # the set-up command began with a copy of the dependency cache
+    commands: tuple[CommandResult, ...] = ()  # each that ran; the first release did not list them
+    artifacts: str = ""  # the folder, in the run's directory, of the files that were copied out
 
 
 @dataclass(frozen=True)
@@ -265,6 +303,47 @@ class Continued(Event):
 class Requested(Event):
     request: Request
     note: str = ""
+
+
+@dataclass(frozen=True)
+class NoteKept(Event):
+    """A note from `steer --keep`, which every later iteration gets."""
+
+    note: str
+
+
+@dataclass(frozen=True)
+class NoteDropped(Event):
+    note: str
+
+
+@dataclass(frozen=True)
+class LimitsRaised(Event):
+    """The user raised these limits while the run was going."""
+
+    raised: dict[str, float]
+
+
+@dataclass(frozen=True)
+class RolledBack(Event):
+    """The run went back to an iteration's checkpoint. The other fields restore what was known then."""
+
+    iteration: int  # 0 is the start
+    commit: str
+    kept: tuple[str, ...] = ()  # the branches that hold the later work
+    fingerprint: str = ""
+    user_commit: str = ""
+    user_files: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Published(Event):
+    """The branch was pushed. With an `error`, `run --pr` could not publish it, or not all the way."""
+
+    commit: str = ""  # empty if nothing was pushed
+    remote: str = ""
+    url: str = ""  # of the pull request; empty on a forge other than GitHub
+    error: str = ""
 
 
 @dataclass(frozen=True)

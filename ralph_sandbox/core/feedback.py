@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ralph_sandbox.core.events import Checked
+from ralph_sandbox.core.notes import open_notes
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.tallies import IterationRecord
 
@@ -11,9 +12,9 @@ HEADING = "\n\n---\n\n# Notes from the loop\n\n"
 
 def feedback(state: State) -> str:
     parts = [
-        *(f"The user adds: {note}" for note in state.notes),
+        *(f"The user adds: {note.text}" for note in open_notes(state)),
         *_about_tasks(state),
-        *(_about_iteration(state, state.last) if state.last else ()),
+        *(_about_iteration(state, state.last) if state.last and not state.last.undone else ()),
         *_about_checks(state),
     ]
     stalls, max_stalls = state.streaks.stalls, state.terms.limits.max_stalls

@@ -2,14 +2,18 @@
 
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ralph_sandbox.core import events as ev
-from ralph_sandbox.core.tallies import Host, IterationRecord, Spend, Streaks
+from ralph_sandbox.core.history import PAUSE, History, Period
+from ralph_sandbox.core.tallies import Host, IterationRecord, Network, Spend, Streaks
 
 RECENT_ACTIVITY = 200
 DENIED_PER_ITERATION = 10
 HOUR = 3600.0
+# The run may have had no controller before one of these, so the time since the last event does not count.
+_AFTER_A_STOP = (ev.Resumed, ev.RolledBack, ev.Published)
 
 
 @dataclass
@@ -19,6 +23,7 @@ class State:
     terms: ev.Terms
     started_at: float
     updated_at: float
+    history: History
     seed: ev.Seeded | None = None
     branch: str | None = None
     commit: str = ""
@@ -27,15 +32,20 @@ class State:
     seen_trees: set[str] = field(default_factory=lambda: {""})
     stranded: bool = False  # the latest checkpoint left some work on the volume
     dirty_from_check: bool = False  # a check has run in the workspace, and what it wrote is not yet discarded
+    rolled_back: bool = False  # the workspace holds undone work, until the next controller makes it anew
+    rollbacks: list[ev.RolledBack] = field(default_factory=list)
     iterations: list[IterationRecord] = field(default_factory=list)
+    standing: int = 0  # the number of the latest iteration that is not undone
+    transcripts: int = 0  # how many have been begun
     # The latest iteration, until the user has responded to its ending by answering or resuming.
     pending: IterationRecord | None = None
     spend: Spend = field(default_factory=Spend)
     recent_calls: deque[float] = field(default_factory=deque)
     reached_model: bool = False  # a model call has been served since the run began or was resumed
-    hosts: dict[tuple[str, int], Host] = field(default_factory=dict)
+    network: Network = field(default_factory=Network)
     activity: deque[ev.Activity] = field(default_factory=lambda: deque(maxlen=RECENT_ACTIVITY))
     listing: ev.Listed = field(default_factory=lambda: ev.Listed(None))
+    done_at_start: frozenset[str] = frozenset()  # task ids
     most_parts_done: dict[str, int] = field(default_factory=dict)  # by task id
     checks: dict[ev.Stage, ev.Checked] = field(default_factory=dict)  # the latest of each stage
     setup_reported: bool = False  # an iteration has been given the set-up's failure
@@ -49,18 +59,31 @@ class State:
     request: ev.Request | None = None
     notes: list[str] = field(default_factory=list)  # from `steer`; kept until an iteration has run with them
     notes_sent: int = 0
+    kept_notes: list[str] = field(default_factory=list)  # from `steer --keep`
+    raised: dict[str, float] = field(default_factory=dict)  # the limits raised since the last start or resume
     reopened: bool = False  # it was resumed after an ending, and no iteration has begun since
     more_wanted: bool = False  # the user has asked for something that no iteration has finished yet
+    new_prompt: bool = False  # that is, or includes, a revised prompt
     interview: list[tuple[str, str]] = field(default_factory=list)
     conversation: int = 0  # with `keep_context`: goes up each time that the context is full
     warnings: list[str] = field(default_factory=list)
     user_files: dict[str, str] = field(default_factory=dict)  # as in `Resumed`, from every refresh
+    published: ev.Published | None = None  # the latest push, with the error of any later attempt
     end: ev.Ended | None = None
     active_seconds: float = 0.0  # up to `updated_at`; pauses and time without a controller are left out
 
     @property
     def last(self) -> IterationRecord | None:
         return self.iterations[-1] if self.iterations else None
+
+    @property
+    def current(self) -> IterationRecord | None:
+        """The iteration whose work the branch holds. It is the last one, except after a rollback."""
+        return self.iterations[self.standing - 1] if self.standing else None
+
+    @property
+    def hosts(self) -> dict[tuple[str, int], Host]:
+        return self.network.hosts
 
     @property
     def used_iterations(self) -> int:
@@ -107,12 +130,30 @@ class State:
     def apply(self, event: ev.Event) -> None:
         if isinstance(event, ev.ClockStepped):
             self._follow_clock(event.seconds)
-        if not isinstance(event, ev.Resumed):
+        if isinstance(event, _AFTER_A_STOP):
+            self.history.note_wait(None, self.updated_at)
+        else:
             self.active_seconds = self.elapsed(event.at)
         self.updated_at = event.at
         self._apply_to_run(event)
+        self.apply_to_notes(event)
         self._apply_to_work(event)
         self._apply_to_totals(event)
+        self.history.note_wait(PAUSE if self.paused else self.wait.reason if self.wait else None, event.at)
+
+    def apply_to_notes(self, event: ev.Event) -> None:
+        match event:
+            case ev.Requested(request="steer") | ev.NoteKept():
+                # A kept note also waits to be heard once, so that it too reopens a completed run.
+                self.notes.append(event.note)
+                self.more_wanted = self.more_wanted or self.reopened
+                if isinstance(event, ev.NoteKept) and event.note not in self.kept_notes:
+                    self.kept_notes.append(event.note)
+            case ev.NoteDropped():
+                self.notes_sent -= self.notes[: self.notes_sent].count(event.note)
+                self.notes = [note for note in self.notes if note != event.note]
+                self.kept_notes = [note for note in self.kept_notes if note != event.note]
+                self.more_wanted = self.more_wanted and (bool(self.notes) or self.new_prompt)
 
     def _follow_clock(self, step: float) -> None:
         """Shifts the stored times after the clock was set, so that durations stay true."""
@@ -125,9 +166,13 @@ class State:
         match event:
             case ev.Resumed():
                 self._resume(event)
+            case ev.LimitsRaised():
+                self._raise_limits(event)
+            case ev.Published():
+                earlier = self.published
+                self.published = event if event.commit or not earlier else replace(earlier, error=event.error)
             case ev.Requested(request="steer"):
-                self.notes.append(event.note)
-                self.more_wanted = self.more_wanted or self.reopened
+                pass
             case ev.Requested(request="cancel_now"):
                 self.request = "cancel_now"
             case ev.Requested() if self.request not in ("cancel", "cancel_now"):
@@ -159,6 +204,8 @@ class State:
                 self.commit = self.user_commit = event.base
             case ev.Listed():
                 self.listing = event
+                if not self.iterations:
+                    self.done_at_start = frozenset(task.id for task in event.tasks or () if task.done)
                 self._note_parts_done()
                 self._note_tasks_done()
             case ev.IterationStarted():
@@ -168,7 +215,10 @@ class State:
                 self.conversation += event.ending == "context_full"
             case ev.Checkpointed():
                 self._checkpoint(event)
+            case ev.RolledBack():
+                self._roll_back(event)
             case ev.CheckStarted():
+                self.transcripts += bool(event.transcript)
                 self.checking, self.dirty_from_check = event, event.stage in ("baseline", "iteration")
             case ev.Checked():
                 self._checked(event)
@@ -190,18 +240,12 @@ class State:
                 self.recent_calls.append(event.at)
                 while self.recent_calls[0] < event.at - HOUR:
                     self.recent_calls.popleft()
-            case ev.NetworkDecided(allowed=True):
-                self._host(event.host, event.port).allowed += event.count
-            case ev.NetworkDecided():
-                host = self._host(event.host, event.port)
-                host.denied += event.count
-                host.verdict, host.detail, host.fix = event.verdict, event.detail, event.fix
-                if self.last and len(self.last.denied) < DENIED_PER_ITERATION:
+            case ev.NetworkDecided() | ev.Transferred() | ev.ModelTransferred():
+                self.network.add(event)
+                self.history.periods[-1].network.add(event)
+                denied = isinstance(event, ev.NetworkDecided) and not event.allowed
+                if denied and self.last and len(self.last.denied) < DENIED_PER_ITERATION:
                     self.last.denied.add(event.host)
-            case ev.Transferred():
-                host = self._host(event.host, event.port)
-                host.sent += event.sent
-                host.received += event.received
 
     def _resume(self, event: ev.Resumed) -> None:
         terms, ending = event.terms, self.pending and self.pending.end
@@ -209,6 +253,7 @@ class State:
             self.pending = None  # by resuming, the user asks to try again
         if self.end:
             self.streaks, self.reopened = Streaks(), True
+        self.new_prompt = event.new_prompt or (self.new_prompt and self.more_wanted)
         self.more_wanted = self.more_wanted or event.new_prompt or (self.reopened and bool(self.notes))
         self.checks.pop("setup", None)  # what it installed went with the run's volumes
         self.repo = event.repo or self.repo
@@ -221,13 +266,46 @@ class State:
         if self.last and terms.policy != self.terms.policy:
             self.last.denied.clear()
         self.streaks.faults, self.reached_model = 0, False
-        self.terms, self.waited, self.clean_checked_commit = terms, True, None
+        self.terms, self.raised, self.waited, self.clean_checked_commit = terms, {}, True, None
+        self.history.note_terms(terms, event.at, None)
         self.end, self.request, self.wait, self.paused, self.checking = None, None, None, False, None
+
+    def _raise_limits(self, event: ev.LimitsRaised) -> None:
+        ceilings = self.terms.ceilings
+        raised: dict[str, Any] = {name: min(to, ceilings.get(name, to)) for name, to in event.raised.items()}
+        self.raised |= raised
+        self.terms = replace(self.terms, limits=replace(self.terms.limits, **raised))
+        under_way = self.last.number if self.last and self.last.end is None else None
+        self.history.note_terms(self.terms, event.at, under_way)
+
+    def _roll_back(self, event: ev.RolledBack) -> None:
+        """Forgets what the undone work led to. What was spent on it, and what it reached, still counts."""
+        standing = self.standing = event.iteration
+        for iteration in reversed(self.iterations):
+            iteration.undone = iteration.number != standing
+            standing = standing if iteration.undone else iteration.follows
+        self.rollbacks.append(event)
+        self.commit, self.fingerprint = event.commit, event.fingerprint
+        self.user_commit, self.user_files = event.user_commit, dict(event.user_files)
+        self.seen_trees, self.most_parts_done, self.streaks = {"", event.fingerprint}, {}, Streaks()
+        self.checks, self.checked_commit, self.clean_checked_commit = {}, None, None
+        self.end, self.pending, self.wait, self.paused = None, None, None, False
+        self.stranded, self.rolled_back = False, True
+        self.conversation += 1
+        self._withdraw_left_out_warnings()
+
+    def _withdraw_left_out_warnings(self) -> None:
+        self.warnings = [text for text in self.warnings if not text.startswith((ev.LEFT_OUT, ev.RESCUE))]
 
     def _begin(self, event: ev.IterationStarted) -> None:
         if event.number > len(self.iterations):
-            self.iterations.append(IterationRecord(event.number, event.at, self.commit))
+            self.iterations.append(IterationRecord(event.number, event.at, self.commit, self.standing))
         iteration = self.pending = self.iterations[-1]
+        self.standing = len(self.iterations)
+        self.history.note_iteration(event.number)
+        if event.transcript:
+            self.transcripts += 1
+            iteration.transcripts.append(event.transcript)
         iteration.task, iteration.feedback = event.task, event.feedback
         iteration.end, iteration.commit, iteration.checks = None, None, {}
         self.notes_sent, self.clean_checked_commit = len(self.notes), None
@@ -237,8 +315,8 @@ class State:
     def _checkpoint(self, event: ev.Checkpointed) -> None:
         self.commit, self.branch, self.fingerprint = event.commit, event.branch, event.fingerprint
         self.user_commit = event.user_commit or self.user_commit
-        self.stranded, self.dirty_from_check = event.stranded, False
-        self.warnings = [text for text in self.warnings if not text.startswith((ev.LEFT_OUT, ev.RESCUE))]
+        self.stranded, self.dirty_from_check, self.rolled_back = event.stranded, False, False
+        self._withdraw_left_out_warnings()
         self.warnings += [note for note in event.notes if note not in self.warnings]
         iteration = self.last
         if event.cause != "iteration" or iteration is None:
@@ -274,14 +352,16 @@ class State:
 
     def _checked(self, event: ev.Checked) -> None:
         self.checks[event.stage], self.checking, self.dirty_from_check = event, None, False
+        if event.artifacts:
+            self.warnings = [text for text in self.warnings if not text.startswith(ev.NO_ARTIFACTS)]
         if event.stage == "clean":
             self.clean_checked_commit = self.commit
         elif event.stage == "setup":
             self.setup_reported = False
         else:
             self.checked_commit = self.commit
-        if self.last and event.stage in ("iteration", "clean"):
-            self.last.checks[event.stage] = event
+        if self.current and event.stage in ("iteration", "clean"):
+            self.current.checks[event.stage] = event
 
     def _note_parts_done(self) -> None:
         """Resets a task's tries when more of its subtasks are done than ever before."""
@@ -291,15 +371,13 @@ class State:
                 del self.streaks.tries[task.id]
 
     def _note_tasks_done(self) -> None:
-        if self.last and (counts := self.task_counts):
-            self.last.tasks_done = counts[0]
-
-    def _host(self, host: str, port: int) -> Host:
-        return self.hosts.setdefault((host, port), Host(host, port))
+        if self.current and (counts := self.task_counts):
+            self.current.tasks_done = counts[0]
 
 
 def begin(started: ev.Started) -> State:
-    return State(started.run_id, started.repo, started.terms, started.at, started.at)
+    history = History([Period(started.terms, started.at)])
+    return State(started.run_id, started.repo, started.terms, started.at, started.at, history)
 
 
 def fold(events: Iterable[ev.Event]) -> State:

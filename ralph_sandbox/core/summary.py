@@ -1,12 +1,13 @@
 """A run in one object: what `--json` prints and the Python API returns. Fields are only ever added."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
-from ralph_sandbox.core.events import Finding, Outcome
+from ralph_sandbox.core.events import Event, Finding, Outcome
+from ralph_sandbox.core.next_steps import Status, next_steps
+from ralph_sandbox.core.notes import Note, open_notes
 from ralph_sandbox.core.state import State
-
-Status = Literal["running", "waiting", "paused", "interrupted", "ended"]
 
 EXIT_CODES: dict[Outcome, int] = {
     "completed": 0,
@@ -54,17 +55,25 @@ class Summary:
     branch: str | None
     base: str | None
     commit: str | None
-    files_changed: int | None  # known once the run has ended, as is `attention`
+    files_changed: int | None  # None if the run's commits cannot be read
     tasks: TaskCounts | None
     parked: dict[str, str]
     denied: list[Denied]
     attention: list[Finding]
     warnings: list[str]
     waiting_until: float | None
+    notes: list[Note] = field(default_factory=list)
+    undone: list[int] = field(default_factory=list)  # the iterations that a rollback undid
+    pull_request: str | None = None
+    next_steps: list[str] = field(default_factory=list)
 
     @property
     def exit_code(self) -> int:
         return EXIT_CODES[self.outcome or "failed"]
+
+    @property
+    def resume_step(self) -> str | None:
+        return next((step for step in self.next_steps if step.startswith("ralph-sandbox resume ")), None)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -78,23 +87,30 @@ def status_of(state: State, live: bool) -> Status:
     return "paused" if state.paused else "waiting" if state.wait else "running"
 
 
-def summarise(state: State, live: bool, now: float) -> Summary:
-    """Sums up a run. `live` says whether it has a controller."""
-    end, counts, last = state.end, state.task_counts, state.last
+def summarise(state: State, live: bool, now: float, waiting: Iterable[Event] = ()) -> Summary:
+    """Sums up what the journal says. `live`: the run has a controller. `waiting` is what its inbox holds.
+
+    Until the run has ended, `attention` and `files_changed` are in git only: `views.account` adds them.
+    """
+    end, counts, status, notes = (
+        state.end,
+        state.task_counts,
+        status_of(state, live),
+        open_notes(state, waiting),
+    )
     completed = end is not None and end.outcome == "completed"
-    under_way = last is not None and last.end is None
     return Summary(
         run_id=state.run_id,
         repo=state.repo,
         title=state.terms.title,
-        status=status_of(state, live),
+        status=status,
         outcome=end.outcome if end else None,
         reason=end.reason if end else None,
         verified=completed and bool(state.terms.verify),
-        iterations=len(state.iterations) if completed or under_way else state.used_iterations,
+        iterations=state.used_iterations if end and not completed else len(state.iterations),
         seconds=round(state.elapsed(now) if live else state.active_seconds, 1),
         cost_usd=round(state.spend.cost_usd, 6),
-        cost_is_estimate=state.terms.subscription,
+        cost_is_estimate=state.terms.subscription or bool(state.spend.estimated_calls),
         tokens=state.spend.tokens,
         cache_hit_rate=state.spend.cache_hit_rate,
         peak_context=state.spend.peak_context,
@@ -108,6 +124,10 @@ def summarise(state: State, live: bool, now: float) -> Summary:
         attention=list(end.attention) if end else [],
         warnings=list(state.warnings),
         waiting_until=state.wait.until if state.wait and live else None,
+        notes=notes,
+        undone=[iteration.number for iteration in state.iterations if iteration.undone],
+        pull_request=(state.published.url or None) if state.published else None,
+        next_steps=next_steps(state, status, any(note.unheard for note in notes)),
     )
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.events import Checked, IterationEnded, ModelCalled, Stage
 
 UNCOUNTED = ("refused", "cut")
@@ -17,6 +18,8 @@ class Spend:
     cache_write_tokens: int = 0
     calls: int = 0
     peak_context: int = 0
+    estimated_calls: int = 0  # those whose reply broke off before its counts
+    estimated_usd: float = 0.0
 
     def add(self, call: ModelCalled) -> None:
         self.cost_usd += call.cost_usd
@@ -25,6 +28,9 @@ class Spend:
         self.cache_read_tokens += call.cache_read_tokens
         self.cache_write_tokens += call.cache_write_tokens
         self.calls += 1
+        if call.estimated:
+            self.estimated_calls += 1
+            self.estimated_usd += call.cost_usd
         context = call.input_tokens + call.cache_read_tokens + call.cache_write_tokens
         self.peak_context = max(self.peak_context, context)
 
@@ -55,6 +61,26 @@ class Host:
 
 
 @dataclass
+class Network:
+    """What crossed the gateway, by host and port."""
+
+    hosts: dict[tuple[str, int], Host] = field(default_factory=dict)  # through the proxy
+    model: dict[tuple[str, int], Host] = field(default_factory=dict)
+
+    def add(self, event: ev.NetworkDecided | ev.Transferred | ev.ModelTransferred) -> None:
+        table = self.model if isinstance(event, ev.ModelTransferred) else self.hosts
+        host = table.setdefault((event.host, event.port), Host(event.host, event.port))
+        if not isinstance(event, ev.NetworkDecided):
+            host.sent += event.sent
+            host.received += event.received
+        elif event.allowed:
+            host.allowed += event.count
+        else:
+            host.denied += event.count
+            host.verdict, host.detail, host.fix = event.verdict, event.detail, event.fix
+
+
+@dataclass
 class Streaks:
     """What went wrong in a row. A success of its kind resets each count, and a resume resets all."""
 
@@ -73,6 +99,9 @@ class IterationRecord:
     number: int
     started_at: float
     start_commit: str
+    follows: int = 0  # the iteration whose work it began from: not the one before it, after a rollback
+    undone: bool = False  # by a rollback
+    transcripts: list[str] = field(default_factory=list)  # one for each attempt
     task: str | None = None
     feedback: str = ""
     spend: Spend = field(default_factory=Spend)
@@ -90,7 +119,7 @@ class IterationRecord:
 
     @property
     def counted(self) -> bool:
-        return self.end is not None and self.end.ending not in UNCOUNTED
+        return self.undone or (self.end is not None and self.end.ending not in UNCOUNTED)
 
     @property
     def failed(self) -> bool:

@@ -88,10 +88,24 @@ def tail(text: str, limit: int) -> str:
     return (_CUT + text[len(text) - limit + len(_CUT) :])[:limit]
 
 
+def both_ends(text: str, limit: int) -> str:
+    """The start and the end of `text`, `limit` characters in all, and how much lay between them."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[len(text) - half :]}"
+
+
 def join_first(items: Sequence[str], limit: int, separator: str = ", ") -> str:
     """The first `limit` items, then "and N more" if there are others."""
     more = f" and {len(items) - limit} more" if len(items) > limit else ""
     return separator.join(items[:limit]) + more
+
+
+def first_names(paths: Sequence[str], limit: int = 20) -> tuple[str, ...]:
+    """The first paths, made safe to show, then "and N more" if there are others."""
+    more = (f"and {len(paths) - limit} more",) if len(paths) > limit else ()
+    return (*map(one_line, paths[:limit]), *more)
 
 
 def list_paths(paths: Iterable[str]) -> str:

@@ -1,6 +1,8 @@
 """Which commits hold a run's changes, or one iteration's, and whether they are still there."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 from ralph_sandbox.core.errors import RalphError, UsageError
@@ -28,6 +30,32 @@ def branch_span(state: State) -> Span:
     start, _ = _commits(state, None)
     repo = _repo(state)
     return _existing_span(state, repo, start, latest_commit(repo, state))
+
+
+def iterations_by_path(repo: Repo, state: State, paths: Collection[str]) -> dict[str, tuple[int, ...]]:
+    """The iterations that changed each of these files, leaving out those that were undone."""
+    standing = (each for each in state.iterations if each.files and each.commit and not each.undone)
+    spans = tuple((each.number, each.start_commit, str(each.commit)) for each in standing)
+    return _iterations_by_path(repo, spans, tuple(sorted(paths))) if paths else {}
+
+
+@lru_cache(maxsize=1)  # live views call this repeatedly, and a commit never changes
+def _iterations_by_path(
+    repo: Repo, spans: tuple[tuple[int, str, str], ...], paths: tuple[str, ...]
+) -> dict[str, tuple[int, ...]]:
+    pairs = "".join(f"{end} {start}\n" for _, start, end in spans).encode()
+    listing = ("diff-tree", "--stdin", "-r", "-z", "--no-renames", "--name-status", "--", *paths)
+    fields = iter(repo.git.fields(*listing, stdin=pairs))
+    number_of = {end: number for number, _, end in spans}
+    found: dict[str, tuple[int, ...]] = {}
+    number = 0
+    for field in fields:  # a commit's id, then a status and a path for each of its files
+        if field in number_of:
+            number = number_of[field]
+        else:
+            path = next(fields)
+            found[path] = (*found.get(path, ()), number)
+    return found
 
 
 def latest_commit(repo: Repo, state: State) -> str:

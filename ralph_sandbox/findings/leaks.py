@@ -11,7 +11,7 @@ HISTORY_BUDGET = 4 << 20
 MAX_LOOKUPS = 20  # each costs two git commands
 MAX_PER_FILE = 3
 
-_SECRET_FILES = glob_pattern(
+SECRET_FILES = glob_pattern(
     ".env .env.local .env.prod* .netrc .pgpass id_rsa id_ecdsa id_ed25519 *.p12 *.pfx *.jks"
 )
 
@@ -25,7 +25,7 @@ def new_secrets(file: ChangedFile) -> Iterator[Finding]:
         yield Finding("secret", f"{file.path}:{line}", f"looks like {secret.label}")
     if len(added) > MAX_PER_FILE:
         yield Finding("secret", file.path, f"holds {len(added) - MAX_PER_FILE} more")
-    if not added and file.verb == "added" and _SECRET_FILES.search(file.name):
+    if not added and file.verb == "added" and SECRET_FILES.search(file.name):
         yield Finding("secret", file.path, "added; files of this name usually hold secrets")
 
 
@@ -43,7 +43,9 @@ def secrets_in_history(repo: Repo, base: str, commit: str, files: Sequence[Chang
             known[path] = _values(as_text(repo.read(base, path, FILE_LIMIT) or b""))
             known[path] |= _values(final[path].new) if path in final else set()
         if values - known.get(path, set()):
-            yield Finding("secret", path, "in an earlier commit only; `merge --squash` leaves it behind")
+            yield Finding(
+                "secret", path, "in an earlier commit only; `merge --squash` leaves it behind", path
+            )
 
 
 def _values(text: str) -> set[str]:

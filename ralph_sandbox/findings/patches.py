@@ -1,14 +1,15 @@
 """A diff as files and numbered lines: capped in size, safe to show, and with likely secrets masked."""
 
+import math
 import re
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Literal
 
 from ralph_sandbox.findings.changes import Span
 from ralph_sandbox.findings.secrets import redact
-from ralph_sandbox.findings.showing import reveal_invisible, safe_line
+from ralph_sandbox.findings.showing import reveal_invisible, safe_path
 from ralph_sandbox.workspace.repo import Change
 
 MAX_FILES = 300
@@ -56,21 +57,31 @@ class Patch:
 
 
 @lru_cache(maxsize=64)  # live views call this repeatedly, and a commit never changes
-def read_patch(span: Span, max_lines: int) -> Patch:
+def read_patch(span: Span, max_lines: int, flagged: tuple[str, ...] = ()) -> Patch:
+    """The diff, of `max_lines` at most. `flagged` paths come first, so that others cannot crowd them out."""
     changes = span.repo.changes(span.start, span.end)
+    if flagged:
+        first = set(flagged)
+        # The smallest of them lead, so that one large flagged file does not use up the lines either.
+        changes.sort(key=lambda c: c.added + c.deleted if safe_path(c.path) in first else math.inf)
     listed = changes[:MAX_FILES]
     small = [change for change in listed if change.added + change.deleted <= LARGEST_CHANGE]
     before = accumulate((min(change.added + change.deleted, LINES_PER_FILE) for change in small), initial=0)
     paths = [change.path for change, lines in zip(small, before, strict=False) if lines < max_lines]
-    bodies, unfinished = _bodies(span, paths, max_lines * BYTES_PER_LINE) if paths else ({}, None)
+    bodies: dict[str, str] = {}
+    unfinished = set()
+    for _, group in groupby(paths, key=lambda path: safe_path(path) in flagged):  # git itself goes by name
+        found, cut_at = _bodies(span, list(group), max_lines * BYTES_PER_LINE)
+        bodies |= found
+        unfinished.add(cut_at)
     files = []
     for change in listed:
         body = bodies.get(_key(change.path))
         lines = _lines(body or "")
         kept = tuple(lines[: min(LINES_PER_FILE, max_lines)])
         max_lines -= len(kept)
-        cut = body is None or len(kept) < len(lines) or _key(change.path) == unfinished
-        safe = Change(safe_line(change.path, LINE_WIDTH), change.status, change.added, change.deleted)
+        cut = body is None or len(kept) < len(lines) or _key(change.path) in unfinished
+        safe = Change(safe_path(change.path), change.status, change.added, change.deleted)
         files.append(FilePatch(safe, kept, cut))
     added, deleted = sum(change.added for change in changes), sum(change.deleted for change in changes)
     return Patch(tuple(files), len(changes), added, deleted)

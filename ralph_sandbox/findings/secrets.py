@@ -25,7 +25,7 @@ _SHAPES = {
 _PATTERNS = {label: re.compile(shape, re.ASCII) for label, shape in _SHAPES.items()}
 _KEY_BEGINS = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----")
 _KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/]{40}")
-_LONGEST_KEY = 16_000
+LONGEST_KEY = 16_000
 _IN_URL = re.compile(r"://[^\s:/@]{0,100}:(?P<secret>[^\s/@$<{%]{6,200})@")
 # Matched against lower-case text, for the same speed.
 _ASSIGNED = [
@@ -69,6 +69,11 @@ def redact(text: str) -> str:
     return "".join([*parts, text[position:]])
 
 
+def ends_inside_key(text: str) -> bool:
+    """Whether a private key begins in `text` and has not ended."""
+    return bool(_KEY_BEGINS.search(text, max(text.rfind("-----END"), 0)))
+
+
 def _masked(line: str) -> str:
     sign = line[0] if line.startswith(("+", "-", " ")) else ""
     return sign + MASK if line.strip("+- \t") else line
@@ -80,8 +85,8 @@ def _private_keys(text: str) -> Iterator[Secret]:
     while begins := _KEY_BEGINS.search(text, position):
         position = start = begins.end()
         if _KEY_MATERIAL.search(text, start, start + 300):
-            end = text.find("-----END", start, start + _LONGEST_KEY)
-            position = end if end >= 0 else min(start + _LONGEST_KEY, len(text))
+            end = text.find("-----END", start, start + LONGEST_KEY)
+            position = end if end >= 0 else min(start + LONGEST_KEY, len(text))
             yield Secret(start, position, "a private key")
 
 

@@ -25,6 +25,11 @@ def safe_line(text: str, width: int = 200) -> str:
     return one_line(redact(reveal_invisible(text[: width + 2000])), width)
 
 
+def safe_path(path: str) -> str:
+    """A path as findings and diffs both spell it, so that one can link to the other."""
+    return safe_line(path, 400)
+
+
 @cache
 def _spelled(character: str) -> str:
     harmless = plain(character) == character and character not in _INVISIBLE

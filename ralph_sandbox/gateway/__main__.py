@@ -63,6 +63,8 @@ async def main(folder: Path) -> None:
                 server.receipts.acknowledge(calls)
             case protocol.CustomHeaders(headers):
                 server.upstream.add_headers(headers)
+            case protocol.Caps() as caps:
+                server.budget.set_caps(caps)
             case protocol.Open() as command:
                 await server.open(command)
                 emit(protocol.Opened())

@@ -85,6 +85,14 @@ class CustomHeaders:
 
 
 @dataclass(frozen=True)
+class Caps:
+    """Replaces the budget that `Configure` gave."""
+
+    max_cost_usd: float | None
+    max_tokens: int | None
+
+
+@dataclass(frozen=True)
 class Alive:
     pass
 
@@ -121,6 +129,16 @@ class Decision:
 @dataclass(frozen=True)
 class Traffic:
     """Bytes exchanged with a host since the previous report on it."""
+
+    host: str
+    port: int
+    sent: int
+    received: int
+
+
+@dataclass(frozen=True)
+class ModelTraffic:
+    """As `Traffic`, for the bodies of the requests to the model service and of its replies."""
 
     host: str
     port: int
@@ -184,7 +202,7 @@ class Paced:
     seconds: float
 
 
-Command = Configure | Open | Close | Heartbeat | Recorded | CustomHeaders
+Command = Configure | Open | Close | Heartbeat | Recorded | CustomHeaders | Caps
 Report = (
     Alive
     | Ready
@@ -192,6 +210,7 @@ Report = (
     | Closed
     | Decision
     | Traffic
+    | ModelTraffic
     | Usage
     | ModelFailure
     | Held

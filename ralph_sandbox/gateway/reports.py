@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from .egress.rules import Ruling, Verdict
 from .names import Target
-from .protocol import Decision, Flowing, Held, ModelFailure, Paced, Released, Report, Traffic
+from .protocol import Decision, Flowing, Held, ModelFailure, ModelTraffic, Paced, Released, Report, Traffic
 
 NO_TARGET = Target("(none)")
 OTHER_TARGETS = Target("(others)")
@@ -20,6 +20,7 @@ MAX_FAILURES = 200  # of each kind
 FLOW_INTERVAL = 0.5  # seconds between reports that a reply is arriving; the journal does not keep those
 
 Emit = Callable[[Report], None]
+_BytesReport = type[Traffic | ModelTraffic]
 
 
 @dataclass
@@ -36,6 +37,7 @@ class Reporter:
         self._unreported: Counter[Decision] = Counter()
         self._targets: Counter[Verdict] = Counter()
         self._traffic: dict[Target, _Bytes] = {}
+        self._model_traffic: dict[Target, _Bytes] = {}
         self._failures: Counter[str] = Counter()
         self._held: set[object] = set()
         self._last_flowing: float | None = None
@@ -55,11 +57,10 @@ class Reporter:
     def traffic(self, target: Target, sent: int, received: int) -> None:
         if target not in self._traffic and len(self._traffic) >= MAX_TARGETS:
             target = OTHER_TARGETS
-        tally = self._traffic.setdefault(target, _Bytes())
-        tally.sent += sent
-        tally.received += received
-        if tally.sent + tally.received >= tally.reported:
-            self._report_traffic(target, tally)
+        self._count(Traffic, target, self._traffic.setdefault(target, _Bytes()), sent, received)
+
+    def model_traffic(self, target: Target, sent: int, received: int) -> None:
+        self._count(ModelTraffic, target, self._model_traffic.setdefault(target, _Bytes()), sent, received)
 
     def failure(self, failure: ModelFailure) -> None:
         self._failures[failure.kind] += 1
@@ -85,9 +86,18 @@ class Reporter:
         for decision, count in self._unreported.items():
             self.emit(replace(decision, count=count))
         for target, tally in self._traffic.items():
-            self._report_traffic(target, tally)
+            self._report_bytes(Traffic, target, tally)
+        for target, tally in self._model_traffic.items():
+            self._report_bytes(ModelTraffic, target, tally)
 
-    def _report_traffic(self, target: Target, tally: _Bytes) -> None:
+    def _count(self, kind: _BytesReport, target: Target, tally: _Bytes, sent: int, received: int) -> None:
+        tally.sent += sent
+        tally.received += received
+        if tally.sent + tally.received >= tally.reported:
+            self._report_bytes(kind, target, tally)
+
+    def _report_bytes(self, kind: _BytesReport, target: Target, tally: _Bytes) -> None:
         if tally.sent or tally.received:
-            self.emit(Traffic(target.host, target.port, tally.sent, tally.received))
-            self._traffic[target] = _Bytes(reported=tally.reported + tally.sent + tally.received)
+            self.emit(kind(target.host, target.port, tally.sent, tally.received))
+            tally.reported += tally.sent + tally.received
+            tally.sent = tally.received = 0

@@ -45,7 +45,7 @@ class Server:
             configure.allow_public,
             self.upstream.endpoint.target,
         )
-        self._budget = Budget(configure, time.monotonic())
+        self.budget = Budget(configure, time.monotonic())
         self._turn: _Turn | None = None
 
     async def listen(self, folder: Path) -> list[asyncio.Server]:
@@ -61,8 +61,8 @@ class Server:
     async def open(self, command: Open) -> None:
         await self.close()
         reporter = Reporter(self.receipts.emit)
-        self._budget.begin_turn(command.max_context)
-        broker = Broker(self.upstream, self._budget, reporter, self.receipts, command.placeholder)
+        self.budget.begin_turn(command.max_context)
+        broker = Broker(self.upstream, self.budget, reporter, self.receipts, command.placeholder)
         self._turn = _Turn(reporter, broker)
 
     async def close(self) -> None:

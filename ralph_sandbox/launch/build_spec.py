@@ -10,10 +10,13 @@ from ralph_sandbox.config.credentials import Credential, upstream
 from ralph_sandbox.config.load import Config, load_config
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.interaction import Confirm
+from ralph_sandbox.forge.gh import is_github
+from ralph_sandbox.forge.issues import INSTRUCTIONS, IssueUrl, read_issue
 from ralph_sandbox.launch import starts
 from ralph_sandbox.launch.inputs import read_inputs
 from ralph_sandbox.run.spec import RunSpec, Start
 from ralph_sandbox.tasks.drafts import plan_task, spec_task
+from ralph_sandbox.tasks.files import prompt_text
 from ralph_sandbox.tasks.layouts import NoTaskError
 from ralph_sandbox.tasks.load import Warnings, load_task
 from ralph_sandbox.tasks.model import TaskSpec
@@ -21,6 +24,7 @@ from ralph_sandbox.user_claude.own_files.notices import own_notices
 from ralph_sandbox.user_claude.settings.access import inherit
 from ralph_sandbox.views.notify import check_targets
 from ralph_sandbox.workspace import preflight
+from ralph_sandbox.workspace.branch import require_unused
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import MANIFESTS, Globs, PathRules
 
@@ -29,6 +33,7 @@ Connection = tuple[Credential, str]  # the key, and the URL of the model service
 
 NO_CREDENTIAL = Credential("api_key", "", "")
 _NO_TASK = TaskSpec("", "", "", "")
+_SAMPLE_ID = "20000101-000000-000000"
 _IN_PLACE = (
     "--in-place is the weaker mode: the agent sees ignored files, and what it writes is on this machine at "
     "once. Run nothing in this folder until you have reviewed it."
@@ -58,7 +63,18 @@ def build_spec(
 ) -> RunSpec:
     """Reads the task and validates the spec. `access` replaces the user's own key and address."""
     found, warnings = read_task(repo, config, task, cwd, stdin, config.settings.tasks)
-    return validated(_new_spec(repo, config, found, warnings), access)
+    spec = validated(_new_spec(repo, config, found, warnings), access)
+    if config.settings.branch:
+        require_unused(repo, spec.branch(_SAMPLE_ID))
+    check_pull_request(spec, is_new=True)
+    return spec
+
+
+def check_pull_request(spec: RunSpec, is_new: bool) -> None:
+    if spec.config.settings.pr:
+        from ralph_sandbox.launch.publish import check_before_start  # here, to keep 80 ms out of other starts
+
+        check_before_start(spec, is_new)
 
 
 def rehearsal_spec(
@@ -100,10 +116,12 @@ def read_task(
 ) -> tuple[TaskSpec, Warnings]:
     settings = config.settings
     promise, has_checks = settings.completion_promise, bool(settings.verify)
+    url = IssueUrl.parse(task or "")
+    issue = read_issue(url) if url and is_github(url.host) else None
     found, warnings = load_task(
         repo.root,
         cwd,
-        task,
+        INSTRUCTIONS if issue else task,  # the issue's own text is never searched for settings
         tasks,
         promise,
         stdin,
@@ -111,6 +129,16 @@ def read_task(
         has_checks=has_checks,
         folder=config.folder,
     )
+    if issue:
+        prompt, source = prompt_text(issue.prompt, str(url)), issue.source
+        return replace(found, prompt=prompt, title=issue.title, source=source, issue=str(url)), (
+            *issue.warnings,
+            *warnings,
+        )
+    if url:
+        warnings += (
+            f"gh does not know {url.host} as GitHub, so the agent gets only the URL, and not the issue.",
+        )
     if found.prompt_file and (path := Path(found.prompt_file).resolve()).is_relative_to(repo.root):
         name = path.relative_to(repo.root).as_posix()
         if name in PathRules(hidden=config.policy.withheld(settings.include)).hidden_paths:
@@ -130,6 +158,7 @@ def validated(spec: RunSpec, access: Connection | None = None) -> RunSpec:
     access = access or (NO_CREDENTIAL, upstream())
     warnings = (*_warnings(spec), *spec.warnings, *preflight.ownership_warnings(spec.repo))
     preflight.check(spec.repo, spec.rules)
+    _ = spec.author  # raises if git cannot say who `me` is
     check_targets(spec.config.settings.notify)
     return replace(spec, credential=access[0], upstream=access[1], warnings=warnings)
 

@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.events import Seeded
 from ralph_sandbox.core.state import State
+from ralph_sandbox.store.journal import Reader
 from ralph_sandbox.store.runs import RunDir, Store
-from ralph_sandbox.workspace.branch import PREFIX
 from ralph_sandbox.workspace.repo import Repo
 
 
@@ -17,7 +18,7 @@ def find_run(store: Store, run_id: str | None, place: Path) -> RunDir:
     except UsageError:
         if run_id is None and (repo := _repo_at(place)):
             for run in reversed(store.runs()):
-                if repo.tip(f"{PREFIX}/{run.id}") and not Path(run.state().repo, ".git").exists():
+                if _has_moved_to(run, repo):
                     return run
         raise
 
@@ -49,6 +50,16 @@ def with_new_root(stored: Any, old: str, new: str) -> Any:
         case str() if f"{stored}/".startswith(f"{old}/"):
             return new + stored.removeprefix(old)
     return stored
+
+
+def _has_moved_to(run: RunDir, repo: Repo) -> bool:
+    started = run.started()
+    if started is None or Path(run.moved_to() or started.repo, ".git").exists():
+        return False
+    seed = next((event for event in Reader(run.journal).read() if isinstance(event, Seeded)), None)
+    # A name that the user chose may be another repository's too, so it must also hold the run's start.
+    tip = seed and repo.tip(seed.branch)
+    return bool(seed and tip and (run.id in seed.branch or repo.contains(tip, seed.base)))
 
 
 def _repo_at(place: Path) -> Repo | None:

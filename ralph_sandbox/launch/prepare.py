@@ -83,6 +83,7 @@ def prepare_resume(run: RunDir, request: ResumeRequest, progress: Progress, ask:
             commit_edits(spec, state, [path for path in found.edited if path in spec.rules.protected_paths])
         write_json(run.spec_file, spec.dump())
         run.drop_stale_requests()
+        run.report.unlink(missing_ok=True)  # it tells of an ending that no longer stands
     except BaseException:
         lock.close()
         raise

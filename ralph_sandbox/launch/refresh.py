@@ -14,7 +14,7 @@ from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.tasks.files import is_prose
 from ralph_sandbox.tasks.lists import carry_over, parse_list
 from ralph_sandbox.workspace import branch, local
-from ralph_sandbox.workspace.git import IDENTITY
+from ralph_sandbox.workspace.git import IDENTITY, author_variables
 from ralph_sandbox.workspace.repo import FILE_LIMIT, Repo
 
 
@@ -51,7 +51,7 @@ def commit_edits(spec: RunSpec, state: State, edited: Iterable[str]) -> RefreshR
         if data is not None and data != user_text:
             wanted[path] = user_files[path][0], repo.git.line("hash-object", "-w", "--stdin", stdin=data)
     if changed := [path for path in paths if wanted.get(path) != run_files.get(path)]:
-        _commit(repo, state, tip, changed, wanted)
+        _commit(spec, state, tip, changed, wanted)
     return RefreshResult({path: " ".join(version) for path, version in user_files.items()}, tuple(warnings))
 
 
@@ -110,7 +110,8 @@ def _blob(repo: Repo, name: str) -> bytes:
     return repo.blobs([name], FILE_LIMIT, FILE_LIMIT).get(name, b"")
 
 
-def _commit(repo: Repo, state: State, tip: str, paths: list[str], versions: local.Versions) -> None:
+def _commit(spec: RunSpec, state: State, tip: str, paths: list[str], versions: local.Versions) -> None:
+    repo = spec.repo
     assert state.branch
     if branch.is_checked_out(repo, state.branch):
         raise UsageError(
@@ -123,6 +124,7 @@ def _commit(repo: Repo, state: State, tip: str, paths: list[str], versions: loca
         local.stage(git, paths, versions)
         tree = git.line("write-tree")
     subject = f"Take in the edits to {list_paths(paths)}"
-    commit = repo.git.using(**IDENTITY).line("commit-tree", "--no-gpg-sign", "-p", tip, "-m", subject, tree)
+    git = repo.git.using(**IDENTITY | author_variables(spec.author))
+    commit = git.line("commit-tree", "--no-gpg-sign", "-p", tip, "-m", subject, tree)
     ref, old = f"refs/heads/{state.branch}", repo.tip(state.branch) and tip
     repo.git.run("update-ref", "--no-deref", "-m", "ralph-sandbox", ref, commit, old or "")

@@ -13,8 +13,9 @@ from ralph_sandbox.core.events import REFRESH_HINT
 from ralph_sandbox.core.interaction import Confirm
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import list_paths
+from ralph_sandbox.forge.issues import INSTRUCTIONS
 from ralph_sandbox.launch import inputs
-from ralph_sandbox.launch.build_spec import NO_CREDENTIAL, Flags, read_task, validated
+from ralph_sandbox.launch.build_spec import NO_CREDENTIAL, Flags, check_pull_request, read_task, validated
 from ralph_sandbox.launch.moved import current_repo, with_new_root
 from ralph_sandbox.run.spec import RunSpec, Start
 from ralph_sandbox.store.runs import RunDir
@@ -54,7 +55,7 @@ def stored_spec(run: RunDir, state: State, flags: Flags, place: Path | None = No
     frozen = with_new_root(frozen, state.repo, str(repo.root))
     return RunSpec(
         repo,
-        Config.restore(frozen["config"], flags),
+        Config.restore(frozen["config"], {**state.raised, **flags}),
         TaskSpec.restore(frozen["brief"]),
         NO_CREDENTIAL,
         upstream(),
@@ -74,6 +75,7 @@ def plan_resume(run: RunDir, state: State, request: ResumeRequest, ask: Confirm)
     if request.prompt is not None:
         new, _ = read_task(repo, spec.config, request.prompt, Path.cwd(), request.stdin, None)
         task = replace(spec.task, prompt=new.prompt, promise=new.promise, prompt_file=new.prompt_file)
+        task = replace(task, issue=new.issue or task.issue)
         spec = replace(spec, task=_promised_by(task, new.promise_source))
         edited = [path for path in edited if str(path) != before.task.prompt_file]
     promise = spec.config.settings.completion_promise
@@ -85,6 +87,7 @@ def plan_resume(run: RunDir, state: State, request: ResumeRequest, ask: Confirm)
     elif gone := _names(repo, [path for path in edited if not path.exists()]):
         spec = replace(spec, warnings=(f"{list_paths(gone)} is gone, so the run goes on without it.",))
     new_prompt = request.prompt is not None or spec.task.prompt != before.task.prompt
+    check_pull_request(spec, is_new=False)
     return ResumePlan(validated(spec), new_prompt, names)
 
 
@@ -125,7 +128,10 @@ def _read_again(spec: RunSpec, config: Config) -> TaskSpec:
     same_list = old.tasks_path and str(repo.root / old.tasks_path)
     tasks = settings.tasks if settings.tasks != spec.config.settings.tasks else same_list
     typed = old.source.partition(" with ")[0]
-    if typed in ("the command line", "standard input") and not old.prompt_file:
+    if old.issue and not old.prompt_file:  # it is not fetched again: its author may have edited it since
+        new, _ = read_task(repo, config, INSTRUCTIONS, repo.root, None, tasks)
+        new = replace(new, prompt=old.prompt, title=old.title, source=old.source)
+    elif typed in ("the command line", "standard input") and not old.prompt_file:
         new, _ = read_task(repo, config, "-", repo.root, io.BytesIO(old.prompt.encode()), tasks)
         new = replace(new, source=new.source.replace("standard input", typed, 1))
     else:
@@ -134,4 +140,4 @@ def _read_again(spec: RunSpec, config: Config) -> TaskSpec:
             raise UsageError(f"The run's prompt, {task}, is gone.", "Put it back, or leave out --refresh.")
         new, _ = read_task(repo, config, task, repo.root, None, tasks)
     # The default cap on iterations comes from this number, and those already used still count.
-    return replace(new, open_tasks=max(old.open_tasks, new.open_tasks))
+    return replace(new, issue=old.issue, open_tasks=max(old.open_tasks, new.open_tasks))

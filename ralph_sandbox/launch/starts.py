@@ -7,6 +7,7 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import list_paths, one_line
 from ralph_sandbox.findings.changes import branch_span
+from ralph_sandbox.findings.uncommitted import in_snapshots
 from ralph_sandbox.run.spec import RunSpec, Start
 from ralph_sandbox.store.runs import Store
 from ralph_sandbox.tasks import files
@@ -16,7 +17,7 @@ from ralph_sandbox.tasks.load import Warnings, list_warnings
 from ralph_sandbox.tasks.model import TaskSpec
 from ralph_sandbox.workspace import local
 from ralph_sandbox.workspace.repo import Repo
-from ralph_sandbox.workspace.snapshot import find_uncommitted
+from ralph_sandbox.workspace.snapshot import find_uncommitted, uncommitted_paths
 
 
 def find_start(repo: Repo, name: str) -> Start:
@@ -65,6 +66,13 @@ def with_list_of(repo: Repo, start: Start, task: TaskSpec, warnings: Warnings) -
     kept = (warning for warning in warnings if warning not in outdated)
     task = replace(task, open_tasks=len(committed.open) if committed else 0)
     return task, (*list_warnings(path, committed, start.name), *kept)
+
+
+def uncommitted_at_start(spec: RunSpec) -> list[str]:
+    """The user's uncommitted files that the run's branch will hold from its start."""
+    repo, start = spec.repo, spec.start
+    earlier = in_snapshots(repo, start.commit, [start.origin_head]) if start and start.origin_base else []
+    return sorted({*earlier, *uncommitted_paths(repo, spec.rules, start.commit if start else None)})
 
 
 def uncommitted_warnings(spec: RunSpec) -> Iterator[str]:

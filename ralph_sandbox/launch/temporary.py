@@ -52,7 +52,7 @@ class TemporaryRun:
             raise InfrastructureError(alarm)
 
     def _run(self, stage: ev.Stage) -> bool:
-        checks = Checks(self.containers, self.spec, self.recorder, self.require_running, whole_output=True)
+        checks = Checks(self.containers, self.spec, self.recorder, self.require_running, rehearsal=True)
         verdict = checks.run(stage)
         assert verdict
         self.recorder.record(verdict)

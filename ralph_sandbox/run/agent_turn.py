@@ -13,6 +13,7 @@ from ralph_sandbox.agents.protocol import Agent, Turn, make_placeholder
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import WAITS
 from ralph_sandbox.core.text import one_line, plain, tail
+from ralph_sandbox.core.transcript import Entry
 from ralph_sandbox.core.units import format_duration
 from ralph_sandbox.engines.protocol import Mount
 from ralph_sandbox.gateway.egress.rules import MODEL_API_HOST
@@ -21,6 +22,7 @@ from ralph_sandbox.run.gateway_monitor import FINAL
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.run.supervise import Halt, supervise
+from ralph_sandbox.run.transcriber import Transcriber
 from ralph_sandbox.sandbox.sandbox import JobEnded, Line
 
 GRACE_SECONDS = 5.0  # for an agent that stays alive after its result
@@ -80,6 +82,7 @@ class AgentTurn:
     containers: RunContainers
     recorder: Recorder
     run_halt: Callable[[], Halt | None]
+    transcript: Transcriber
 
     def __post_init__(self) -> None:
         self._monitor = self.containers.monitor
@@ -91,6 +94,8 @@ class AgentTurn:
         """Runs the agent in the workspace, or on the mounts of a `clean` checkout."""
         job = self.agent.job(self.turn)
         placeholder = self.turn.placeholder if self.agent.brokered else None
+        self.transcript.add(Entry("system", self.turn.system_note))
+        self.transcript.add(Entry("prompt", self.turn.prompt))
         with self.containers.sandbox(placeholder, clean) as sandbox:
             sandbox.begin(job)
             self._began = self._last_output = self._last_tick = time.monotonic()
@@ -102,18 +107,24 @@ class AgentTurn:
         self._last_output = time.monotonic()
         if line.stream == "stderr":
             self._stderr = tail(f"{self._stderr}{line.text[-KEPT_STDERR:]}\n", KEPT_STDERR)
+            self.transcript.add_line("stderr", line.text)
             return
-        for activity in self._parser.feed(line.text):
+        for entry in self._parser.feed(line.text):
+            number = self.transcript.add(entry)
+            if not (activity := entry.activity):
+                continue
             # The agent has started up and now mostly waits, so the cores are free for the next sandbox.
             self.containers.start_spare()
             self._activity_count += 1
             if self._activity_count < MAX_ACTIVITY:
-                self.recorder.record(_sanitised(activity))
+                masked = self.transcript.masked(activity.text[: 2 * MAX_TEXT])
+                self.recorder.record(_sanitised(replace(activity, text=masked, entry=number)))
             elif self._activity_count == MAX_ACTIVITY:
-                notice = "The rest of this iteration's activity is not kept."
+                notice = "The rest of this iteration's activity is in its transcript only."
                 self.recorder.record(ev.Activity("notice", notice))
 
     def _should_halt(self) -> Halt | None:
+        self.transcript.flush()
         now, limits = time.monotonic(), self.recorder.state.terms.limits
         if self._monitor.holding:  # time spent waiting for the model does not count against the agent
             self._began += now - self._last_tick

@@ -33,10 +33,13 @@ _NO_ERROR = re.compile(
 class CheckOutput:
     """Keeps the end, the first error and the clues. With `whole`, for `check`, every line is shown too."""
 
-    def __init__(self, show: Callable[[ev.CheckPrinted], None], whole: bool) -> None:
+    def __init__(
+        self, show: Callable[[ev.CheckPrinted], None], whole: bool, mask: Callable[[str], str] = str
+    ) -> None:
         self.clues: list[str] = []  # lines that may explain a failure
         self._show = show
         self._whole = whole
+        self._mask = mask
         self._end = ""
         self._error: list[str] = []
         self._unshown: deque[str] = deque(maxlen=None if whole else FIRST_LINES)
@@ -46,11 +49,11 @@ class CheckOutput:
 
     @property
     def end(self) -> str:
-        return plain(self._end)
+        return self._mask(plain(self._end))
 
     @property
     def first_error(self) -> str:
-        return "\n".join(self._error).rstrip()
+        return self._mask("\n".join(self._error).rstrip())
 
     def add(self, text: str) -> None:
         self._end = tail(f"{self._end}{text[-KEPT_OUTPUT:]}\n", KEPT_OUTPUT)
@@ -73,7 +76,8 @@ class CheckOutput:
         self._flushed = now
         count = len(self._unshown) if self._whole else min(len(self._unshown), int(self._allowance))
         if count:
-            self._show(ev.CheckPrinted("\n".join(list(self._unshown)[-count:]), self._waiting - count))
+            text = self._mask("\n".join(list(self._unshown)[-count:]))
+            self._show(ev.CheckPrinted(text, self._waiting - count))
             self._allowance -= count
             self._unshown.clear()
             self._waiting = 0

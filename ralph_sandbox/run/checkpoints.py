@@ -9,7 +9,7 @@ from pathspec import GitIgnoreSpec
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.text import list_paths, one_line
+from ralph_sandbox.core.text import first_names, list_paths, one_line
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.run.task_files import given_files
@@ -20,7 +20,7 @@ from ralph_sandbox.tasks.removals import removed_tasks
 from ralph_sandbox.workspace.repo import ABSENT_MODE, TreeChange
 from ralph_sandbox.workspace.workspace import Workspace
 
-NAMED_PATHS = 20
+MAX_REPAIRS = 20
 
 
 class Checkpoints:
@@ -58,8 +58,8 @@ class Checkpoints:
                 fingerprint=self._fingerprint(changed),
                 cause=cause,
                 files=len(changed),
-                restored=_named(restored),
-                repairs=tuple(map(one_line, repairs[:NAMED_PATHS])),
+                restored=first_names(restored),
+                repairs=tuple(map(one_line, repairs[:MAX_REPAIRS])),
                 notes=tuple(one_line(note, 1000) for note in notes),
                 stranded=point.stranded,
                 user_commit=user_commit,
@@ -169,8 +169,3 @@ def _digest(path: str, mode: str, blob: str) -> int:
         return 0
     data = f"{mode} {blob} {path}".encode(errors="surrogateescape")
     return int.from_bytes(hashlib.blake2b(data, digest_size=16).digest())
-
-
-def _named(paths: tuple[str, ...]) -> tuple[str, ...]:
-    more = (f"and {len(paths) - NAMED_PATHS} more",) if len(paths) > NAMED_PATHS else ()
-    return (*map(one_line, paths[:NAMED_PATHS]), *more)

@@ -24,6 +24,7 @@ from ralph_sandbox.sandbox.job import Service
 from ralph_sandbox.sandbox.sandbox import SandboxSpec
 from ralph_sandbox.user_claude.own_files.selection import own_copies
 from ralph_sandbox.user_claude.settings.agent import agent_variables
+from ralph_sandbox.workspace.git import Author, author_variables
 
 
 def agent(config: Config) -> Agent:
@@ -62,9 +63,11 @@ def fit_to_image(config: Config, engine: Engine, run_id: str, image: str, offlin
     return config.with_image(shell, offline)
 
 
-def sandbox_spec(config: Config, run_id: str, image: str, user: str = SANDBOX_USER) -> SandboxSpec:
+def sandbox_spec(
+    config: Config, run_id: str, image: str, user: str = SANDBOX_USER, author: Author | None = None
+) -> SandboxSpec:
     policy = config.policy
-    passed = {name: os.environ[name] for name in policy.values(Key.PASS_ENV) if name in os.environ}
+    passed = from_host(policy.values(Key.PASS_ENV))
     if agent(config).brokered:
         passed.pop(CUSTOM_HEADERS, None)  # the gateway adds them
     services = (Service(name, **own.model_dump()) for name, own in config.settings.services.items())
@@ -75,13 +78,17 @@ def sandbox_spec(config: Config, run_id: str, image: str, user: str = SANDBOX_US
         resources=policy.resources,
         runtime=policy.runtime,
         mounts=tuple(Mount(source, target) for target, source in policy.mounts.items()),
-        env={**registry_variables(policy), **config.settings.env, **passed},
+        env={**registry_variables(policy), **author_variables(author), **config.settings.env, **passed},
         secrets=spellings(passed),
         folder=config.folder,
         heartbeat_timeout=config.settings.heartbeat_timeout,
         files=registry_files(policy),
         services=(*registry_services(policy), *services),
     )
+
+
+def from_host(names: Iterable[str]) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if name in os.environ}
 
 
 def hosts(config: Config) -> dict[str, str]:

@@ -12,8 +12,9 @@ from dataclasses import replace
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.core.events import REFRESH_HINT
 from ralph_sandbox.engines.protocol import SANDBOX_USER, Engine, Mount
-from ralph_sandbox.gateway.protocol import CustomHeaders
+from ralph_sandbox.gateway.protocol import Caps, CustomHeaders
 from ralph_sandbox.run import container_specs
+from ralph_sandbox.run.artifacts import Artifacts
 from ralph_sandbox.run.dependencies import DependencyCache
 from ralph_sandbox.run.gateway_monitor import GatewayMonitor
 from ralph_sandbox.run.recorder import Recorder
@@ -37,6 +38,9 @@ OLDER_IMAGES = (
 class RunContainers(AbstractContextManager["RunContainers"]):
     """After a fault, all of them are removed and a new instance starts others. Only the volumes are kept."""
 
+    _gateway: Gateway  # set, like `_caps`, once `_starting` is done
+    _caps: Caps  # the budget that the gateway holds
+
     def __init__(self, engine: Engine, run: RunDir, spec: RunSpec, recorder: Recorder) -> None:
         self._engine = engine
         self._run = run
@@ -59,6 +63,8 @@ class RunContainers(AbstractContextManager["RunContainers"]):
             scratch,
             runtime,
             heartbeat_timeout=settings.heartbeat_timeout,
+            branch=spec.branch(run.id),
+            author=spec.author,
         )
         places = (run.path, spec.repo.root)
         self.watchdog = Watchdog(
@@ -81,16 +87,21 @@ class RunContainers(AbstractContextManager["RunContainers"]):
         """Makes the volumes, and starts the gateway and the first sandbox in the background."""
         engine, run_id = self._engine, self._run.id
         engine.remove_containers(run_id)
-        if self._state.dirty_from_check and not (is_only_copy(self._state) or self._state.terms.in_place):
-            # An interrupted check left files here. Recreate the workspace, so that they are not committed.
+        stale = self._state.dirty_from_check or self._state.rolled_back
+        if stale and not (is_only_copy(self._state) or self._state.terms.in_place):
+            # An interrupted check or undone work left files here. Recreate the workspace, so that they are
+            # not committed.
             for purpose in VOLUMES:
                 engine.remove_volume(run_id, purpose)
         user = self.workspace.user
         session = {"session": user} if self._state.terms.keep_context else {}
         volumes = self.workspace.prepare({SOCKETS: SANDBOX_USER, "cache": user, **session})
-        self._sandbox_spec = container_specs.sandbox_spec(self._spec.config, run_id, self._image, user)
+        self._sandbox_spec = container_specs.sandbox_spec(
+            self._spec.config, run_id, self._image, user, self._spec.author
+        )
         self._cache = volumes["cache"]
         self.dependencies = DependencyCache(engine, self._spec, self._sandbox_spec, self._recorder)
+        self.artifacts = Artifacts(engine, self._spec, self._sandbox_spec, self._recorder)
         self._mounts = self.workspace.mounts
         if session:
             self._mounts += (Mount(volumes["session"], SESSION_DIR, writable=True),)
@@ -113,6 +124,9 @@ class RunContainers(AbstractContextManager["RunContainers"]):
         """
         assert self._starting
         self._starting.result()
+        if not self.update_caps():
+            self._gateway.stop()
+            self._start_gateway()
         sandbox = self._take_spare() if clean is None else self._new_sandbox(clean, self.cache_volume(clean))
         ended = False
         try:
@@ -161,6 +175,14 @@ class RunContainers(AbstractContextManager["RunContainers"]):
         if not self._gateway.alive:
             self._gateway.close()  # raises, with the cause
 
+    def update_caps(self) -> bool:
+        """Tells the gateway of a raised budget. False if it is too old for that, and needs a restart."""
+        limits = self._state.terms.limits
+        caps = Caps(limits.max_cost, limits.max_tokens)
+        if caps != self._caps and self._gateway.tell(caps):
+            self._caps = caps
+        return caps == self._caps
+
     def _take_spare(self) -> Sandbox:
         self.start_spare()
         assert self._spare
@@ -178,10 +200,12 @@ class RunContainers(AbstractContextManager["RunContainers"]):
 
     def _start_gateway(self) -> None:
         spec, state, now = self._spec, self._state, self._recorder.now()
+        limits = state.terms.limits
+        self._caps = Caps(limits.max_cost, limits.max_tokens)
         calls = [now - at for at in state.recent_calls]
         spent = state.spend.cost_usd, state.spend.tokens
         configure = container_specs.gateway_config(
-            spec.config, spec.credential, state.terms.limits, *spent, calls, spec.upstream
+            spec.config, spec.credential, limits, *spent, calls, spec.upstream
         )
         image, hosts = state.terms.images["gateway"], container_specs.hosts(spec.config)
         timeout = spec.config.settings.heartbeat_timeout

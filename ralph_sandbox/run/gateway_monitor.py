@@ -7,6 +7,7 @@ import math
 import time
 from dataclasses import replace
 
+from ralph_sandbox.core import browser_hosts
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import WAITS
 from ralph_sandbox.core.text import one_line
@@ -110,6 +111,8 @@ class GatewayMonitor:
                 record(_decided(report))
             case gw.Traffic():
                 record(ev.Transferred(one_line(report.host), report.port, report.sent, report.received))
+            case gw.ModelTraffic():
+                record(ev.ModelTransferred(report.host, report.port, report.sent, report.received))
 
     def _hold(self, seconds: float, reason: str) -> None:
         now = time.monotonic()
@@ -121,7 +124,7 @@ class GatewayMonitor:
     def _on_usage(self, usage: gw.Usage) -> None:
         model = one_line(usage.model, 100)
         tokens = (usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
-        self._recorder.record(ev.ModelCalled(model, *tokens, usage.cost_usd))
+        self._recorder.record(ev.ModelCalled(model, *tokens, usage.cost_usd, usage.cut))
         self.last_reply_at = time.monotonic()
         if not usage.cut:
             self._served.add(plain_name(usage.model))
@@ -169,6 +172,8 @@ class GatewayMonitor:
 def _decided(decision: gw.Decision) -> ev.NetworkDecided:
     host, detail = one_line(decision.host), one_line(decision.detail)
     fix = "" if decision.allowed else advice(Target(host, decision.port), decision.verdict, detail)
+    if fix and browser_hosts.is_background_host(host):
+        fix = browser_hosts.EXPLANATION
     return ev.NetworkDecided(
         host, decision.port, decision.allowed, decision.verdict, detail, decision.count, fix
     )

@@ -8,7 +8,7 @@ from ralph_sandbox.core import decide as action
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import Stop, decide, says_done
 from ralph_sandbox.core.feedback import feedback
-from ralph_sandbox.core.text import one_line
+from ralph_sandbox.core.text import first_names, one_line
 from ralph_sandbox.run.cancellable import in_background
 from ralph_sandbox.run.checkpoints import Checkpoints
 from ralph_sandbox.run.checks import Checks
@@ -18,6 +18,8 @@ from ralph_sandbox.run.iteration import run_iteration
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.run.supervise import TICK, Halt
+from ralph_sandbox.run.transcriber import transcript_name
+from ralph_sandbox.workspace.merge import snapshot_versions
 from ralph_sandbox.workspace.workspace import Seed
 
 Interviewer = Callable[[str], str]  # gives the user's answer to a question
@@ -37,7 +39,7 @@ class Loop:
 
     def run(self) -> Stop:
         if self._state.seed:
-            self._recover(self._state.seed)
+            self.recover()
         else:
             self._seed()
         self._checkpoints.read_list()
@@ -59,12 +61,20 @@ class Loop:
         start = self.spec.start
         seed = self.containers.workspace.seed(start.commit if start else None)
         origin = (start.origin_base, start.origin_head) if start else (None, None)
-        self.recorder.record(ev.Seeded(seed.base, seed.head, seed.branch, *origin))
+        uncommitted = first_names(sorted(snapshot_versions(self.spec.repo, seed.base, seed.head)))
+        self.recorder.record(
+            ev.Seeded(seed.base, seed.head, seed.branch, *origin, uncommitted, self._user_branch())
+        )
         self.recorder.warn(*seed.warnings)
 
-    def _recover(self, seeded: ev.Seeded) -> None:
+    def _user_branch(self) -> str:
+        current = self.spec.repo.git.optional("symbolic-ref", "-q", "--short", "HEAD")
+        return self.spec.config.settings.from_ or current or ""
+
+    def recover(self) -> None:
         """Checkpoints what the last controller left on the volume, with what the user has committed since."""
-        state, last = self._state, self._state.last
+        state, last, seeded = self._state, self._state.last, self._state.seed
+        assert seeded
         if last and last.end is None:
             self.recorder.record(ev.IterationEnded("cut", "its files are being recovered"))
         seed = Seed(seeded.base, seeded.head, seeded.branch)
@@ -106,9 +116,10 @@ class Loop:
         self.recorder.record(ev.Answered(question, answer.result()))
 
     def _iterate(self, step: action.Iterate) -> None:
-        notes = feedback(self._state)
-        self.recorder.record(ev.IterationStarted(step.number, step.task, notes))
-        end = run_iteration(self.spec, notes, self.containers, self.recorder, self._halt_or_time_up)
+        transcript = transcript_name(self.recorder, f"iteration-{step.number}")
+        started = ev.IterationStarted(step.number, step.task, feedback(self._state), transcript)
+        self.recorder.record(started)
+        end = run_iteration(self.spec, started, self.containers, self.recorder, self._halt_or_time_up)
         self.recorder.record(end)
         subject = f": {self._state.task_title(step.task)}" if step.task else ""
         self._checkpoints.save("iteration", one_line(f"Iteration {step.number}{subject}", 72))
@@ -128,6 +139,7 @@ class Loop:
         """Says why the running job must stop, if it must. It is polled while the job runs."""
         self.containers.require_gateway()
         self.controls.poll()
+        self.containers.update_caps()
         if self.controls.cancelled_now:
             return Halt("stopped", "the run was cancelled")
         return Halt("stopped", "the disk limit was reached") if self._disk_alarm() else None

@@ -31,6 +31,7 @@ class Recorder(AbstractContextManager["Recorder"]):
     alarm: str | None = None  # set once the disk is full and the reserve is in use; the run must end
 
     def __init__(self, run: RunDir, opening: ev.Started | ev.Resumed, listeners: Sequence[Listener]) -> None:
+        self.run = run
         self._lock = threading.RLock()
         self._listeners = listeners
         self._clock = Clock()

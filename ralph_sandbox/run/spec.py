@@ -7,17 +7,23 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from ralph_sandbox.agents.protocol import Agent, OwnClaude
 from ralph_sandbox.config.credentials import Credential
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key
+from ralph_sandbox.core.env_secrets import Spellings, spellings
+from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import Limits, Terms
+from ralph_sandbox.core.nested import table
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.tasks.drafts import PLAN_FILES, SPEC_FILES
 from ralph_sandbox.tasks.model import Mode, TaskSpec
 from ralph_sandbox.user_claude.settings.agent import chosen_model
+from ralph_sandbox.workspace.branch import PREFIX
+from ralph_sandbox.workspace.git import Author
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import PathRules, glob_from
 
@@ -55,6 +61,37 @@ class RunSpec:
         return container_specs.claude_copies(self.config, self.repo.root)
 
     @cached_property
+    def secrets(self) -> Spellings:
+        """Each secret value that the run knows of, for masking. Most never enter a sandbox."""
+        settings, credential = self.config.settings, self.credential
+        own_agent = settings.agents.get(settings.agent)
+        names = (*self.config.policy.values(Key.PASS_ENV), *(own_agent.env if own_agent else ()))
+        of_servers = {
+            name: value.removeprefix("Bearer ")
+            for server in self.own_claude.mcp_servers.values()
+            for name, value in (table(server, "env") | table(server, "headers")).items()
+            if isinstance(value, str)
+        }
+        values = {**of_servers, **credential.headers, credential.variable: credential.value}
+        return spellings(values | container_specs.from_host(names))
+
+    @cached_property
+    def author(self) -> Author | None:
+        """The author of the run's commits, if the user chose one."""
+        chosen = self.config.settings.author
+        if chosen == "me" and not (chosen := self.repo.identity()):
+            raise UsageError(
+                "--author is `me`, but git does not know who you are.",
+                "Set user.name and user.email with `git config`, or write it as 'Name <email>'.",
+            )
+        name, _, email = (chosen or "").partition(" <")
+        return (name.strip(), email.removesuffix(">")) if chosen else None
+
+    def branch(self, run_id: str) -> str:
+        """The name of the branch that the run begins with."""
+        return (self.config.settings.branch or f"{PREFIX}/{{id}}").replace("{id}", run_id)
+
+    @cached_property
     def limits(self) -> Limits:
         task = self.task
         return self.config.limits(self.credential.subscription, task.open_tasks, task.max_iterations)
@@ -90,6 +127,7 @@ class RunSpec:
                 sorted(path.relative_to(root).as_posix() for path in files if root in path.parents)
             ),
             notes=task.notes,
+            artifacts=settings.artifacts,
             pass_env=self.config.policy.values(Key.PASS_ENV),
             in_place=settings.in_place and task.mode == "build",
         )
@@ -136,6 +174,9 @@ class RunSpec:
             scope=self.rules.scope,
             promise_source=task.promise_source,
             start=self.start.name if self.start else "",
+            model_host=urlsplit(self.upstream).netloc.rpartition("@")[2] if self.agent.brokered else "",
+            ceilings=dict(self.config.machine.ceilings),
+            issue=task.issue,
             images=images,
             versions={
                 **versions,

@@ -65,5 +65,6 @@ _NESTED: dict[str, Callable[[Any], Any]] = {
     "terms": lambda fields: _build(ev.Terms, fields),
     "limits": lambda fields: _build(ev.Limits, fields),
     "tasks": lambda rows: tuple(_build(ev.TaskRow, row) for row in rows),
+    "commands": lambda rows: tuple(_build(ev.CommandResult, row) for row in rows),
     "attention": lambda rows: tuple(_build(ev.Finding, row) for row in rows),
 }

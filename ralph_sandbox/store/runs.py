@@ -15,8 +15,10 @@ from platformdirs import user_state_path
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import InfrastructureError, RalphError, UsageError
+from ralph_sandbox.core.notes import Note, open_notes
 from ralph_sandbox.core.state import State, fold
 from ralph_sandbox.core.summary import Summary, summarise
+from ralph_sandbox.store import codec
 from ralph_sandbox.store.journal import Reader
 
 POLL_SECONDS = 0.1
@@ -49,6 +51,14 @@ class RunDir:
     def report(self) -> Path:
         return self.path / "report.html"
 
+    @property
+    def transcripts(self) -> Path:
+        return self.path / "transcripts"
+
+    @property
+    def artifacts(self) -> Path:
+        return self.path / "artifacts"
+
     def matches(self, name: str) -> bool:
         """Whether `name` is the run's branch, its id, or the start or end of its id."""
         wanted = name.removeprefix("ralph/")
@@ -67,7 +77,9 @@ class RunDir:
         return self.state(), live
 
     def summary(self) -> Summary:
-        return summarise(*self.state_and_liveness(), time.time())
+        """What the journal says. For the user, `views.account` completes it."""
+        waiting = self.waiting()
+        return summarise(*self.state_and_liveness(), time.time(), waiting)
 
     def started(self) -> ev.Started | None:
         """The `Started` event, or None if it cannot be read. Quick, as the rest of the journal is skipped."""
@@ -126,35 +138,62 @@ class RunDir:
 
     def request(self, request: ev.Request, note: str = "") -> None:
         """Leaves a request for the controller, which alone writes the journal."""
-        if request == "steer" and not note.strip():
-            raise UsageError("The note is empty.", "Say what the next iteration should know.")
-        name = f"{time.time_ns()}-{os.getpid()}.json"
-        write_json(self.path / "inbox" / name, {"request": request, "note": note})
+        if request == "steer":
+            _require_text(note)
+        write_json(self._next_in_inbox("json"), {"request": request, "note": note})
+
+    def send(self, change: ev.NoteKept | ev.NoteDropped | ev.LimitsRaised) -> None:
+        """As `request`. A controller of the first release, which would not know these, does not see them."""
+        write_json(self._next_in_inbox("event"), codec.to_json(change))
+
+    def steer(self, note: str, keep: bool = False) -> None:
+        """Leaves a note for the next iteration, or with `keep` for every later one."""
+        if keep:
+            _require_text(note)
+            self.send(ev.NoteKept(note))
+        else:
+            self.request("steer", note)
+
+    def notes(self) -> list[Note]:
+        waiting = self.waiting()  # first: a note leaves the inbox only once it is in the journal
+        return open_notes(self.state(), waiting)
+
+    def waiting(self) -> list[ev.Event]:
+        """What is in the inbox, and not yet in the journal."""
+        return [event for _, event in self._inbox()]
 
     def has_request(self, wanted: ev.Request) -> bool:
         """Whether a request of this kind is waiting in the inbox."""
-        return any(request.request == wanted for _, request in self._inbox())
+        return any(isinstance(event, ev.Requested) and event.request == wanted for event in self.waiting())
 
     def has_notes(self) -> bool:
         """Whether a note from `steer` has not reached an iteration yet."""
-        return self.has_request("steer") or bool(self.state().notes)
+        return any(note.unheard for note in self.notes())
 
     def drop_stale_requests(self) -> None:
-        """Deletes the requests that were meant for the previous controller. Notes from `steer` stay."""
-        for path, request in self._inbox():
-            if request.request != "steer":
+        """Deletes the requests that were meant for the previous controller. Those about notes stay."""
+        for path, event in self._inbox():
+            if isinstance(event, ev.LimitsRaised) or (
+                isinstance(event, ev.Requested) and event.request != "steer"
+            ):
                 path.unlink()
 
-    def take_requests(self) -> Iterator[ev.Requested]:
+    def take_requests(self) -> Iterator[ev.Event]:
         """Yields the waiting requests. Each is deleted only when the caller asks for the next."""
-        for path, request in self._inbox():
-            yield request
+        for path, event in self._inbox():
+            yield event
             path.unlink()
 
-    def _inbox(self) -> Iterator[tuple[Path, ev.Requested]]:
-        for path in sorted((self.path / "inbox").glob("*.json")):
+    def _next_in_inbox(self, suffix: str) -> Path:
+        return self.path / "inbox" / f"{time.time_ns()}-{os.getpid()}.{suffix}"
+
+    def _inbox(self) -> Iterator[tuple[Path, ev.Event]]:
+        for path in sorted((self.path / "inbox").glob("*")):
             with suppress(FileNotFoundError):  # the controller has just taken it
-                yield path, ev.Requested(**json.loads(path.read_bytes()))
+                if path.suffix == ".json":
+                    yield path, ev.Requested(**json.loads(path.read_bytes()))
+                elif path.suffix == ".event" and (event := codec.decode(path.read_bytes())):
+                    yield path, event
 
 
 class Store:
@@ -224,6 +263,11 @@ def write_json(path: Path, value: Any) -> None:
             partial.unlink()
         cause = f"The run store cannot be written at {path.parent}: {error.strerror}."
         raise InfrastructureError(cause, "Put that right, or set RALPH_STATE_DIR.") from error
+
+
+def _require_text(note: str) -> None:
+    if not note.strip():
+        raise UsageError("The note is empty.", "Say what the next iteration should know.")
 
 
 def _try_lock(file: BinaryIO, kind: int) -> bool:

@@ -1,6 +1,7 @@
 """Turns TASK, --tasks and the files in the repo into what a run is asked to do."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +17,9 @@ from ralph_sandbox.tasks.prompts import build_prompt, progress_notes
 from ralph_sandbox.tasks.signals import tagged
 
 TITLE_WIDTH = 80
+_ANY_LIST = re.compile(
+    r"(?:ralph |implementation |fix )?(?:to[ -]?dos?|tasks?|plan|prd|backlog)(?: list|\.md)?", re.I
+)
 
 Warnings = tuple[str, ...]
 
@@ -151,7 +155,7 @@ def _assemble(
     promise, origin, doubt = choose_promise(
         promise, stated.get("completion_promise"), searched, name, decides
     )
-    named = f"{one_line(tasks.name, TITLE_WIDTH // 2)} ({path})" if tasks and tasks.name else path
+    named = _list_title(path, tasks) if path else None
     spec = TaskSpec(
         prompt=text,
         promise=promise,
@@ -170,6 +174,16 @@ def _assemble(
     if not (path or has_checks or command or says_when_done(text, promise)):
         warnings.append(NO_FINISH)
     return spec, (*warnings, doubt) if doubt else tuple(warnings)
+
+
+def _list_title(path: str, tasks: TaskList | None) -> str:
+    """The list's own name. If it has none, or one such as "TODO", its first open task says more."""
+    if tasks and tasks.name and not _ANY_LIST.fullmatch(tasks.name.strip()):
+        return f"{one_line(tasks.name, TITLE_WIDTH // 2)} ({path})"
+    if not (tasks and (first := tasks.next())):
+        return path
+    more = f", and {len(tasks.open) - 1} more" if tasks.open[1:] else ""
+    return f"{one_line(first.title, TITLE_WIDTH // 2)}{more} ({path})"
 
 
 def _first_line(text: str) -> str:

@@ -76,6 +76,7 @@ class TaskSpec:
     verify: tuple[str, ...] = ()
     max_iterations: int | None = None
     promise_source: str = ""  # where the promise came from; empty if the task list alone ends the run
+    issue: str = ""  # its URL, if the prompt was made from an issue
 
     @classmethod
     def restore(cls, data: dict[str, Any]) -> "TaskSpec":

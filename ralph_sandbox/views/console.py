@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import TextIO
 
 from ralph_sandbox.core import events as ev
-from ralph_sandbox.core.state import State, begin
-from ralph_sandbox.core.summary import summarise
+from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import plain
+from ralph_sandbox.views.account import account_of
+from ralph_sandbox.views.following import with_states
 from ralph_sandbox.views.overview import start_block, status_block
 from ralph_sandbox.views.wording import Tone, Words, clock_time, describe
 
@@ -35,7 +36,7 @@ class Console:
         if isinstance(event, ev.Started | ev.Resumed):
             self.print(start_block(state, event if isinstance(event, ev.Resumed) else None))
         elif isinstance(event, ev.Ended):
-            self.print_block(status_block(state, summarise(state, False, event.at)), gap=True)
+            self.print_block(status_block(state, account_of(state, False, event.at)), gap=True)
         else:
             self.print(describe(self.without_repeats(event), state), event.at)
 
@@ -51,13 +52,8 @@ class Console:
 
     def replay(self, events: Iterable[ev.Event], since: float = 0.0) -> None:
         """Shows a journal from its first event, or from the time `since`."""
-        state = None
-        for event in events:
-            if isinstance(event, ev.Started):
-                state = begin(event)
-            elif state:
-                state.apply(event)
-            if state and event.at >= since:
+        for event, state in with_states(events):
+            if event.at >= since:
                 self.show(event, state)
 
     def print_block(self, words: list[Words], gap: bool = False) -> None:

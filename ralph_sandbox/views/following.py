@@ -1,10 +1,10 @@
 """Follows a run's state by reading only the new lines of its journal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import RalphError
-from ralph_sandbox.core.state import begin
+from ralph_sandbox.core.state import State, begin
 from ralph_sandbox.store.journal import Reader
 from ralph_sandbox.store.runs import RunDir
 
@@ -32,3 +32,15 @@ class Follower:
     def catch_up(self) -> None:
         for _ in self.advance():
             pass
+
+
+def with_states(events: Iterable[ev.Event]) -> Iterator[tuple[ev.Event, State]]:
+    """Yields each event of a journal, with the state that includes it."""
+    state = None
+    for event in events:
+        if isinstance(event, ev.Started):
+            state = begin(event)
+        elif state:
+            state.apply(event)
+        if state:
+            yield event, state

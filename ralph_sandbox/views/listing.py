@@ -24,8 +24,8 @@ def row(state: State, summary: Summary) -> dict[str, str]:
 
 
 def table(rows: Sequence[dict[str, str]]) -> Iterator[str]:
-    """The lines of a table of one or more rows. The repo has a column only if there are several repos."""
-    headings = {name: name for name in rows[0] if name != "REPO" or len({run[name] for run in rows}) > 1}
+    """The lines of a table of one or more rows."""
+    headings = {name: name for name in rows[0]}
     lines = (headings, *rows)
     widths = {name: max(len(line[name]) for line in lines) for name in headings}
     for line in lines:

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ralph_sandbox.core.events import Ending, Outcome, Request, TaskRow
+from ralph_sandbox.core.next_steps import Status, needed_raises
 from ralph_sandbox.core.state import State
-from ralph_sandbox.core.summary import Status, status_of
+from ralph_sandbox.core.summary import status_of
 from ralph_sandbox.core.tallies import IterationRecord
-from ralph_sandbox.views.wording import STAGES, Words, clock_time
+from ralph_sandbox.core.units import format_duration
+from ralph_sandbox.views.wording import STAGES, Words, moment
 
 TaskProgress = Literal["done", "current", "parked", "open"]
 
@@ -34,6 +36,7 @@ _ENDINGS: dict[Ending, Words] = {
     "refused": Words("not served", "quiet"),
     "cut": Words("interrupted", "warning"),
 }
+_AT_CEILING = "The machine-wide policy allows this run no more. A new run can start --from it."
 _ASKED: dict[Request | None, str] = {
     "pause": "then it pauses",
     "cancel": "then it is cancelled",
@@ -54,17 +57,21 @@ def run_mark(state: State, live: bool) -> Words:
     return _RUNS[state.end.outcome if state.end else status_of(state, live)]
 
 
-def situation(state: State, live: bool) -> str:
+def situation(state: State, live: bool, now: float) -> str:
     """A sentence on what the run is doing, or why it ended."""
     if state.end:
         # In some stored runs the reason begins with the label, which would then be shown twice.
-        return state.end.reason.removeprefix(f"{run_mark(state, live).text}. ")
+        reason = state.end.reason.removeprefix(f"{run_mark(state, live).text}. ")
+        held = state.end.outcome != "completed" and needed_raises(state) is None
+        return f"{reason} {_AT_CEILING}" if held else reason
     if not live:
         return "Its controller is gone, and nothing is being spent. It can be resumed."
     if state.paused:
         return "It goes on when you resume it."
     if state.wait:
-        return f"Until {clock_time(state.wait.until)}: {state.wait.reason}."
+        wait, left = state.wait, format_duration(max(state.wait.until - now, 0))
+        length = format_duration(wait.until - wait.at)
+        return f"{left} to go, of {length}. Until {moment(wait.until)}: {wait.reason}."
     if state.checking:
         doing = f"{STAGES[state.checking.stage]}: {state.checking.command}"
     elif state.last and state.last.end is None:
@@ -76,6 +83,8 @@ def situation(state: State, live: bool) -> str:
 
 def iteration_mark(iteration: IterationRecord, live: bool) -> Words:
     end = iteration.end
+    if iteration.undone:
+        return Words("undone", "quiet")
     if end is None:
         return Words("running", "heading") if live else _ENDINGS["cut"]
     if end.ending != "finished":
@@ -85,8 +94,8 @@ def iteration_mark(iteration: IterationRecord, live: bool) -> Words:
     if check := iteration.checks.get("clean") or iteration.checks.get("iteration"):
         if check.stage == "clean":
             return Words("verified", "good") if check.ok else Words("claim refused", "bad")
-        return Words("checks pass", "good") if check.ok else Words("checks fail", "warning")
-    return Words("changed files", "heading") if iteration.files else Words("no change", "quiet")
+        return Words("checks pass", "heading") if check.ok else Words("checks fail", "warning")
+    return Words("changed files") if iteration.files else Words("no change", "quiet")
 
 
 def task_marks(state: State, live: bool) -> list[TaskMark]:

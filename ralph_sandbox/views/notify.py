@@ -11,10 +11,10 @@ from importlib.util import find_spec
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.state import State
-from ralph_sandbox.core.summary import summarise
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import format_duration
 from ralph_sandbox.findings.showing import safe_text
+from ralph_sandbox.views.account import account_of
 from ralph_sandbox.views.overview import status_block
 from ralph_sandbox.views.wording import describe
 
@@ -64,7 +64,7 @@ class Notifier:
         if isinstance(event, ev.Requested) and event.request in ("cancel", "cancel_now"):
             self._handing_over = event.note == ev.HANDOVER
         elif isinstance(event, ev.Ended) and not (self._handing_over and event.outcome == "cancelled"):
-            lines = status_block(state, summarise(state, False, event.at))
+            lines = status_block(state, account_of(state, False, event.at))
             self._start(state, event.outcome, [line.text for line in lines])
         elif isinstance(event, ev.Waiting) and event.until - max(event.at, self._notified_until) >= LONG_WAIT:
             self._notified_until = event.until

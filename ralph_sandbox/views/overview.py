@@ -1,23 +1,25 @@
 """The block that is printed when a run starts, and the one for its status or outcome."""
 
-from collections.abc import Iterator
-
 from ralph_sandbox.core.events import Limits, Resumed
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import format_cost, format_count, format_duration
-from ralph_sandbox.views.wording import Tone, Words, clock_time, counted, enforced, finding_text, spent
+from ralph_sandbox.views.account import Account
+from ralph_sandbox.views.wording import (
+    Tone,
+    Words,
+    counted,
+    enforced,
+    finding_text,
+    in_iterations,
+    publication,
+    spent,
+    why_estimated,
+)
 
 MAX_ROWS = 8
 _OWN_ROWS = ("denied", "parked")  # kinds of finding that are not repeated under "Review"
-# The flag that lifts each limit, for the hint on how to go on.
-_LIMIT_FLAGS = {
-    "max_iterations": "--max-iterations N",
-    "max_cost": "--max-cost USD",
-    "max_tokens": "--max-tokens N",
-    "max_time": "--max-time TIME",
-}
 
 
 def start_block(state: State, resumed: Resumed | None = None) -> list[Words]:
@@ -42,13 +44,23 @@ def start_block(state: State, resumed: Resumed | None = None) -> list[Words]:
     return [Words(title, "heading"), *(_row(name, text) for name, text in rows.items() if text)]
 
 
-def status_block(state: State, summary: Summary) -> list[Words]:
+def status_block(state: State, account: Account) -> list[Words]:
     """A run's status or outcome, where its work is, and which commands to type next."""
-    words = [_headline(state, summary), _row("Used", _used(state, summary))]
+    summary, verified = account.summary, account.verification
+    words = [_headline(account)]
+    if state.terms.verify and state.end:
+        words.append(_row("Verified", f"{verified.words.text}. {verified.detail}", verified.words.tone))
+    words.append(_row("Used", _used(state, summary)))
+    if summary.undone:
+        kept = ", ".join(branch for rollback in state.rollbacks for branch in rollback.kept)
+        words.append(_row("Undone", in_iterations(summary.undone) + (f"; kept on {kept}" if kept else "")))
     if summary.tasks:
         words.append(_row("Tasks", f"{summary.tasks.done} of {summary.tasks.total} done"))
     if summary.branch:
         words.append(_row("Branch", summary.branch))
+    if state.published:
+        said = publication(state.published)
+        words.append(_row("Remote", said.text, said.tone))
     if state.end and state.seed:
         more = ", ..." if state.end.files_changed > min(MAX_ROWS, len(state.end.files)) else ""
         names = f": {', '.join(state.end.files[:MAX_ROWS])}{more}" if state.end.files else ""
@@ -60,10 +72,7 @@ def status_block(state: State, summary: Summary) -> list[Words]:
     found = [finding_text(finding) for finding in summary.attention if finding.kind not in _OWN_ROWS]
     words += _rows("Review", found, "warning")
     words += _rows("Warning", summary.warnings, "warning")
-    if state.end:
-        unsent = [f"{one_line(note)} (`resume` hands it to the agent)" for note in state.notes]
-        words += _rows("Unheard", unsent, "warning")
-    return words + _rows("Next", list(_next_steps(state, summary)), "plain")
+    return words + _notes(state, summary) + _rows("Next", summary.next_steps, "plain")
 
 
 def _likely_causes(state: State) -> list[str]:
@@ -98,36 +107,24 @@ def _limits(limits: Limits) -> str:
     return ", ".join(part for part in parts if isinstance(part, str))
 
 
-def _headline(state: State, summary: Summary) -> Words:
-    if summary.outcome:
-        tone: Tone = "good" if summary.outcome == "completed" else "warning"
-        text = f"Run {summary.run_id}: {summary.outcome}. {summary.reason}"
-        return Words(text, "bad" if summary.outcome == "failed" else tone)
-    if summary.status == "interrupted":
-        text = f"Run {summary.run_id}: interrupted. Its controller is gone, so it spends no more."
-        return Words(text, "bad")
-    wait = f" until {clock_time(state.wait.until)}: {state.wait.reason}" if state.wait else ""
-    return Words(f"Run {summary.run_id}: {summary.status}{wait}.", "plain")
+def _headline(account: Account) -> Words:
+    summary, outcome = account.summary, account.outcome
+    tone = "plain" if outcome.words.tone == "heading" else outcome.words.tone
+    return Words(f"Run {summary.run_id}: {summary.outcome or summary.status}. {outcome.detail}", tone)
 
 
 def _used(state: State, summary: Summary) -> str:
-    cost = spent(state) + (" (an estimate: this is a subscription)" if summary.cost_is_estimate else "")
+    cost = spent(state) + (f" (an estimate: {why})" if (why := why_estimated(state)) else "")
     parts = [counted(summary.iterations, "iteration"), format_duration(summary.seconds), cost]
     if summary.cache_hit_rate is not None:
         parts.append(f"{format_count(summary.tokens)} tokens ({summary.cache_hit_rate:.0%} cache hits)")
     return ", ".join(parts)
 
 
-def _next_steps(state: State, summary: Summary) -> Iterator[str]:
-    run, outcome = summary.run_id, summary.outcome
-    if summary.status in ("running", "waiting"):
-        yield from (f"ralph-sandbox watch {run}", f"ralph-sandbox cancel {run}")
-        return
-    if summary.files_changed and state.terms.mode == "build":
-        yield from (f"ralph-sandbox diff {run}", f"ralph-sandbox report {run}")
-        if outcome == "completed" and not state.terms.in_place:
-            yield f"ralph-sandbox merge {run}"
-    if outcome in ("stalled", "blocked"):
-        yield f'ralph-sandbox steer {run} "what to do differently"'
-    if outcome != "completed":
-        yield f"ralph-sandbox resume {run} {_LIMIT_FLAGS.get(outcome or '', '')}".rstrip()
+def _notes(state: State, summary: Summary) -> list[Words]:
+    kept = [one_line(note.text) for note in summary.notes if note.kept]
+    once = [one_line(note.text) for note in summary.notes if not note.kept]
+    if state.end:
+        unheard = [f"{text} (`resume` hands it to the agent)" for text in once]
+        return _rows("Kept", kept, "plain") + _rows("Unheard", unheard, "warning")
+    return _rows("Kept", kept, "plain") + _rows("Note", once, "plain")

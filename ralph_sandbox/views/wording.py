@@ -1,13 +1,15 @@
 """Turns events into text. All live views use this, so they say the same."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from ralph_sandbox.core import events as ev
+from ralph_sandbox.core.next_steps import TYPED
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.tallies import Spend
-from ralph_sandbox.core.text import one_line
+from ralph_sandbox.core.text import join_first, one_line
 from ralph_sandbox.core.units import format_cost, format_count, format_duration
 
 Tone = Literal["heading", "plain", "quiet", "good", "warning", "bad"]
@@ -45,7 +47,15 @@ class Words:
 def spent(state: State) -> str:
     if not state.terms.metered:
         return "spend not metered"
-    return ("~" if state.terms.subscription else "") + format_cost(state.spend.cost_usd)
+    return ("~" if why_estimated(state) else "") + format_cost(state.spend.cost_usd)
+
+
+def why_estimated(state: State) -> str:
+    """Why the run's cost is not exact, or "" if it is."""
+    if state.terms.subscription:
+        return "this is a subscription"
+    calls, usd = state.spend.estimated_calls, format_cost(state.spend.estimated_usd)
+    return f"{usd} is for {counted(calls, 'call')} whose reply broke off" if calls else ""
 
 
 def enforced(terms: ev.Terms) -> ev.Limits:
@@ -57,7 +67,9 @@ def enforced(terms: ev.Terms) -> ev.Limits:
 
 def cost_cell(state: State, spend: Spend) -> str:
     """A cost for a table. Unmetered spend is shown as "unknown", not as zero."""
-    return format_cost(spend.cost_usd) if state.terms.metered else "unknown"
+    return (
+        "~" * bool(spend.estimated_calls) + format_cost(spend.cost_usd) if state.terms.metered else "unknown"
+    )
 
 
 def _against_limits(state: State, now: float) -> str:
@@ -74,7 +86,20 @@ def counted(number: int, noun: str) -> str:
 
 
 def finding_text(finding: ev.Finding) -> str:
-    return ": ".join(filter(None, (finding.subject, finding.detail)))
+    when = f" ({in_iterations(finding.iterations)})" if finding.iterations else ""
+    return ": ".join(filter(None, (finding.subject, finding.detail))) + when
+
+
+def in_iterations(numbers: Sequence[int]) -> str:
+    return f"iteration{'s' * (len(numbers) > 1)} {join_first([str(number) for number in numbers], 5)}"
+
+
+def uncommitted_notice(paths: Sequence[str]) -> str:
+    return f"Your uncommitted files go onto the run's branch too: {', '.join(paths)}"
+
+
+def moment(at: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(at))
 
 
 def clock_time(at: float) -> str:
@@ -84,6 +109,8 @@ def clock_time(at: float) -> str:
 def describe(event: ev.Event, state: State) -> list[Words]:
     """The lines to show for an event; none for most bookkeeping. `state` already includes the event."""
     match event:
+        case ev.Seeded() if event.uncommitted:
+            return [Words(uncommitted_notice(event.uncommitted), "warning")]
         case ev.IterationStarted():
             return _iteration_heading(event, state)
         case ev.Activity(kind="said") if state.terms.mode == "spec" and "<question>" in event.text:
@@ -113,11 +140,26 @@ def describe(event: ev.Event, state: State) -> list[Words]:
             return [Words(f'Parked "{state.task_title(event.task)}": {event.reason}', "warning")]
         case ev.Waiting():
             length = format_duration(max(event.until - event.at, 0))
-            return [Words(f"Waiting {length}, until {clock_time(event.until)}: {event.reason}.", "warning")]
+            return [Words(f"Waiting {length}, until {moment(event.until)}: {event.reason}.", "warning")]
         case ev.Paused():
             return [Words(f"Paused. To go on: ralph-sandbox resume {state.run_id}", "warning")]
         case ev.Requested():
             return [Words(f"{_REQUESTS[event.request]} {event.note}".strip(), "warning")]
+        case ev.NoteKept():
+            return [Words(f"Note for every later iteration: {event.note}", "warning")]
+        case ev.NoteDropped():
+            return [Words(f"Dropped the note: {event.note}", "warning")]
+        case ev.LimitsRaised():
+            now = (
+                f"{name} to {write(state.raised[name])}"
+                for name, write in TYPED.items()
+                if name in event.raised
+            )
+            return [Words(f"Raised {', '.join(now)}.", "warning")]
+        case ev.RolledBack():
+            return [Words(rollback_text(event), "heading")]
+        case ev.Published():
+            return [publication(event)]
         case ev.Faulted(silence=True):
             return [Words(f"{event.cause} The run goes on from its files.", "warning")]
         case ev.ClockStepped():
@@ -128,6 +170,23 @@ def describe(event: ev.Event, state: State) -> list[Words]:
         case ev.Warned():
             return [Words(f"Warning: {event.text}", "warning")]
     return []
+
+
+def checkpoint_name(iteration: int) -> str:
+    return f"iteration {iteration}" if iteration else "the start"
+
+
+def rollback_text(event: ev.RolledBack) -> str:
+    kept = f" The later work is on {' and '.join(event.kept)}." if event.kept else ""
+    return f"Rolled back to {checkpoint_name(event.iteration)}.{kept}"
+
+
+def publication(event: ev.Published) -> Words:
+    if event.error:
+        return Words(f"--pr did not finish. {event.error}", "warning")
+    return Words(
+        f"Pushed {event.commit[:7]} to {event.remote}" + (f": {event.url}" if event.url else "."), "good"
+    )
 
 
 def _iteration_heading(event: ev.IterationStarted, state: State) -> list[Words]:
@@ -156,7 +215,7 @@ def _checkpoint(event: ev.Checkpointed, state: State) -> list[Words]:
     if event.cause == "iteration" and state.last:
         spend = state.last.spend
         context = f"; peak context {format_count(spend.peak_context)} tokens" if spend.calls else ""
-        cost = f"; {format_cost(spend.cost_usd)}" if spend.calls else ""
+        cost = f"; {cost_cell(state, spend)}" if spend.calls else ""
         words.append(Words(f"Checkpoint: {changed}{cost}{context}", "good" if event.files else "quiet"))
     elif event.files:
         lead = "Set-up" if event.cause == "setup" else "Since the last checkpoint"
@@ -166,11 +225,23 @@ def _checkpoint(event: ev.Checkpointed, state: State) -> list[Words]:
 
 def _check_result(event: ev.Checked) -> list[Words]:
     name = STAGES[event.stage]
+    # With several commands, the verdict alone would not say which passed, or how long each took.
+    each = [Words(command_text(result), "quiet") for result in event.commands if event.commands[1:]]
     if event.ok:
-        return [passed(name, event)]
+        return [*each, passed(name, event)]
     early = event.stage in ("setup", "baseline")
     verdict = f"{name} failed ({event.cause})." + (" The agent will be told." if early else "")
-    return [*excerpt(event), Words(verdict, "warning" if early else "bad"), *likely_causes(event)]
+    return [*excerpt(event), *each, Words(verdict, "warning" if early else "bad"), *likely_causes(event)]
+
+
+def commands_of(check: ev.Checked) -> tuple[ev.CommandResult, ...]:
+    """Each command of a stage. The first release recorded only the last, with the time of all."""
+    return check.commands or (ev.CommandResult(check.command, check.ok, check.cause, check.seconds),)
+
+
+def command_text(result: ev.CommandResult) -> str:
+    verdict = "passed" if result.ok else f"failed ({result.cause})"
+    return f"{one_line(result.command)}: {verdict} in {format_duration(result.seconds)}"
 
 
 def passed(name: str, event: ev.Checked) -> Words:

@@ -5,8 +5,9 @@ from itertools import count
 from pathlib import Path
 from typing import IO
 
-from ralph_sandbox.core.errors import InfrastructureError
+from ralph_sandbox.core.errors import InfrastructureError, UsageError
 from ralph_sandbox.core.state import State
+from ralph_sandbox.core.text import one_line
 from ralph_sandbox.workspace.env_secrets import PassedSecrets
 from ralph_sandbox.workspace.git import GitError
 from ralph_sandbox.workspace.quarantine import quarantine
@@ -97,6 +98,27 @@ def advance(repo: Repo, run_id: str, branch: str, old: str, new: str) -> str:
                 if _inspect(repo, branch)[0] == tip:
                     raise InfrastructureError(error.cause, "Put that right, then resume the run.") from None
         branch, old = next(others), ""
+
+
+def require_unused(repo: Repo, name: str) -> None:
+    """Raises unless `name` can be a new branch, here and on the remotes as they were last fetched."""
+    if (
+        name in ("HEAD", "@")
+        or name[0] == "-"
+        or repo.git.optional("check-ref-format", f"refs/heads/{name}") is None
+    ):
+        raise UsageError(
+            f"{one_line(name)!r} is not a name that git takes for a branch.", "Choose another --branch."
+        )
+    refs = repo.git.line("for-each-ref", "--format=%(refname)", "refs/heads", "refs/remotes").splitlines()
+    wanted = f"{name.casefold()}/"  # a file system may ignore case, and a branch cannot be a folder too
+    for ref in refs:
+        taken = re.sub(r"^refs/(?:heads|remotes/[^/]+)/", "", ref).casefold() + "/"
+        if wanted.startswith(taken) or taken.startswith(wanted):
+            raise UsageError(
+                f"--branch {name} needs to be a new branch, and {ref.split('/', 2)[2]} is in its way.",
+                "Choose another name, or put {id} in it. To start at a branch's work, use --from.",
+            )
 
 
 def is_only_copy(state: State) -> bool:

@@ -1,6 +1,7 @@
 """Runs the host's git, always in one of the user's own repositories and always with hooks off."""
 
 import os
+import signal
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,6 +19,8 @@ IDENTITY = {
     "GIT_COMMITTER_EMAIL": "ralph-sandbox@localhost",
 }
 
+Author = tuple[str, str]  # name and email
+
 # `core.hooksPath` and `core.fsmonitor` may point into the working tree, where an agent's files end up.
 _SETTINGS = (
     f"core.hooksPath={os.devnull}", "core.fsmonitor=", "core.splitIndex=false", "submodule.recurse=false",
@@ -26,6 +29,8 @@ _SETTINGS = (
 _ENV = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_NO_REPLACE_OBJECTS": "1", "LC_ALL": "C"}
 # Any other GIT_ variable may be left over from a hook or an alias, and name another repository or index.
 _INHERITED = ("GIT_CONFIG", "GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_EXEC_PATH", "GIT_CEILING_DIRECTORIES")
+_FOR_REMOTES = ("GIT_SSH", "GIT_SSL_", "GIT_PROXY_", "GIT_ASKPASS", "GIT_HTTP_", "GIT_ALLOW_PROTOCOL")
+NETWORK_SECONDS = 600
 
 
 class GitError(InfrastructureError):
@@ -47,6 +52,25 @@ class Git:
         """The same git with an empty index of its own, so that the user's stays as it is."""
         with tempfile.TemporaryDirectory(prefix="ralph-index-") as folder:
             yield self.using(GIT_INDEX_FILE=f"{folder}/index")
+
+    def over_network(self, *args: str) -> bytes:
+        """Runs a command that talks to a remote, with the user's variables for that and a time limit."""
+        git = self.using(
+            **{name: value for name, value in os.environ.items() if name.startswith(_FOR_REMOTES)}
+        )
+        with git._start(args, subprocess.DEVNULL, subprocess.PIPE) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=NETWORK_SECONDS)
+            except subprocess.TimeoutExpired:
+                raise GitError(
+                    _subcommand(args), b"it took more than %d minutes" % (NETWORK_SECONDS // 60)
+                ) from None
+            finally:
+                if process.returncode is None:  # also after Ctrl-C, which its own session does not get
+                    os.killpg(process.pid, signal.SIGKILL)
+        if process.returncode:
+            raise GitError(_subcommand(args), stderr)
+        return stdout
 
     def attempt(self, *args: str, stdin: bytes | IO[bytes] = b"") -> subprocess.CompletedProcess[bytes]:
         """Runs git and returns its result without raising, for commands whose failure is an answer."""
@@ -113,6 +137,11 @@ def init_repo(path: Path, message: str) -> None:
     git.run("init", "-q", "--template=", "--initial-branch=main")
     git.run("-c", "core.excludesFile=", "add", "-A")
     git.run("commit", "-q", "--no-gpg-sign", "-m", message)
+
+
+def author_variables(author: Author | None) -> dict[str, str]:
+    """The variables that make git name `author` in its commits. The committer stays who it is."""
+    return {"GIT_AUTHOR_NAME": author[0], "GIT_AUTHOR_EMAIL": author[1]} if author else {}
 
 
 def nul_joined(paths: Iterable[str]) -> bytes:

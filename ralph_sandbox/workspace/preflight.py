@@ -13,7 +13,7 @@ _USE_A_CLONE = "Leave out --in-place: the private clone has no such limit."
 
 
 def check(repo: Repo, rules: PathRules) -> None:
-    for glob in (*rules.hidden, *rules.include, *rules.protect, *rules.only, *rules.scope):
+    for glob in (*rules.hidden, *rules.include, *rules.protect, *rules.only, *rules.scope, *rules.artifacts):
         Globs([glob])  # raises if it is malformed
         if glob.startswith(f"{repo.root}/"):
             relative = glob.removeprefix(f"{repo.root}/")

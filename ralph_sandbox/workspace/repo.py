@@ -104,6 +104,11 @@ class Repo:
     def tip(self, branch: str) -> str | None:
         return self.git.optional("rev-parse", "-q", "--verify", f"refs/heads/{branch}^{{commit}}")
 
+    def identity(self) -> str | None:
+        """The user as `Name <email>`, if they have told git who they are."""
+        line = self.git.optional("-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT")
+        return line and line.rpartition("> ")[0] + ">"
+
     def is_mid_merge(self) -> bool:
         """Whether a merge, a rebase or the like is unfinished."""
         git_dir = Path(self.git.line("rev-parse", "--absolute-git-dir"))

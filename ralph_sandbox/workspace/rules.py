@@ -76,6 +76,7 @@ class PathRules:
     scope: tuple[str, ...] = ()  # like `only`, but ignored files in it stay ignored
     notes: tuple[str, ...] = ()  # progress notes, which may change whatever the scope
     policy_files: tuple[str, ...] = ()  # paths; protected, since a later run or a refresh reads them again
+    artifacts: tuple[str, ...] = ()  # copied out of the checks
     pass_env: tuple[str, ...] = ()  # variables, whose secret values no commit may hold
 
     # Restrictions are case-insensitive, because the user's file system may be.

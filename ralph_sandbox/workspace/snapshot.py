@@ -4,7 +4,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ralph_sandbox.workspace.git import IDENTITY, nul_joined
+from ralph_sandbox.workspace import local
+from ralph_sandbox.workspace.git import IDENTITY, Author, author_variables, nul_joined
 from ralph_sandbox.workspace.quarantine import quarantine
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import CACHE_MARKERS, DEPENDENCY_FOLDERS, Globs, PathRules, literal_glob
@@ -63,6 +64,17 @@ def find_uncommitted(repo: Repo, rules: PathRules) -> Uncommitted:
     return found
 
 
+def uncommitted_paths(repo: Repo, rules: PathRules, start: str | None = None) -> list[str]:
+    """The paths that a run's snapshot would change, if it began now: at HEAD, or at the commit `start`."""
+    if start:
+        return task_lists_missing_from(repo, rules, start).changed
+    found, head = find_uncommitted(repo, rules), repo.head()
+    paths = {*found.changed, *found.removed}
+    before = local.committed(repo, head) if head and paths else {}
+    now = local.on_disk(repo, found.changed, before) if found.changed else {}
+    return sorted(path for path in paths if now.get(path) != before.get(path))
+
+
 def task_lists_missing_from(repo: Repo, rules: PathRules, commit: str) -> Uncommitted:
     """What a run that starts at `commit` takes from the working tree: only task lists that it lacks."""
     on_disk = (path for path in rules.always if os.path.lexists(repo.root / path))
@@ -92,7 +104,7 @@ def _cache_globs(repo: Repo, rows: list[str]) -> list[str]:
     ]
 
 
-def snapshot(repo: Repo, head: str | None, found: Uncommitted) -> str:
+def snapshot(repo: Repo, head: str | None, found: Uncommitted, author: Author | None = None) -> str:
     """Commits `found` on top of `head`, moving no ref. Returns `head` if nothing differs."""
     if head and not found.changed and not found.removed:
         return head
@@ -106,7 +118,8 @@ def snapshot(repo: Repo, head: str | None, found: Uncommitted) -> str:
         if head and tree == git.line("rev-parse", f"{head}^{{tree}}"):
             return head
         parents = ("-p", head) if head else ()
-        return git.using(**IDENTITY).line("commit-tree", "--no-gpg-sign", *parents, "-m", SUBJECT, tree)
+        git = git.using(**IDENTITY | author_variables(author))
+        return git.line("commit-tree", "--no-gpg-sign", *parents, "-m", SUBJECT, tree)
 
 
 def included_files(repo: Repo, rules: PathRules, found: Uncommitted) -> list[str]:

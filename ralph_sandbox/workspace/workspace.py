@@ -25,6 +25,7 @@ from ralph_sandbox.sandbox.heartbeat import DEFAULT_TIMEOUT
 from ralph_sandbox.sandbox.job import WORKSPACE
 from ralph_sandbox.workspace import in_place, lfs
 from ralph_sandbox.workspace.branch import PREFIX, MoveLog, RefusedCommitError, advance, import_pack
+from ralph_sandbox.workspace.git import Author
 from ralph_sandbox.workspace.keeper import AnswerTooLargeError, Keeper
 from ralph_sandbox.workspace.keeper_rules import keeper_rules
 from ralph_sandbox.workspace.repo import Repo
@@ -69,6 +70,8 @@ class Workspace:
         runtime: str | None = None,
         limit: int = CHECKPOINT_LIMIT,
         heartbeat_timeout: float = DEFAULT_TIMEOUT,
+        branch: str | None = None,
+        author: Author | None = None,
     ) -> None:
         self._engine, self._repo, self._run_id, self._image = engine, repo, run_id, image
         self._rules, self._scratch, self._runtime, self._limit = rules, scratch, runtime, limit
@@ -77,7 +80,7 @@ class Workspace:
         self._keeper: Keeper | None = None
         self._volumes: dict[str, str] = {}
         self._withheld = Withheld(repo, rules, scratch)
-        self._branch = f"{PREFIX}/{run_id}"
+        self._branch, self._author = branch or f"{PREFIX}/{run_id}", author
         self._commit = ""  # the latest checkpoint that the user's repository was given
         self._start_points: tuple[str | None, ...] = ()  # older commits, in case it has lost that one
         self._moves = MoveLog(repo, scratch / "moves")
@@ -123,7 +126,7 @@ class Workspace:
             self._withheld.hidden.begin(head)
             starting = pool.submit(self._restart_keeper)
             found = task_lists_missing_from(repo, self._rules, start) if start else self._withheld.uncommitted
-            base = snapshot(repo, head, found)
+            base = snapshot(repo, head, found, self._author)
             included = included_files(repo, self._rules, found)
             finding_warnings = pool.submit(list, start_warnings(repo, self._rules, base, found, included))
             uploader = Uploader(repo, starting.result())
@@ -329,4 +332,6 @@ class Workspace:
         keeper.configure(branch=branch, **rules)
         if "account" in keeper.abilities:
             keeper.ask("withhold", hidden=withheld.hidden_files(branch), values=withheld.passed.secrets)
+        if self._author:  # only a run that began with today's keeper can have one
+            keeper.ask("set_author", name=self._author[0], email=self._author[1])
         return keeper

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from playwright.sync_api import Browser, Page, sync_playwright
 
-from ralph_sandbox.store.runs import RunDir
-from ralph_sandbox.views.web import ReportServer
+from ralph_sandbox.store.runs import Store
+from ralph_sandbox.views.web.server import WebServer
 
 DESKTOP, PHONE = (1200, 800), (390, 844)
 _FLAGS = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
@@ -47,8 +47,8 @@ def tab(browser: Browser, url: str, size: tuple[int, int] = DESKTOP, **options) 
 
 
 @contextmanager
-def serving(run: RunDir) -> Iterator[ReportServer]:
-    with ReportServer(run, 0) as server:
+def serving(resume=None, **options) -> Iterator[WebServer]:
+    with WebServer(Store(), resume=resume, **options) as server:
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         try:
             yield server

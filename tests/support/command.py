@@ -2,9 +2,12 @@
 
 import json
 import os
+import pty
+import select
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ralph_sandbox.store.journal import Reader
@@ -63,6 +66,19 @@ class Started:
         return Done(code, *(path.read_text() for path in self._paths[1:]))
 
 
+class Screen:
+    def __init__(self, descriptor):
+        self._descriptor, self._seen = descriptor, b""
+
+    def until(self, text):
+        while text.encode() not in self._seen:
+            assert select.select([self._descriptor], [], [], PATIENCE)[0], self._seen
+            self._seen += os.read(self._descriptor, 1 << 16)
+
+    def type(self, text):
+        os.write(self._descriptor, text.encode())
+
+
 class Command:
     """`ralph("run", ...)` waits for the command; `ralph.start("run", ...)` does not."""
 
@@ -81,6 +97,22 @@ class Command:
         started = Started(argv, self.repo, {**os.environ, **self.env, **(env or {})}, self._folder, stdin)
         self._started.append(started)
         return started
+
+    @contextmanager
+    def terminal(self, *arguments):
+        """Runs the command on a terminal, and ends it afterwards."""
+        ours, theirs = pty.openpty()
+        argv = [sys.executable, "-P", "-m", "ralph_sandbox", *arguments]
+        env = {**os.environ, **self.env, "TERM": "xterm", "COLUMNS": "80", "LINES": "24"}
+        with subprocess.Popen(
+            argv, cwd=self.repo, env=env, stdin=theirs, stdout=theirs, stderr=theirs
+        ) as process:
+            os.close(theirs)
+            try:
+                yield Screen(ours)
+            finally:
+                process.kill()
+                os.close(ours)
 
     def __call__(self, *arguments, **options):
         return self.start(*arguments, **options).wait()

@@ -100,7 +100,8 @@ class FakeGateway(FakeContainer):
 
     def send(self, data):
         match gw.decode(data):
-            case gw.Configure():
+            case gw.Configure() as configure:
+                self.configure = configure
                 self.report(gw.Ready(gw.COMMANDS))
             case gw.Open(placeholder):
                 self.placeholders.append(placeholder)

@@ -20,7 +20,7 @@ from ralph_sandbox.gateway.dialer import Network
 from ralph_sandbox.gateway.model.providers import choose_provider
 from ralph_sandbox.gateway.model.providers.anthropic.reader import MessageReader
 from ralph_sandbox.gateway.model.redaction import Redactor
-from ralph_sandbox.gateway.protocol import MODEL_SOCKET, PROXY_SOCKET, Configure, Flowing, Open
+from ralph_sandbox.gateway.protocol import MODEL_SOCKET, PROXY_SOCKET, Configure, Flowing, ModelTraffic, Open
 from ralph_sandbox.gateway.server import Server
 from tests.support.waiting import eventually
 
@@ -141,6 +141,7 @@ class GatewayHarness(ExitStack):
         self.choose_provider = choose_provider
         self.reports = []
         self.flows = []  # the `Flowing` reports, whose number depends on timing
+        self.model_traffic = []
         self.requests = []  # what the hosts of `serve_http` received
         self.crashes = []
         self._folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
@@ -211,7 +212,7 @@ class GatewayHarness(ExitStack):
         return [report for report in self.reports if isinstance(report, kind)]
 
     def _report(self, report):
-        (self.flows if isinstance(report, Flowing) else self.reports).append(report)
+        {Flowing: self.flows, ModelTraffic: self.model_traffic}.get(type(report), self.reports).append(report)
 
     def _run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(DEADLINE)

@@ -1,12 +1,16 @@
 """Writes the journal of a run that never happened, over real commits, for the views to read."""
 
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from ralph_sandbox.core import events as ev
+from ralph_sandbox.core.transcript import Entry, Kind
 from ralph_sandbox.findings.attention import attention
 from ralph_sandbox.store import codec
 from ralph_sandbox.store.runs import Store
+from ralph_sandbox.store.transcripts import TranscriptWriter
 from ralph_sandbox.workspace.repo import Repo
 from tests.support.repos import commit_files, git
 
@@ -39,7 +43,7 @@ class Journal:
         self.has_git = (repo / ".git").exists()
         self.base = self.commit = git(repo, "rev-parse", "HEAD") if self.has_git else "0" * 40
         self.add(ev.Started(self.run.id, str(repo), replace(TERMS, **terms)))
-        self.add(ev.Seeded(self.base, self.base, self.branch))
+        self.add(ev.Seeded(self.base, self.base, self.branch, uncommitted=()))
 
     def add(self, *events: ev.Event, seconds: float = 1.0) -> "Journal":
         with self.run.journal.open("ab") as file:
@@ -72,6 +76,37 @@ class Journal:
     def check(self, ok: bool, output: str = "", stage: ev.Stage = "iteration") -> "Journal":
         return self.add(ev.Checked(stage, ok, "pytest", output, "" if ok else "exit code 1", 2.0))
 
+    def resume(self, **changed) -> "Journal":
+        return self.add(ev.Resumed(replace(self.run.state().terms, **changed)))
+
+    def talk(self, *entries: Entry) -> "Journal":
+        """Begins an iteration whose transcript holds these."""
+        self.number += 1
+        name = self._transcript(f"iteration-{self.number}", entries)
+        activity = [replace(entry.activity, entry=n) for n, entry in enumerate(entries) if entry.activity]
+        return self.add(ev.IterationStarted(self.number, transcript=name), CALL, *activity)
+
+    def checks(self, outputs: dict[str, str], ok: bool) -> "Journal":
+        """A stage of these commands, each with its transcript. `ok` is the last one's verdict."""
+        results = []
+        for command, output in outputs.items():
+            name = self._transcript("check", [Entry("command", command), Entry("output", output)])
+            self.add(ev.CheckStarted("iteration", command, name))
+            passed = ok or len(results) + 1 < len(outputs)
+            results.append(
+                ev.CommandResult(command, passed, "" if passed else "exit code 1", len(results) + 1, name)
+            )
+        return self.add(
+            ev.Checked("iteration", ok, command, output[-100:], results[-1].cause, commands=tuple(results))
+        )
+
+    def _transcript(self, job: str, entries) -> str:
+        name = f"{self.run.state().transcripts + 1:04}-{job}"
+        with closing(TranscriptWriter(self.run.transcripts, name)) as writer:
+            for entry in entries:
+                writer.append(entry)
+        return name
+
     def end(self, outcome: ev.Outcome = "completed", reason: str = "It ended.") -> "Journal":
         found = attention(Repo(self.repo), self.run.state())
         changed = len(Repo(self.repo).entries(self.base, self.commit)) if self.has_git else 0
@@ -103,7 +138,9 @@ def long_run(repo: Path, iterations: int, calls: int = 1) -> Journal:
 
 def hostile_run(repo: Path) -> Journal:
     """Unfinished, with HOSTILE in every place that an agent can reach."""
-    journal = Journal(repo, title=HOSTILE).tasks(HOSTILE, HOSTILE).begin("1", HOSTILE)
+    journal = Journal(repo, title=HOSTILE).tasks(HOSTILE, HOSTILE)
+    journal.talk(*(Entry(kind, HOSTILE, HOSTILE, HOSTILE, HOSTILE) for kind in get_args(Kind)))
+    journal.add(ev.IterationStarted(1, "1", HOSTILE), ev.NoteKept(HOSTILE))
     journal.add(
         ev.Activity("said", HOSTILE),
         ev.NetworkDecided(HOSTILE, 443, False, "not_allowed", fix=HOSTILE),

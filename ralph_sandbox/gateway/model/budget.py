@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import replace
 
-from ..protocol import Configure, ModelFailure, Usage
+from ..protocol import Caps, Configure, ModelFailure, Usage
 from .pricing import Prices
 from .reply_reader import ReplyReader
 
@@ -22,6 +22,9 @@ class Budget:
         self._overage: ModelFailure | None = None
         self._overage_ends: float | None = None
         self._overage_reported = False
+
+    def set_caps(self, caps: Caps) -> None:
+        self._limits = replace(self._limits, max_cost_usd=caps.max_cost_usd, max_tokens=caps.max_tokens)
 
     def begin_turn(self, max_context: int | None) -> None:
         self._max_context = max_context

@@ -51,6 +51,7 @@ class Call:
         self._owing = False  # the upstream may bill this attempt, and it has not been charged yet
         self._unsent: list[h11.Event] = []
         self._streamed = 0  # bytes
+        self._sent = self._received = 0  # bytes of the two bodies
         self._begun = False  # the client has been sent some of the reply
 
     async def run(self, request: h11.Request, body: bytes) -> FailedAttempt | None:
@@ -70,13 +71,14 @@ class Call:
                 self._reader.abandon(time.monotonic() - self._sent_at, self._vetted.max_tokens)
             raise
         finally:
+            self._reporter.model_traffic(self._upstream.endpoint.target, self._sent, self._received)
             self._charge()
             if remote:
                 self._upstream.release(remote)
 
     async def _send_request(self, remote: Remote, request: h11.Request, body: bytes) -> h11.Response:
         # From here on the upstream may bill the call, even if the turn ends before it answers.
-        self._owing = True
+        self._owing, self._sent = True, len(body)
         try:
             self._upstream.send(remote, request, self._vetted.route, body)
             reply = await remote.response()
@@ -97,6 +99,7 @@ class Call:
             self._unsent.append(h11.Response(status_code=status, headers=passed))
             return await self._stream(remote)
         body = await self._plain_body(remote)
+        self._received = len(body)
         answer = self._reader.read_whole(body) if self._owing else None
         body = self._redact_error(body) if answer is None else answer
         passed.append((b"content-length", b"%d" % len(body)))
@@ -123,6 +126,7 @@ class Call:
     async def _stream(self, remote: Remote) -> FailedAttempt | None:
         reader = self._reader
         async for data in remote.body():
+            self._received += len(data)
             if events := reader.feed(data):
                 await self._queue(events)
             if len(reader.partial) > MAX_REPLY:

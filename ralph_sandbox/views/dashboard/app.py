@@ -9,8 +9,9 @@ from textual.binding import Binding, BindingType
 from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.findings.showing import safe_text
 from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.views.actions import Resume
 from ralph_sandbox.views.dashboard.history import RunListScreen
-from ralph_sandbox.views.dashboard.live import Resume, RunScreen
+from ralph_sandbox.views.dashboard.live import RunScreen
 from ralph_sandbox.views.following import Follower
 
 
@@ -21,7 +22,6 @@ class Dashboard(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [("q", "quit", "Quit"), Binding("ctrl+c", "quit", show=False)]
 
     def __init__(self, store: Store, run: RunDir, resume: Resume) -> None:
-        """`resume` gets the id of a run that has no controller, and starts one in the background."""
         # The terminal's own palette suits a light or a dark background, 16 colours, and NO_COLOR.
         super().__init__(ansi_color=True)
         self._store, self._resume = store, resume

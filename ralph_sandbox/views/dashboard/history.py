@@ -1,6 +1,7 @@
 """The screens that list the runs and a run's iterations, and that show one iteration's diff."""
 
 import asyncio
+from pathlib import Path
 from typing import ClassVar
 
 from rich.text import Text
@@ -19,6 +20,7 @@ from ralph_sandbox.findings.patches import read_patch
 from ralph_sandbox.findings.showing import safe_line
 from ralph_sandbox.store.runs import RunDir, Store
 from ralph_sandbox.views.dashboard import panels
+from ralph_sandbox.views.dashboard.transcript import TranscriptScreen
 from ralph_sandbox.views.following import Follower
 from ralph_sandbox.views.marks import iteration_mark, run_mark
 from ralph_sandbox.views.wording import Words, cost_cell
@@ -43,7 +45,7 @@ class RunListScreen(Screen[RunDir]):
         super().__init__()
         self._store = store
         self._runs: list[RunDir] = []
-        self._table = _table("Run", "State", "Iter.", "Cost", "Task", "Repo")
+        self._table = _table("Run", "State", "Iter.", "Cost", "Repo", "Task")
 
     def compose(self) -> ComposeResult:
         yield Static(Text("Runs: enter opens one", "bold"), classes="title")
@@ -70,8 +72,8 @@ def _run_row(run: RunDir) -> list[Text]:
     return [
         panels.styled(run_mark(state, live)),
         *(Text(figure, justify="right") for figure in figures),
-        Text(safe_line(state.terms.title, 40)),
-        Text(safe_line(state.repo), "dim"),
+        Text(safe_line(Path(state.repo).name, 12), "dim"),
+        Text(safe_line(state.terms.title, 80)),
     ]
 
 
@@ -102,6 +104,7 @@ class DiffScreen(Screen[None]):
         _BACK,
         Binding("left", "step(-1)", "Earlier", priority=True),
         Binding("right", "step(1)", "Later", priority=True),
+        ("t", "transcript", "Transcript"),
     ]
 
     def __init__(self, follower: Follower, number: int) -> None:
@@ -120,6 +123,9 @@ class DiffScreen(Screen[None]):
         if 1 <= self._number + step <= len(self._follower.state.iterations):
             self._number += step
             self._show()
+
+    def action_transcript(self) -> None:
+        self.app.push_screen(TranscriptScreen(self._follower, self._number))
 
     @work(exclusive=True)
     async def _show(self) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable
 from itertools import islice
 from typing import ClassVar
 
@@ -20,24 +19,26 @@ from textual.widgets import Footer, RichLog, Static
 from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.events import Request
 from ralph_sandbox.findings.showing import safe_text
+from ralph_sandbox.views.account import Account, account_of
+from ralph_sandbox.views.actions import Resume, offered, resume_settings
 from ralph_sandbox.views.dashboard import panels
 from ralph_sandbox.views.dashboard.dialogs import ChoiceDialog, NoteDialog
 from ralph_sandbox.views.dashboard.history import DiffScreen, IterationsScreen
+from ralph_sandbox.views.dashboard.transcript import TextScreen, TranscriptScreen
 from ralph_sandbox.views.following import Follower
+from ralph_sandbox.views.overview import status_block
 from ralph_sandbox.views.wording import Words, describe
 
 POLL_SECONDS = 0.25
 EVENTS_AT_ONCE = 1000  # a long journal is read in slices, so that keys are handled in between
 WORDS_KEPT = 300
 HOSTS_SHOWN = 4
-_TOP, _SIDE = ("headline", "status", "gauges"), ("tasks", "checks", "network")
+_TOP, _SIDE = ("headline", "status", "verdict", "gauges"), ("tasks", "checks", "network")
 _RESUME_OPTIONS = {"y": ("Yes, in the background", True)}
 _CANCEL_OPTIONS: dict[str, tuple[str, Request]] = {
     "a": ("After this iteration", "cancel"),
     "n": ("Now", "cancel_now"),
 }
-
-Resume = Callable[[str], object]
 
 
 class ActivityLog(RichLog):
@@ -79,8 +80,10 @@ class RunScreen(Screen[None]):
         ("r", "resume", "Resume"),
         ("c", "cancel", "Cancel"),
         ("s", "steer", "Steer"),
+        ("a", "account", "Account"),
         ("d", "diff", "Diff"),
-        ("i", "iterations", "Iterations"),
+        ("t", "transcript", "Transcript"),
+        ("i", "iterations", "Iter."),
         ("l", "app.runs", "Runs"),
     ]
 
@@ -88,6 +91,7 @@ class RunScreen(Screen[None]):
         super().__init__()
         self._follower, self._resume = follower, resume
         self._offered: set[str] = set()
+        self._account: Account | None = None
         self._drawn: tuple[object, ...] = ()
         # Kept here, not queried by id: a worker may run once more while its screen is being removed.
         self._panels = {name: Static(id=name) for name in (*_TOP, *_SIDE)}
@@ -98,7 +102,7 @@ class RunScreen(Screen[None]):
         with Horizontal():
             yield self._activity
             yield Vertical(*(self._panels[name] for name in _SIDE), id="side")
-        yield Footer()
+        yield Footer(compact=True)
 
     @work
     async def on_mount(self) -> None:
@@ -112,7 +116,7 @@ class RunScreen(Screen[None]):
                 self._panels["status"].update(panels.styled(Words(str(error), "bad")))
                 self._drawn = ()
             else:
-                self._draw()
+                await self._draw()
             await asyncio.sleep(POLL_SECONDS)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -123,12 +127,14 @@ class RunScreen(Screen[None]):
 
     @work
     async def action_resume(self) -> None:
+        settings = resume_settings(self._follower.state)
+        raised = "".join(f"\nIt raises {name} to {value}." for name, value in settings.items())
         if self._follower.run.is_live():
             self._request("continue")
-        elif await self.app.push_screen_wait(ChoiceDialog("Resume this run?", _RESUME_OPTIONS)):
+        elif await self.app.push_screen_wait(ChoiceDialog(f"Resume this run?{raised}", _RESUME_OPTIONS)):
             self.notify("Resuming...")
             try:
-                await asyncio.to_thread(self._resume, self._follower.run.id)
+                await asyncio.to_thread(self._resume, self._follower.run.id, settings)
             except Exception as error:  # Textual would print it with its local variables, the key among them
                 self._show_error(str(error) or type(error).__name__)
 
@@ -148,6 +154,16 @@ class RunScreen(Screen[None]):
         iterations = self._follower.state.iterations
         latest = next((iteration for iteration in reversed(iterations) if iteration.commit), iterations[-1])
         self.app.push_screen(DiffScreen(self._follower, latest.number))
+
+    def action_account(self) -> None:
+        if self._account:
+            title, *rows = (
+                safe_text(words.text) for words in status_block(self._follower.state, self._account)
+            )
+            self.app.push_screen(TextScreen("The run's account", "\n".join([title, "", *rows])))
+
+    def action_transcript(self) -> None:
+        self.app.push_screen(TranscriptScreen(self._follower, len(self._follower.state.iterations)))
 
     def action_iterations(self) -> None:
         self.app.push_screen(IterationsScreen(self._follower))
@@ -176,36 +192,31 @@ class RunScreen(Screen[None]):
                 return new
             await asyncio.sleep(0.001)
 
-    def _draw(self) -> None:
+    async def _draw(self) -> None:
         state, live, now = self._follower.state, self._follower.live, time.time()
         height = self._panels["tasks"].content_size.height
-        moment = (self._follower.events, live and int(now), self.size, height)
+        waiting = self._follower.run.waiting()
+        moment = (self._follower.events, waiting, live and int(now), self.size, height)
         if moment == self._drawn:
             return
         self._drawn = moment
-        self._panels["headline"].update(panels.headline(state, live))
-        self._panels["status"].update(panels.status(state, live, now))
-        self._panels["gauges"].update(panels.gauges(state, live, now, self.size.width))
+        # In a thread, since the findings of a new commit come from git.
+        account = self._account = await asyncio.to_thread(account_of, state, live, now, waiting)
+        self._panels["headline"].update(panels.headline(state, account))
+        self._panels["status"].update(panels.status(account))
+        self._panels["verdict"].update(panels.verdict(account))
+        self._panels["gauges"].update(panels.gauge_row(state, account, self.size.width))
         self._panels["tasks"].update(panels.tasks(state, live, height))
         self._panels["checks"].update(panels.checks(state))
         self._panels["network"].update(panels.network(state, HOSTS_SHOWN))
         if counts := state.task_counts:
             self._panels["tasks"].border_title = f"Tasks: {counts[0]} of {counts[1]} done"
-        self._update_bindings()
+        self._update_bindings(account)
 
-    def _update_bindings(self) -> None:
-        state, live = self._follower.state, self._follower.live
-        going, held = live and not state.end, state.paused or state.request == "pause"
-        completed = state.end is not None and state.end.outcome == "completed"
-        possible = {
-            "pause": going and not held and state.request is None,
-            # `spec` and `plan` ask questions and write into the working tree, so not in the background.
-            "resume": held if live else not completed and state.terms.mode == "build",
-            "cancel": going,
-            "diff": bool(state.iterations),
-            "iterations": bool(state.iterations),
-        }
-        offered = {action for action, allowed in possible.items() if allowed}
-        if offered != self._offered:
-            self._offered = offered
+    def _update_bindings(self, account: Account) -> None:
+        state = self._follower.state
+        keys = {"resume" if action == "continue" else action for action in offered(state, account.summary)}
+        wanted = {*keys, *(("diff", "iterations") if state.iterations else ())}
+        if wanted != self._offered:
+            self._offered = wanted
             self.refresh_bindings()

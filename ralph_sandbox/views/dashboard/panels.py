@@ -1,22 +1,30 @@
 """What each part of the dashboard says, as pure functions of a run's state."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+from collections.abc import Iterator
 
 from rich.table import Table
 from rich.text import Text
 
 from ralph_sandbox.core.state import State
-from ralph_sandbox.core.summary import summarise
 from ralph_sandbox.core.tallies import IterationRecord
-from ralph_sandbox.core.units import format_cost, format_count, format_duration, format_size
+from ralph_sandbox.core.units import format_count, format_size
 from ralph_sandbox.findings.patches import LineKind, Patch
 from ralph_sandbox.findings.showing import safe_line, safe_text
-from ralph_sandbox.views.marks import TaskProgress, iteration_mark, run_mark, situation, task_marks
-from ralph_sandbox.views.wording import STAGES, Tone, Words, cost_cell, counted, enforced, spent
-
-Amount = TypeVar("Amount", int, float)
+from ralph_sandbox.views.account import Account
+from ralph_sandbox.views.gauges import Gauge, gauges
+from ralph_sandbox.views.marks import TaskProgress, iteration_mark, task_marks
+from ralph_sandbox.views.titles import iteration_title
+from ralph_sandbox.views.wording import (
+    STAGES,
+    Tone,
+    Words,
+    command_text,
+    commands_of,
+    cost_cell,
+    counted,
+    excerpt,
+)
 
 # The terminal's own colours. Each state also has a word or a sign, for NO_COLOR.
 STYLES: dict[Tone, str] = {
@@ -27,7 +35,6 @@ STYLES: dict[Tone, str] = {
     "warning": "yellow",
     "bad": "red",
 }
-NEAR_LIMIT = 0.8
 _BOXES: dict[TaskProgress, tuple[str, str]] = {
     "done": ("✓", "green"),
     "current": ("▸", "bold cyan"),
@@ -47,8 +54,8 @@ def styled(words: Words) -> Text:
     return Text(safe_text(words.text), STYLES[words.tone])
 
 
-def headline(state: State, live: bool) -> Table:
-    mark = run_mark(state, live)
+def headline(state: State, account: Account) -> Table:
+    mark = account.outcome.words
     badge = Text(f" {mark.text} ", f"bold reverse {STYLES[mark.tone]}")
     grid = Table.grid(expand=True, padding=(0, 1))
     for ratio in (None, 1, None):  # the title takes the spare width
@@ -57,27 +64,29 @@ def headline(state: State, live: bool) -> Table:
     return grid
 
 
-def status(state: State, live: bool, now: float) -> Text:
-    text = situation(state, live)
-    if live and state.wait:
-        text = f"{format_duration(max(state.wait.until - now, 0))} to go. {text}"
-    return Text(safe_line(text, 400), "" if state.end or state.wait or not live else "dim")
-
-
-def gauges(state: State, live: bool, now: float, width: int) -> Table:
-    summary, limits, last = summarise(state, live, now), enforced(state.terms), state.last
-    context = last.spend.peak_context if last else 0
-    number = last.number if last and not state.end else summary.iterations
-    hits = "" if summary.cache_hit_rate is None else f", {summary.cache_hit_rate:.0%} cached"
-    length = width // 8
-    grid = Table.grid(expand=True, padding=(0, 1))
-    grid.add_row(
-        _gauge("Iteration", number, limits.max_iterations, str, length),
-        _gauge("Time", summary.seconds, limits.max_time, format_duration, length),
-        _gauge("Cost", summary.cost_usd, limits.max_cost, format_cost, length, spent(state)),
-        _gauge(f"Tokens{hits}", summary.tokens, limits.max_tokens, format_count, length),
-        _gauge("Context", context, limits.max_context, format_count, length),
+def status(account: Account) -> Text:
+    return Text(
+        safe_line(account.outcome.detail, 400),
+        "dim" if account.summary.status in ("running", "paused") else "",
     )
+
+
+def verdict(account: Account) -> Text:
+    """Whether it is verified, how much needs attention, and how to go on if it has stopped."""
+    summary, verified = account.summary, account.verification.words
+    flags = len(summary.attention) + len(summary.warnings)
+    line = Text.assemble(("Verified: ", "dim"), styled(verified), ("  Attention: ", "dim"))
+    line.append(counted(flags, "item") if flags else "no flags", "yellow" if flags else "")
+    if summary.notes:
+        line += Text.assemble(("  Notes: ", "dim"), str(len(summary.notes)))
+    if summary.next_steps and summary.status in ("ended", "interrupted"):
+        line += Text.assemble(("\nNext: ", "dim"), summary.next_steps[-1])
+    return line
+
+
+def gauge_row(state: State, account: Account, width: int) -> Table:
+    grid = Table.grid(expand=True, padding=(0, 1))
+    grid.add_row(*(_gauge(gauge, width // 8) for gauge in gauges(state, account.summary)))
     return grid
 
 
@@ -124,14 +133,13 @@ def network(state: State, height: int) -> Text:
 
 
 def iteration_row(state: State, iteration: IterationRecord, live: bool) -> list[Text]:
-    about = state.task_title(iteration.task) if iteration.task else iteration.end and iteration.end.message
     spend = iteration.spend
     figures = (cost_cell(state, spend), format_count(spend.peak_context), str(iteration.files))
     return [
         Text(str(iteration.number)),
         styled(iteration_mark(iteration, live)),
         *(Text(figure, justify="right") for figure in figures),
-        Text(safe_line(about or "", 100)),
+        Text(safe_line(iteration_title(state, iteration), 100)),
     ]
 
 
@@ -141,10 +149,10 @@ def iteration_details(iteration: IterationRecord) -> Iterator[Text]:
         yield Text(safe_text(iteration.end.message))
         yield Text()
     for stage, check in iteration.checks.items():
-        verdict = "passed" if check.ok else f"failed ({check.cause})"
-        yield styled(Words(f"{STAGES[stage]} {verdict}: {check.command}", "good" if check.ok else "bad"))
+        for result in commands_of(check):
+            yield styled(Words(f"{STAGES[stage]}: {command_text(result)}", "good" if result.ok else "bad"))
         if not check.ok:
-            yield styled(Words(check.output.rstrip(), "quiet"))
+            yield from map(styled, excerpt(check))
 
 
 def diff(patch: Patch, command: str) -> Iterator[Text]:
@@ -163,16 +171,14 @@ def diff(patch: Patch, command: str) -> Iterator[Text]:
         yield Text("No file changed.", "dim")
 
 
-def _gauge(
-    name: str, used: Amount, limit: Amount | None, write: Callable[[Amount], str], length: int, text: str = ""
-) -> Text:
-    gauge = Text.assemble((f"{name}\n", "dim"), (text or write(used), "bold"), no_wrap=True)
-    if limit:
-        full = min(math.ceil(length * used / limit), length)
-        gauge.append(f" of {write(limit)}\n", "dim")
-        gauge.append("━" * full, "yellow" if used >= NEAR_LIMIT * limit else "cyan")
-        gauge.append("─" * (length - full), "dim")
-    return gauge
+def _gauge(gauge: Gauge, length: int) -> Text:
+    text = Text.assemble((f"{gauge.name}\n", "dim"), (gauge.used, "bold"), no_wrap=True)
+    if gauge.limit:
+        full = math.ceil(length * gauge.share)
+        text.append(f" of {gauge.limit}\n", "dim")
+        text.append("━" * full, "yellow" if gauge.near_limit else "cyan")
+        text.append("─" * (length - full), "dim")
+    return text
 
 
 def _rows(rows: list[Text], when_empty: str) -> Text:

@@ -10,6 +10,7 @@ from ralph_sandbox.views.report.data import IterationReport, Report
 MAX_BARS = 50  # beyond that, a bar stands for several iterations
 WIDEST_BAR = 14.0
 THINNEST_MARK = 0.15
+WAIT_HEIGHT = 30
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Bar:
     width: float
     height: float
     label: str
-    iteration: int
+    anchor: str  # the id of what it leads to
     tone: str = "heading"
 
 
@@ -48,20 +49,34 @@ def charts(report: Report) -> list[Chart]:
 
 
 def timeline(report: Report) -> list[Bar]:
-    """A bar for each iteration, placed by time. The gaps are checks, waits and pauses."""
-    ends = (row.started_at + row.seconds for row in report.iterations)
+    """A bar for each iteration and a low one for each wait, placed by time. The gaps are checks and stops."""
+    ends = [row.started_at + row.seconds for row in report.iterations] + [
+        wait.ended_at or 0 for wait in report.waits
+    ]
     scale = 100 / max(max([report.updated_at, *ends]) - report.started_at, 1e-3)
-    return [
+    iterations = [
         Bar(
             x=(row.started_at - report.started_at) * scale,
             width=max(row.seconds * scale, THINNEST_MARK),
             height=100,
             label=f"Iteration {row.number}: {row.result.text}",
-            iteration=row.number,
+            anchor=f"iteration-{row.number}",
             tone=row.result.tone,
         )
         for row in report.iterations
     ]
+    waits = [
+        Bar(
+            x=(wait.started_at - report.started_at) * scale,
+            width=max(((wait.ended_at or 0) - wait.started_at) * scale, THINNEST_MARK),
+            height=WAIT_HEIGHT,
+            label=f"Waiting: {wait.reason}",
+            anchor="waits",
+            tone="warning",
+        )
+        for wait in report.waits
+    ]
+    return iterations + waits
 
 
 def _chart(
@@ -82,5 +97,13 @@ def _chart(
         first, last = group[0].number, group[-1].number
         which = f"Iteration {first}" if first == last else f"Iterations {first} to {last}"
         height = 100 * value / top if top else 0
-        bars.append(Bar((index + 0.5) * slot - width / 2, width, height, f"{which}: {write(value)}", first))
+        bars.append(
+            Bar(
+                (index + 0.5) * slot - width / 2,
+                width,
+                height,
+                f"{which}: {write(value)}",
+                f"iteration-{first}",
+            )
+        )
     return Chart(title, f"{'of' if ceiling else 'up to'} {write(top)}", bars)

@@ -1,33 +1,27 @@
 """The data behind every format of the report. `--format json` prints it, so never remove a field."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import RalphError
+from ralph_sandbox.core.history import Period, WaitRecord
 from ralph_sandbox.core.state import State
-from ralph_sandbox.core.summary import Summary, summarise
+from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.core.tallies import Host, IterationRecord, Spend
-from ralph_sandbox.findings.attention import attention
 from ralph_sandbox.findings.changes import span
 from ralph_sandbox.findings.patches import Patch, read_patch
 from ralph_sandbox.findings.showing import safe_text
-from ralph_sandbox.views.marks import TaskMark, iteration_mark, run_mark, situation, task_marks
-from ralph_sandbox.views.wording import Words
-from ralph_sandbox.workspace.repo import Change, Repo
+from ralph_sandbox.views.account import Assessment, account_of
+from ralph_sandbox.views.marks import TaskMark, iteration_mark, task_marks
+from ralph_sandbox.views.titles import iteration_title
+from ralph_sandbox.views.wording import Words, in_iterations, why_estimated
+from ralph_sandbox.workspace.repo import Change
 
 RUN_DIFF_LINES = 5000
 
 Value = TypeVar("Value")
-
-
-@dataclass(frozen=True)
-class Assessment:
-    """A short answer to a reviewer's question, such as whether the run was verified, and its explanation."""
-
-    words: Words
-    detail: str
 
 
 @dataclass(frozen=True)
@@ -47,6 +41,22 @@ class IterationReport:
     put_back: tuple[str, ...]
     checks: tuple[ev.Checked, ...]
     tasks_done: int | None
+    title: str
+    undone: bool
+    transcripts: list[str]
+
+
+@dataclass(frozen=True)
+class PeriodReport:
+    """One set of terms, with the iterations that ran under it and the traffic that it let through."""
+
+    terms: ev.Terms
+    started_at: float
+    first_iteration: int | None
+    last_iteration: int | None
+    label: str  # those two, in words
+    hosts: list[Host]
+    model_hosts: list[Host]  # empty if the run's gateway did not count those bytes
 
 
 @dataclass(frozen=True)
@@ -71,25 +81,26 @@ class Report:
     hosts: list[Host]
     changes: Changes | None
     changes_missing: str | None  # why there are none to show
+    why_estimated: str  # empty if the cost is exact
+    periods: list[PeriodReport]  # `terms` is the last one's, and `hosts` the sum of all
+    waits: list[WaitRecord]
+    rollbacks: list[ev.RolledBack]
 
 
-def build_report(state: State, live: bool, now: float) -> Report:
+def build_report(state: State, live: bool, now: float, waiting: Iterable[ev.Event] = ()) -> Report:
     """Build the report. Every text in it is sanitised, with likely secrets masked."""
-    summary = summarise(state, live, now)
-    if not state.end:
-        summary = replace(summary, attention=attention(Repo(Path(state.repo)), state))
+    account = account_of(state, live, now, waiting)
     changes, missing = None, None
     try:
-        patch = run_patch(state)
+        patch = run_patch(state, account.summary)
         changes = Changes([file.change for file in patch.files], patch.added, patch.deleted)
-        summary = replace(summary, files_changed=patch.total_files)
     except RalphError as error:
         missing = str(error)
     until = now if live else state.updated_at
     report = Report(
-        summary=summary,
-        outcome=Assessment(run_mark(state, live), situation(state, live)),
-        verification=verification(state, summary),
+        summary=account.summary,
+        outcome=account.outcome,
+        verification=account.verification,
         started_at=state.started_at,
         updated_at=state.updated_at,
         terms=state.terms,
@@ -97,36 +108,37 @@ def build_report(state: State, live: bool, now: float) -> Report:
         tasks=task_marks(state, live),
         checks=list(state.checks.values()),
         iterations=[_iteration(state, iteration, live, until) for iteration in state.iterations],
-        hosts=sorted(state.hosts.values(), key=lambda host: (not host.denied, -host.sent, host.host)),
+        hosts=_in_order(state.hosts.values()),
         changes=changes,
         changes_missing=missing,
+        why_estimated=why_estimated(state),
+        periods=[_period(period) for period in state.history.periods],
+        waits=[replace(wait, ended_at=wait.ended_at or until) for wait in state.history.waits],
+        rollbacks=state.rollbacks,
     )
     return _safe(report)
 
 
-def run_patch(state: State) -> Patch:
-    return read_patch(span(state), RUN_DIFF_LINES)
+def run_patch(state: State, summary: Summary) -> Patch:
+    flagged = tuple(finding.path for finding in summary.attention if finding.path)
+    return read_patch(span(state), RUN_DIFF_LINES, flagged)
 
 
-def verification(state: State, summary: Summary) -> Assessment:
-    """Whether the work was verified. Use fixed text only: the markdown report prints it unescaped."""
-    if not state.terms.verify:
-        claim = "Completion is the agent's word only" if summary.outcome == "completed" else "No checks"
-        return Assessment(Words("No", "warning"), f"{claim}: no --verify command was given.")
-    if summary.verified:
-        if any(finding.kind in ("checks", "tests") for finding in summary.attention):
-            detail = "The checks pass on a clean checkout, and the run changed them."
-            return Assessment(Words("Yes, but", "warning"), detail)
-        return Assessment(Words("Yes", "good"), "The checks pass on a clean checkout.")
-    words = Words("No", "warning") if state.end else Words("Not yet", "quiet")
-    check = state.checks["clean"] if state.clean_checked_commit == state.commit else state.check
-    if check is None:
-        return Assessment(words, "The checks have not run.")
-    if not check.ok:
-        return Assessment(words, "The latest check failed.")
-    if state.checked_commit != state.commit:
-        return Assessment(words, "The last checkpoint has not been checked.")
-    return Assessment(words, "The latest check passed, but the work is not finished.")
+def _in_order(hosts: Iterable[Host]) -> list[Host]:
+    return sorted(hosts, key=lambda host: (not host.denied, -host.sent, host.host))
+
+
+def _period(period: Period) -> PeriodReport:
+    first, last, network = period.first_iteration, period.last_iteration, period.network
+    label = (
+        "no iteration"
+        if first is None
+        else in_iterations([first])
+        if first == last
+        else f"iterations {first} to {last}"
+    )
+    hosts, model_hosts = _in_order(network.hosts.values()), _in_order(network.model.values())
+    return PeriodReport(period.terms, period.started_at, first, last, label, hosts, model_hosts)
 
 
 def _iteration(state: State, iteration: IterationRecord, live: bool, until: float) -> IterationReport:
@@ -147,6 +159,9 @@ def _iteration(state: State, iteration: IterationRecord, live: bool, until: floa
         put_back=(*iteration.restored, *iteration.repairs),
         checks=tuple(iteration.checks.values()),
         tasks_done=iteration.tasks_done,
+        title=iteration_title(state, iteration),
+        undone=iteration.undone,
+        transcripts=iteration.transcripts,
     )
 
 

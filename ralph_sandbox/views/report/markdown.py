@@ -7,20 +7,22 @@ a mention or a "closes #1", none of which a backslash would stop.
 import re
 from collections.abc import Iterator
 
+from ralph_sandbox.core.events import Finding, Terms
 from ralph_sandbox.core.text import one_line
-from ralph_sandbox.core.units import format_cost, format_count, format_duration
+from ralph_sandbox.core.units import format_cost, format_count, format_duration, format_size
 from ralph_sandbox.findings.attention import grouped, heading
-from ralph_sandbox.views.report.data import Report
-from ralph_sandbox.views.wording import counted
+from ralph_sandbox.views.report.data import PeriodReport, Report
+from ralph_sandbox.views.wording import counted, in_iterations, moment
 
 MAX_LENGTH = 60_000  # GitHub takes 65,536 characters
 MAX_ROWS = 50
 MAX_MESSAGE = 3000
+SHORTEST_WAIT = 60.0  # seconds
 _CUT = "The rest is left out for length: see `ralph-sandbox report`."
 
 
 def render_markdown(report: Report) -> str:
-    sections = (_opening, _attention, _tasks, _last_message, _changes, _iterations, _terms)
+    sections = (_opening, _attention, _tasks, _last_message, _changes, _iterations, _waits, _next, _terms)
     blocks, length = [], 0
     for block in (block for section in sections for block in section(report)):
         length += len(block) + 2
@@ -50,7 +52,9 @@ def _list(items: list[str], total: int | None = None) -> str:
 
 def _opening(report: Report) -> Iterator[str]:
     summary = report.summary
-    cost = format_cost(summary.cost_usd) + " (an estimate)" * summary.cost_is_estimate
+    cost = (
+        format_cost(summary.cost_usd) + f" (an estimate: {report.why_estimated})" * summary.cost_is_estimate
+    )
     used = [counted(summary.iterations, "iteration"), format_duration(summary.seconds)]
     spend = [cost, f"{format_count(summary.tokens)} tokens"]
     used += spend if report.terms.metered else ["spend not metered"]
@@ -61,6 +65,7 @@ def _opening(report: Report) -> Iterator[str]:
             f"**Outcome:** {report.outcome.words.text}. {reason}".rstrip(),
             f"**Verified:** {report.verification.words.text}. {report.verification.detail}",
             *(f"**Check:** {_code(command)}" for command in report.terms.verify),
+            *([f"**Undone:** {in_iterations(summary.undone)}"] if summary.undone else []),
             f"**Used:** {', '.join(used)}",
         ]
     )
@@ -71,12 +76,20 @@ def _attention(report: Report) -> Iterator[str]:
     groups = grouped(report.summary.attention)
     for kind, findings in groups.items():
         yield f"**{heading(kind)}**"
-        yield _list([": ".join(map(_code, filter(None, (f.subject, f.detail)))) for f in findings])
+        if kind == "denied":  # how to allow them is advice for the run's owner, and not for a reviewer
+            yield ", ".join(_code(finding.subject) for finding in findings)
+        else:
+            yield _list([_finding(finding) for finding in findings])
     if report.summary.warnings:
         yield "**Warnings**"
         yield _list([_code(warning) for warning in report.summary.warnings])
     elif not groups:
         yield "Nothing was flagged."
+
+
+def _finding(finding: Finding) -> str:
+    when = f" ({in_iterations(finding.iterations)})" if finding.iterations else ""
+    return ": ".join(map(_code, filter(None, (finding.subject, finding.detail)))) + when
 
 
 def _tasks(report: Report) -> Iterator[str]:
@@ -93,7 +106,8 @@ def _tasks(report: Report) -> Iterator[str]:
 
 
 def _last_message(report: Report) -> Iterator[str]:
-    if report.iterations and (message := report.iterations[-1].message.strip()[:MAX_MESSAGE]):
+    standing = [row for row in report.iterations if not row.undone]
+    if standing and (message := standing[-1].message.strip()[:MAX_MESSAGE]):
         fence = _ticks(message, 3)
         yield "### The last iteration ended with"
         yield f"{fence}text\n{message}\n{fence}"
@@ -110,7 +124,7 @@ def _iterations(report: Report) -> Iterator[str]:
     rows = [
         f"{row.number}: {row.result.text}, {format_duration(row.seconds)}"
         + f", {format_cost(row.spend.cost_usd)}" * report.terms.metered
-        + f" {_code(row.task or row.message, 120)}".rstrip()
+        + f" {_code(row.title, 120)}".rstrip()
         for row in report.iterations
     ]
     if rows:
@@ -118,9 +132,44 @@ def _iterations(report: Report) -> Iterator[str]:
         yield _list(rows)
 
 
+def _waits(report: Report) -> Iterator[str]:
+    lengths = ((wait, (wait.ended_at or 0) - wait.started_at) for wait in report.waits)
+    rows = [
+        f"{format_duration(length)} from {moment(wait.started_at)}: {_code(wait.reason)}"
+        for wait, length in lengths
+        if length >= SHORTEST_WAIT
+    ]
+    if rows:
+        yield "### Waits"
+        yield _list(rows)
+
+
+def _next(report: Report) -> Iterator[str]:
+    if report.summary.next_steps:
+        yield "### Next, where the run is stored"
+        yield _list([_code(step) for step in report.summary.next_steps])
+
+
 def _terms(report: Report) -> Iterator[str]:
-    terms = report.terms
+    run, periods = f"ralph-sandbox run {_code(report.summary.run_id)}", report.periods
+    yield "---"
+    if len(periods) == 1:
+        yield f"Written in {run}, by {_period(periods[0])}."
+    else:
+        yield f"Written in {run}, under {len(periods)} sets of terms:"
+        yield _list(
+            [f"{each.label.capitalize()}: {_period(each)}; {_checks(each.terms)}" for each in periods]
+        )
+
+
+def _period(period: PeriodReport) -> str:
+    terms, sent = period.terms, sum(host.sent for host in period.hosts)
     agent = _code(" ".join(filter(None, (terms.agent, terms.model))))
     policy = f", under the policy {_code(terms.policy_headline)}" if terms.policy_headline else ""
-    yield "---"
-    yield f"Written by {agent} in ralph-sandbox run {_code(report.summary.run_id)}{policy}."
+    return (
+        agent + policy + (f", with {format_size(sent)} sent to hosts other than the model's" if sent else "")
+    )
+
+
+def _checks(terms: Terms) -> str:
+    return f"checked by {', '.join(map(_code, terms.verify))}" if terms.verify else "no checks"

@@ -15,15 +15,16 @@ Form = Literal["html", "md", "json"]
 
 
 def render(run: RunDir, form: Form) -> str:
+    waiting = run.waiting()
     state, live = run.state_and_liveness()
-    report = build_report(state, live, time.time())
+    report = build_report(state, live, time.time(), waiting)
     if form == "json":
         return json.dumps(asdict(report), indent=1) + "\n"
     if form == "md":
         return render_markdown(report)
     if report.changes_missing and state.end and _stored_is_current(run):
         return run.report.read_text(encoding="utf-8")  # it has the diffs, which are now gone
-    return render_page(report, state)
+    return render_page(run, report, state)
 
 
 def write_report(run: RunDir) -> None:

@@ -27,6 +27,7 @@ FURNISH = (
 
 @dataclass
 class Played:
+    entries: list = field(default_factory=list)
     events: list = field(default_factory=list)
     reports: list = field(default_factory=list)
     lines: list[Line] = field(default_factory=list)
@@ -98,7 +99,9 @@ class Stage:
             while isinstance(piece := sandbox.read(deadline - time.monotonic()), Line):
                 assert len(played.lines) < MAX_LINES, "The agent is going round in circles."
                 played.lines.append(piece)
-                played.events += parser.feed(piece.text) if piece.stream == "stdout" else []
+                entries = parser.feed(piece.text) if piece.stream == "stdout" else []
+                played.entries += entries
+                played.events += filter(None, (entry.activity for entry in entries))
         self._gateway.close()
         assert piece, f"The agent did not end: {played.lines[-3:]}"
         played.result, played.concluded = parser.finish(piece.code), parser.concluded

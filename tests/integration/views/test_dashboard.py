@@ -15,6 +15,7 @@ import pytest
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.transcript import Entry
 from ralph_sandbox.store.runs import Store
 from ralph_sandbox.views.dashboard.app import Dashboard
 from ralph_sandbox.views.dashboard.live import EVENTS_AT_ONCE
@@ -84,7 +85,7 @@ async def test_one_screen_shows_the_run_and_follows_it(live):
         live.add(*[ev.Activity("tool", f"Bash make {n}") for n in range(30)], seconds=0)
         await user.sees("> Bash make 29")
         live.add(ev.Waiting(time.time() + 7230, "the plan's usage limit is reached"), seconds=0)
-        await user.sees("Waiting", "2h to go. Until ")
+        await user.sees("Waiting", "2h to go, of 2h. Until ")
         live.finish().end("max_time", "The time is up.")
         await user.sees("Out of time", "The time is up.")
 
@@ -147,7 +148,7 @@ async def test_scrolling_back_holds_the_activity_still_until_end_is_pressed(live
 async def test_a_crashed_run_is_resumed_after_asking_and_cannot_be_paused_or_cancelled(repo, failure):
     journal, resumed = Journal(repo).begin(), []
 
-    def resume(run_id):
+    def resume(run_id, settings):
         resumed.append(run_id)
         raise failure("No key [/x] is set.")
 
@@ -186,7 +187,7 @@ async def test_another_run_opens_from_the_list_though_its_repo_is_gone(live, tmp
     async with watching(live) as user:
         await user.sees("l Runs")
         await user.press("l")
-        await user.sees("Running", "Stalled")
+        await user.sees("Running", "Stalled", "gone", "An older job")
         await user.press("down", "enter")
         await user.sees("An older job", "It ended.", "d Diff")
         await user.press("d")
@@ -197,7 +198,9 @@ async def test_another_run_opens_from_the_list_though_its_repo_is_gone(live, tmp
 async def test_what_the_agent_wrote_stays_text_on_every_screen(repo):
     async with watching(hostile_run(repo).begin("1")) as user:
         for key, sign in (("x", "Activity"), ("i", "Iterations:"), ("escape", "Activity"), ("l", "Runs:"),
-                          ("escape", "Activity"), ("d", "Iteration 1 of 2")):  # fmt: skip
+                          ("escape", "Activity"), ("a", "account"), ("escape", "Activity"),
+                          ("d", "Iteration 1 of 2"), ("t", "Transcript of"),
+                          ("enter", "system prompt")):  # fmt: skip
             await user.press(key)
             await user.sees(sign, "[/x]")
             assert not re.search("[\x1b\x07\x9b\u202e]", user.screen)
@@ -219,7 +222,7 @@ async def test_a_thousand_iterations_load_in_slices_and_each_can_be_opened(repo,
 
     listener = asyncio.create_task(listen())
     async with watching(journal) as user:
-        await user.sees("Bash make step-1000", "i Iterations")
+        await user.sees("Bash make step-1000", "i Iter.")
         listener.cancel()
         # How much work the screen's thread did without a break, counted in events and not in time.
         assert max(map(int.__sub__, seen[1:], seen)) <= EVENTS_AT_ONCE < seen[-1] / 10
@@ -252,3 +255,40 @@ def test_in_a_real_terminal_no_color_is_honoured_and_quitting_leaves_the_run_goi
     codes = {code for codes in re.findall(rb"\x1b\[([0-9;]+)m", output) for code in codes.split(b";")}
     coloured = any(re.fullmatch(rb"(?:3|4|9|10)[0-8]", code) for code in codes)
     assert (process.returncode, coloured, requests(live)) == (0, not no_color, [])
+
+
+@piloted
+async def test_a_tool_call_and_a_check_open_in_full(repo):
+    call = (
+        Entry("tool", "command: make", "Bash make", "1"),
+        Entry("result", "No rule.", call="1", failed=True, exit_code=2),
+    )
+    outputs = {"ruff": "All clean.", "pytest": "The first error.\n" + "noise\n" * 9000 + "The end."}
+    async with watching(Journal(repo).talk(*call).finish().checks(outputs, ok=False).end("stalled")) as user:
+        await user.sees("t Transcript")
+        await user.press("t")
+        await user.sees("exit 2", "> Bash make", "Check: ruff", "Check: pytest")
+        await user.press("enter")
+        await user.sees("command: make", "No rule.")
+        await user.press("escape", "down", "down", "enter")
+        await user.sees("The first error.")
+        await user.press("end")
+        await user.sees("The end.")
+
+
+@piloted
+async def test_a_run_at_a_cap_shows_its_account_and_is_resumed_with_more(repo):
+    journal, resumed = (
+        Journal(repo, limits=ev.Limits(max_cost=0.25)).iterate({".envrc": ""}).end("max_cost"),
+        [],
+    )
+    async with watching(journal, lambda *arguments: resumed.append(arguments)) as user:
+        await user.sees(
+            "Verified: No", "Attention: 1 item", f"Next: {journal.run.summary().resume_step}", "q Quit"
+        )
+        await user.press("a")
+        await user.sees(".envrc", f"ralph-sandbox diff {journal.run.id}")
+        await user.press("escape", "r")
+        await user.sees("raises max_cost to 0.5")
+        await user.press("y")
+        await user.until(lambda: resumed == [(journal.run.id, {"max_cost": "0.5"})])

@@ -1,15 +1,21 @@
 """The report in a real browser."""
 
+from urllib.parse import urlsplit
+
 import pytest
 from playwright.sync_api import expect
 
 from ralph_sandbox.core import events as ev
+from ralph_sandbox.core.transcript import Entry
 from ralph_sandbox.views.report.write import write_report
 from tests.support.browser import DESKTOP, PHONE, chromium, serving, tab
 from tests.support.journals import HOSTILE, Journal, hostile_run, long_run
 from tests.support.repos import make_repo
 
 OPEN_ALL = "document.querySelectorAll('details').forEach(fold => fold.open = true)"
+CLIPPED = """[...document.querySelectorAll('td, .badge, .figures')]
+    .filter(cell => cell.getBoundingClientRect().right > cell.closest('.card').getBoundingClientRect().right)
+    .map(cell => cell.textContent)"""
 expect.set_options(timeout=60_000)
 
 
@@ -51,6 +57,7 @@ def test_the_first_screen_answers_the_four_questions(browser, finished, size):
             expect(page.locator(selector)).to_be_in_viewport(ratio=1)
         page.evaluate(OPEN_ALL)
         assert page.evaluate("document.documentElement.scrollWidth") == size[0]
+        assert page.evaluate(CLIPPED) == []
         assert (opened.requests, opened.complaints) == ([page.url], [])
 
 
@@ -85,7 +92,17 @@ def test_what_the_agent_wrote_stays_text_even_without_the_content_policy(browser
         page = opened.page
         page.evaluate(OPEN_ALL)
         assert page.locator("script, img, a[href^=http]").count() == 0
-        for section in ("header", "#attention", "#activity", "#iterations", "#tasks", "#changes", "#network"):
+        for section in (
+            "header",
+            "#attention",
+            "#activity",
+            "#iterations",
+            "#tasks",
+            "#changes",
+            "#network",
+            "#notes",
+            ".steps",
+        ):
             assert "<script>alert(1)</script>" in page.inner_text(section), section
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE[0]
         assert (opened.requests, opened.complaints) == ([page.url], [])
@@ -113,7 +130,7 @@ def test_a_thousand_iterations_and_a_huge_diff_make_a_small_folded_page(browser,
 
 def test_the_served_page_follows_the_run_and_keeps_what_is_open(browser, repo):
     journal = Journal(repo).iterate({"app.py": "new line\n"}, "The first is done.").begin()
-    with journal.run.lock(), serving(journal.run) as server, tab(browser, server.url) as opened:
+    with journal.run.lock(), serving() as server, tab(browser, server.url(journal.run)) as opened:
         page = opened.page
         assert "Running" in page.inner_text("#outcome")
         page.click("#row-1 > summary")
@@ -121,6 +138,32 @@ def test_the_served_page_follows_the_run_and_keeps_what_is_open(browser, repo):
         expect(page.locator("#outcome strong")).to_have_text("Stalled")
         expect(page.locator("#attention code").first).to_have_text(".envrc")
         expect(page.locator("#iteration-1 blockquote")).to_be_visible()
-        assert (set(opened.requests), opened.complaints) == ({server.url}, [])
+        assert {urlsplit(url).netloc for url in opened.requests} == {f"127.0.0.1:{server.port}"}
+        assert opened.complaints == []
         journal.run.journal.unlink()
         expect(page.locator("#offline")).to_be_visible()
+
+
+def test_a_tool_call_and_each_check_can_be_opened(browser, repo):
+    call = (
+        Entry("tool", "command: make", "Bash make", "1"),
+        Entry("result", "No rule.", call="1", failed=True, exit_code=2),
+    )
+    outputs = {"ruff": "All clean.", "pytest": "The first error.\n" + "noise\n" * 9000 + "The end."}
+    journal = (
+        Journal(repo).talk(Entry("prompt", "Do it."), *call).finish().checks(outputs, ok=False).end("stalled")
+    )
+    with tab(browser, stored(journal)) as opened:
+        page = opened.page
+        for text in ("Done for now.", "The conversation", "exit 2", "Check: ruff", "Check: pytest"):
+            page.locator("#iterations summary", has_text=text).first.click()
+        for text in ("No rule.", "All clean.", "The first error.", "The end."):
+            expect(page.locator("#iterations").get_by_text(text)).to_be_visible()
+    with serving() as server, tab(browser, server.url(journal.run)) as opened:
+        page = opened.page
+        page.get_by_role("link", name="> Bash make").click()
+        expect(page.get_by_text("No rule.")).to_be_visible()
+        page.go_back()
+        page.get_by_role("link", name="Check: pytest").click()
+        assert page.inner_text("main").count("noise") == 9000
+        assert opened.complaints == []

@@ -33,7 +33,11 @@ def part(kind, **fields):
 
 
 def feed(parser, *lines):
-    return [event for line in lines for event in parser.feed(json.dumps(line))]
+    return [entry.activity for entry in entries(parser, *lines) if entry.activity]
+
+
+def entries(parser, *lines):
+    return [entry for line in lines for entry in parser.feed(json.dumps(line))]
 
 
 @pytest.mark.parametrize(
@@ -131,3 +135,21 @@ def test_no_line_of_any_shape_crashes_a_parser_or_passes_for_success(kind, field
         for text in (line, line[:-1], "[" * 5000, "9" * 5000):
             parser.feed(text)
         assert not parser.finish(0).ok
+
+
+def test_a_picture_is_named_and_thinking_is_kept_but_neither_is_activity():
+    picture = {"type": "image", "source": {"media_type": "image/png", "data": "QUJD" * 100}}
+    answer = {
+        "type": "tool_result",
+        "tool_use_id": "r",
+        "content": [picture, {"type": "text", "text": "1x1"}],
+    }
+    lines = (
+        assistant({"type": "thinking", "thinking": "Hmm."}),
+        {"type": "user", "message": {"content": [answer]}},
+    )
+    found = entries(ClaudeParser(), *lines)
+    assert [(entry.kind, entry.text, entry.activity) for entry in found] == [
+        ("thought", "Hmm.", None),
+        ("result", "[image: image/png]\n1x1", None),
+    ]

@@ -280,3 +280,18 @@ def test_a_lost_connection_is_reported_and_free(gateway):
 def test_a_reply_is_classified(status, headers, said, kind, wait):
     failure = failures.from_reply(status, headers, {"error": {"message": said}}, now=1000)
     assert (failure.kind, failure.retry_after) == (kind, wait)
+
+
+def test_the_bytes_of_every_attempt_are_reported_with_the_model_s_address(gateway):
+    answers, bodies = (
+        [OK, reply(b"No.", 400)],
+        [b'{"model": "m", "messages": []}' + b" " * n for n in (500, 7)],
+    )
+    gateway.serve_http(8000, lambda upstream: upstream.send(answers.pop(0)))
+    gateway.start()
+    assert [gateway.call(body).status for body in bodies] == [200, 400]
+    gateway.end_turn()
+    reports = gateway.model_traffic
+    assert {(report.host, report.port) for report in reports} == {("model.test", 8000)}
+    assert sum(report.sent for report in reports) == sum(len(each.body) for each in gateway.requests)
+    assert sum(report.received for report in reports) == len(OK.partition(b"\r\n\r\n")[2]) + len(b"No.")

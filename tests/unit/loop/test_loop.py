@@ -1,79 +1,14 @@
 """The loop performs and records what `decide` asks for. The engine is a fake; git and the keeper are real."""
 
-import threading
-
 import pytest
 
-from ralph_sandbox.config.load import load_config
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.gateway.protocol import ModelFailure
-from ralph_sandbox.launch.build_spec import build_spec
 from ralph_sandbox.run.agent_turn import AgentTurn, make_turn
-from ralph_sandbox.run.containers import RunContainers
-from ralph_sandbox.run.controls import Controls
-from ralph_sandbox.run.loop import Loop
-from ralph_sandbox.run.recorder import Recorder
-from ralph_sandbox.store.runs import Store
-from ralph_sandbox.workspace.repo import Repo
-from tests.support.fake_engine import FakeEngine
-from tests.support.repos import git, make_repo
-
-DONE = "<promise>COMPLETE</promise>"
-
-
-class FakeRun:
-    """One run, with a method for each controller that takes it on."""
-
-    def __init__(self, folder, turns, task, files, settings):
-        self.root = make_repo(folder / "repo", {"README": "A project.\n", **files})
-        config = load_config(self.root, {"no_cache": True, "min_free_space": 0, **settings})
-        self.spec = build_spec(Repo.open(self.root), config, task, self.root)
-        self.engine = FakeEngine(folder / "engine", turns)
-        self.directory = Store().create()
-        self.events = []
-
-    def loop(self, then=lambda containers, recorder: None):
-        """Starts the run, or resumes it, and returns its outcome."""
-        run, terms = self.directory, self.spec.terms({"sandbox": "image", "gateway": "image"}, {})
-        opening = ev.Resumed(terms) if self.events else ev.Started(run.id, str(self.root), terms)
-        with (
-            Recorder(run, opening, [lambda event, _: self.events.append(event)]) as recorder,
-            RunContainers(self.engine, run, self.spec, recorder) as containers,
-        ):
-            self.state = recorder.state
-            containers.start()
-            controls = Controls(run, recorder, threading.Event())
-            stop = Loop(containers, self.spec, recorder, controls, lambda question: "").run()
-            then(containers, recorder)
-        return stop.outcome
-
-    def of(self, kind):
-        return [event for event in self.events if isinstance(event, kind)]
-
-    def on_branch(self):
-        return git(self.root, "ls-tree", "--name-only", self.state.branch).split()
-
-
-@pytest.fixture
-def fake_run(tmp_path, monkeypatch):
-    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
-    return lambda *turns, task="Work.", files=None, **settings: FakeRun(
-        tmp_path, turns, task, files or {}, settings
-    )
-
-
-def writes(path, message="Not yet.", text="x", cost=0.0):
-    def turn(agent):
-        agent.write(path, text)
-        agent.spend(cost)
-        return message
-
-    return turn
-
-
-def says(message):
-    return lambda agent: message
+from ralph_sandbox.run.transcriber import Transcriber
+from tests.support.fake_run import DONE, says, writes
+from tests.support.repos import git
 
 
 def test_each_iteration_is_checkpointed_until_the_agent_claims_completion(fake_run):
@@ -183,8 +118,9 @@ def test_an_agent_turn_can_take_another_prompt_on_a_clean_checkout_and_leave_no_
 
     def review(containers, recorder):
         turn = make_turn(run.spec, recorder.state.terms, "I found:", "")
-        with containers.clean_checkout() as clean:
-            results.append(AgentTurn(run.spec.agent, turn, containers, recorder, lambda: None).run(clean))
+        with containers.clean_checkout() as clean, Transcriber(recorder, "0-review", {}) as transcript:
+            agent = AgentTurn(run.spec.agent, turn, containers, recorder, lambda: None, transcript)
+            results.append(agent.run(clean))
         assert containers.workspace.checkpoint("Nothing").commit == recorder.state.commit
 
     run, results = fake_run(writes("a", DONE, "the work"), reviewer), []

@@ -6,7 +6,7 @@ import pytest
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import Check, Iterate
-from ralph_sandbox.core.summary import summarise
+from ralph_sandbox.views.account import account_of
 from ralph_sandbox.views.overview import status_block
 from tests.support.story import Story
 
@@ -33,7 +33,7 @@ def test_a_note_to_an_ended_run_reaches_an_iteration_although_the_work_is_claime
 def test_a_note_that_came_too_late_is_shown_and_resuming_delivers_it(done):
     assert done.tell(NOTE).outcome == "completed"
     state = done.tell(COMPLETED).state
-    assert any(NOTE.note in line.text for line in status_block(state, summarise(state, False, done.now)))
+    assert any(NOTE.note in line.text for line in status_block(state, account_of(state, False, done.now)))
     assert done.resume().next == Iterate(2, None)
 
 

@@ -168,7 +168,9 @@ def test_a_setting_cannot_pass_off_an_env_file_as_a_prompt_or_a_list(load, root,
     [
         ("prd.json", PRD.replace("{", '{"project": "Pantry", ', 1), "Pantry (prd.json)"),
         ("PRD.md", f"# Pantry\n## Urgent\n{BOXES}", "Pantry (PRD.md)"),
-        ("PRD.md", BOXES, "PRD.md"),
+        ("PRD.md", BOXES, "a (PRD.md)"),
+        ("PRD.md", "# TODO\n- [x] Plan\n- [ ] Parse\n- [ ] Print\n", "Parse, and 1 more (PRD.md)"),
+        ("PRD.md", "- [x] Plan\n", "PRD.md"),
     ],
 )
 def test_a_run_is_titled_after_its_list(load, name, text, title):

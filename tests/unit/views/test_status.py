@@ -4,6 +4,7 @@ import tracemalloc
 import pytest
 from click.testing import CliRunner
 
+from ralph_sandbox import api
 from ralph_sandbox.cli.status import command
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
@@ -21,11 +22,13 @@ def test_an_empty_store_says_how_to_begin():
     assert status("--all", "--json") == "[]\n"
 
 
-def test_runs_are_listed_oldest_first_with_their_repos_if_those_differ(tmp_path):
+def test_runs_are_listed_oldest_first_with_their_repos(tmp_path):
     later = Journal(tmp_path / "a", START + 60).tasks("One", "Two", done=1).iterate().end("stalled").run
     assert status("--all").splitlines() == [
-        "RUN                     STATE    ITERATIONS  COST   TASKS  TASK",
-        f"{later.id}  stalled  1           $0.25  1/2    Add a parser",
+        "RUN                     STATE    ITERATIONS  COST   TASKS  "
+        + "REPO".ljust(len(str(tmp_path / "a")))
+        + "  TASK",
+        f"{later.id}  stalled  1           $0.25  1/2    {tmp_path / 'a'}  Add a parser",
     ]
     earlier = Journal(tmp_path / "b").run
     assert [line.split()[5] for line in status("--all").splitlines()] == [
@@ -33,7 +36,7 @@ def test_runs_are_listed_oldest_first_with_their_repos_if_those_differ(tmp_path)
         str(tmp_path / "b"),
         str(tmp_path / "a"),
     ]
-    summaries = [run.summary().to_json() for run in (earlier, later)]
+    summaries = [api.open_run(run.id).summary().to_json() for run in (earlier, later)]
     assert status("--all", "--json") == json.dumps(summaries) + "\n"
 
 

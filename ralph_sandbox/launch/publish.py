@@ -1,0 +1,165 @@
+"""Pushes a run's branch from the host, and opens or updates its pull request: for `pr` and `run --pr`."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ralph_sandbox.core import events as ev
+from ralph_sandbox.core.errors import RalphError, UsageError
+from ralph_sandbox.core.state import State
+from ralph_sandbox.core.text import join_first, list_paths, one_line
+from ralph_sandbox.findings.attention import attention
+from ralph_sandbox.findings.changes import as_merged, branch_span
+from ralph_sandbox.findings.outgoing import Outgoing, outgoing
+from ralph_sandbox.forge.pull_requests import Destination, find_destination
+from ralph_sandbox.launch.starts import uncommitted_at_start
+from ralph_sandbox.run.spec import RunSpec
+from ralph_sandbox.views.report.data import build_report
+from ralph_sandbox.views.report.markdown import render_markdown
+from ralph_sandbox.views.titles import work_title
+from ralph_sandbox.views.wording import counted
+from ralph_sandbox.workspace.repo import Repo
+
+
+@dataclass(frozen=True)
+class Publication:
+    """All that is known before anything is pushed."""
+
+    repo: Repo
+    state: State  # with its base moved back to include the work that `--from` named
+    commit: str  # the branch's tip
+    findings: list[ev.Finding]
+    destination: Destination
+    outgoing: Outgoing
+    title: str
+    description: str
+
+    @property
+    def branch(self) -> str:
+        return str(self.state.branch)
+
+    def require_allowed(self, secrets: bool, uncommitted: bool, ci: bool) -> None:
+        """Raises if the push would publish one of these three kinds of thing, and it is not allowed."""
+        run, found = self.state.run_id, self.outgoing
+        causes, flags = [], []
+        if found.secrets and not secrets:
+            causes.append(f"It would publish likely secrets: {join_first(found.secrets, 5)}.")
+            flags.append("--publish-secrets")
+        if found.uncommitted and not uncommitted:
+            causes.append(
+                f"It would publish files that you had not committed: {list_paths(found.uncommitted)}."
+            )
+            flags.append("--publish-uncommitted")
+        if (workflows := [each.subject for each in self.findings if each.kind == "ci"]) and not ci:
+            causes.append(
+                f"The run changed {list_paths(workflows)}, which a push can run with your CI's secrets."
+            )
+            flags.append("--yes")
+        if causes:
+            command = " ".join(["ralph-sandbox pr", run, *flags])
+            raise RalphError(" ".join(["Nothing was pushed.", *causes]), f"If that is all right: {command}")
+
+    def push(self) -> ev.Published:
+        remote = self.destination.remote
+        there = self.destination.branches.tips.get(self.branch, "")
+        if there != self.commit:
+            remote.push(self.commit, self.branch, there)
+        earlier = self.state.published
+        return ev.Published(
+            self.commit, remote.name, earlier.url if earlier and earlier.remote == remote.name else ""
+        )
+
+    def open_pull_request(self, title: str | None = None, draft: bool = True) -> str:
+        """Returns its URL, or "" on another forge."""
+        github, base = self.destination.github, self.destination.base
+        if github is None:
+            return ""
+        return github.open_or_update(
+            self.branch, base, title or self.title, self.description, draft=draft, retitle=bool(title)
+        )
+
+
+def plan_publication(own: State, remote: str | None = None, base: str | None = None) -> Publication:
+    work = branch_span(own)
+    repo, commit, state = work.repo, work.end, as_merged(work.repo, own)
+    assert state.seed
+    if not repo.entries(state.seed.base, commit):
+        raise RalphError(f"Run {state.run_id} changed nothing, so there is nothing to publish.")
+    destination = find_destination(repo, remote, base, state.seed.user_branch)
+    _require_own_branch(repo, state, commit, destination)
+    # Examine the commit that will be pushed: the branch may have moved since the run ended.
+    findings = attention(repo, replace(state, commit=commit))
+    found = outgoing(repo, state, commit, destination.remote.known_commits(destination.branches))
+    title = work_title(state, repo.subjects(state.seed.base, commit))
+    return Publication(
+        repo, state, commit, findings, destination, found, title, _description(state, commit, findings)
+    )
+
+
+def check_before_start(spec: RunSpec, is_new: bool) -> None:
+    """For `--pr`: raises now for what would otherwise stop the pull request only at the run's end."""
+    if spec.task.mode != "build":
+        return
+    paths = uncommitted_at_start(spec) if is_new and not spec.config.settings.publish_uncommitted else []
+    if paths:
+        raise UsageError(
+            f"With --pr, the run would publish files that you have not committed: {list_paths(paths)}.",
+            "Commit them, move them away, or add --publish-uncommitted.",
+        )
+    try:
+        find_destination(spec.repo, None, None, "")
+    except RalphError as error:
+        raise UsageError(f"--pr would fail at the run's end. {error.cause}", error.next_step) from None
+
+
+def publish_unattended(spec: RunSpec, before: State, end: ev.Ended) -> Iterator[ev.Published]:
+    """For `--pr`. Yields each step's result, to be recorded. A failure is a result too."""
+    if end.outcome == "cancelled" or not end.files_changed or spec.task.mode != "build":
+        return
+    state = copy.deepcopy(before)
+    state.apply(end)
+    try:
+        publication = plan_publication(state)
+        publication.require_allowed(
+            secrets=False, uncommitted=spec.config.settings.publish_uncommitted, ci=False
+        )
+        yield (pushed := publication.push())
+        if url := publication.open_pull_request():
+            yield replace(pushed, url=url)
+    except RalphError as error:
+        retry = f"To try again: ralph-sandbox pr {state.run_id}"
+        yield ev.Published(error=one_line(f"{error.cause} {error.next_step or retry}", 1500))
+
+
+def users_commits_notice(publication: Publication) -> str | None:
+    count, remote = publication.outgoing.users_commits, publication.destination.remote.name
+    return (
+        f"This also publishes {counted(count, 'earlier commit')} of yours that {remote} lacks."
+        if count
+        else None
+    )
+
+
+def _require_own_branch(repo: Repo, state: State, commit: str, destination: Destination) -> None:
+    """Raises if the push would change someone else's branch, or drop someone's commits from the run's."""
+    assert state.seed
+    there = destination.branches.tips.get(str(state.branch))
+    if there is None or there == commit or (state.published and there == state.published.commit):
+        return
+    before_the_run = state.seed.head and repo.contains(state.seed.head, there)
+    if before_the_run or not repo.contains(commit, there):
+        name = destination.remote.name
+        raise RalphError(
+            f"{state.branch} on {name} is not as this run left it, so nothing was pushed.",
+            f"If others have added to it, type `git fetch {name}` and merge that into {state.branch}.",
+        )
+
+
+def _description(state: State, commit: str, findings: list[ev.Finding]) -> str:
+    end = state.end and replace(state.end, attention=tuple(findings))
+    report = render_markdown(build_report(replace(state, end=end), False, state.updated_at))
+    moved = "**The branch has moved since the run's last checkpoint and its checks.**\n\n" * (
+        commit != state.commit
+    )
+    verb = "Closes" if end and end.outcome == "completed" else "For"
+    return moved + (f"{verb} {state.terms.issue}\n\n" if state.terms.issue else "") + report

@@ -1,0 +1,1 @@
+"""`watch --web`: serves the runs, live, on the loopback."""
