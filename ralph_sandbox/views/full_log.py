@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.state import State
+from ralph_sandbox.core.text import one_line
 from ralph_sandbox.views.steps import Step
 from ralph_sandbox.views.wording import Words, quoted
 
+SHORT_COMMAND = 80
 # After one of these, the job that was running has no more to add to its transcript.
 _AFTER_A_JOB = (
     ev.IterationStarted,
@@ -48,6 +50,8 @@ def step_words(step: Step) -> list[Words]:
     """A step for the console. Every line of its text is quoted, so that it cannot pass for ours."""
     if step.kind == "gap":
         return [Words(f"[{step.text}]", "warning")]
+    if step.kind == "command" and step.text == one_line(step.text, SHORT_COMMAND):
+        return []  # the line that announced the check has all of it
     if step.kind == "output":
         return [Words(quoted(step.text))]
     lead = "[subagent] " * step.subagent + "> " * (step.kind == "tool")

@@ -5,6 +5,7 @@ import shlex
 import time
 from dataclasses import dataclass
 
+from ralph_sandbox.core import events as ev
 from tests.benchmarks.figures import FLAT, NO_MORE, Figure, at_most, interleave
 from tests.benchmarks.runs import CHANGE, stepped
 
@@ -77,3 +78,14 @@ def flood(bench):
     against = f"{size // 10} MB"
     yield Figure(f"An iteration with {size} MB of output", whole, against, tenth, "s", at_most(10))
     yield Figure("The controller's peak memory", peaks[size], against, peaks[size // 10], "MiB", FLAT)
+    whole, tenth = interleave(
+        bench.size(3, 1), lambda: _check_peak(bench, size), lambda: _check_peak(bench, size // 10)
+    )
+    yield Figure(f"The same, for a check with {size} MB of output", whole, against, tenth, "MiB", FLAT)
+
+
+def _check_peak(bench, megabytes):
+    check = f"test -e work.txt || base64 -w 100 /dev/urandom | head -c {megabytes * 10**6}"
+    with stepped(bench, bench.small_repo(), 0, "--verify", check) as turnstile:
+        assert [checked.ok for checked in turnstile.run.events(ev.Checked)] == [True]
+        return turnstile.run.footprint().peak

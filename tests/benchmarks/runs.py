@@ -33,7 +33,7 @@ def require_work(model: ScriptedModel, iterations: int) -> None:
 
 
 class Run:
-    def __init__(self, bench: Bench, repo: Path, model: ScriptedModel, iterations: int) -> None:
+    def __init__(self, bench: Bench, repo: Path, model: ScriptedModel, iterations: int, *flags: str) -> None:
         self._bench = bench
         self._store = bench.folder()
         self._log = self._store / "output"
@@ -45,7 +45,7 @@ class Run:
         }
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                [*RALPH, "run", PROMPT, f"--max-iterations={iterations}"],
+                [*RALPH, "run", PROMPT, f"--max-iterations={iterations}", *flags],
                 cwd=repo,
                 env=os.environ | env,
                 stdin=subprocess.DEVNULL,
@@ -117,10 +117,10 @@ class Turnstile:
 
 
 @contextmanager
-def stepped(bench: Bench, repo: Path, steps: int) -> Iterator[Turnstile]:
+def stepped(bench: Bench, repo: Path, steps: int, *flags: str) -> Iterator[Turnstile]:
     """Begins with iteration 1 held. After exactly `steps` steps, the run is let go and must end cleanly."""
     turnstile = Turnstile()
-    with ScriptedModel(turnstile.pick) as model, Run(bench, repo, model, steps + 1) as turnstile.run:
+    with ScriptedModel(turnstile.pick) as model, Run(bench, repo, model, steps + 1, *flags) as turnstile.run:
         turnstile.arrival()
         yield turnstile
         turnstile.release()

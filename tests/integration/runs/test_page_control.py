@@ -12,12 +12,12 @@ expect.set_options(timeout=120_000)
 
 def test_the_page_steers_raises_a_limit_pauses_resumes_and_cancels(ralph, script):
     def conversation(prompt, number):
-        if number == 0:  # its first reply passes the old cap, and comes only once the page has raised that
+        if number == 1:  # its first reply passes the old cap, and comes only once the page has raised that
             eventually(
                 lambda: ralph.events(ev.LimitsRaised) and ralph.run.state().request, "the raise and the pause"
             )
             return [Bash("touch first", usage=Tokens(input=300_000)), Bash("touch second"), Say("Not yet.")]
-        return [Bash(f"touch file-{number}; sleep {600 if number > 1 else 0}"), Say("Not yet.")]
+        return [Bash(f"touch file-{number}; sleep {600 if number > 2 else 0}"), Say("Not yet.")]
 
     model = script(conversation)
     assert ralph("run", "Work until done.", "--max-cost", 0.5, "--max-iterations", 2, "--detach").code == 0
@@ -47,7 +47,7 @@ def test_the_page_steers_raises_a_limit_pauses_resumes_and_cancels(ralph, script
         expect(page.locator("#outcome strong")).to_have_text("Out of iterations")
         expect(page.locator("[name=max_iterations]")).to_have_value("4")
         press("Resume with these limits")
-        expect(page.locator("#feed")).to_contain_text("touch file-2")
+        expect(page.locator("#feed")).to_contain_text("touch file-3")
         press("Cancel now")
         assert ralph.run.state().request is None
         press("Press again")

@@ -35,7 +35,7 @@ def test_an_issue_becomes_a_draft_on_a_named_branch_by_a_named_author_and_no_tok
     git(origin, "branch", "main")
     git(origin, "symbolic-ref", "HEAD", "refs/heads/main")
     write_files(repo, {"notes.txt": "Mine.\n"})
-    work = "echo a >a && git add a && git commit -qm 'Add a' && echo b >b"
+    work = "echo a >one && git add one && git commit -qm 'Add one' && echo b >two"
     model = script([Bash(f"echo found $({SEARCH}); {work}"), DONE])
     url = forge.add_issue("Dates are off", "By one day.")
     flags = (

@@ -252,7 +252,7 @@ def test_an_issue_s_text_sets_nothing_and_what_its_page_hides_is_removed(forge, 
         ("bob", "OWNER", "Use UTC."),
         ("ada", "NONE", "Only in March."),
     ]
-    url = forge.add_issue("Dates\x1b[2J are off", body, "NONE", comments * 40)
+    url = forge.add_issue("Dates\u202e are off", body, "NONE", comments * 40)
     spec = run_spec(repo, f"{url}#issuecomment-1", {})
     task = spec.task
     assert (task.title, task.promise, task.tasks_path, spec.verify) == ("Dates are off", "COMPLETE", None, ())
