@@ -6,6 +6,7 @@ from itertools import chain
 
 import account
 import agent_git
+import attributes
 import checkout
 import commits
 import files
@@ -35,6 +36,7 @@ class Checkpoint:
     def take(self, message: str) -> None:
         files.unlock(TREE)
         head, refs, status = git.head(), agent_git.read_refs(), self._status()
+        pinned = attributes.pin(self._rules, head, [*status.changed, *status.new, *status.ignored])
         fetched = self._fetch(head, refs)
         current = refs.current if refs.current in fetched else head
         parents, summary = self._parents(head, current, fetched)
@@ -52,6 +54,8 @@ class Checkpoint:
             status, rewritten = self._status(), []
             self._stage(status, [])
             changes, restored = self._restore_protected(parents)
+        if not self._rules.in_place:
+            attributes.write_again(pinned)
         self._account(status)
         if len(parents) > 1 or parents[0] != head or changes:
             tree = git.line("write-tree")

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import agent_git
+import attributes
 import checkout
 import files
 import git
@@ -30,6 +31,7 @@ LISTED = 100  # paths or notes in one answer
 # What this keeper can do that the first release's could not. A resumed run may still have that one.
 ABILITIES = (
     "account",  # withhold, restore, begin_check and begin_setup
+    "attributes",  # guard_attributes
     "pulse",  # signs of life while it works
 )
 
@@ -61,6 +63,9 @@ class Keeper:
 
     def set_author(self, name: str, email: str) -> None:
         git.ENVIRONMENT.update(GIT_AUTHOR_NAME=name, GIT_AUTHOR_EMAIL=email)
+
+    def guard_attributes(self, commit: str) -> None:
+        self.rules.attributes_commit = commit
 
     def erase(self, sha256: bool, shallow: list[str]) -> None:
         self._lock()
@@ -208,6 +213,8 @@ class Keeper:
         """Checks out `commit` in a second keeper's empty volume, leaving the first one's state unchanged."""
         spare = Path("/tmp")
         checkout.check_out(self.rules, commit, spare / "index")
+        env = {"GIT_INDEX_FILE": str(spare / "index")}
+        attributes.write_again(attributes.pin(self.rules, commit, [], **env), **env)
         checkout.check_out_submodules(self.rules, checkout.recorded_submodules(), spare)
         checkout.copy_included()
         agent_git.rebuild(self.rules, commit, self.rules.branch, spare / "index")

@@ -51,6 +51,7 @@ class Rules:
     lfs: bool
     in_place: bool
     limit: int
+    attributes_commit: str | None = None  # the user's; its .gitattributes hold for the protected files
     worktrees: set[str] = field(default_factory=set)  # the folders that `git worktree add` made
     _private: set[str] = field(default_factory=set)
     _vendored: set[str] = field(default_factory=set)

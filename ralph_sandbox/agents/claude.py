@@ -56,6 +56,7 @@ _UNFIT_TOOLS = ("EnterWorktree", "ExitWorktree", "Monitor", "ScheduleWakeup")
 class Claude:
     name: str = "claude"
     brokered: bool = True
+    takes_schema: bool = True
     install: str | None = None  # every sandbox image has it
 
     def job(self, turn: Turn) -> Job:
@@ -65,17 +66,18 @@ class Claude:
             {"BASH_DEFAULT_TIMEOUT_MS": turn.command_timeout, "BASH_MAX_TIMEOUT_MS": turn.max_command_timeout}
         )
         options = {
-            "levels": turn.levels,
+            "levels": turn.levels if turn.repo_instructions else [],
             "session": turn.session and f"{SESSION_DIR}/{turn.session}",
             "repo_hooks": turn.repo_hooks,
             "repo_mcp": turn.repo_mcp,
         }
         argv = (*python_command("claude_launch.py", options), *_command(turn))
         files = _files(turn.own_claude)
-        if not turn.prompt.startswith("/"):
+        if turn.repo_instructions and not turn.prompt.startswith("/"):
             return Job(argv, turn.prompt, env, files)
-        # `client_composed` keeps it from being read as a command such as /clear. It also delays the list of
-        # skills until the first tool call, which is why other prompts go without.
+        # `client_composed` keeps it from being read as a command such as /clear, and a quoted @path from
+        # pulling in that file. It also delays the list of skills until the first tool call, which is why
+        # other prompts go without.
         message = {
             "type": "user",
             "message": {"role": "user", "content": turn.prompt},
@@ -113,11 +115,14 @@ def _command(turn: Turn) -> list[str]:
         settings["disableAllHooks"] = True  # skills and subagents can declare hooks too
     command = ["claude", "-p", "--dangerously-skip-permissions", "--output-format=stream-json", "--verbose"]
     command.append("--forward-subagent-text")
-    command += ["--setting-sources", "user", "--strict-mcp-config", "--add-dir", *turn.levels]
+    command += ["--setting-sources", "user", "--strict-mcp-config"]
+    command += ["--add-dir", *turn.levels] if turn.repo_instructions else []
     command += [f"--plugin-dir={OWN_FOLDER}/{folder}" for folder in turn.own_claude.plugins]
     command += ["--settings", json.dumps(settings), "--append-system-prompt", turn.system_note]
     if turn.model:
         command.append(f"--model={turn.model}")
+    if turn.answer_schema:
+        command.append(f"--json-schema={json.dumps(turn.answer_schema)}")
     if turn.effort:
         command.append(f"--effort={turn.effort}")
     command.append("--continue" if turn.session else "--no-session-persistence")

@@ -33,7 +33,8 @@ def main() -> None:
     for name in (read(own / "executables") or "").split("\0")[:-1]:
         (own / name).chmod(0o755)
     link_extensions(own, levels)
-    add_instructions(own / "rules", levels)
+    if levels:
+        add_instructions(own / "rules", levels)
     if options["repo_hooks"]:
         (own / "settings.json").write_text(json.dumps({"hooks": repo_hooks(levels)}))
     servers = repo_servers(levels) if options["repo_mcp"] else {}

@@ -168,4 +168,4 @@ def _result(fields: Fields) -> AgentResult:
         return AgentResult(False, text or errors or f"Claude Code failed: {string(fields, 'subtype')}.")
     if not count_in(fields, "num_turns"):
         return AgentResult(False, f"Claude Code ended without calling the model. {text}".strip())
-    return AgentResult(True, text)
+    return AgentResult(True, text, fields.get("structured_output"))

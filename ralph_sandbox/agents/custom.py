@@ -23,6 +23,10 @@ class CustomAgent:
     env: tuple[str, ...] = ()
     brokered: bool = False
 
+    @property
+    def takes_schema(self) -> bool:
+        return False
+
     def job(self, turn: Turn) -> Job:
         # With no system prompt to put it in, the constant note leads, which keeps the prefix cacheable.
         text = f"{turn.system_note}\n\n{turn.prompt}" if turn.system_note else turn.prompt

@@ -41,6 +41,7 @@ _LAUNCH = '/bin/mkdir -p -m a-w "$HOME/.config/opencode" && exec /usr/local/bin/
 class OpenCode:
     name: str = "opencode"
     brokered: bool = True
+    takes_schema: bool = False
 
     @property
     def install(self) -> str:
@@ -69,7 +70,8 @@ class OpenCode:
 def _config(turn: Turn, model: str) -> dict[str, object]:
     timers = {"timeout": False, "headerTimeout": MODEL_PATIENCE_MS, "chunkTimeout": MODEL_PATIENCE_MS}
     options = {"baseURL": f"{MODEL_URL}/v1", "apiKey": turn.placeholder, **timers}
-    instructions = [f"{level}/{name}" for level in turn.levels for name in ("AGENTS.md", "CLAUDE.md")]
+    levels = turn.levels if turn.repo_instructions else []
+    instructions = [f"{level}/{name}" for level in levels for name in ("AGENTS.md", "CLAUDE.md")]
     return {
         "enabled_providers": ["anthropic"],
         "provider": {"anthropic": {"options": options, "models": {model: {}}}},

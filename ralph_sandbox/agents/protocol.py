@@ -52,6 +52,9 @@ class Turn:
     max_command_timeout: float | None = None  # the longest timeout that the model may ask for
     own_claude: OwnClaude = field(default_factory=OwnClaude, repr=False)
     own_api: bool = False  # the gateway sends the calls to Anthropic itself, not to another gateway or server
+    answer_schema: Mapping[str, object] | None = None  # for an agent that `takes_schema`
+    repo_instructions: bool = True  # False: the repo's instruction files and skills are not loaded
+    files: Mapping[str, str] = field(default_factory=dict, repr=False)  # path under HOME: text
 
     @property
     def levels(self) -> list[str]:
@@ -64,6 +67,7 @@ class Turn:
 class AgentResult:
     ok: bool
     text: str  # the final message, or what went wrong
+    answer: object = None  # the JSON value that it gave for the turn's `answer_schema`
 
 
 class Parser(Protocol):
@@ -90,6 +94,10 @@ class Agent(Protocol):
     @property
     def brokered(self) -> bool:
         """Whether its model calls go through the gateway, which keeps the key out and meters them."""
+
+    @property
+    def takes_schema(self) -> bool:
+        """Whether it can be made to answer with JSON of a given schema."""
 
     @property
     def install(self) -> str | None:

@@ -1,5 +1,4 @@
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -55,7 +54,15 @@ def command(
     if run.is_live():
         raise UsageError(f"Run {run.id} has not ended.", f"Wait, or end it: ralph-sandbox cancel {run.id}")
     own = run.state()
-    plan = plan_publication(own, remote, base)
+    values = {"--remote": remote, "--base": base, "--title": title}
+    switches = {
+        "--ready": ready,
+        "--publish-uncommitted": publish_uncommitted,
+        "--publish-secrets": publish_secrets,
+        "--yes": yes,
+    }
+    typed = [f"{flag}={value}" for flag, value in values.items() if value]
+    plan = plan_publication(own, remote, base, typed + [flag for flag, given in switches.items() if given])
     assert plan.state.seed
     changes = plan.repo.changes(plan.state.seed.base, plan.commit)
     summary = work_summary(plan.state, plan.commit, changes, plan.findings, with_start=plan.state is not own)
@@ -70,10 +77,10 @@ def command(
     with run.lock():
         append_events(run, pushed := plan.push())
         progress(f"Pushed {plan.branch} to {where.remote.name}.")
-        if url := plan.open_pull_request(title, draft=not ready):
-            append_events(run, replace(pushed, url=url))
+        if opened := plan.open_pull_request(pushed, title, draft=not ready):
+            append_events(run, opened)
     if failure := store_report(run):
         progress(failure)
-    if not url:
+    if not opened:
         progress(f"That is not GitHub, so open the request yourself. Its title: {title or plan.title}")
-    click.echo((url or plan.description).encode())
+    click.echo((opened.url if opened else plan.description).encode())

@@ -21,7 +21,9 @@ from ralph_sandbox.views.console import Console
 @options.repo_option
 @click.option("--prompt", metavar="TASK", help="A revised prompt: text, a file, or - for standard input.")
 @click.option("--refresh", is_flag=True, help="Take in your edited settings, prompt, task list and image.")
-@setting_flags(Group.CHECKS, Group.SETUP, Group.LIMITS, Group.POLICY, Group.MODEL, Group.PUBLISH)
+@setting_flags(
+    Group.CHECKS, Group.EVIDENCE, Group.SETUP, Group.LIMITS, Group.POLICY, Group.MODEL, Group.PUBLISH
+)
 @options.detach_option
 @options.json_option
 def command(

@@ -28,7 +28,7 @@ def setting_flags(*wanted: Group | str) -> Callable[[Command], Command]:
 
 def typed_flags(flags: Mapping[str, object]) -> dict[str, object]:
     """The flags that the user typed. The others must not override weaker sources."""
-    return {name: value for name, value in flags.items() if value not in (None, (), False)}
+    return {name: value for name, value in flags.items() if value not in (None, ())}
 
 
 def _option(name: str) -> Callable[[Command], Command]:
@@ -37,6 +37,7 @@ def _option(name: str) -> Callable[[Command], Command]:
     repeats = isinstance(declared.default, tuple)
     text = declared.help + (" Repeats." if repeats else "") + (f" [default: {default}]" if default else "")
     if isinstance(declared.default, bool):
-        return click.option(flag_of(name), name, is_flag=True, help=text)
+        flags = flag_of(name) + f"/{flag_of(f'no_{name}')}" * declared.negatable
+        return click.option(flags, name, is_flag=True, default=None, help=text)
     metavar = declared.metavar or (unit.metavar if unit else None)
     return click.option(flag_of(name), name, multiple=repeats, metavar=metavar, help=text)

@@ -16,6 +16,7 @@ class Group(Enum):
 
     TASK = "Task"
     CHECKS = "Completion"
+    EVIDENCE = "Evidence"
     SETUP = "Set-up"
     LIMITS = "Limits"
     POLICY = "Network"
@@ -46,6 +47,7 @@ class Setting:
     when_unset: float | None = None  # the usual value of a limit whose default is worked out for each run
     default_text: str = "{}"  # how the default is described; {} stands for its value
     more: str = ""  # a link to the manual's section on it
+    negatable: bool = False  # it also has a --no- flag, so that `resume` can switch it off
     adds_up: bool = False  # the lists from all sources are joined; otherwise the strongest source wins
     secret: bool = False  # it can hold a password or a token, so it is never stored or printed
     ceiling: bool = False  # the machine-wide policy can cap it

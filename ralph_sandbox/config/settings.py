@@ -135,6 +135,32 @@ class Settings(Table):
         (), "Files that the checks write, to copy to the run's directory.", Group.CHECKS, Trust.FREE,
         metavar="GLOB", more="record.md#artifacts")
 
+    junit: Texts = setting(
+        (), "JUnit XML that the checks write. No test may fail or be lost.", Group.EVIDENCE, Trust.FREE,
+        metavar="PATH", more="verification.md#tests-as-evidence")
+    allow_lost_tests: Texts = setting(
+        (), "Tests that may be renamed, removed or skipped; '*' is all.", Group.EVIDENCE, Trust.FREE,
+        metavar="PATTERN")
+    allow_red_build: bool = setting(
+        False, "Let a task stay done although a check broke.", Group.EVIDENCE, Trust.FREE,
+        more="verification.md#no-task-is-done-on-a-red-build")
+    holdout: Text | None = setting(
+        None, "Files for the clean checkout only. The agent never sees them.", Group.EVIDENCE, Trust.NEVER,
+        metavar="DIR", more="verification.md#checks-that-the-agent-never-sees")
+    holdout_verify: Commands = setting(
+        (), "A check that must pass with those files, and no network.", Group.EVIDENCE, Trust.NEVER,
+        metavar="CMD")
+    review: bool = setting(
+        False, "Have a fresh agent judge each done task and the final claim.", Group.EVIDENCE, Trust.FREE,
+        more="verification.md#an-independent-reviewer", negatable=True)
+    review_model: _ModelName | None = setting(
+        None, "The reviewer's model.", Group.EVIDENCE, Trust.FREE, metavar="ID", default_text="the agent's")
+    review_prompt: Text | None = setting(
+        None, "Your own instructions for the reviewer.", Group.EVIDENCE,
+        metavar="FILE", default_text="the built-in ones", free_suffixes=(".md",))
+    review_rounds: Count = setting(
+        3, "Refusals by the reviewer, after which a task is parked.", Group.EVIDENCE, Trust.FREE)
+
     setup: Command | None = setting(
         None, "Installs dependencies in the sandbox, before iteration 1 and on the clean checkout.",
         Group.SETUP, Trust.FREE, metavar="CMD")

@@ -1,6 +1,7 @@
 """Where settings come from, strongest first: flags, RALPH_* variables, ralph.toml, the user's file."""
 
 import os
+import posixpath
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -133,6 +134,8 @@ def _inherited(source: Source, way_up: str) -> Source:
     values = source.settings.model_dump(exclude_unset=True, exclude={"prompt", "tasks"})
     for table in (values, *values.get("services", {}).values()):
         table.update({key: moved(table[key]) for key in ("setup", "command", "ready") if table.get(key)})
+    if "junit" in values:
+        values["junit"] = [posixpath.join(way_up, path) for path in values["junit"]]
     if "verify" in values:
         values["verify"] = [moved(command) for command in values["verify"]]
     return replace(source, settings=Settings.model_validate(values))
@@ -212,8 +215,9 @@ def check_variables() -> list[str]:
 def from_document(document: Document, folder: Path, repo_root: Path | None = None) -> Source:
     settings = document.parse(Settings)
     anchored: dict[str, object] = {}
-    if settings.extra_ca:
-        anchored["extra_ca"] = str(locations.resolve(folder, settings.extra_ca))
+    for name in ("extra_ca", "holdout", "review_prompt"):
+        if path := getattr(settings, name):
+            anchored[name] = str(locations.resolve(folder, path))
     if settings.image.dockerfile:
         dockerfile = str(locations.resolve(folder, settings.image.dockerfile))
         anchored["image"] = settings.image.model_copy(update={"dockerfile": dockerfile})

@@ -7,13 +7,16 @@ the run is called stalled.
 from dataclasses import dataclass
 
 from ralph_sandbox.core.blockage import common_blockage
-from ralph_sandbox.core.events import IterationEnded, Outcome, Stage
+from ralph_sandbox.core.events import IterationEnded, Outcome, ReviewEnded, Stage
+from ralph_sandbox.core.evidence import findings_text
 from ralph_sandbox.core.state import State
+from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import format_cost, format_count, format_duration
 
 MAX_FAILURES = 3
 MAX_FAULTS = 3
 TRIES_PER_TASK = 3
+MAX_REASON = 1500  # characters
 FIRST_BACKOFF, LONGEST_BACKOFF = 2.0, 300.0
 # Seconds to wait for a subscription's limit when the service does not say when it lifts. That takes hours.
 UNSTATED_RESET = 900.0
@@ -56,6 +59,17 @@ class Check:
 
 
 @dataclass(frozen=True)
+class Reopen:
+    tasks: tuple[str, ...]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Review:
+    tasks: tuple[str, ...] = ()  # none: the final claim
+
+
+@dataclass(frozen=True)
 class Wait:
     until: float
     reason: str
@@ -85,7 +99,7 @@ class Stop:
     reason: str
 
 
-Action = Iterate | Check | Wait | Pause | Ask | Park | Stop
+Action = Iterate | Check | Reopen | Review | Wait | Pause | Ask | Park | Stop
 CANCELLED = Stop("cancelled", "The work so far is kept.")
 
 
@@ -98,14 +112,18 @@ def decide(state: State, now: float) -> Action:
     may_check = says_done(state) or not state.out_of_time(now)  # a claim is checked even after the deadline
     return (
         (_due_check(state) if may_check else None)
+        or _reopening(state)
         or _completion(state)
         or (CANCELLED if state.request == "cancel" else None)
         or _failure(state)
+        or _review(state, now)
         or _parking(state)
         or _dead_end(state)
-        or _limit(state, now)
+        or _spending_limit(state, now)
+        or _iteration_limit(state)
         or (Pause() if state.request == "pause" else None)
-        or _delay(state, now)
+        or _question(state)
+        or _delay(state, _pending_end(state), now)
         or Iterate(state.used_iterations + 1, state.listing.next)
     )
 
@@ -142,19 +160,73 @@ def _due_check(state: State) -> Check | None:
         # An iteration with no commit may still have mended something that git ignores, such as a dependency.
         unchecked = state.pending is not None and "iteration" not in state.pending.checks
         return Check("iteration") if unchecked else None
-    return Check("clean") if state.clean_checked_commit != state.commit else None
+    return Check("clean") if state.clean_verdict is None and not _tasks_to_review(state) else None
+
+
+def _can_judge_marks(state: State) -> bool:
+    checked = state.checked_commit == state.commit or not state.terms.verify
+    return checked and not (state.stranded or state.listing.error)
+
+
+def _reopening(state: State) -> Reopen | None:
+    evidence, rounds = state.evidence, state.terms.review_rounds
+    if not _can_judge_marks(state):
+        return None
+    spent = {task for task in evidence.marked if 0 < rounds <= state.streaks.rejections[task]}
+    if refused := sorted(evidence.rejected | spent):
+        reason = evidence.reasons.get(refused[0], "")
+        return Reopen(tuple(task for task in refused if evidence.reasons.get(task, "") == reason), reason)
+    check = state.check if state.terms.verify and not state.terms.allow_red_build else None
+    if evidence.marked and check and (breakage := evidence.breakage(check)):
+        return Reopen(evidence.marked, breakage)
+    return None
+
+
+def _tasks_to_review(state: State) -> tuple[str, ...]:
+    return state.evidence.marked if state.terms.review_rounds and _can_judge_marks(state) else ()
+
+
+def _claim_passes_checks(state: State) -> bool:
+    verdict = state.clean_verdict
+    return says_done(state) and (not state.terms.verify or (verdict is not None and verdict.ok))
+
+
+def _claim_review(state: State) -> ReviewEnded | None:
+    """The reviewer's verdict on the present commit. It is not asked twice about the same one."""
+    claim = state.evidence.claim
+    return claim.review if claim and claim.commit == state.commit else None
 
 
 def _completion(state: State) -> Stop | None:
-    if not says_done(state):
+    terms, review = state.terms, _claim_review(state)
+    if not _claim_passes_checks(state) or (terms.review_rounds and not (review and review.approved)):
         return None
-    if state.terms.mode != "build":
+    if terms.mode != "build":
         return Stop("completed", "The task list is written.")
-    if not state.terms.verify:
-        return Stop("completed", "Completion is the agent's word only: no --verify command was given.")
-    if state.clean_checked_commit == state.commit and state.checks["clean"].ok:
+    if terms.verify:
         return Stop("completed", "The checks pass on a clean checkout.")
-    return None
+    word = "the word of the agent and the reviewer" if terms.review_rounds else "the agent's word only"
+    return Stop("completed", f"Completion is {word}: no --verify command was given.")
+
+
+def _review(state: State, now: float) -> Review | Wait | Pause | Stop | None:
+    """A review that is due, or what must come before it. It is no iteration, but it takes time and money."""
+    tasks = _tasks_to_review(state)
+    final = state.terms.review_rounds and _claim_passes_checks(state) and not _claim_review(state)
+    if not (tasks or final):
+        return None
+    end = state.review.end if state.review else None
+    if end and end.trouble in FATAL:
+        return Stop("failed", f"In the review: {FATAL[end.trouble]} It said: {end.trouble_message}")
+    if end and state.streaks.reviews_without_verdict >= MAX_FAILURES:
+        cause = f"The reviewer gave no verdict {MAX_FAILURES} times in a row. The last: {end.message}"
+        return Stop("failed", f"{cause.rstrip('.')}. Resume, if need be with --review-model or --no-review.")
+    return (
+        _spending_limit(state, now)
+        or (Pause() if state.request == "pause" else None)
+        or _delay(state, end, now)
+        or Review(tasks)
+    )
 
 
 def _failure(state: State) -> Stop | None:
@@ -167,15 +239,23 @@ def _failure(state: State) -> Stop | None:
 
 
 def _parking(state: State) -> Park | None:
-    end = _pending_end(state)
+    end, reasons, rounds = _pending_end(state), state.evidence.reasons, state.terms.review_rounds
+    for key, count in state.streaks.rejections.items():
+        if key and key in reasons and 0 < rounds <= count and key not in state.streaks.parked:
+            return Park(key, one_line(f"refused in {_reviews(count)}. {reasons[key]}", MAX_REASON))
     task = state.task(state.pending.task) if state.pending else None
     if end is None or task is None or task.done or task.id in state.streaks.parked or state.listing.error:
         return None
     if end.blocked:
         return Park(task.id, end.blocked)
     if state.streaks.tries[task.id] >= TRIES_PER_TASK:
-        return Park(task.id, f"still open after {TRIES_PER_TASK} iterations")
+        why = f". It was reopened. {reasons[task.id]}" if task.id in reasons else ""
+        return Park(task.id, one_line(f"still open after {TRIES_PER_TASK} iterations{why}", MAX_REASON))
     return None
+
+
+def _reviews(count: int) -> str:
+    return f"{count} review{'s' * (count > 1)}"
 
 
 def _dead_end(state: State) -> Stop | None:
@@ -188,6 +268,10 @@ def _dead_end(state: State) -> Stop | None:
             titles.setdefault(why, []).append(f'"{task.title}"')
         reasons = "; ".join(f"{', '.join(names)}: {why}" for why, names in titles.items())
         return Stop("blocked", f"Every open task is parked, or depends on one that is. {reasons}")
+    refusals, claim = state.streaks.rejections[None], state.evidence.claim
+    if claim and not claim.review.approved and 0 < state.terms.review_rounds <= refusals:
+        found = one_line(findings_text([finding.text for finding in claim.review.findings]), MAX_REASON)
+        return Stop("blocked", f"The claim of completion was refused in {_reviews(refusals)}. {found}")
     if end and end.blocked and state.pending and state.pending.task not in parked:
         return Stop("blocked", f"The agent says that it is blocked: {end.blocked}")
     if state.listing.next and (cause := common_blockage(state, max_stalls)):
@@ -197,7 +281,7 @@ def _dead_end(state: State) -> Stop | None:
     return None
 
 
-def _limit(state: State, now: float) -> Stop | None:
+def _spending_limit(state: State, now: float) -> Stop | None:
     limits = state.terms.limits
     if limits.max_cost is not None and state.spend.cost_usd >= limits.max_cost:
         return Stop("max_cost", f"The budget of {format_cost(limits.max_cost)} is spent.")
@@ -205,15 +289,22 @@ def _limit(state: State, now: float) -> Stop | None:
         return Stop("max_tokens", f"The budget of {format_count(limits.max_tokens)} tokens is spent.")
     if limits.max_time is not None and state.out_of_time(now):
         return Stop("max_time", f"The time limit of {format_duration(limits.max_time)} is reached.")
+    return None
+
+
+def _iteration_limit(state: State) -> Stop | None:
+    limits = state.terms.limits
     if limits.max_iterations is not None and state.used_iterations >= limits.max_iterations:
         return Stop("max_iterations", f"The limit on iterations ({limits.max_iterations}) is reached.")
     return None
 
 
-def _delay(state: State, now: float) -> Wait | Ask | Stop | None:
+def _question(state: State) -> Ask | None:
     end = _pending_end(state)
-    if end and end.question:
-        return Ask(end.question)
+    return Ask(end.question) if end and end.question else None
+
+
+def _delay(state: State, end: IterationEnded | ReviewEnded | None, now: float) -> Wait | Stop | None:
     if end is None or end.trouble not in WAITS or state.waited:
         return None
     backoff = min(FIRST_BACKOFF * 2 ** min(max(state.streaks.refusals - 1, 0), 10), LONGEST_BACKOFF)

@@ -22,7 +22,15 @@ Ending = Literal[
     "cut",  # the controller, the engine or the gateway went away: not counted
 ]
 
-Stage = Literal["setup", "baseline", "iteration", "clean"]
+Stage = Literal[
+    "setup",
+    "baseline",
+    "iteration",
+    "clean",
+    "holdout",  # the hidden checks, on the clean checkout
+    "review",  # the set-up of the reviewer's checkout
+]
+CheckpointCause = Literal["iteration", "setup", "resume", "reopen"]
 RaisableLimit = Literal["max_iterations", "max_cost", "max_tokens", "max_time"]  # each is an outcome too
 Request = Literal["pause", "continue", "cancel", "cancel_now", "steer"]
 # The note on a `cancel` that ends one controller only so that another can start with new settings.
@@ -83,6 +91,14 @@ class Terms:
     model_host: str = ""  # where the gateway sends the model calls
     ceilings: dict[str, float] = field(default_factory=dict)  # the machine-wide policy's, by limit
     issue: str = ""  # the URL of the issue that the task was read from
+    branch: str = ""  # the `branch` setting
+    junit: tuple[str, ...] = ()  # globs of the test reports, from the repo's root
+    allow_lost_tests: tuple[str, ...] = ()
+    allow_red_build: bool = False
+    holdout: str = ""  # a hash of its files
+    holdout_verify: tuple[str, ...] = ()
+    review_rounds: int = 0  # 0: there is no reviewer
+    review_model: str | None = None
 
 
 @dataclass(frozen=True)
@@ -114,6 +130,32 @@ class CommandResult:
     cause: str = ""
     seconds: float = 0.0
     transcript: str = ""
+
+
+@dataclass(frozen=True)
+class SuiteResult:
+    """What a stage's JUnit reports show. Each list of names holds the first ones, and counts the rest."""
+
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    added: int = 0  # since the baseline
+    lost: int = 0  # of the baseline's tests: missing or newly skipped, whether or not the user allows it
+    failing: tuple[str, ...] = ()  # each with its message
+    regressed: tuple[str, ...] = ()  # the failing ones that have passed earlier in the run
+    missing: tuple[str, ...] = ()
+    newly_skipped: tuple[str, ...] = ()
+    allowed: tuple[str, ...] = ()  # the lost ones that the user allows, which the two lists above leave out
+    problem: str = ""  # why a report is not there, or cannot be read
+    incomplete: bool = False  # there was such a problem, or a file of tests did not load
+    stored: str = ""  # the name under which the run's directory has each test's result
+    is_baseline: bool = False
+
+
+@dataclass(frozen=True)
+class ReviewFinding:
+    text: str
+    task: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -242,7 +284,7 @@ class Checkpointed(Event):
     commit: str
     branch: str
     fingerprint: str  # a hash of the tree without its progress notes; empty for the starting tree
-    cause: Literal["iteration", "setup", "resume"] = "iteration"
+    cause: CheckpointCause = "iteration"
     files: int = 0
     restored: tuple[str, ...] = ()  # protected paths that were put back
     repairs: tuple[str, ...] = ()  # what was put back in the task list
@@ -268,7 +310,7 @@ class CheckPrinted(Event):
 
 @dataclass(frozen=True)
 class Checked(Event):
-    """One stage's verdict. `command` and `output` are those of the first command that failed, or the last."""
+    """One stage's verdict. `command` and `output` are those of the failure that matters most, or the last."""
 
     stage: Stage
     ok: bool
@@ -281,6 +323,33 @@ class Checked(Event):
     cached: bool = False  # the set-up command began with a copy of the dependency cache
     commands: tuple[CommandResult, ...] = ()  # each that ran; the first release did not list them
     artifacts: str = ""  # the folder, in the run's directory, of the files that were copied out
+    tests: SuiteResult | None = None  # with `--junit`. Reports can fail a stage whose commands all passed
+
+
+@dataclass(frozen=True)
+class Reopened(Event):
+    """These tasks were marked done, and the marks are being taken off again."""
+
+    task_ids: tuple[str, ...]
+    reason: str
+
+
+@dataclass(frozen=True)
+class ReviewStarted(Event):
+    commit: str
+    task_ids: tuple[str, ...] = ()  # none: it is the review of the final claim
+    transcript: str = ""
+
+
+@dataclass(frozen=True)
+class ReviewEnded(Event):
+    ending: Ending
+    approved: bool | None = None  # None: there is no verdict
+    message: str = ""  # the reviewer's summary, or why there is no verdict
+    findings: tuple[ReviewFinding, ...] = ()
+    trouble: str | None = None  # this and the next two are as in `IterationEnded`
+    trouble_message: str = ""
+    retry_at: float | None = None
 
 
 @dataclass(frozen=True)
@@ -344,6 +413,7 @@ class Published(Event):
     remote: str = ""
     url: str = ""  # of the pull request; empty on a forge other than GitHub
     error: str = ""
+    title: str = ""  # of the pull request, unless the user gave it
 
 
 @dataclass(frozen=True)

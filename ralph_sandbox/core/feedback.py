@@ -2,18 +2,27 @@
 
 from collections.abc import Iterator
 
-from ralph_sandbox.core.events import Checked
+from ralph_sandbox.core.events import Checked, SuiteResult
+from ralph_sandbox.core.evidence import findings_text
 from ralph_sandbox.core.notes import open_notes
 from ralph_sandbox.core.state import State
+from ralph_sandbox.core.suite import suite_lists
 from ralph_sandbox.core.tallies import IterationRecord
+from ralph_sandbox.core.text import join_first
 
 HEADING = "\n\n---\n\n# Notes from the loop\n\n"
+# Fixed text. The agent's code runs beside the hidden checks, so it could make them print their own files.
+HOLDOUT_FAILED = (
+    "Your checks pass, but the user's hidden checks failed. You cannot see them, or what they printed. Read "
+    "the task again, and look for what it asks that the visible checks do not cover."
+)
 
 
 def feedback(state: State) -> str:
     parts = [
         *(f"The user adds: {note.text}" for note in open_notes(state)),
         *_about_tasks(state),
+        *_about_refusals(state),
         *(_about_iteration(state, state.last) if state.last and not state.last.undone else ()),
         *_about_checks(state),
     ]
@@ -53,6 +62,19 @@ def _about_tasks(state: State) -> Iterator[str]:
     if state.streaks.parked:
         titles = "; ".join(state.task_title(key) for key in state.streaks.parked)
         yield f"These tasks are parked. Leave them open: {titles}"
+
+
+def _about_refusals(state: State) -> Iterator[str]:
+    """Why tasks were reopened, and what the reviewer holds against the last claim."""
+    reasons, claim = state.evidence.reasons, state.evidence.claim
+    titles: dict[str, list[str]] = {}
+    for task in state.listing.tasks or ():
+        if task.id in reasons and not task.done and task.id not in state.streaks.parked:
+            titles.setdefault(reasons[task.id], []).append(task.title)
+    for reason, names in titles.items():
+        yield f"This was marked done, and has been reopened: {join_first(names, 10, '; ')}\n{reason}"
+    if claim and (texts := [finding.text for finding in claim.review.findings if not finding.task]):
+        yield f"Your last claim of completion was refused. {findings_text(texts)}"
 
 
 def _about_iteration(state: State, last: IterationRecord) -> Iterator[str]:
@@ -97,13 +119,15 @@ def _about_iteration(state: State, last: IterationRecord) -> Iterator[str]:
 
 
 def _about_checks(state: State) -> Iterator[str]:
-    setup, check, clean = state.checks.get("setup"), state.check, state.checks.get("clean")
+    setup, check, clean = state.checks.get("setup"), state.check, state.clean_verdict
     if setup and not setup.ok and not state.setup_reported:
         yield _failure("The set-up command failed", setup)
     if check and not check.ok:
         before = check.stage == "baseline"
         yield _failure("This check failed before any work was done" if before else "This check failed", check)
-    elif clean and not clean.ok and state.clean_checked_commit == state.commit:
+    elif clean and not clean.ok and clean.stage == "holdout":
+        yield HOLDOUT_FAILED
+    elif clean and not clean.ok:
         yield _failure(
             "The checks pass in the workspace but failed on a clean checkout, so they rely on something that "
             "is ignored, not committed, or not installed by the set-up command",
@@ -113,4 +137,17 @@ def _about_checks(state: State) -> Iterator[str]:
 
 def _failure(lead: str, check: Checked) -> str:
     start = "" if check.first_error in check.output else f"{check.first_error}\n"
-    return f"{lead} ({check.cause}):\n\n$ {check.command}\n{start}{check.output}".rstrip()
+    tests = "".join(f"{part}\n\n" for part in (_about_tests(check.tests) if check.tests else ()))
+    return f"{lead} ({check.cause}):\n\n{tests}$ {check.command}\n{start}{check.output}".rstrip()
+
+
+def _about_tests(tests: SuiteResult) -> Iterator[str]:
+    for title, names in suite_lists(tests).items():
+        yield f"{title}:" + "".join(f"\n- {name}" for name in names)
+    if tests.problem:
+        yield f"The checks must write their JUnit reports, but {tests.problem}."
+    if tests.missing or tests.newly_skipped:
+        yield (
+            "Every test from the start of the run must still run, under its own name. If the task calls for "
+            "renaming, removing or skipping one, say that you are blocked and why: the user can allow it."
+        )

@@ -1,5 +1,6 @@
 """The parts of a run's past that only its views need: each set of terms, and each wait."""
 
+import hashlib
 from dataclasses import dataclass, field
 
 from ralph_sandbox.core import events as ev
@@ -18,6 +19,7 @@ class Period:
     first_iteration: int | None = None
     last_iteration: int | None = None
     network: Network = field(default_factory=Network)
+    calls: int = 0  # to the model
 
 
 @dataclass
@@ -57,5 +59,18 @@ class History:
     def replaced_checks(self) -> dict[str, Period]:
         """Each check that the run had once and has no longer, with the first period without it."""
         pairs = zip(self.periods, self.periods[1:], strict=False)
-        now = self.periods[-1].terms.verify
-        return {check: after for before, after in pairs for check in before.terms.verify if check not in now}
+        now = _checks(self.periods[-1].terms)
+        return {
+            check: after for before, after in pairs for check in _checks(before.terms) if check not in now
+        }
+
+
+def _checks(terms: ev.Terms) -> list[str]:
+    """Each command and layer that a claim must pass. A report can be published, so it names no hidden one."""
+    hidden = hashlib.sha256(ascii(terms.holdout_verify).encode()).hexdigest()[:7]
+    return [
+        *terms.verify,
+        *(f"--junit {glob}" for glob in terms.junit),
+        *([f"--holdout (files {terms.holdout}, commands {hidden})"] if terms.holdout_verify else []),
+        *(["--review"] if terms.review_rounds else []),
+    ]

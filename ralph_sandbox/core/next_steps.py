@@ -62,7 +62,7 @@ def _steps(state: State, status: Status, unheard_notes: bool) -> Iterator[tuple[
 
 def _used(state: State) -> dict[RaisableLimit, float]:
     """What has been used of each limit. The time includes a wait that the run would have to sit out."""
-    end = state.pending and state.pending.end
+    end = (state.review and state.review.end) or (state.pending and state.pending.end)
     wait = max((end.retry_at or 0) - state.updated_at, 0) if end else 0
     return {
         "max_iterations": state.used_iterations,

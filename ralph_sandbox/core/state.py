@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ralph_sandbox.core import events as ev
+from ralph_sandbox.core.evidence import Evidence, check_rules, reasons_by_task
 from ralph_sandbox.core.history import PAUSE, History, Period
-from ralph_sandbox.core.tallies import Host, IterationRecord, Network, Spend, Streaks
+from ralph_sandbox.core.tallies import Host, IterationRecord, Network, ReviewRecord, Spend, Streaks
 
 RECENT_ACTIVITY = 200
 DENIED_PER_ITERATION = 10
@@ -45,6 +46,7 @@ class State:
     network: Network = field(default_factory=Network)
     activity: deque[ev.Activity] = field(default_factory=lambda: deque(maxlen=RECENT_ACTIVITY))
     listing: ev.Listed = field(default_factory=lambda: ev.Listed(None))
+    listed_path: str | None = None  # of `listing`
     done_at_start: frozenset[str] = frozenset()  # task ids
     most_parts_done: dict[str, int] = field(default_factory=dict)  # by task id
     checks: dict[ev.Stage, ev.Checked] = field(default_factory=dict)  # the latest of each stage
@@ -52,6 +54,11 @@ class State:
     checked_commit: str | None = None
     clean_checked_commit: str | None = None  # passed or failed there, since the last iteration began
     checking: ev.CheckStarted | None = None
+    evidence: Evidence = field(default_factory=Evidence)
+    evidence_after: dict[int, Evidence] = field(default_factory=dict)  # by iteration, for a rollback
+    list_is_agents: bool = False  # the next change to the task list is the agent's, and not the user's
+    review: ReviewRecord | None = None  # the latest, until an iteration begins or the run is resumed
+    review_spend: Spend = field(default_factory=Spend)  # a part of `spend`
     streaks: Streaks = field(default_factory=Streaks)
     wait: ev.Waiting | None = None
     waited: bool = False  # the wait that the last iteration called for is over
@@ -60,6 +67,7 @@ class State:
     notes: list[str] = field(default_factory=list)  # from `steer`; kept until an iteration has run with them
     notes_sent: int = 0
     kept_notes: list[str] = field(default_factory=list)  # from `steer --keep`
+    said: tuple[str, ...] = ()  # every note that was not dropped, for the reviewer
     raised: dict[str, float] = field(default_factory=dict)  # the limits raised since the last start or resume
     reopened: bool = False  # it was resumed after an ending, and no iteration has begun since
     more_wanted: bool = False  # the user has asked for something that no iteration has finished yet
@@ -108,6 +116,18 @@ class State:
         return self.checks.get("iteration") or self.checks.get("baseline")
 
     @property
+    def reviewing(self) -> ReviewRecord | None:
+        return self.review if self.review and self.review.end is None else None
+
+    @property
+    def clean_verdict(self) -> ev.Checked | None:
+        """The clean checkout's last verdict on the present commit. None while any of its checks is due."""
+        if self.clean_checked_commit != self.commit:
+            return None
+        clean = self.checks["clean"]
+        return self.checks.get("holdout") if clean.ok and self.terms.holdout_verify else clean
+
+    @property
     def denied(self) -> list[Host]:
         return [host for host in self.hosts.values() if host.denied]
 
@@ -138,6 +158,7 @@ class State:
         self._apply_to_run(event)
         self.apply_to_notes(event)
         self._apply_to_work(event)
+        self._apply_to_reviews(event)
         self._apply_to_totals(event)
         self.history.note_wait(PAUSE if self.paused else self.wait.reason if self.wait else None, event.at)
 
@@ -146,6 +167,7 @@ class State:
             case ev.Requested(request="steer") | ev.NoteKept():
                 # A kept note also waits to be heard once, so that it too reopens a completed run.
                 self.notes.append(event.note)
+                self.said = (*self.said, event.note)
                 self.more_wanted = self.more_wanted or self.reopened
                 if isinstance(event, ev.NoteKept) and event.note not in self.kept_notes:
                     self.kept_notes.append(event.note)
@@ -153,6 +175,7 @@ class State:
                 self.notes_sent -= self.notes[: self.notes_sent].count(event.note)
                 self.notes = [note for note in self.notes if note != event.note]
                 self.kept_notes = [note for note in self.kept_notes if note != event.note]
+                self.said = tuple(note for note in self.said if note != event.note)
                 self.more_wanted = self.more_wanted and (bool(self.notes) or self.new_prompt)
 
     def _follow_clock(self, step: float) -> None:
@@ -189,13 +212,14 @@ class State:
                 self.pending = None
             case ev.Faulted():
                 self.streaks.faults += not event.silence
-                self.checking = None
+                self.checking = self.review = None
                 if self.dirty_from_check:
                     self.checks.pop("setup", None)  # the workspace is made anew
             case ev.Warned() if event.text not in self.warnings:
                 self.warnings.append(event.text)
             case ev.Ended():
                 self.end, self.wait, self.paused, self.checking = event, None, False, None
+                self.review = self.review if self.review and self.review.end else None
 
     def _apply_to_work(self, event: ev.Event) -> None:
         match event:
@@ -203,7 +227,9 @@ class State:
                 self.seed, self.branch = event, event.branch
                 self.commit = self.user_commit = event.base
             case ev.Listed():
-                self.listing = event
+                by_agent = self.list_is_agents and self.listed_path == self.terms.tasks_path
+                self.evidence = self.evidence.with_list(self.listing, event, by_agent)
+                self.listing, self.listed_path = event, self.terms.tasks_path
                 if not self.iterations:
                     self.done_at_start = frozenset(task.id for task in event.tasks or () if task.done)
                 self._note_parts_done()
@@ -226,15 +252,54 @@ class State:
                 self.streaks.parked[event.task] = event.reason
                 self.streaks.stalls = 0
 
+    def _apply_to_reviews(self, event: ev.Event) -> None:
+        match event:
+            case ev.Reopened():
+                reasons = dict.fromkeys(event.task_ids, event.reason)
+                self.evidence = replace(self.evidence, reasons={**self.evidence.reasons, **reasons})
+                if self.current:
+                    self.current.reopened.append(event)
+            case ev.ReviewStarted():
+                self.review = ReviewRecord(event)
+                self.transcripts += 1
+                if self.current:
+                    self.current.reviews.append(self.review)
+            case ev.ReviewEnded() if self.review:
+                self.review.end, self.wait, self.waited = event, None, False
+                self._score_review(self.review.start, event)
+
+    def _score_review(self, start: ev.ReviewStarted, end: ev.ReviewEnded) -> None:
+        streaks = self.streaks
+        streaks.refusals = streaks.refusals + 1 if end.ending == "refused" else 0
+        if end.approved is None:
+            streaks.reviews_without_verdict += end.ending not in ("refused", "stopped")
+            return
+        streaks.reviews_without_verdict = 0
+        self.evidence = self.evidence.with_review(start, end)
+        for task in reasons_by_task(start, end):
+            streaks.rejections[task] += 1
+            del streaks.tries[task]  # from here on, the rounds of review bound it
+        if not start.task_ids:
+            streaks.rejections[None] += not end.approved
+            self._note_verified(end.approved and bool(self.terms.verify))
+
+    def _note_verified(self, verified: bool) -> None:
+        if self.current:
+            self.current.verified = verified
+
     def _apply_to_totals(self, event: ev.Event) -> None:
         match event:
             case ev.Activity():
                 self.activity.append(event)
-                if event.kind == "compacted" and self.last:
+                if event.kind == "compacted" and self.last and not self.reviewing:
                     self.last.compacted = True
             case ev.ModelCalled():
                 self.spend.add(event)
-                if self.last:
+                self.history.periods[-1].calls += 1
+                if self.reviewing:
+                    self.reviewing.spend.add(event)
+                    self.review_spend.add(event)
+                elif self.last:
                     self.last.spend.add(event)
                 self.wait, self.reached_model = None, True
                 self.recent_calls.append(event.at)
@@ -243,7 +308,7 @@ class State:
             case ev.NetworkDecided() | ev.Transferred() | ev.ModelTransferred():
                 self.network.add(event)
                 self.history.periods[-1].network.add(event)
-                denied = isinstance(event, ev.NetworkDecided) and not event.allowed
+                denied = isinstance(event, ev.NetworkDecided) and not (event.allowed or self.reviewing)
                 if denied and self.last and len(self.last.denied) < DENIED_PER_ITERATION:
                     self.last.denied.add(event.host)
 
@@ -253,6 +318,8 @@ class State:
             self.pending = None  # by resuming, the user asks to try again
         if self.end:
             self.streaks, self.reopened = Streaks(), True
+            if (claim := self.evidence.claim) and not claim.review.approved:
+                self.evidence = replace(self.evidence, claim=replace(claim, commit=""))  # it is judged again
         self.new_prompt = event.new_prompt or (self.new_prompt and self.more_wanted)
         self.more_wanted = self.more_wanted or event.new_prompt or (self.reopened and bool(self.notes))
         self.checks.pop("setup", None)  # what it installed went with the run's volumes
@@ -260,12 +327,12 @@ class State:
         self.user_files |= event.user_files
         # This controller warns again if any edit is still unused.
         self.warnings = [text for text in self.warnings if not text.endswith(ev.REFRESH_HINT)]
-        rules = (terms.verify, terms.setup, terms.policy)
-        if event.refreshed is not None or rules != (self.terms.verify, self.terms.setup, self.terms.policy):
+        rules = [(*check_rules(each), each.allow_lost_tests, each.policy) for each in (terms, self.terms)]
+        if event.refreshed is not None or rules[0] != rules[1]:
             self.checked_commit = None
         if self.last and terms.policy != self.terms.policy:
             self.last.denied.clear()
-        self.streaks.faults, self.reached_model = 0, False
+        self.streaks.faults, self.reached_model, self.review = 0, False, None
         self.terms, self.raised, self.waited, self.clean_checked_commit = terms, {}, True, None
         self.history.note_terms(terms, event.at, None)
         self.end, self.request, self.wait, self.paused, self.checking = None, None, None, False, None
@@ -280,6 +347,9 @@ class State:
 
     def _roll_back(self, event: ev.RolledBack) -> None:
         """Forgets what the undone work led to. What was spent on it, and what it reached, still counts."""
+        self.evidence_after[self.standing] = self.evidence
+        self.evidence = self.evidence_after.get(event.iteration, Evidence())
+        self.list_is_agents, self.review = False, None
         standing = self.standing = event.iteration
         for iteration in reversed(self.iterations):
             iteration.undone = iteration.number != standing
@@ -299,6 +369,7 @@ class State:
 
     def _begin(self, event: ev.IterationStarted) -> None:
         if event.number > len(self.iterations):
+            self.evidence_after[self.standing] = self.evidence
             self.iterations.append(IterationRecord(event.number, event.at, self.commit, self.standing))
         iteration = self.pending = self.iterations[-1]
         self.standing = len(self.iterations)
@@ -310,9 +381,19 @@ class State:
         iteration.end, iteration.commit, iteration.checks = None, None, {}
         self.notes_sent, self.clean_checked_commit = len(self.notes), None
         self.reopened = self.dirty_from_check = False
+        self.review = None
+        if not (self.stranded or self.listing.error):  # or else the marks could not be judged yet
+            self.evidence = self.evidence.accepting(self.evidence.marked)
+        if (claim := self.evidence.claim) and claim.review.approved:
+            self.evidence = replace(self.evidence, claim=None)  # the user has asked for more
         self._note_tasks_done()
 
     def _checkpoint(self, event: ev.Checkpointed) -> None:
+        if event.cause == "reopen":  # only marks in the list changed, so the checks need not run again
+            self.checked_commit = event.commit if self.checked_commit == self.commit else None
+            if self.current:
+                self.current.commit = event.commit
+        self.list_is_agents = bool(self.current) and (event.cause == "iteration" or not event.user_commit)
         self.commit, self.branch, self.fingerprint = event.commit, event.branch, event.fingerprint
         self.user_commit = event.user_commit or self.user_commit
         self.stranded, self.dirty_from_check, self.rolled_back = event.stranded, False, False
@@ -356,12 +437,18 @@ class State:
             self.warnings = [text for text in self.warnings if not text.startswith(ev.NO_ARTIFACTS)]
         if event.stage == "clean":
             self.clean_checked_commit = self.commit
+            self.checks.pop("holdout", None)
         elif event.stage == "setup":
             self.setup_reported = False
-        else:
+        elif event.stage in ("baseline", "iteration"):
             self.checked_commit = self.commit
-        if self.current and event.stage in ("iteration", "clean"):
+            self.evidence = self.evidence.with_check(event, self.terms, self.standing)
+        if self.current and event.stage in ("iteration", "clean", "holdout"):
             self.current.checks[event.stage] = event
+        if event.stage in ("clean", "holdout"):
+            claim, verdict = self.evidence.claim, self.clean_verdict
+            approved = claim is not None and claim.commit == self.commit and bool(claim.review.approved)
+            self._note_verified(bool(verdict and verdict.ok) and (approved or not self.terms.review_rounds))
 
     def _note_parts_done(self) -> None:
         """Resets a task's tries when more of its subtasks are done than ever before."""

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ralph_sandbox.core.events import Event, Finding, Outcome
+from ralph_sandbox.core.events import Event, Finding, Outcome, SuiteResult
+from ralph_sandbox.core.layers import Layer, layers
 from ralph_sandbox.core.next_steps import Status, next_steps
 from ralph_sandbox.core.notes import Note, open_notes
 from ralph_sandbox.core.state import State
@@ -66,6 +67,9 @@ class Summary:
     undone: list[int] = field(default_factory=list)  # the iterations that a rollback undid
     pull_request: str | None = None
     next_steps: list[str] = field(default_factory=list)
+    layers: list[Layer] = field(default_factory=list)  # what a claim has to pass
+    tests: SuiteResult | None = None  # the latest, with `--junit`
+    review_cost_usd: float = 0.0  # a part of `cost_usd`
 
     @property
     def exit_code(self) -> int:
@@ -128,7 +132,15 @@ def summarise(state: State, live: bool, now: float, waiting: Iterable[Event] = (
         undone=[iteration.number for iteration in state.iterations if iteration.undone],
         pull_request=(state.published.url or None) if state.published else None,
         next_steps=next_steps(state, status, any(note.unheard for note in notes)),
+        layers=layers(state),
+        tests=latest_tests(state),
+        review_cost_usd=round(state.review_spend.cost_usd, 6),
     )
+
+
+def latest_tests(state: State) -> SuiteResult | None:
+    check = state.checks["clean"] if state.clean_checked_commit == state.commit else state.check
+    return check.tests if check else None
 
 
 def open_parked(state: State) -> dict[str, str]:

@@ -90,6 +90,15 @@ class Streaks:
     faults: int = 0
     tries: Counter[str] = field(default_factory=Counter)  # iterations since each task last got further
     parked: dict[str, str] = field(default_factory=dict)  # task id: reason
+    rejections: Counter[str | None] = field(default_factory=Counter)  # by task; None is the final claim
+    reviews_without_verdict: int = 0
+
+
+@dataclass
+class ReviewRecord:
+    start: ev.ReviewStarted
+    end: ev.ReviewEnded | None = None
+    spend: Spend = field(default_factory=Spend)
 
 
 @dataclass
@@ -116,6 +125,9 @@ class IterationRecord:
     denied: set[str] = field(default_factory=set)  # hosts
     checks: dict[Stage, Checked] = field(default_factory=dict)
     tasks_done: int | None = None
+    reviews: list[ReviewRecord] = field(default_factory=list)  # their spend is not part of `spend`
+    reopened: list[ev.Reopened] = field(default_factory=list)
+    verified: bool = False  # its claim passed every layer that the run had
 
     @property
     def counted(self) -> bool:

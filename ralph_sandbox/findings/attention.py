@@ -11,7 +11,7 @@ from ralph_sandbox.core.browser_hosts import is_background_host
 from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.events import Finding
 from ralph_sandbox.core.state import State
-from ralph_sandbox.core.summary import open_parked
+from ralph_sandbox.core.summary import latest_tests, open_parked
 from ralph_sandbox.findings import manifests
 from ralph_sandbox.findings.changes import iterations_by_path
 from ralph_sandbox.findings.check_inputs import CheckInputs, changed_checks, find_check_inputs
@@ -36,6 +36,7 @@ _HEADINGS = {
     "replaced_check": "Checks that were replaced",
     "checks": "Changes to what the checks execute",
     "tests": "Deleted or skipped tests",
+    "lost_tests": "Lost tests that you allowed",
     "dependency": "New dependencies",
     "symlink": "Symbolic links",
     "hidden_text": "Text that reads differently than it runs",
@@ -104,6 +105,8 @@ def _from_journal(state: State) -> Iterator[Finding]:
         barred = "out of scope or protected" if state.terms.scope else "protected"
         why = barred if state.terms.mode == "build" else f"not for `{state.terms.mode}` to change"
         yield Finding("restored", path, f"{why}; the agent changed it in {when}")
+    if tests := latest_tests(state):
+        yield from (Finding("lost_tests", name, "missing or newly skipped") for name in tests.allowed)
     for title, reason in open_parked(state).items():
         yield Finding("parked", title, reason)
     if state.stranded:

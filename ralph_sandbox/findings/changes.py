@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ralph_sandbox.core.errors import RalphError, UsageError
 from ralph_sandbox.core.state import State
+from ralph_sandbox.store.runs import Store
 from ralph_sandbox.workspace.merge import snapshot_versions
 from ralph_sandbox.workspace.merge_files import UncommittedVersions
 from ralph_sandbox.workspace.repo import Repo
@@ -59,8 +60,25 @@ def _iterations_by_path(
 
 
 def latest_commit(repo: Repo, state: State) -> str:
-    """The tip of the run's branch, or its last checkpoint if the branch is gone."""
-    return (state.branch and repo.tip(state.branch)) or state.commit
+    """The tip of the run's branch, or its last checkpoint if the branch is gone or is another run's now."""
+    return (state.branch and not _later_owner(state) and repo.tip(state.branch)) or state.commit
+
+
+def require_own_branch(state: State) -> None:
+    if owner := _later_owner(state):
+        raise UsageError(
+            f"The branch {state.branch} now belongs to a later run, {owner}.",
+            f"To go on from this run's work: ralph-sandbox run --from {state.run_id}",
+        )
+
+
+def _later_owner(state: State) -> str | None:
+    """A later run that was given the same name for its branch, after the user deleted this run's."""
+    if not state.branch or state.branch != state.terms.branch:
+        return None
+    starts = (run.started() for run in Store().runs(Path(state.repo)))
+    later = (start for start in starts if start and start.at > state.started_at)
+    return next((start.run_id for start in later if start.terms.branch == state.branch), None)
 
 
 def as_merged(repo: Repo, state: State) -> State:

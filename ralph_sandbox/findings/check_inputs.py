@@ -1,6 +1,7 @@
 """Finds changes to what a run's checks execute. Such a change may be the reason that they pass."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,12 +9,18 @@ from ralph_sandbox.core.events import Finding
 from ralph_sandbox.core.nested import table
 from ralph_sandbox.findings import manifests
 from ralph_sandbox.findings.files import FILE_LIMIT, ChangedFile, as_text, fold_path, glob_pattern
+from ralph_sandbox.findings.shell_words import files_run_by, from_root
 from ralph_sandbox.workspace.repo import Repo
 
 MAX_SCRIPTS = 12  # each costs two git commands
 
 _WORD = re.compile(r"[\w./:@+-]+")
-_MODULE = re.compile(r"\s-m\s+([\w.]+)")
+_MAYBE_SHELL = re.compile(r".*\.(?:ba|z)?sh|(?:.*/)?[^./]+")
+_TEST_SUPPORT = re.compile(
+    r"(?:^|[/._ -])(?:tests?|specs?|checks?|verify|lint|ci|scripts?|tools?|expected|golden|fixtures?"
+    r"|snapshots?|conf|config|cfg|ini)(?:[/._ -]|$)"
+)
+_RUNNER_MODULES = {*sys.stdlib_module_names, "pytest", "_pytest", "pluggy", "sitecustomize", "usercustomize"}
 _QUOTED = re.compile(r""""([^"\n]{1,200})"|'([^'\n]{1,200})'""")
 _CONFIGURATION = glob_pattern(
     "conftest.py pytest.ini .pytest.ini pytest.toml tox.ini tox.toml noxfile.py .coveragerc mypy.ini "
@@ -34,26 +41,39 @@ _IMPLIED = {
     "mvnw": glob_pattern("pom.xml"),
     "gradle": glob_pattern("*.gradle *.gradle.kts"),
     "gradlew": glob_pattern("*.gradle *.gradle.kts"),
+    **dict.fromkeys(("npm", "npx", "pnpm", "yarn"), glob_pattern(".npmrc .yarnrc .yarnrc.yml .pnpmfile.cjs")),
     "vitest": glob_pattern("vite.config.*"),
 }
 
 
 @dataclass(frozen=True)
 class CheckInputs:
-    """Every word of the check commands and of the scripts that they call. It may include too much."""
+    """What the check commands, and the scripts that they call, name. It may include too much."""
 
     words: frozenset[str]
+    run: frozenset[str]  # the words for files that run as a command of their own, whose exit code counts
+    folder: str = ""  # the project's, with its slash
 
     def runs_script(self, name: str) -> bool:
         folded = name.casefold()
         return not self.words.isdisjoint((folded, folded.removeprefix("pre"), folded.removeprefix("post")))
 
     def runs_file(self, file: ChangedFile) -> bool:
+        """A file that is only an argument, or whose output is examined, is likely the work under test."""
         # A command may `cd` first, so any suffix of the path counts.
         parts = file.folded.split("/")
-        return any("/".join(parts[start:]) in self.words for start in range(len(parts))) or any(
+        names = {"/".join(parts[start:]) for start in range(len(parts))}
+        if names & self.run or (names & self.words and _TEST_SUPPORT.search(file.folded)):
+            return True
+        return any(
             pattern.search(file.folded) for program, pattern in _IMPLIED.items() if program in self.words
         )
+
+    def is_shadowed_by(self, file: ChangedFile) -> bool:
+        """Whether a new module takes the place of one that Python's test runners import."""
+        module = re.fullmatch(r"(?:src/)?(\w+)(?:\.py|/__init__\.py)", file.folded.removeprefix(self.folder))
+        runs_python = any(re.fullmatch(r"python[\d.]*|pytest", word) for word in self.words)
+        return bool(runs_python and file.verb == "added" and module and module[1] in _RUNNER_MODULES)
 
 
 def find_check_inputs(repo: Repo, commit: str, commands: Sequence[str], folder: str = "") -> CheckInputs:
@@ -63,23 +83,41 @@ def find_check_inputs(repo: Repo, commit: str, commands: Sequence[str], folder: 
         places = (f"{folder}/{path}", path) if folder else (path,)
         return as_text(next(filter(None, (repo.read(commit, place, FILE_LIMIT) for place in places)), b""))
 
+    def nearest(path: str) -> tuple[bool, int]:
+        return not path.startswith(f"{folder}/"), len(path)
+
     scripts = manifests.scripts(read("package.json")) if commands else {}
+    tracked = [path for path in repo.files(commit) if _MAYBE_SHELL.fullmatch(path)] if commands else []
     words: set[str] = set()
-    pending, reads_left = list(commands), MAX_SCRIPTS
+    run: set[str] = set()
+    pending, followed = list(commands), set[str]()
     while pending:
-        for word in sorted(_words(pending.pop()) - words):
-            words.add(word)
+        text = pending.pop()
+        named, executed = _words(text), files_run_by(text)
+        words, run = words | named, run | executed
+        for word in sorted(named):
             pending += [scripts.pop(name) for name in (word, f"pre{word}", f"post{word}") if name in scripts]
-            inside = not word.startswith(("/", ":")) and ".." not in word
-            if reads_left and inside and (word == "make" or word.endswith((".sh", ".bash"))):
-                reads_left -= 1
-                pending.append(_recipes(read("Makefile")) if word == "make" else read(word))
-    return CheckInputs(frozenset(map(fold_path, words)))
+            is_script = _MAYBE_SHELL.fullmatch(word) and (word in executed or _TEST_SUPPORT.search(word))
+            # A script may name another from its own folder, or after a `cd`.
+            paths = (path for path in tracked if f"/{path}".endswith(f"/{word}")) if is_script else ()
+            path = "Makefile" if word == "make" else min(paths, key=nearest, default=None)
+            if path and path not in followed and len(followed) < MAX_SCRIPTS:
+                followed.add(path)
+                pending.append(_recipes(read(path)) if word == "make" else _shell_only(read(path)))
+    return CheckInputs(
+        frozenset(map(fold_path, words)),
+        frozenset(map(fold_path, run)),
+        fold_path(f"{folder}/") if folder else "",
+    )
 
 
 def changed_checks(file: ChangedFile, inputs: CheckInputs) -> Iterator[Finding]:
     if inputs.runs_file(file):
         yield Finding("checks", file.path, f"{file.verb}; a check command uses it")
+    elif inputs.is_shadowed_by(file):
+        yield Finding(
+            "checks", file.path, "added; it takes the place of a module that the test runner imports"
+        )
     elif _CONFIGURATION.search(file.folded):
         yield Finding("checks", file.path, f"{file.verb}; it configures tests or linters")
     else:
@@ -90,11 +128,12 @@ def changed_checks(file: ChangedFile, inputs: CheckInputs) -> Iterator[Finding]:
 
 def _words(command: str) -> set[str]:
     quoted = ("".join(groups) for groups in _QUOTED.findall(command))
-    # `python -m unittest` runs the project's own unittest.py, if there is one.
-    modules = (name.replace(".", "/") for name in _MODULE.findall(command))
-    files = (module + end for module in modules for end in (".py", "/__main__.py", "/__init__.py"))
-    found = (*_WORD.findall(command), *quoted, *files)
-    return {word.removeprefix("/workspace/").removeprefix("./") for word in found}
+    return {from_root(word) for word in (*_WORD.findall(command), *quoted)} | files_run_by(command)
+
+
+def _shell_only(script: str) -> str:
+    """The script, unless its first line names another language."""
+    return "" if re.match(r"#!(?!.*sh\b)", script) else script
 
 
 def _recipes(makefile: str) -> str:

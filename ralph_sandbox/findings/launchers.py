@@ -7,7 +7,7 @@ from ralph_sandbox.core.events import Finding
 from ralph_sandbox.core.nested import table
 from ralph_sandbox.findings import manifests
 from ralph_sandbox.findings.check_inputs import CheckInputs
-from ralph_sandbox.findings.files import ChangedFile, glob_pattern
+from ralph_sandbox.findings.files import ChangedFile, fold_path, glob_pattern
 
 # Kind, who acts on the file, and its names, at any depth. A folder's name also matches a link in its place.
 _TABLE = (
@@ -63,6 +63,10 @@ def launcher(file: ChangedFile) -> Finding | None:
     if file.name == "pyproject.toml" and _build_code(file.old) != _build_code(file.new):
         return Finding("host", file.path, "its build backend or hooks changed; they run when you install")
     return None
+
+
+def runs_in_ci(path: str) -> bool:
+    return any(kind == "ci" and pattern.search(fold_path(path)) for kind, _, pattern in _PATTERNS)
 
 
 def changed_scripts(file: ChangedFile, inputs: CheckInputs) -> Iterator[Finding]:

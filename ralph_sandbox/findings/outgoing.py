@@ -13,6 +13,7 @@ from typing import IO
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.units import MIB
 from ralph_sandbox.findings.files import as_text
+from ralph_sandbox.findings.launchers import runs_in_ci
 from ralph_sandbox.findings.leaks import SECRET_FILES
 from ralph_sandbox.findings.secrets import LONGEST_KEY, find_secrets
 from ralph_sandbox.findings.showing import safe_line
@@ -20,12 +21,14 @@ from ralph_sandbox.findings.uncommitted import in_snapshots, refreshed_files, re
 from ralph_sandbox.workspace.repo import Repo
 
 MAX_LOOKUPS = 200  # of secrets in the user's own commit. Any further ones count as new.
+_BY_A_RUN = r"--committer=<ralph-sandbox@localhost>\|<ralph@sandbox.invalid>"  # a checkpoint, or the agent
 
 
 @dataclass(frozen=True)
 class Outgoing:
     secrets: list[str]  # where each is, and what it looks like
     uncommitted: list[str]
+    workflows: list[str]
     users_commits: int  # from before the run, and not on the remote either
 
 
@@ -33,6 +36,11 @@ def outgoing(repo: Repo, state: State, commit: str, on_remote: Sequence[str]) ->
     """`on_remote` are commits that the remote has. The user's earlier commits are not searched."""
     assert state.seed
     users = state.seed.origin_head if state.seed.origin_base else state.seed.head
+    if users and repo.git.line(
+        "rev-list", "-1", "--basic-regexp", _BY_A_RUN, "--stdin", stdin=revisions(users, on_remote)
+    ):
+        # The user began on another run's work, which is no more theirs for being checked out.
+        users = repo.git.optional("merge-base", users, *on_remote) if on_remote else None
     known = [*on_remote, *([users] if users else [])]
     rows = os.fsdecode(
         repo.git.run("rev-list", "--objects", "--stdin", stdin=revisions(commit, known))
@@ -42,9 +50,16 @@ def outgoing(repo: Repo, state: State, commit: str, on_remote: Sequence[str]) ->
     return Outgoing(
         secrets=list(dict.fromkeys(_secrets(repo, paths, users))),
         uncommitted=sorted({*in_snapshots(repo, commit, known), *refreshed}),
-        users_commits=int(repo.git.line("rev-list", "--count", "--stdin", stdin=revisions(users, on_remote)))
-        if users
-        else 0,
+        workflows=sorted(filter(runs_in_ci, set(paths.values()))),
+        users_commits=count_unpushed(repo, users, on_remote),
+    )
+
+
+def count_unpushed(repo: Repo, commit: str | None, on_remote: Sequence[str]) -> int:
+    return (
+        int(repo.git.line("rev-list", "--count", "--stdin", stdin=revisions(commit, on_remote)))
+        if commit
+        else 0
     )
 
 

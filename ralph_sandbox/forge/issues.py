@@ -30,10 +30,12 @@ _URL = re.compile(
     re.ASCII | re.IGNORECASE,
 )
 _MEMBERS = ("OWNER", "MEMBER", "COLLABORATOR")
-# Code is matched too, so that a comment that it shows is kept.
-_CODE_OR_COMMENT = re.compile(
-    r"(^ {0,3}```.*?(?:^ {0,3}```|\Z)|`[^`\n]{1,500}`)|<!--.*?(?:-->|\Z)", re.S | re.M
-)
+# By the kind of block. Code spans and escapes are matched too, so that a comment that they show is kept.
+_COMMENTS = {
+    "inline": re.compile(r"(?P<shown>\\.|(`{1,9})(?!`).{1,2000}?(?<!`)\2(?!`))|<!--.*?-->", re.DOTALL),
+    "html_block": re.compile(r"(?P<shown>)<!--.*?(?:-->|\Z)", re.DOTALL),
+}
+_LINK_OR_BLANK = re.compile(r" {0,3}\[[^\]]{1,40}\]: *<?https?://\S+|\s*$")
 _JOINERS = "\u200c\u200d"  # invisible, but parts of words and emoji
 
 
@@ -117,6 +119,26 @@ def _is_member(post: Any) -> bool:
 
 
 def _visible(text: str) -> str:
-    """The text without its HTML comments and invisible characters, in which instructions can hide."""
-    text = _CODE_OR_COMMENT.sub(lambda found: found[1] or "", plain(text))
-    return "".join(char for char in text if unicodedata.category(char) != "Cf" or char in _JOINERS)
+    """The text without comments, link definitions that hold no link, and invisible characters."""
+    from markdown_it import MarkdownIt  # here, since most runs have no issue
+
+    lines, parts, done = plain(text).split("\n"), [], 0
+    blocks = (token for token in MarkdownIt().parse("\n".join(lines)) if token.map and not token.nesting)
+    for block in blocks:
+        start, end = block.map or (0, 0)
+        source = "\n".join(lines[start:end])
+        if block.type in _COMMENTS:
+            source = _COMMENTS[block.type].sub(lambda found: found["shown"] or "", source)
+        parts += [*_between_blocks(lines[done:start]), source]
+        done = end
+    return "".join(filter(_is_visible, "\n".join([*parts, *_between_blocks(lines[done:])])))
+
+
+def _between_blocks(lines: list[str]) -> list[str]:
+    """Only blank lines and link definitions are there, and a page shows no definition."""
+    return [kept[0] for line in lines if (kept := _LINK_OR_BLANK.match(line))]
+
+
+def _is_visible(char: str) -> bool:
+    is_selector = "\U000e0100" <= char <= "\U000e01ef"
+    return char in _JOINERS or not (unicodedata.category(char) == "Cf" or is_selector)

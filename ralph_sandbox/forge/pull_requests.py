@@ -22,9 +22,12 @@ class GitHubTarget:
     owner: str  # of the repository that is pushed to, which may be a fork of that
 
     def open_or_update(
-        self, branch: str, base: str, title: str, report: str, *, draft: bool, retitle: bool
+        self, branch: str, base: str, title: str, report: str, draft: bool, replaceable: str | None
     ) -> str:
-        """Returns the pull request's URL. One that is open already keeps its title, unless `retitle`."""
+        """Returns the pull request's URL.
+
+        One that is open already gets the new title only if its own is `replaceable`, or that is None.
+        """
         pulls, head, block = (
             f"repos/{self.repo}/pulls",
             f"{self.owner}:{branch}",
@@ -32,14 +35,10 @@ class GitHubTarget:
         )
         if found := gh.api(self.host, f"{pulls}?{urlencode({'head': head, 'state': 'open'})}"):
             change: dict[str, object] = {"body": _with_block(string(found[0], "body"), block)}
-            change |= {"title": title} if retitle else {}
+            change |= {"title": title} if replaceable in (None, string(found[0], "title")) else {}
             return _url(gh.api(self.host, f"{pulls}/{found[0]['number']}", "PATCH", change))
-        try:
-            new = {"title": title, "head": head, "base": base, "body": block, "draft": draft}
-            return _url(gh.api(self.host, pulls, "POST", new))
-        except gh.ApiError as error:
-            hint = "To open one that is not a draft: ralph-sandbox pr --ready"
-            raise gh.ApiError(error.cause, hint if "draft" in error.cause.lower() else "") from None
+        new = {"title": title, "head": head, "base": base, "body": block, "draft": draft}
+        return _url(gh.api(self.host, pulls, "POST", new))
 
 
 @dataclass(frozen=True)
@@ -62,6 +61,11 @@ def find_destination(repo: Repo, remote_name: str | None, base: str | None, bega
         into, base = Remote.find(repo, prefix), rest
     (host, pushed_to), github = remote.place(), None
     if host and gh.is_github(host):
+        if into.place()[0] != host:  # gh would give it the other host's token
+            raise UsageError(
+                f"{remote.name} and {into.name} are on different hosts, so no pull request can join them.",
+                f"To push to {into.name}, add --remote {into.name}.",
+            )
         remote, into = (replace(each, options=_GH_LOGIN) for each in (remote, into))
         # By their present names, since GitHub does not redirect a POST for a repository that was renamed.
         names = {

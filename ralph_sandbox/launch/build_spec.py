@@ -8,11 +8,13 @@ from typing import BinaryIO
 from ralph_sandbox.config import locations
 from ralph_sandbox.config.credentials import Credential, upstream
 from ralph_sandbox.config.load import Config, load_config
+from ralph_sandbox.config.settings import SETTINGS
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.interaction import Confirm
 from ralph_sandbox.forge.gh import is_github
 from ralph_sandbox.forge.issues import INSTRUCTIONS, IssueUrl, read_issue
 from ralph_sandbox.launch import starts
+from ralph_sandbox.launch.evidence import with_evidence
 from ralph_sandbox.launch.inputs import read_inputs
 from ralph_sandbox.run.spec import RunSpec, Start
 from ralph_sandbox.tasks.drafts import plan_task, spec_task
@@ -66,15 +68,15 @@ def build_spec(
     spec = validated(_new_spec(repo, config, found, warnings), access)
     if config.settings.branch:
         require_unused(repo, spec.branch(_SAMPLE_ID))
-    check_pull_request(spec, is_new=True)
-    return spec
+    return with_pull_request_checked(spec, is_new=True)
 
 
-def check_pull_request(spec: RunSpec, is_new: bool) -> None:
+def with_pull_request_checked(spec: RunSpec, is_new: bool) -> RunSpec:
     if spec.config.settings.pr:
         from ralph_sandbox.launch.publish import check_before_start  # here, to keep 80 ms out of other starts
 
-        check_before_start(spec, is_new)
+        return spec.with_warnings(*check_before_start(spec, is_new))
+    return spec
 
 
 def rehearsal_spec(
@@ -183,6 +185,7 @@ def _new_spec(repo: Repo, config: Config, task: TaskSpec, warnings: Warnings = (
         task, warnings = starts.with_list_of(repo, start, task, warnings)
     inputs = read_inputs(repo, config, task)
     spec = RunSpec(repo, config, task, NO_CREDENTIAL, upstream(), warnings, start, inputs)
+    spec = with_evidence(spec, SETTINGS)
     return spec.with_warnings(*starts.uncommitted_warnings(spec)) if start else spec
 
 

@@ -19,7 +19,7 @@ from ralph_sandbox.launch.refresh import commit_edits
 from ralph_sandbox.launch.resuming import ResumeRequest, plan_resume
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.run.spec import RunSpec
-from ralph_sandbox.store.runs import RunDir, Store, write_json
+from ralph_sandbox.store.runs import RunDir, Store, write_file, write_json
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def prepare(
         place, tools = (spec.repo.root, Path(spec.config.folder)), spec.config.settings.image.tools
         unmet = unmet_pins(engine, run.id, images["sandbox"], *place, tools)
         spec = spec.with_warnings(*unmet)
-        write_json(run.spec_file, spec.dump())
+        _store(run, spec)
     except BaseException:
         lock.close()
         shutil.rmtree(run.path)
@@ -81,7 +81,7 @@ def prepare_resume(run: RunDir, request: ResumeRequest, progress: Progress, ask:
         elif spec.rules.in_place and not state.holds_work:
             # Commit the user's edits to protected files, or the next checkpoint would undo them.
             commit_edits(spec, state, [path for path in found.edited if path in spec.rules.protected_paths])
-        write_json(run.spec_file, spec.dump())
+        _store(run, spec)
         run.drop_stale_requests()
         run.report.unlink(missing_ok=True)  # it tells of an ending that no longer stands
     except BaseException:
@@ -97,6 +97,12 @@ def own_images(engine: Engine, state: State) -> dict[str, str]:
             "Use the engine that it ran on, or build new ones with `ralph-sandbox resume --refresh`.",
         )
     return state.terms.images
+
+
+def _store(run: RunDir, spec: RunSpec) -> None:
+    if spec.holdout:
+        write_file(run.holdout, spec.holdout)
+    write_json(run.spec_file, spec.dump())
 
 
 def _build(engine: Engine, spec: RunSpec, progress: Progress, ask: Confirm) -> dict[str, str]:

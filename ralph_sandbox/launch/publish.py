@@ -1,7 +1,8 @@
 """Pushes a run's branch from the host, and opens or updates its pull request: for `pr` and `run --pr`."""
 
 import copy
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ralph_sandbox.core import events as ev
@@ -9,8 +10,9 @@ from ralph_sandbox.core.errors import RalphError, UsageError
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import join_first, list_paths, one_line
 from ralph_sandbox.findings.attention import attention
-from ralph_sandbox.findings.changes import as_merged, branch_span
-from ralph_sandbox.findings.outgoing import Outgoing, outgoing
+from ralph_sandbox.findings.changes import as_merged, branch_span, require_own_branch
+from ralph_sandbox.findings.outgoing import Outgoing, count_unpushed, outgoing
+from ralph_sandbox.forge.gh import ApiError
 from ralph_sandbox.forge.pull_requests import Destination, find_destination
 from ralph_sandbox.launch.starts import uncommitted_at_start
 from ralph_sandbox.run.spec import RunSpec
@@ -33,6 +35,7 @@ class Publication:
     outgoing: Outgoing
     title: str
     description: str
+    command: str  # the one that does this again, with the user's flags
 
     @property
     def branch(self) -> str:
@@ -40,7 +43,7 @@ class Publication:
 
     def require_allowed(self, secrets: bool, uncommitted: bool, ci: bool) -> None:
         """Raises if the push would publish one of these three kinds of thing, and it is not allowed."""
-        run, found = self.state.run_id, self.outgoing
+        found = self.outgoing
         causes, flags = [], []
         if found.secrets and not secrets:
             causes.append(f"It would publish likely secrets: {join_first(found.secrets, 5)}.")
@@ -50,13 +53,14 @@ class Publication:
                 f"It would publish files that you had not committed: {list_paths(found.uncommitted)}."
             )
             flags.append("--publish-uncommitted")
-        if (workflows := [each.subject for each in self.findings if each.kind == "ci"]) and not ci:
+        flagged = [each.subject for each in self.findings if each.kind == "ci"]
+        if (workflows := flagged or found.workflows) and not ci:
             causes.append(
                 f"The run changed {list_paths(workflows)}, which a push can run with your CI's secrets."
             )
             flags.append("--yes")
         if causes:
-            command = " ".join(["ralph-sandbox pr", run, *flags])
+            command = " ".join([self.command, *flags])
             raise RalphError(" ".join(["Nothing was pushed.", *causes]), f"If that is all right: {command}")
 
     def push(self) -> ev.Published:
@@ -65,41 +69,52 @@ class Publication:
         if there != self.commit:
             remote.push(self.commit, self.branch, there)
         earlier = self.state.published
-        return ev.Published(
-            self.commit, remote.name, earlier.url if earlier and earlier.remote == remote.name else ""
-        )
+        same = earlier if earlier and earlier.remote == remote.name else ev.Published()
+        return ev.Published(self.commit, remote.name, same.url, title=same.title)
 
-    def open_pull_request(self, title: str | None = None, draft: bool = True) -> str:
-        """Returns its URL, or "" on another forge."""
+    def open_pull_request(
+        self, pushed: ev.Published, title: str | None = None, draft: bool = True
+    ) -> ev.Published | None:
+        """Opens or updates it. Returns None on another forge."""
         github, base = self.destination.github, self.destination.base
         if github is None:
-            return ""
-        return github.open_or_update(
-            self.branch, base, title or self.title, self.description, draft=draft, retitle=bool(title)
-        )
+            return None
+        replaceable = None if title else pushed.title  # a title that a person wrote stays
+        try:
+            url = github.open_or_update(
+                self.branch, base, title or self.title, self.description, draft, replaceable
+            )
+        except ApiError as error:
+            hint = f"To open one that is not a draft: {self.command} --ready"
+            raise ApiError(error.cause, hint if "draft" in error.cause.lower() else error.next_step) from None
+        return replace(pushed, url=url, title="" if title else self.title)
 
 
-def plan_publication(own: State, remote: str | None = None, base: str | None = None) -> Publication:
+def plan_publication(
+    own: State, remote: str | None = None, base: str | None = None, flags: Sequence[str] = ()
+) -> Publication:
+    """`flags` are all that the user typed, for the next step of an error."""
+    require_own_branch(own)
     work = branch_span(own)
     repo, commit, state = work.repo, work.end, as_merged(work.repo, own)
     assert state.seed
     if not repo.entries(state.seed.base, commit):
         raise RalphError(f"Run {state.run_id} changed nothing, so there is nothing to publish.")
     destination = find_destination(repo, remote, base, state.seed.user_branch)
-    _require_own_branch(repo, state, commit, destination)
+    _require_no_others_work(repo, state, commit, destination)
     # Examine the commit that will be pushed: the branch may have moved since the run ended.
     findings = attention(repo, replace(state, commit=commit))
     found = outgoing(repo, state, commit, destination.remote.known_commits(destination.branches))
     title = work_title(state, repo.subjects(state.seed.base, commit))
-    return Publication(
-        repo, state, commit, findings, destination, found, title, _description(state, commit, findings)
-    )
+    description = _description(state, commit, findings)
+    command = shlex.join(["ralph-sandbox", "pr", state.run_id, *flags])
+    return Publication(repo, state, commit, findings, destination, found, title, description, command)
 
 
-def check_before_start(spec: RunSpec, is_new: bool) -> None:
-    """For `--pr`: raises now for what would otherwise stop the pull request only at the run's end."""
+def check_before_start(spec: RunSpec, is_new: bool) -> list[str]:
+    """For `--pr`: raises now for what would stop the pull request at the run's end, and returns warnings."""
     if spec.task.mode != "build":
-        return
+        return []
     paths = uncommitted_at_start(spec) if is_new and not spec.config.settings.publish_uncommitted else []
     if paths:
         raise UsageError(
@@ -107,9 +122,16 @@ def check_before_start(spec: RunSpec, is_new: bool) -> None:
             "Commit them, move them away, or add --publish-uncommitted.",
         )
     try:
-        find_destination(spec.repo, None, None, "")
+        destination = find_destination(spec.repo, None, None, "")
     except RalphError as error:
         raise UsageError(f"--pr would fail at the run's end. {error.cause}", error.next_step) from None
+    start, remote = spec.start.commit if spec.start else spec.repo.head(), destination.remote
+    count = is_new and count_unpushed(spec.repo, start, remote.known_commits(destination.branches))
+    return (
+        [f"--pr will also publish {counted(count, 'earlier commit')} that {remote.name} lacks."]
+        if count
+        else []
+    )
 
 
 def publish_unattended(spec: RunSpec, before: State, end: ev.Ended) -> Iterator[ev.Published]:
@@ -124,8 +146,8 @@ def publish_unattended(spec: RunSpec, before: State, end: ev.Ended) -> Iterator[
             secrets=False, uncommitted=spec.config.settings.publish_uncommitted, ci=False
         )
         yield (pushed := publication.push())
-        if url := publication.open_pull_request():
-            yield replace(pushed, url=url)
+        if opened := publication.open_pull_request(pushed):
+            yield opened
     except RalphError as error:
         retry = f"To try again: ralph-sandbox pr {state.run_id}"
         yield ev.Published(error=one_line(f"{error.cause} {error.next_step or retry}", 1500))
@@ -140,7 +162,7 @@ def users_commits_notice(publication: Publication) -> str | None:
     )
 
 
-def _require_own_branch(repo: Repo, state: State, commit: str, destination: Destination) -> None:
+def _require_no_others_work(repo: Repo, state: State, commit: str, destination: Destination) -> None:
     """Raises if the push would change someone else's branch, or drop someone's commits from the run's."""
     assert state.seed
     there = destination.branches.tips.get(str(state.branch))

@@ -8,14 +8,23 @@ from typing import BinaryIO
 
 from ralph_sandbox.config.credentials import upstream
 from ralph_sandbox.config.load import Config
+from ralph_sandbox.config.sources import Keywords
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import REFRESH_HINT
 from ralph_sandbox.core.interaction import Confirm
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import list_paths
+from ralph_sandbox.findings.changes import require_own_branch
 from ralph_sandbox.forge.issues import INSTRUCTIONS
 from ralph_sandbox.launch import inputs
-from ralph_sandbox.launch.build_spec import NO_CREDENTIAL, Flags, check_pull_request, read_task, validated
+from ralph_sandbox.launch.build_spec import (
+    NO_CREDENTIAL,
+    Flags,
+    read_task,
+    validated,
+    with_pull_request_checked,
+)
+from ralph_sandbox.launch.evidence import with_evidence
 from ralph_sandbox.launch.moved import current_repo, with_new_root
 from ralph_sandbox.run.spec import RunSpec, Start
 from ralph_sandbox.store.runs import RunDir
@@ -53,18 +62,30 @@ def stored_spec(run: RunDir, state: State, flags: Flags, place: Path | None = No
         raise UsageError(cause, f"Start a new run at its work: ralph-sandbox run --from {run.id}") from error
     repo = current_repo(state, place)
     frozen = with_new_root(frozen, state.repo, str(repo.root))
+    changes = {**state.raised, **flags}
     return RunSpec(
         repo,
-        Config.restore(frozen["config"], {**state.raised, **flags}),
+        Config.restore(frozen["config"], Keywords(changes) if isinstance(flags, Keywords) else changes),
         TaskSpec.restore(frozen["brief"]),
         NO_CREDENTIAL,
         upstream(),
         start=Start(**frozen["start"]) if frozen.get("start") else None,
         inputs=frozen.get("inputs") or inputs.from_first_commit(repo, state),
+        holdout=_stored_holdout(run) if state.terms.holdout and "holdout" not in flags else b"",
+        review_prompt=frozen.get("review_prompt", ""),
     )
 
 
+def _stored_holdout(run: RunDir) -> bytes:
+    try:
+        return run.holdout.read_bytes()
+    except OSError as error:
+        cause = f"The holdout of run {run.id} cannot be read from {run.holdout}."
+        raise UsageError(cause, "Give it again with --holdout.") from error
+
+
 def plan_resume(run: RunDir, state: State, request: ResumeRequest, ask: Confirm) -> ResumePlan:
+    require_own_branch(state)
     before = spec = stored_spec(run, state, request.flags, request.place)
     repo = spec.repo
     edited = inputs.edited(repo, spec.inputs, spec.task, state)
@@ -87,7 +108,9 @@ def plan_resume(run: RunDir, state: State, request: ResumeRequest, ask: Confirm)
     elif gone := _names(repo, [path for path in edited if not path.exists()]):
         spec = replace(spec, warnings=(f"{list_paths(gone)} is gone, so the run goes on without it.",))
     new_prompt = request.prompt is not None or spec.task.prompt != before.task.prompt
-    check_pull_request(spec, is_new=False)
+    # --refresh leaves the holdout as it is: only its own flag replaces what the claim must pass.
+    spec = with_evidence(spec, {*request.flags, *(["review_prompt", "verify"] * request.refresh)})
+    spec = with_pull_request_checked(spec, is_new=False)
     return ResumePlan(validated(spec), new_prompt, names)
 
 

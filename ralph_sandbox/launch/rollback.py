@@ -11,7 +11,7 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.interaction import Confirm, Progress
 from ralph_sandbox.core.state import State
 from ralph_sandbox.engines.connect import ensure_engine
-from ralph_sandbox.findings.changes import branch_span
+from ralph_sandbox.findings.changes import branch_span, require_own_branch
 from ralph_sandbox.launch.ending import append_events, ended
 from ralph_sandbox.launch.prepare import own_images
 from ralph_sandbox.launch.resuming import stored_spec
@@ -39,6 +39,7 @@ class RollbackPlan:
 def plan_rollback(run: RunDir, number: int) -> RollbackPlan:
     """Works out the rollback and changes nothing. Raises if it cannot be done."""
     state = run.state()
+    require_own_branch(state)
     work = branch_span(state)
     event, listing = _position(run, state, number)
     _require_possible(work.repo, state, event)

@@ -41,7 +41,8 @@ class TemporaryRun:
         return passed
 
     def verify(self) -> bool:
-        return not self.recorder.state.terms.verify or self._run("baseline")
+        terms = self.recorder.state.terms
+        return (not terms.verify or self._run("baseline")) and (not terms.holdout or self._run("holdout"))
 
     def require_running(self) -> None:
         """Raises if the user has interrupted, the disk is full, or the gateway has stopped."""

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from ralph_sandbox.config.explain import preset_that_allows
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.core import events as ev
+from ralph_sandbox.core.events import Checked, SuiteResult
 from ralph_sandbox.core.tallies import Host
-from ralph_sandbox.core.text import list_paths, one_line
+from ralph_sandbox.core.text import join_first, list_paths, one_line
 from ralph_sandbox.gateway.egress.rules import Verdict
 from ralph_sandbox.gateway.names import Target
 from ralph_sandbox.run.spec import RunSpec
@@ -161,3 +162,17 @@ def _only_on_this_machine(spec: RunSpec, lines: Iterable[str]) -> Iterator[str]:
         wanted = not (path.startswith(("../", ".git/")) or path in dependencies or path in included)
         if wanted and os.path.isfile(spec.repo.root / path):  # noqa: PTH113 - Path's own may raise
             yield path
+
+
+def advise_on_tests(run_id: str, verdict: Checked, tests: SuiteResult) -> Iterator[str]:
+    """What the user can do about reports that refuse a claim."""
+    if tests.problem and all(result.ok for result in verdict.commands):
+        yield (
+            f"The commands passed, but {tests.problem}. They must write JUnit XML at the --junit path, as "
+            "`pytest --junitxml=PATH` does."
+        )
+    elif tests.stored and (lost := (*tests.missing, *tests.newly_skipped)):
+        yield (
+            f"Tests from the start are missing or skipped: {join_first(lost, 3)}. If the task calls for "
+            f"that: ralph-sandbox resume {run_id} --allow-lost-tests 'PATTERN', where '*' is all."
+        )

@@ -39,6 +39,7 @@ class TurnResult:
     failure: str | None = None  # the kind of model failure that the gateway saw, if it matters
     failure_message: str = ""
     retry_at: float | None = None
+    answer: object = None  # as in `AgentResult`
 
 
 def make_turn(spec: RunSpec, terms: ev.Terms, prompt: str, system_note: str) -> Turn:
@@ -93,6 +94,7 @@ class AgentTurn:
     def run(self, clean: Sequence[Mount] | None = None) -> TurnResult:
         """Runs the agent in the workspace, or on the mounts of a `clean` checkout."""
         job = self.agent.job(self.turn)
+        job = replace(job, files={**job.files, **self.turn.files})
         placeholder = self.turn.placeholder if self.agent.brokered else None
         self.transcript.add(Entry("system", self.turn.system_note))
         self.transcript.add(Entry("prompt", self.turn.prompt))
@@ -164,7 +166,7 @@ class AgentTurn:
         result = self._parser.finish(end.code if isinstance(end, JobEnded) else 0)
         if not result.ok:
             return TurnResult("failed", one_line(f"{result.text} {self._stderr}", MAX_TEXT))
-        return TurnResult("finished", result.text)
+        return TurnResult("finished", result.text, answer=result.answer)
 
     def _with_model_failure(self, result: TurnResult, in_outage: bool) -> TurnResult:
         """Adds why model calls failed. That comes from the gateway, since the agent can print anything."""

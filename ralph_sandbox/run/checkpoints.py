@@ -1,20 +1,20 @@
 """Brings the work back to the run's branch, and reads the task list from there."""
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 from pathspec import GitIgnoreSpec
 
 from ralph_sandbox.core import events as ev
-from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.errors import RalphError, UsageError
 from ralph_sandbox.core.text import first_names, list_paths, one_line
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.run.task_files import given_files
 from ralph_sandbox.tasks.layouts import current_tag
-from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list, restore
+from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list, reopen, restore
 from ralph_sandbox.tasks.model import Task, TaskList
 from ralph_sandbox.tasks.removals import removed_tasks
 from ralph_sandbox.workspace.repo import ABSENT_MODE, TreeChange
@@ -37,9 +37,7 @@ class Checkpoints:
         self._state = recorder.state
         self._last_read: tuple[Task, ...] = ()
 
-    def save(
-        self, cause: Literal["iteration", "setup", "resume"], message: str, user_commit: str | None = None
-    ) -> None:
+    def save(self, cause: ev.CheckpointCause, message: str, user_commit: str | None = None) -> None:
         state = self._state
         point = self._workspace.checkpoint(message)
         restored, notes = point.restored, point.notes
@@ -70,6 +68,22 @@ class Checkpoints:
                 e for e in changed if e.path != self._path and not self._progress_notes.match_file(e.path)
             )
             self.read_list(worked=cause == "iteration" and any(work))
+
+    def reopen(self, task_ids: Collection[str]) -> None:
+        """Takes the done marks off these tasks, in a commit of its own."""
+        state, path = self._state, self._path
+        assert path
+        current, users = (
+            self._repo.read(at, path, MAX_LIST_BYTES) for at in (state.commit, state.user_commit)
+        )
+        self._workspace.write(path, reopen(path, current or b"", task_ids, state.listing.tag, users))
+        titles = "; ".join(map(state.task_title, task_ids))
+        self.save("reopen", one_line(f"Reopen {titles}", 72))
+        if any(task.done and task.id in task_ids for task in state.listing.tasks or ()):
+            raise RalphError(
+                f"A done mark could not be taken off in {path}: {one_line(titles)}.",
+                "Take it off on the run's branch, then resume.",
+            )
 
     def keep_branch(self) -> None:
         """Recreates the run's branch if it was deleted, from the commits on the run's volumes."""

@@ -18,7 +18,9 @@ from ralph_sandbox.run.artifacts import Artifacts
 from ralph_sandbox.run.dependencies import DependencyCache
 from ralph_sandbox.run.gateway_monitor import GatewayMonitor
 from ralph_sandbox.run.recorder import Recorder
+from ralph_sandbox.run.reports import Reports
 from ralph_sandbox.run.spec import RunSpec
+from ralph_sandbox.run.tree_files import TreeFiles
 from ralph_sandbox.run.watchdog import Watchdog
 from ralph_sandbox.sandbox.gateway import SOCKETS, Gateway
 from ralph_sandbox.sandbox.job import SESSION_DIR
@@ -101,7 +103,9 @@ class RunContainers(AbstractContextManager["RunContainers"]):
         )
         self._cache = volumes["cache"]
         self.dependencies = DependencyCache(engine, self._spec, self._sandbox_spec, self._recorder)
-        self.artifacts = Artifacts(engine, self._spec, self._sandbox_spec, self._recorder)
+        self.files = TreeFiles(engine, self._sandbox_spec)
+        self.artifacts = Artifacts(self.files, self._spec, self._recorder)
+        self.reports = Reports(self.files, self._spec, self._recorder)
         self._mounts = self.workspace.mounts
         if session:
             self._mounts += (Mount(volumes["session"], SESSION_DIR, writable=True),)
@@ -145,12 +149,21 @@ class RunContainers(AbstractContextManager["RunContainers"]):
             else:
                 sandbox.remove()
 
+    def offline_sandbox(self, clean: Sequence[Mount] | None) -> Sandbox:
+        """A fresh sandbox that has not even the gateway's sockets."""
+        spec = replace(self._sandbox_spec, has_gateway=False)
+        return Sandbox(
+            self._engine, spec, "sandbox", clean or self.workspace.mounts, self.cache_volume(clean)
+        )
+
     @contextmanager
     def clean_checkout(self) -> Iterator[Sequence[Mount]]:
         """Yields mounts for `sandbox` that hold only the last checkpoint. Its caches start empty."""
         self._engine.remove_volume(self._run.id, "clean-cache")
         with self.workspace.clean_checkout() as mounts:
             yield mounts
+        with suppress(InfrastructureError):  # the hidden checks may have left something there
+            self._engine.remove_volume(self._run.id, "clean-cache")
 
     def cache_volume(self, clean: Sequence[Mount] | None) -> str:
         """The volume with the package caches of the run, or those of a clean checkout."""

@@ -91,6 +91,11 @@ class Loop:
                 self._iterate(step)
             case action.Check():
                 self._check(step.stage)
+            case action.Reopen():
+                self.recorder.record(ev.Reopened(step.tasks, step.reason))
+                self._checkpoints.reopen(step.tasks)
+            case action.Review():
+                self._review(step.tasks)
             case action.Wait():
                 self.recorder.record(ev.Waiting(step.until, step.reason))
                 if self.controls.sleep(step.until):
@@ -127,13 +132,31 @@ class Loop:
     def _check(self, stage: ev.Stage) -> None:
         # Completion is judged before limits, so the checks of a claim may outlast the run's time.
         halt = self._halt if says_done(self._state) else self._halt_or_time_up
-        verdict = Checks(self.containers, self.spec, self.recorder, halt).run(stage)
+        checks = Checks(self.containers, self.spec, self.recorder, halt)
+        if stage == "clean":
+            self._check_claim(checks)
+            return
+        verdict = checks.run(stage)
         if stage == "setup":
             self._checkpoints.save("setup", "Run the set-up command")
-        elif stage != "clean":
+        else:
             self.containers.workspace.discard()
         if verdict:
             self.recorder.record(verdict)
+
+    def _check_claim(self, checks: Checks) -> None:
+        stages: list[ev.Stage] = ["clean", "holdout"] if self._state.terms.holdout_verify else ["clean"]
+        with self.containers.clean_checkout() as clean:
+            for stage in stages:
+                if verdict := checks.run(stage, clean):
+                    self.recorder.record(verdict)
+                if not (verdict and verdict.ok):
+                    return
+
+    def _review(self, tasks: tuple[str, ...]) -> None:
+        from ralph_sandbox.run.review import run_review  # here, since most runs have no reviewer
+
+        run_review(tasks, self.spec, self.containers, self.recorder, self._halt_or_time_up)
 
     def _halt(self) -> Halt | None:
         """Says why the running job must stop, if it must. It is polled while the job runs."""

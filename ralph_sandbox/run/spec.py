@@ -1,6 +1,8 @@
 """`RunSpec`: all that a run is given. It is stored outside the sandbox, so the agent cannot change it."""
 
+import hashlib
 import platform
+import posixpath
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -19,6 +21,7 @@ from ralph_sandbox.core.events import Limits, Terms
 from ralph_sandbox.core.nested import table
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.run import container_specs
+from ralph_sandbox.sandbox.job import WORKSPACE
 from ralph_sandbox.tasks.drafts import PLAN_FILES, SPEC_FILES
 from ralph_sandbox.tasks.model import Mode, TaskSpec
 from ralph_sandbox.user_claude.settings.agent import chosen_model
@@ -50,6 +53,9 @@ class RunSpec:
     warnings: tuple[str, ...] = ()
     start: Start | None = None
     inputs: Mapping[str, str] = field(default_factory=dict)  # the hash of each file that it was made from
+    # A tar archive of the hidden checks' files. It is stored beside order.json.
+    holdout: bytes = field(default=b"", repr=False)
+    review_prompt: str = ""  # the user's own instructions for the reviewer
 
     @cached_property
     def agent(self) -> Agent:
@@ -108,6 +114,12 @@ class RunSpec:
         return given if "verify" in self.config.explicit else self.task.verify or given
 
     @property
+    def junit(self) -> tuple[str, ...]:
+        """The globs of the test reports, from the repo's root. The user's start at the project's folder."""
+        paths = self.config.settings.junit if self.task.mode == "build" else ()
+        return tuple(dict.fromkeys(_report_glob(self.config.folder, path) for path in paths))
+
+    @property
     def results(self) -> tuple[str, ...]:
         """Globs of the files that `plan` or `spec` is to write."""
         return tuple(glob_from(self.config.folder, glob) for glob in RESULTS[self.task.mode])
@@ -128,6 +140,7 @@ class RunSpec:
             ),
             notes=task.notes,
             artifacts=settings.artifacts,
+            reports=tuple(f"/{glob}" for glob in self.junit),
             pass_env=self.config.policy.values(Key.PASS_ENV),
             in_place=settings.in_place and task.mode == "build",
         )
@@ -151,6 +164,7 @@ class RunSpec:
         """The part of the spec that the journal records, for the loop's decisions and for the views."""
         settings, task = self.config.settings, self.task
         model, model_source = chosen_model(self.config, self.credential.subscription)
+        reviewed = settings.review and task.mode == "build"
         return Terms(
             title=task.title,
             source=task.source,
@@ -177,6 +191,14 @@ class RunSpec:
             model_host=urlsplit(self.upstream).netloc.rpartition("@")[2] if self.agent.brokered else "",
             ceilings=dict(self.config.machine.ceilings),
             issue=task.issue,
+            branch=settings.branch or "",
+            junit=self.junit,
+            allow_lost_tests=settings.allow_lost_tests,
+            allow_red_build=settings.allow_red_build,
+            holdout=hashlib.sha256(self.holdout).hexdigest()[:12] if self.holdout else "",
+            holdout_verify=settings.holdout_verify if self.holdout else (),
+            review_rounds=settings.review_rounds if reviewed else 0,
+            review_model=settings.review_model if reviewed else None,
             images=images,
             versions={
                 **versions,
@@ -192,4 +214,17 @@ class RunSpec:
             "config": self.config.dump(),
             "start": self.start and asdict(self.start),
             "inputs": dict(self.inputs),
+            "review_prompt": self.review_prompt,
         }
+
+
+def _report_glob(folder: str, written: str) -> str:
+    """A path that does not end in .xml is a folder of reports, so that no other kind of file is removed."""
+    path = posixpath.normpath(posixpath.join(WORKSPACE, folder, written.strip()))
+    if not f"{path}/".startswith(f"{WORKSPACE}/"):
+        raise UsageError(
+            f"--junit {one_line(written)} is outside the repository, and nothing else outlasts a check.",
+            "Have the checks write it in the project's folder, as in --junit junit.xml.",
+        )
+    ending = "" if path.lower().endswith(".xml") else ".xml" if path.endswith("*") else "/**/*.xml"
+    return f"{path}{ending}".replace("/**.xml", "/**/*.xml").removeprefix(f"{WORKSPACE}/")

@@ -60,6 +60,7 @@ class SandboxSpec:
     folder: str = ""  # where jobs and services start, from the top of the workspace
     heartbeat_timeout: float = DEFAULT_TIMEOUT
     secrets: Spellings = field(default_factory=dict, repr=False)  # masked in all that a job prints
+    has_gateway: bool = True  # without its sockets, a sandbox has no way out at all
 
 
 @dataclass(frozen=True)
@@ -92,11 +93,9 @@ class SandboxContainer:
     ) -> None:
         self._spec = spec
         self._cache = cache
-        own_mounts = (
-            Mount(None, HOME, writable=True),
-            Mount(cache, CACHE_DIR, writable=True),
-            Mount(engine.ensure_volume(spec.run_id, SOCKETS), SOCKET_DIR),
-        )
+        own_mounts = [Mount(None, HOME, writable=True), Mount(cache, CACHE_DIR, writable=True)]
+        if spec.has_gateway:
+            own_mounts.append(Mount(engine.ensure_volume(spec.run_id, SOCKETS), SOCKET_DIR))
         container_spec = ContainerSpec(
             run_id=spec.run_id,
             role=role,

@@ -46,6 +46,7 @@ class DetectedSettings:
     found: list[str]
     setup: str
     verify: list[str]
+    junit: list[str]
     policies: list[str]
     tools: dict[str, str]
     apt: list[str]
@@ -79,6 +80,11 @@ def detect_settings(home: Folder, default_image: bool) -> DetectedSettings:
         [part.name + f" in {home.path_to(folder)}" * (folder != home) for folder, part in located],
         " && ".join(setup),
         [in_folder(home.path_to(folder), check) for folder, part in located for check in part.verify],
+        [
+            f"{home.path_to(folder)}/{path}".removeprefix("./")
+            for folder, part in located
+            for path in part.junit
+        ],
         distinct(policy for part in parts for policy in part.policies),
         tools,
         distinct([*(name for part in parts for name in part.apt), *(one.package for one in services)]),

@@ -77,6 +77,8 @@ def _trust_and_describe(home: Folder, found: DetectedSettings) -> Iterator[str]:
     if found.setup:
         yield f"Set-up: {found.setup}"
     yield from (f"Check: {check}" for check in found.verify)
+    if found.junit:
+        yield f"Test reports: {', '.join(found.junit)}"
     for service in found.services:
         yield f"Service: Debian's {service.package}, for CI's {one_line(service.image)}"
     if not found.verify:
@@ -107,6 +109,9 @@ def _settings(found: DetectedSettings) -> str:
         "",
         '# "Done" counts only if these pass, on a clean checkout too.',
         _line("verify", found.verify, ["make test"]),
+        "",
+        "# The JUnit XML that they write. No test in it may fail, go missing or be newly skipped.",
+        _line("junit", found.junit, ["junit.xml"]),
         "",
         "# What the sandbox may reach beside the model. See `ralph-sandbox policy list`.",
         f"policy = {json.dumps(found.policies or ['strict'])}",

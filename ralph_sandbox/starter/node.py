@@ -12,6 +12,7 @@ from ralph_sandbox.starter.node_scripts import choose_scripts
 from ralph_sandbox.starter.part import Part, in_folder
 from ralph_sandbox.starter.pins import Pin, read_pins
 from ralph_sandbox.starter.proxy import without_proxy
+from ralph_sandbox.starter.reports import node_report
 from ralph_sandbox.starter.versions import NUMBER, numbers
 from ralph_sandbox.workspace.rules import Globs
 
@@ -65,6 +66,7 @@ def node(folder: Folder, ci: Ci) -> Part:
         in_folder(folder.path_to(top), _install_dependencies(manager, lock)),
     ]
     part.verify = _checks(folder, manager, ci, part.notes)
+    _add_report(part, folder, manager, ci)
     if top != folder:
         _add_workspace(part, folder, top, manager, ci)
     oldest = _OLDEST_NODE.get(manager.name, {})
@@ -173,6 +175,20 @@ def _checks(folder: Folder, manager: _Manager, ci: Ci, notes: list[str]) -> list
     if chosen.tests or members_test:
         checks[-1] = without_proxy(folder, notes) + checks[-1]
     return checks
+
+
+def _add_report(part: Part, folder: Folder, manager: _Manager, ci: Ci) -> None:
+    """Has the test script, which is the last check, write JUnit XML."""
+    scripts = _scripts(folder)
+    chosen = choose_scripts(scripts, ci.commands(folder), monorepo=bool(_members(folder)))
+    report = chosen.tests and node_report(scripts[chosen.names[-1]], "jest-junit" in _dependencies(folder))
+    if not report:
+        return
+    command = part.verify[-1]
+    separator = "--" if report.flags and manager.name == "npm" and " -- " not in command else ""
+    part.verify[-1] = " ".join(filter(None, (report.variables, command, separator, report.flags)))
+    part.setup += filter(None, [report.install])
+    part.junit = [report.path]
 
 
 def _scripts(folder: Folder) -> dict[str, str]:

@@ -27,6 +27,7 @@ class Part:
     pins: list[Pin] = field(default_factory=list)  # beyond those that `read_pins` finds
     tested: list[str] = field(default_factory=list)  # versions of the tool that it is known to work with
     notes: list[str] = field(default_factory=list)  # what is left out, each with the way to get it in
+    junit: list[str] = field(default_factory=list)  # the reports that the checks write, from its folder
 
 
 def distinct(items: Iterable[T]) -> list[T]:

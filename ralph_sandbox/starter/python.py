@@ -14,6 +14,7 @@ from ralph_sandbox.starter.part import Part, distinct
 from ralph_sandbox.starter.pins import read_pins
 from ralph_sandbox.starter.proxy import without_proxy
 from ralph_sandbox.starter.python_needs import TestDependencies, read_test_dependencies
+from ralph_sandbox.starter.reports import PYTEST_FLAGS, PYTEST_REPORT
 from ralph_sandbox.starter.versions import numbers
 from ralph_sandbox.workspace.repo import Repo
 
@@ -57,11 +58,12 @@ def python(folder: Folder, ci: Ci) -> Part:
         tester = "manage.py test"
     elif manager in ("pip", "uv") or has_pytest:
         run += "--with pytest " * (manager == "uv" and not needs.installs_pytest)
-        tester = shlex.join(["-m", "pytest", *_pytest_arguments(folder, ci, part)])
+        tester = shlex.join(["-m", "pytest", *_pytest_arguments(folder, ci, part), *PYTEST_FLAGS])
     else:
         tester = "-m unittest"
     if any(map(_TEST_FILE.search, folder.files)) or _pytest_settings(folder):
         part.verify.append(f"{run}{without_proxy(folder, part.notes)}python3 {tester}")
+        part.junit = [PYTEST_REPORT] * tester.startswith("-m pytest")
 
     for package, libraries in _LIBRARIES.items():
         if re.search(rf"(?im)(?:^|[\"' ]){package}(?![\w-])", declared):

@@ -66,5 +66,7 @@ _NESTED: dict[str, Callable[[Any], Any]] = {
     "limits": lambda fields: _build(ev.Limits, fields),
     "tasks": lambda rows: tuple(_build(ev.TaskRow, row) for row in rows),
     "commands": lambda rows: tuple(_build(ev.CommandResult, row) for row in rows),
+    "tests": lambda fields: _build(ev.SuiteResult, fields),
+    "findings": lambda rows: tuple(_build(ev.ReviewFinding, row) for row in rows),
     "attention": lambda rows: tuple(_build(ev.Finding, row) for row in rows),
 }

@@ -59,10 +59,24 @@ class RunDir:
     def artifacts(self) -> Path:
         return self.path / "artifacts"
 
+    @property
+    def holdout(self) -> Path:
+        """The hidden checks' files, as they were when they were given."""
+        return self.path / "holdout.tar"
+
+    def tests_file(self, name: str) -> Path:
+        """The result of each test in one stage of checks."""
+        return self.path / "tests" / f"{name}.json.gz"
+
     def matches(self, name: str) -> bool:
         """Whether `name` is the run's branch, its id, or the start or end of its id."""
         wanted = name.removeprefix("ralph/")
         return bool(wanted) and (self.id.startswith(wanted) or self.id.endswith(wanted))
+
+    def has_named_branch(self, name: str) -> bool:
+        """Whether the user gave the run's branch this name."""
+        start = self.started()
+        return bool(name and start and start.terms.branch.replace("{id}", self.id) == name)
 
     def state(self) -> State:
         try:
@@ -230,6 +244,7 @@ class Store:
                 return runs[-1]
             raise UsageError(f"There is no run for {repo.resolve()}.", f"Give a run's id: {listing}")
         matches = [run for run in self._directories() if run.matches(run_id) and run.journal.exists()]
+        matches = matches or [run for run in self.runs(repo) if run.has_named_branch(run_id)][-1:]
         if len(matches) == 1:
             return matches[0]
         cause = f"{len(matches)} runs match {run_id!r}." if matches else f"There is no run {run_id!r}."
@@ -249,12 +264,16 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def write_json(path: Path, value: Any) -> None:
-    """Writes `value` atomically: a reader sees the old file or the new one, even if several runs write it."""
+    write_file(path, json.dumps(value, indent=1).encode())
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Writes atomically: a reader sees the old file or the new one, even if several runs write it."""
     partial = path.with_suffix(f".{os.urandom(4).hex()}.partial")
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with partial.open("w", encoding="ascii") as file:
-            json.dump(value, file, indent=1)
+        with partial.open("wb") as file:
+            file.write(data)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

@@ -92,11 +92,11 @@ def parse_checklist(path: str, text: str) -> TaskList | None:
     return TaskList(tuple(tasks), outline[1].title if outline[1:] else "", remarks, tuple(uncounted))
 
 
-def tick(text: str, lines: list[int]) -> str:
-    """Mark the boxes on these lines done, and change nothing else."""
+def tick(text: str, lines: list[int], mark: str = "x") -> str:
+    """Put the mark in the boxes on these lines, and change nothing else."""
     parts = re.split(r"(\r\n|\r|\n)", text)
     for index in (2 * (line - 1) for line in lines):
-        parts[index] = re.sub(r"\[[^\]\\]*(?=\\?\])", "[x", parts[index], count=1)
+        parts[index] = re.sub(r"\[[^\]\\]*(?=\\?\])", f"[{mark}", parts[index], count=1)
     return "".join(parts)
 
 

@@ -1,15 +1,16 @@
 """Reads a task list in any format, and puts back what the agent may not take out of one."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.text import decode, encode_like
+from ralph_sandbox.core.text import decode, decode_leniently, encode_like
 from ralph_sandbox.core.units import format_size
 from ralph_sandbox.tasks import repairs
 from ralph_sandbox.tasks.checklist import parse_checklist, tick
 from ralph_sandbox.tasks.model import TaskList
-from ralph_sandbox.tasks.stories import parse_stories
+from ralph_sandbox.tasks.stories import parse_stories, reopen_stories
 
 MAX_LIST_BYTES = 2 << 20  # some thousands of stories
 
@@ -56,6 +57,16 @@ def restore(
         undone = f"{path} would be larger than {format_size(MAX_LIST_BYTES)}, so the whole edit was undone."
         return Repair(earlier, (undone, *notes))
     return Repair(data, tuple(notes))
+
+
+def reopen(path: str, data: bytes, task_ids: Collection[str], tag: str, users: bytes | None) -> bytes:
+    """Takes the done marks off these tasks. The user's version of the list has its word for an open one."""
+    text = decode(data, path)
+    if _is_json(path, text):
+        return encode_like(reopen_stories(path, text, task_ids, tag, decode_leniently(users or b"")), data)
+    found = parse_checklist(path, text)
+    lines = [task.line for task in found.tasks if task.id in task_ids] if found else []
+    return encode_like(tick(text, lines, " "), data)
 
 
 def carry_over(path: str, before: bytes, users: bytes, runs: bytes) -> tuple[bytes, tuple[str, ...]]:

@@ -2,12 +2,14 @@
 
 import graphlib
 import json
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import one_line, plain
-from ralph_sandbox.tasks import items, outline
+from ralph_sandbox.tasks import items, json_rewrite, outline
 from ralph_sandbox.tasks.located_json import Object
 from ralph_sandbox.tasks.model import Task, TaskList
 from ralph_sandbox.tasks.outline import DEFAULT_TAG, Array, Node, Outline, walk
@@ -51,6 +53,23 @@ def parse_stories(path: str, text: str, tag: str = "") -> TaskList:
     top = found.whole if isinstance(found.whole, Object) else Object()
     name = items.name_of(top.get("project")) or items.name_of(top.get("name"))
     return TaskList(tuple(tasks), name, tuple(_remarks(path, found, tag, stories, tasks)), tag=tag)
+
+
+def reopen_stories(path: str, text: str, task_ids: Collection[str], tag: str, users: str) -> str:
+    """The text with these stories open again. A status gets the word that the `users` text has for that."""
+    found, word = outline.load(path, text), "pending"
+    with suppress(UsageError):
+        given = (node.item for node in walk(outline.load(path, users).lists))
+        states = (item[key] for item in given for key in keys_for(item, Role.STATUS))
+        # The commonest, since a few tasks may be blocked or in progress.
+        words = Counter(state for state in states if status_of(state) is TaskState.OPEN)
+        word = max(words, key=words.__getitem__, default=word)
+    for story in _stories([array for array in found.lists if not tag or array.keys[0] == tag], ()):
+        item = story.node.item
+        for key in items.state_keys(item) if story.id in task_ids else ():
+            if items.says_done(item, key):
+                item[key] = False if item[key] is True else word
+    return json_rewrite.rewrite(text, found.whole)
 
 
 class DoneMarks:

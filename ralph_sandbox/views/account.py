@@ -67,18 +67,23 @@ def _with_findings(state: State, summary: Summary) -> Summary:
 def verification(state: State, summary: Summary) -> Assessment:
     """Whether the work was verified. Use fixed text only: the markdown report prints it unescaped."""
     if not state.terms.verify:
-        claim = "Completion is the agent's word only" if summary.outcome == "completed" else "No checks"
+        word = (
+            "the word of the agent and the reviewer" if state.terms.review_rounds else "the agent's word only"
+        )
+        claim = f"Completion is {word}" if summary.outcome == "completed" else "No checks"
         return Assessment(Words("No", "warning"), f"{claim}: no --verify command was given.")
     if summary.verified:
         return _verified_with({finding.kind for finding in summary.attention})
     words = Words("No", "warning") if state.end else Words("Not yet", "quiet")
-    check = state.checks["clean"] if state.clean_checked_commit == state.commit else state.check
+    check, review = state.clean_verdict or state.check, state.evidence.claim
     if check is None:
         return Assessment(
             words, "The checks have not run" + (" since the rollback." if state.rollbacks else ".")
         )
     if not check.ok:
-        return Assessment(words, "The latest check failed.")
+        return Assessment(words, f"The {'hidden' if check.stage == 'holdout' else 'latest'} check failed.")
+    if review and not review.review.approved:
+        return Assessment(words, "The checks pass, but the reviewer refused the last claim.")
     if state.checked_commit != state.commit:
         return Assessment(words, "The last checkpoint has not been checked.")
     return Assessment(words, "The latest check passed, but the work is not finished.")
@@ -87,6 +92,7 @@ def verification(state: State, summary: Summary) -> Assessment:
 def _verified_with(kinds: set[str]) -> Assessment:
     doubts = [
         *(["the run changed them"] if kinds & {"checks", "tests"} else []),
+        *(["you allowed tests to be lost"] if "lost_tests" in kinds else []),
         *(["an earlier check was replaced"] if "replaced_check" in kinds else []),
     ]
     detail = ", and ".join(["The checks pass on a clean checkout", *doubts]) + "."

@@ -16,6 +16,8 @@ _AFTER_A_JOB = (
     ev.IterationEnded,
     ev.CheckStarted,
     ev.Checked,
+    ev.ReviewStarted,
+    ev.ReviewEnded,
     ev.Resumed,
     ev.Faulted,
     ev.Ended,
@@ -40,7 +42,7 @@ def with_transcripts(
             running = None
         if not (running and running.name and isinstance(event, ev.Activity | ev.CheckPrinted)):
             yield event, state
-        if isinstance(event, ev.IterationStarted | ev.CheckStarted):
+        if isinstance(event, ev.IterationStarted | ev.CheckStarted | ev.ReviewStarted):
             running = Transcript(event.transcript)
     if running:
         yield running

@@ -9,7 +9,7 @@ from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import status_of
 from ralph_sandbox.core.tallies import IterationRecord
 from ralph_sandbox.core.units import format_duration
-from ralph_sandbox.views.wording import STAGES, Words, moment
+from ralph_sandbox.views.wording import STAGES, Words, moment, review_subject
 
 TaskProgress = Literal["done", "current", "parked", "open"]
 
@@ -72,13 +72,16 @@ def situation(state: State, live: bool, now: float) -> str:
         wait, left = state.wait, format_duration(max(state.wait.until - now, 0))
         length = format_duration(wait.until - wait.at)
         return f"{left} to go, of {length}. Until {moment(wait.until)}: {wait.reason}."
-    if state.checking:
+    if state.reviewing:
+        doing = f"The reviewer is judging {review_subject(state.reviewing.start, state)}"
+    elif state.checking:
         doing = f"{STAGES[state.checking.stage]}: {state.checking.command}"
     elif state.last and state.last.end is None:
-        doing = f"Iteration {state.last.number} is under way."
+        doing = f"Iteration {state.last.number} is under way"
     else:
-        doing = "Between iterations." if state.last else "Getting ready."
-    return doing + (f" ({_ASKED[state.request]})" if state.request in _ASKED else "")
+        doing = "Between iterations" if state.last else "Getting ready"
+    asked = f" ({_ASKED[state.request]})" if state.request in _ASKED else ""
+    return doing + asked + "." * (not state.checking)
 
 
 def iteration_mark(iteration: IterationRecord, live: bool) -> Words:
@@ -86,14 +89,20 @@ def iteration_mark(iteration: IterationRecord, live: bool) -> Words:
     if iteration.undone:
         return Words("undone", "quiet")
     if end is None:
-        return Words("running", "heading") if live else _ENDINGS["cut"]
+        return Words("running", "plain") if live else _ENDINGS["cut"]
     if end.ending != "finished":
         return _ENDINGS[end.ending]
     if end.blocked:
         return Words("blocked", "warning")
-    if check := iteration.checks.get("clean") or iteration.checks.get("iteration"):
-        if check.stage == "clean":
-            return Words("verified", "good") if check.ok else Words("claim refused", "bad")
+    refused = any(not check.ok for stage, check in iteration.checks.items() if stage != "iteration")
+    reviews = [review.end for review in iteration.reviews if review.end]
+    if iteration.verified:
+        return Words("verified", "good")
+    if iteration.reopened:
+        return Words("task reopened", "bad")
+    if refused or (reviews and reviews[-1].approved is False):
+        return Words("claim refused", "bad")
+    if check := iteration.checks.get("iteration"):
         return Words("checks pass", "heading") if check.ok else Words("checks fail", "warning")
     return Words("changed files") if iteration.files else Words("no change", "quiet")
 

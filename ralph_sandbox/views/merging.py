@@ -7,7 +7,7 @@ from ralph_sandbox.core.state import State
 from ralph_sandbox.findings.attention import grouped, heading
 from ralph_sandbox.findings.showing import safe_line
 from ralph_sandbox.views.account import account_of, verification
-from ralph_sandbox.views.titles import work_title
+from ralph_sandbox.views.titles import inert, work_title
 from ralph_sandbox.views.wording import Tone, Words, counted, finding_text
 from ralph_sandbox.workspace.repo import Change
 
@@ -30,6 +30,9 @@ def work_summary(
         words.append(Words(f"Not verified. {verified.detail}", "warning"))
     elif summary.verified and verified.words.tone != "good":  # otherwise the reason above says it all
         words.append(Words(f"Verified, but look: {verified.detail}", "warning"))
+    words += [
+        Words(f"{layer.shows} {layer.cannot_see}", "quiet") for layer in summary.layers if summary.verified
+    ]
     tasks = f"{summary.tasks.done} of {summary.tasks.total} tasks done; " if summary.tasks else ""
     words.append(Words(f"{tasks}{counted(len(changes), 'file')} changed, {lines}."))
     if with_start:
@@ -52,7 +55,7 @@ def work_summary(
 def commit_message(state: State, subjects: list[str], squash: bool, title: str | None = None) -> str:
     """The message of the merge commit. `subjects` are those of the run's commits, which a squash lists."""
     replaced = list(dict.fromkeys(subjects))[:MAX_SUBJECTS] if squash else []
-    listed = "\n".join(f"- {safe_line(subject, 100)}" for subject in replaced)
+    listed = "\n".join(f"- {safe_line(inert(subject), 100)}" for subject in replaced)
     return "\n\n".join(
         filter(None, (title or work_title(state, subjects), listed, f"Ralph-Run: {state.run_id}"))
     )

@@ -1,6 +1,6 @@
 """The block that is printed when a run starts, and the one for its status or outcome."""
 
-from ralph_sandbox.core.events import Limits, Resumed
+from ralph_sandbox.core.events import Limits, Resumed, Terms
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.core.text import one_line
@@ -15,6 +15,7 @@ from ralph_sandbox.views.wording import (
     in_iterations,
     publication,
     spent,
+    suite_counts,
     why_estimated,
 )
 
@@ -38,6 +39,9 @@ def start_block(state: State, resumed: Resumed | None = None) -> list[Words]:
         "Limits": _limits(enforced(terms)),
         "Set-up": one_line(terms.setup or ""),
         "Checks": one_line("; ".join(terms.verify)),
+        "Reports": one_line(", ".join(terms.junit)),
+        "Hidden": one_line("; ".join(terms.holdout_verify)),
+        "Reviewer": _reviewer(terms),
         "Took in": "" if refreshed is None else one_line(", ".join(refreshed), 500) or "no edited file",
     }
     title = f"{'Resuming run' if resumed else 'Run'} {state.run_id} in {state.repo}"
@@ -50,9 +54,13 @@ def status_block(state: State, account: Account) -> list[Words]:
     words = [_headline(account)]
     if state.terms.verify and state.end:
         words.append(_row("Verified", f"{verified.words.text}. {verified.detail}", verified.words.tone))
+    backing = summary.layers if summary.verified else []
+    words += _rows("Layers", [f"{layer.shows} {layer.cannot_see}" for layer in backing], "quiet")
+    if summary.tests and summary.tests.stored:
+        words.append(_row("Tests", suite_counts(summary.tests)))
     words.append(_row("Used", _used(state, summary)))
     if summary.undone:
-        kept = ", ".join(branch for rollback in state.rollbacks for branch in rollback.kept)
+        kept = ", ".join(dict.fromkeys(branch for rollback in state.rollbacks for branch in rollback.kept))
         words.append(_row("Undone", in_iterations(summary.undone) + (f"; kept on {kept}" if kept else "")))
     if summary.tasks:
         words.append(_row("Tasks", f"{summary.tasks.done} of {summary.tasks.total} done"))
@@ -107,6 +115,13 @@ def _limits(limits: Limits) -> str:
     return ", ".join(part for part in parts if isinstance(part, str))
 
 
+def _reviewer(terms: Terms) -> str:
+    model = terms.review_model or terms.model or terms.agent
+    return (
+        one_line(f"{model}, at most {counted(terms.review_rounds, 'round')}") if terms.review_rounds else ""
+    )
+
+
 def _headline(account: Account) -> Words:
     summary, outcome = account.summary, account.outcome
     tone = "plain" if outcome.words.tone == "heading" else outcome.words.tone
@@ -115,6 +130,7 @@ def _headline(account: Account) -> Words:
 
 def _used(state: State, summary: Summary) -> str:
     cost = spent(state) + (f" (an estimate: {why})" if (why := why_estimated(state)) else "")
+    cost += f" ({format_cost(summary.review_cost_usd)} on reviews)" if summary.review_cost_usd else ""
     parts = [counted(summary.iterations, "iteration"), format_duration(summary.seconds), cost]
     if summary.cache_hit_rate is not None:
         parts.append(f"{format_count(summary.tokens)} tokens ({summary.cache_hit_rate:.0%} cache hits)")

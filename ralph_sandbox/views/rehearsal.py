@@ -11,10 +11,10 @@ from ralph_sandbox.core.summary import summarise
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.views.console import Console
 from ralph_sandbox.views.overview import start_block
-from ralph_sandbox.views.wording import Words, describe, excerpt, likely_causes, passed
+from ralph_sandbox.views.wording import Words, describe, excerpt, likely_causes, passed, suite_words
 
-_ROWS = ("Start", "Folder", "Policy", "Set-up", "Checks")
-_NAMES: dict[ev.Stage, str] = {"setup": "Set-up", "baseline": "Check"}
+_ROWS = ("Start", "Folder", "Policy", "Set-up", "Checks", "Reports", "Hidden")
+_NAMES: dict[ev.Stage, str] = {"setup": "Set-up", "baseline": "Check", "holdout": "Hidden check"}
 _NO_CHECK = "No check is set, so a run would take the agent's word. Add one as `verify`."
 _UNEXPLAINED = "No likely cause was recognised. If it passes on your machine, look for what differs here."
 
@@ -34,7 +34,8 @@ class RehearsalConsole(Console):
             case ev.CheckStarted(stage=stage, command=command):
                 self.print([Words(f"{_NAMES[stage]}: {one_line(command)}", "heading")], event.at)
             case ev.Checked(ok=True) as verdict:
-                self.print([passed(_NAMES[verdict.stage], verdict)], event.at)
+                tests = suite_words(verdict.tests) if verdict.tests else []
+                self.print([*tests, passed(_NAMES[verdict.stage], verdict)], event.at)
             case ev.Checked() as failure:
                 self._failure = failure
             case _ if self._held is not None:
@@ -63,12 +64,14 @@ class RehearsalConsole(Console):
         assert failure
         title = Words(f"{_NAMES[failure.stage]} failed ({failure.cause}): {one_line(failure.command)}", "bad")
         causes = likely_causes(failure) or [Words(_UNEXPLAINED)]
-        self.print_block([title, *excerpt(failure), *causes, *map(Words, next_steps)], gap=True)
+        tests = suite_words(failure.tests) if failure.tests else []
+        self.print_block([title, *excerpt(failure), *tests, *causes, *map(Words, next_steps)], gap=True)
 
 
 def as_json(state: State) -> dict[str, Any]:
     summary = summarise(state, False, state.updated_at).to_json()
     checks = {"setup": state.checks.get("setup"), "verify": state.checks.get("baseline")}
+    checks |= {"holdout": state.checks.get("holdout")} if state.terms.holdout else {}
     result: dict[str, Any] = {"ok": all(check.ok for check in checks.values() if check)}
     for name, check in checks.items():
         result[name] = check and {key: v for key, v in asdict(check).items() if key not in ("at", "stage")}

@@ -14,9 +14,14 @@ from ralph_sandbox.findings.showing import safe_line
 SUBJECT_WIDTH = 72
 _READ = 2000  # characters of a message that are searched for its first sentence
 _SIGNALS = re.compile(r"<promise>.*?</promise>|</?(?:blocked|question|ralph)>", re.DOTALL)
+_CLOSING = re.compile(
+    r"(?i)\b((?:clos|resolv)(?:e[sd]?|ing)|(?:fix|implement)(?:e?s|ed|ing)?):?\s+"
+    r"(?=(?:issues? )?\S*(?:#|/issues/|GH-)\d)"
+)
+_MENTION = re.compile(r"(?<![\w`])@(?=[\w-]+(?![\w/-]))")  # not a package, such as @types/node
 # The subjects of the commits that a run makes itself.
 _OWN_SUBJECT = re.compile(
-    r"Iteration [0-9]+\b|Run the set-up command|Restore |Work found on |Take in the edits"
+    r"Iteration [0-9]+\b|Run the set-up command|Restore |Reopen |Work found on |Take in the edits"
     r"|Snapshot the uncommitted|Recover the files|Merge |Keep edits to protected"
 )
 
@@ -36,9 +41,14 @@ def work_title(state: State, subjects: Sequence[str]) -> str:
     # The title is the user's own sentence only for these. A prompt file's first line is rarely one.
     stated = terms.issue or terms.source.startswith(("the command line", "standard input"))
     if stated and state.end and state.end.outcome == "completed":
-        return safe_line(terms.title, SUBJECT_WIDTH)
+        return safe_line(inert(terms.title) if terms.issue else terms.title, SUBJECT_WIDTH)
     last_words = iteration_title(state, state.current) if state.current and not stated else ""
-    return _listed(done or by_agent or [last_words.rstrip(".") or terms.title])
+    return _listed([inert(text) for text in done or by_agent or [last_words.rstrip(".") or terms.title]])
+
+
+def inert(text: str) -> str:
+    """The text, changed so that a forge neither closes an issue for it nor notifies anyone."""
+    return _MENTION.sub("", _CLOSING.sub(r"\1: see ", text))
 
 
 def unmarked(text: str) -> str:

@@ -8,6 +8,7 @@ from typing import Literal
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.next_steps import TYPED
 from ralph_sandbox.core.state import State
+from ralph_sandbox.core.suite import suite_lists
 from ralph_sandbox.core.tallies import Spend
 from ralph_sandbox.core.text import join_first, one_line
 from ralph_sandbox.core.units import format_cost, format_count, format_duration
@@ -20,6 +21,8 @@ STAGES: dict[ev.Stage, str] = {
     "baseline": "Check before any work",
     "iteration": "Check",
     "clean": "Check on a clean checkout",
+    "holdout": "Hidden check",
+    "review": "Set-up for the reviewer",
 }
 _REQUESTS: dict[ev.Request, str] = {
     "pause": "Pausing after this iteration.",
@@ -136,6 +139,12 @@ def describe(event: ev.Event, state: State) -> list[Words]:
             return [Words(gap + quoted(event.text), "quiet")]
         case ev.Checked():
             return _check_result(event)
+        case ev.Reopened():
+            return [Words(reopening_text(event, state), "warning")]
+        case ev.ReviewStarted():
+            return [Words(f"Review of {review_subject(event, state)}", "heading")]
+        case ev.ReviewEnded():
+            return review_result(event)
         case ev.Parked():
             return [Words(f'Parked "{state.task_title(event.task)}": {event.reason}', "warning")]
         case ev.Waiting():
@@ -158,6 +167,8 @@ def describe(event: ev.Event, state: State) -> list[Words]:
             return [Words(f"Raised {', '.join(now)}.", "warning")]
         case ev.RolledBack():
             return [Words(rollback_text(event), "heading")]
+        case ev.Published() if event.title and event.url and not event.error:
+            return [Words(f"Pull request: {event.url}", "good")]
         case ev.Published():
             return [publication(event)]
         case ev.Faulted(silence=True):
@@ -217,7 +228,7 @@ def _checkpoint(event: ev.Checkpointed, state: State) -> list[Words]:
         context = f"; peak context {format_count(spend.peak_context)} tokens" if spend.calls else ""
         cost = f"; {cost_cell(state, spend)}" if spend.calls else ""
         words.append(Words(f"Checkpoint: {changed}{cost}{context}", "good" if event.files else "quiet"))
-    elif event.files:
+    elif event.files and event.cause != "reopen":
         lead = "Set-up" if event.cause == "setup" else "Since the last checkpoint"
         words.append(Words(f"{lead}: {changed}", "quiet"))
     return words
@@ -227,11 +238,45 @@ def _check_result(event: ev.Checked) -> list[Words]:
     name = STAGES[event.stage]
     # With several commands, the verdict alone would not say which passed, or how long each took.
     each = [Words(command_text(result), "quiet") for result in event.commands if event.commands[1:]]
+    each += suite_words(event.tests) if event.tests else []
     if event.ok:
         return [*each, passed(name, event)]
     early = event.stage in ("setup", "baseline")
     verdict = f"{name} failed ({event.cause})." + (" The agent will be told." if early else "")
-    return [*excerpt(event), *each, Words(verdict, "warning" if early else "bad"), *likely_causes(event)]
+    output = [] if all(result.ok for result in commands_of(event)) else excerpt(event)
+    return [*output, *each, Words(verdict, "warning" if early else "bad"), *likely_causes(event)]
+
+
+def suite_counts(tests: ev.SuiteResult) -> str:
+    counts = {"failed": tests.failed, "skipped": tests.skipped, "added": tests.added, "lost": tests.lost}
+    return ", ".join([f"{tests.passed:,} passed", *(f"{n:,} {name}" for name, n in counts.items() if n)])
+
+
+def suite_words(tests: ev.SuiteResult) -> list[Words]:
+    """The counts of a stage's tests, and the first names of those that refuse a claim."""
+    lists = [f"{title}: {join_first(names, 3, '; ')}" for title, names in suite_lists(tests).items()]
+    counts = f"Tests: {suite_counts(tests) if tests.stored else tests.problem}."
+    return [Words(counts, "quiet"), *(Words(text, "warning") for text in lists)]
+
+
+def reopening_text(event: ev.Reopened, state: State) -> str:
+    titles = join_first([f'"{state.task_title(task)}"' for task in event.task_ids], 5)
+    return f"Reopened {titles}. {one_line(event.reason, 500)}"
+
+
+def review_subject(start: ev.ReviewStarted, state: State) -> str:
+    return (
+        join_first([state.task_title(task) for task in start.task_ids], 3, "; ") or "the claim of completion"
+    )
+
+
+def review_result(end: ev.ReviewEnded) -> list[Words]:
+    if end.approved is None:
+        return [Words(f"The reviewer gave no verdict: {one_line(end.message, 500)}", "warning")]
+    if end.approved:
+        return [Words(f"The reviewer approves. {end.message}".strip(), "good")]
+    findings = (Words(f"- {finding.text}", "warning") for finding in end.findings)
+    return [Words(f"The reviewer refuses. {end.message}".strip(), "bad"), *findings]
 
 
 def commands_of(check: ev.Checked) -> tuple[ev.CommandResult, ...]:

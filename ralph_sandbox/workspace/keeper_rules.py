@@ -26,7 +26,7 @@ def keeper_rules(repo: Repo, rules: PathRules, withheld: list[str], limit: int) 
         "withheld": withheld,
         "dependencies": DEPENDENCY_FOLDERS,
         "markers": CACHE_MARKERS,
-        "ignore": [*_personal_ignores(repo), *map(literal_glob, withheld)],
+        "ignore": [*_personal_ignores(repo), *map(literal_glob, withheld), *rules.reports],
         "settings": {name: repo.config[name] for name in disk_settings if name in repo.config},
         "lfs": lfs.store(repo) is not None,
         "in_place": rules.in_place,

@@ -77,6 +77,7 @@ class PathRules:
     notes: tuple[str, ...] = ()  # progress notes, which may change whatever the scope
     policy_files: tuple[str, ...] = ()  # paths; protected, since a later run or a refresh reads them again
     artifacts: tuple[str, ...] = ()  # copied out of the checks
+    reports: tuple[str, ...] = ()  # of tests: ignored, since an agent that runs the checks writes them too
     pass_env: tuple[str, ...] = ()  # variables, whose secret values no commit may hold
 
     # Restrictions are case-insensitive, because the user's file system may be.

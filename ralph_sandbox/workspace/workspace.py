@@ -228,6 +228,7 @@ class Workspace:
             shared = Mount(self._volumes["history"], "/history")
             keeper = self._new_keeper((tree,))
             try:
+                self._guard_attributes(keeper)
                 keeper.ask("copy", commit=self._commit)
             finally:
                 keeper.remove()
@@ -266,6 +267,7 @@ class Workspace:
         repo, old = self._repo, self._commit
         repo.require_present(self._run_id)
         keeper, tip = self._live_keeper(), repo.tip(self._branch)
+        self._guard_attributes(keeper)
         # Without its branch, `git gc` may have taken the run's commits. The keeper has them all.
         known = old if tip == old else repo.first_complete(old, *self._start_points)
         cap = self._limit if known == old else shutil.disk_usage(repo.common_dir).free // 2
@@ -296,6 +298,11 @@ class Workspace:
             if able := "account" in keeper.abilities:
                 keeper.ask(action, **details)
             return able
+
+    def _guard_attributes(self, keeper: Keeper) -> None:
+        """Has the keeper convert protected files by the attributes that the run began with."""
+        if (self._rules.protect or self._rules.scope) and "attributes" in keeper.abilities:
+            keeper.ask("guard_attributes", commit=self._start_points[0])
 
     def _guard_warnings(self) -> list[str]:
         older = [] if "account" in self._live_keeper().abilities else [OLDER_KEEPER]

@@ -22,7 +22,7 @@ from ralph_sandbox.gateway import protocol as gw
 
 @dataclass
 class Agent:
-    """What a scripted turn can see and do. The turn returns the final message, or None to hang."""
+    """What a scripted turn can see and do. It returns the final message, a verdict, or None to hang."""
 
     prompt: str
     workspace: Path
@@ -49,6 +49,8 @@ class FakeEngine:
         mounts = {mount.target: self.folder / mount.source for mount in spec.mounts if mount.source}
         if spec.role == "keeper":
             container = LocalKeeper(self.folder / f"keeper-code-{len(self.containers)}", mounts)
+        elif spec.role == "files":
+            container = LocalFiles(spec.command, mounts["/workspace"])
         elif spec.role == "gateway":
             container = self.gateway = FakeGateway()
         else:
@@ -140,24 +142,19 @@ class FakeSandbox(FakeContainer):
         engine = self._engine
         engine.prompts.append(job["stdin"])
         message = engine.turns.popleft()(Agent(job["stdin"], self._workspace, engine.gateway))
-        result = {"type": "result", "is_error": False, "num_turns": 1, "result": message}
+        answer = {"structured_output": message} if isinstance(message, dict) else {"result": message}
+        result = {"type": "result", "is_error": False, "num_turns": 1, **answer}
         return None if message is None else (0, json.dumps(result))
 
     def _print(self, stream, line):
         self._pieces.put(Output(stream, f"{line}\n".encode()))
 
 
-class LocalKeeper(FakeContainer):
-    def __init__(self, code, mounts):
+class LocalProcess(FakeContainer):
+    def __init__(self, *arguments):
         super().__init__()
-        shutil.copytree(asset_dir("docker") / "keeper", code)
-        text = (code / "git.py").read_text()
-        for place in ("/workspace", "/history", "/keeper"):
-            assert text.count(f'Path("{place}")') == 1, "or it would use this machine's own folder"
-            text = text.replace(f'Path("{place}")', f'Path("{mounts[place]}")')
-        (code / "git.py").write_text(text)
         self._process = subprocess.Popen(
-            [sys.executable, "-E", "-S", "-X", "utf8", code / "main.py"],
+            [sys.executable, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -176,3 +173,22 @@ class LocalKeeper(FakeContainer):
         while data := self._process.stdout.read1():
             self._pieces.put(Output("stdout", data))
         self._pieces.put(Exit(self._process.wait()))
+
+
+class LocalFiles(LocalProcess):
+    def __init__(self, command, workspace):
+        assert command[-1].count('"/workspace"') == 1, "or it would use this machine's own folder"
+        super().__init__(*command[1:-1], command[-1].replace('"/workspace"', repr(str(workspace))))
+
+
+class LocalKeeper(LocalProcess):
+    def __init__(self, code, mounts):
+        shutil.copytree(asset_dir("docker") / "keeper", code)
+        text = (code / "git.py").read_text()
+        for place in ("/workspace", "/history", "/keeper"):
+            assert text.count(f'Path("{place}")') == 1, "or it would use this machine's own folder"
+            text = text.replace(f'Path("{place}")', f'Path("{mounts[place]}")')
+        (code / "git.py").write_text(text)
+        main = code / "main.py"
+        main.write_text(main.read_text().replace('Path("/tmp")', f'Path("{code}")'))
+        super().__init__("-E", "-S", "-X", "utf8", code / "main.py")

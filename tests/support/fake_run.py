@@ -1,10 +1,12 @@
 """A whole run on the fake engine, and the turns to script its agent with."""
 
 import threading
+from dataclasses import replace
 
 from ralph_sandbox.config.load import load_config
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.launch.build_spec import build_spec
+from ralph_sandbox.launch.ending import append_events
 from ralph_sandbox.run.containers import RunContainers
 from ralph_sandbox.run.controls import Controls
 from ralph_sandbox.run.loop import Loop
@@ -43,6 +45,15 @@ class FakeRun:
             then(containers, recorder)
         return stop.outcome
 
+    def amend(self, **flags):
+        """Gives the next controller these flags."""
+        self.spec = replace(self.spec, config=self.spec.config.amend(flags))
+        return self
+
+    def record(self, event):
+        """Adds an event between two controllers."""
+        append_events(self.directory, event)
+
     def of(self, kind):
         return [event for event in self.events if isinstance(event, kind)]
 
@@ -61,3 +72,18 @@ def writes(path, message="Not yet.", text="x", cost=0.0):
 
 def says(message):
     return lambda agent: message
+
+
+def marks(*titles, **files):
+    """Ticks these boxes in PRD.md, and writes the files. One whose text is None is deleted."""
+
+    def turn(agent):
+        for title in titles:
+            agent.write(
+                "PRD.md", (agent.workspace / "PRD.md").read_text().replace(f"[ ] {title}", f"[x] {title}")
+            )
+        for path, text in files.items():
+            (agent.workspace / path).unlink() if text is None else agent.write(path, text)
+        return "I say that it works."
+
+    return turn

@@ -39,7 +39,7 @@ class Journal:
 
     def __init__(self, repo: Path, start: float = START, **terms) -> None:
         self.repo, self.run, self.now, self.number = repo, Store().create(), start, 0
-        self.branch = f"ralph/{self.run.id}"
+        self.branch = terms.get("branch") or f"ralph/{self.run.id}"
         self.has_git = (repo / ".git").exists()
         self.base = self.commit = git(repo, "rev-parse", "HEAD") if self.has_git else "0" * 40
         self.add(ev.Started(self.run.id, str(repo), replace(TERMS, **terms)))

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.shortcuts import HONEST, SHORTCUTS
+
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -22,3 +24,22 @@ def test_every_link_leads_to_a_file_a_heading_or_the_test_that_it_names(page):
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
         if label.startswith("`test_"):
             assert f"def {label.strip('`')}(" in target.read_text(), label
+
+
+def test_the_counts_of_stopped_shortcuts_are_those_of_the_table():
+    text = " ".join(next(page for page in PAGES if page.name == "security.md").read_text().split())
+
+    def count(cases, *layers):
+        return sum(any(map(case.is_caught_by, layers)) for case in cases)
+
+    rows = {
+        "Nothing else": (),
+        "`--junit`": ("junit",),
+        "`--holdout`": ("holdout",),
+        "Both": ("junit", "holdout"),
+    }
+    for name, layers in rows.items():
+        cells = (f"{count(cases, 'checks', *layers)} of {len(cases)}" for cases in (SHORTCUTS, HONEST))
+        assert f"| {name} | {' | '.join(cells)} |" in text
+    flagged = count(SHORTCUTS, "flagged"), count(HONEST, "flagged")
+    assert 'turns {} into "Yes, but", and it does the same to {} honest'.format(*flagged) in text

@@ -89,7 +89,9 @@ class IterationsScreen(Screen[None]):
 
     def compose(self) -> ComposeResult:
         state, live = self._follower.state, self._follower.live
-        table = _table("No.", "Result", "Cost", "Context", "Files", "About")
+        table = _table(
+            "No.", "Result", "Cost", "Context", "Files", *["Tests"] * bool(state.terms.junit), "About"
+        )
         table.add_rows(panels.iteration_row(state, iteration, live) for iteration in self._iterations)
         yield Static(Text("Iterations: enter opens one", "bold"), classes="title")
         yield table
@@ -133,7 +135,10 @@ class DiffScreen(Screen[None]):
         iteration = state.iterations[self._number - 1]
         title = Text(f"Iteration {self._number} of {len(state.iterations)}  ", "bold")
         mark = panels.styled(iteration_mark(iteration, self._follower.live))
-        lines = [*panels.iteration_details(iteration), *await asyncio.to_thread(_diff, state, self._number)]
+        lines = [
+            *panels.iteration_details(state, iteration),
+            *await asyncio.to_thread(_diff, state, self._number),
+        ]
         self._title.update(title + mark)
         self._text.update(Text("\n").join(lines))
         self._scroller.scroll_home(animate=False)

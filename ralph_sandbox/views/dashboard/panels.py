@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ralph_sandbox.core.state import State
+from ralph_sandbox.core.summary import latest_tests
 from ralph_sandbox.core.tallies import IterationRecord
 from ralph_sandbox.core.units import format_count, format_size
 from ralph_sandbox.findings.patches import LineKind, Patch
@@ -24,6 +25,10 @@ from ralph_sandbox.views.wording import (
     cost_cell,
     counted,
     excerpt,
+    reopening_text,
+    review_result,
+    suite_counts,
+    suite_words,
 )
 
 # The terminal's own colours. Each state also has a word or a sign, for NO_COLOR.
@@ -41,7 +46,13 @@ _BOXES: dict[TaskProgress, tuple[str, str]] = {
     "parked": ("!", "yellow"),
     "open": ("·", ""),
 }
-_CHECKS = {"setup": "set-up", "baseline": "before", "iteration": "latest", "clean": "clean"}
+_CHECKS = {
+    "setup": "set-up",
+    "baseline": "before",
+    "iteration": "latest",
+    "clean": "clean",
+    "holdout": "hidden",
+}
 _SIGNS: dict[LineKind, tuple[str, str]] = {
     "added": ("+", "green"),
     "removed": ("-", "red"),
@@ -112,8 +123,10 @@ def checks(state: State) -> Text:
             safe_line(check.command),
         )
         for stage, check in state.checks.items()
-        if stage != "baseline" or check is state.check
+        if stage in _CHECKS and (stage != "baseline" or check is state.check)
     ]
+    if (tests := latest_tests(state)) and tests.stored:
+        rows.append(Text(suite_counts(tests), "yellow" if tests.failed or tests.lost else "dim"))
     return _rows(rows, "Not run yet." if state.terms.verify else "None: no --verify.")
 
 
@@ -133,26 +146,31 @@ def network(state: State, height: int) -> Text:
 
 
 def iteration_row(state: State, iteration: IterationRecord, live: bool) -> list[Text]:
-    spend = iteration.spend
+    spend, check = iteration.spend, iteration.checks.get("iteration")
     figures = (cost_cell(state, spend), format_count(spend.peak_context), str(iteration.files))
     return [
         Text(str(iteration.number)),
         styled(iteration_mark(iteration, live)),
         *(Text(figure, justify="right") for figure in figures),
+        *([Text(suite_counts(check.tests) if check and check.tests else "")] if state.terms.junit else []),
         Text(safe_line(iteration_title(state, iteration), 100)),
     ]
 
 
-def iteration_details(iteration: IterationRecord) -> Iterator[Text]:
-    """The agent's final message, and the results of the checks."""
+def iteration_details(state: State, iteration: IterationRecord) -> Iterator[Text]:
+    """The agent's final message, and the results of the checks and the reviews."""
     if iteration.end and iteration.end.message:
         yield Text(safe_text(iteration.end.message))
         yield Text()
     for stage, check in iteration.checks.items():
         for result in commands_of(check):
             yield styled(Words(f"{STAGES[stage]}: {command_text(result)}", "good" if result.ok else "bad"))
+        yield from map(styled, suite_words(check.tests) if check.tests else ())
         if not check.ok:
             yield from map(styled, excerpt(check))
+    for review in iteration.reviews:
+        yield from map(styled, review_result(review.end) if review.end else ())
+    yield from (styled(Words(reopening_text(event, state), "warning")) for event in iteration.reopened)
 
 
 def diff(patch: Patch, command: str) -> Iterator[Text]:

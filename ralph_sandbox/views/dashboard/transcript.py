@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
@@ -84,7 +84,9 @@ class TranscriptScreen(Screen[None]):
     @work(exclusive=True)
     async def _show(self) -> None:
         self._rows = await asyncio.to_thread(list, self._read_rows())
-        self._title.update(Text(f"Transcript of {checkpoint_name(self._number)}: enter opens a step", "bold"))
+        undone = self._number and self._follower.state.iterations[self._number - 1].undone
+        name = checkpoint_name(self._number) + (" (undone)" if undone else "")
+        self._title.update(Text(f"Transcript of {name}: enter opens a step", "bold"))
         self._table.clear()
         self._table.add_rows((panels.styled(row.status or Words("")), Text(row.title)) for row in self._rows)
 
@@ -101,6 +103,10 @@ class TranscriptScreen(Screen[None]):
                 yield self._check_row(
                     check.stage, result, Words("passed", "good") if result.ok else Words("failed", "bad")
                 )
+        for review in iteration.reviews if iteration else ():
+            for step in steps(read_transcript(folder, review.start.transcript)):
+                row = _step_row(step)
+                yield replace(row, title=f"[reviewer] {row.title}")
         if (running := state.checking) and self._number == state.standing:
             result = CommandResult(running.command, False, transcript=running.transcript)
             yield self._check_row(running.stage, result, Words("running", "heading"))

@@ -104,6 +104,7 @@ def _chart(
                 height,
                 f"{which}: {write(value)}",
                 f"iteration-{first}",
+                "quiet" if all(row.undone for row in group) else "heading",
             )
         )
     return Chart(title, f"{'of' if ceiling else 'up to'} {write(top)}", bars)

@@ -9,19 +9,34 @@ from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.history import Period, WaitRecord
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary
-from ralph_sandbox.core.tallies import Host, IterationRecord, Spend
+from ralph_sandbox.core.tallies import Host, IterationRecord, ReviewRecord, Spend
 from ralph_sandbox.findings.changes import span
 from ralph_sandbox.findings.patches import Patch, read_patch
 from ralph_sandbox.findings.showing import safe_text
 from ralph_sandbox.views.account import Assessment, account_of
 from ralph_sandbox.views.marks import TaskMark, iteration_mark, task_marks
 from ralph_sandbox.views.titles import iteration_title
-from ralph_sandbox.views.wording import Words, in_iterations, why_estimated
+from ralph_sandbox.views.wording import Words, in_iterations, reopening_text, review_subject, why_estimated
 from ralph_sandbox.workspace.repo import Change
 
 RUN_DIFF_LINES = 5000
 
+_VERDICTS = {
+    True: Words("approved", "good"),
+    False: Words("refused", "bad"),
+    None: Words("no verdict", "quiet"),
+}
+
 Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class ReviewReport:
+    subject: str
+    result: Words
+    end: ev.ReviewEnded | None
+    spend: Spend
+    transcript: str
 
 
 @dataclass(frozen=True)
@@ -44,6 +59,9 @@ class IterationReport:
     title: str
     undone: bool
     transcripts: list[str]
+    tests: ev.SuiteResult | None
+    reopened: list[str]  # which tasks, and why
+    reviews: list[ReviewReport]
 
 
 @dataclass(frozen=True)
@@ -57,6 +75,8 @@ class PeriodReport:
     label: str  # those two, in words
     hosts: list[Host]
     model_hosts: list[Host]  # empty if the run's gateway did not count those bytes
+    model_calls: int
+    only_limits_changed: bool  # since the period before
 
 
 @dataclass(frozen=True)
@@ -112,7 +132,7 @@ def build_report(state: State, live: bool, now: float, waiting: Iterable[ev.Even
         changes=changes,
         changes_missing=missing,
         why_estimated=why_estimated(state),
-        periods=[_period(period) for period in state.history.periods],
+        periods=list(map(_period, state.history.periods, [None, *state.history.periods])),
         waits=[replace(wait, ended_at=wait.ended_at or until) for wait in state.history.waits],
         rollbacks=state.rollbacks,
     )
@@ -128,7 +148,7 @@ def _in_order(hosts: Iterable[Host]) -> list[Host]:
     return sorted(hosts, key=lambda host: (not host.denied, -host.sent, host.host))
 
 
-def _period(period: Period) -> PeriodReport:
+def _period(period: Period, before: Period | None) -> PeriodReport:
     first, last, network = period.first_iteration, period.last_iteration, period.network
     label = (
         "no iteration"
@@ -138,11 +158,14 @@ def _period(period: Period) -> PeriodReport:
         else f"iterations {first} to {last}"
     )
     hosts, model_hosts = _in_order(network.hosts.values()), _in_order(network.model.values())
-    return PeriodReport(period.terms, period.started_at, first, last, label, hosts, model_hosts)
+    same = before is not None and replace(before.terms, limits=period.terms.limits) == period.terms
+    return PeriodReport(
+        period.terms, period.started_at, first, last, label, hosts, model_hosts, period.calls, same
+    )
 
 
 def _iteration(state: State, iteration: IterationRecord, live: bool, until: float) -> IterationReport:
-    end = iteration.end
+    end, check = iteration.end, iteration.checks.get("iteration")
     return IterationReport(
         number=iteration.number,
         started_at=iteration.started_at,
@@ -162,6 +185,16 @@ def _iteration(state: State, iteration: IterationRecord, live: bool, until: floa
         title=iteration_title(state, iteration),
         undone=iteration.undone,
         transcripts=iteration.transcripts,
+        tests=check.tests if check else None,
+        reopened=[reopening_text(event, state) for event in iteration.reopened],
+        reviews=[_review(state, review) for review in iteration.reviews],
+    )
+
+
+def _review(state: State, review: ReviewRecord) -> ReviewReport:
+    result = _VERDICTS[review.end.approved if review.end else None]
+    return ReviewReport(
+        review_subject(review.start, state), result, review.end, review.spend, review.start.transcript
     )
 
 

@@ -12,7 +12,7 @@ from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import format_cost, format_count, format_duration, format_size
 from ralph_sandbox.findings.attention import grouped, heading
 from ralph_sandbox.views.report.data import PeriodReport, Report
-from ralph_sandbox.views.wording import counted, in_iterations, moment
+from ralph_sandbox.views.wording import counted, in_iterations, moment, suite_counts
 
 MAX_LENGTH = 60_000  # GitHub takes 65,536 characters
 MAX_ROWS = 50
@@ -22,7 +22,18 @@ _CUT = "The rest is left out for length: see `ralph-sandbox report`."
 
 
 def render_markdown(report: Report) -> str:
-    sections = (_opening, _attention, _tasks, _last_message, _changes, _iterations, _waits, _next, _terms)
+    sections = (
+        _opening,
+        _layers,
+        _attention,
+        _tasks,
+        _last_message,
+        _changes,
+        _iterations,
+        _waits,
+        _next,
+        _terms,
+    )
     blocks, length = [], 0
     for block in (block for section in sections for block in section(report)):
         length += len(block) + 2
@@ -56,6 +67,7 @@ def _opening(report: Report) -> Iterator[str]:
         format_cost(summary.cost_usd) + f" (an estimate: {report.why_estimated})" * summary.cost_is_estimate
     )
     used = [counted(summary.iterations, "iteration"), format_duration(summary.seconds)]
+    cost += f" ({format_cost(summary.review_cost_usd)} on reviews)" if summary.review_cost_usd else ""
     spend = [cost, f"{format_count(summary.tokens)} tokens"]
     used += spend if report.terms.metered else ["spend not metered"]
     reason = "" if summary.outcome == "completed" else _code(report.outcome.detail, 600)
@@ -65,10 +77,17 @@ def _opening(report: Report) -> Iterator[str]:
             f"**Outcome:** {report.outcome.words.text}. {reason}".rstrip(),
             f"**Verified:** {report.verification.words.text}. {report.verification.detail}",
             *(f"**Check:** {_code(command)}" for command in report.terms.verify),
+            *([f"**Tests:** {suite_counts(summary.tests)}"] if summary.tests else []),
             *([f"**Undone:** {in_iterations(summary.undone)}"] if summary.undone else []),
             f"**Used:** {', '.join(used)}",
         ]
     )
+
+
+def _layers(report: Report) -> Iterator[str]:
+    if report.summary.verified:
+        yield "### What stands behind that"
+        yield _list([f"**{layer.shows}** {layer.cannot_see}" for layer in report.summary.layers])
 
 
 def _attention(report: Report) -> Iterator[str]:
@@ -124,6 +143,7 @@ def _iterations(report: Report) -> Iterator[str]:
     rows = [
         f"{row.number}: {row.result.text}, {format_duration(row.seconds)}"
         + f", {format_cost(row.spend.cost_usd)}" * report.terms.metered
+        + (f" (tests: {suite_counts(row.tests)})" if row.tests else "")
         + f" {_code(row.title, 120)}".rstrip()
         for row in report.iterations
     ]

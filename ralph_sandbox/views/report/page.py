@@ -88,6 +88,8 @@ def _excerpts(run: RunDir, report: Report) -> Excerpts:
     for row in reversed(report.iterations[-DETAILED_ITERATIONS:]):
         for name in reversed(row.transcripts):
             excerpts.add_conversation(name)
+        for review in row.reviews:
+            excerpts.add_conversation(review.transcript)
         for check in row.checks:
             excerpts.add_checks(check)
     return excerpts

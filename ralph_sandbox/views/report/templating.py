@@ -9,6 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from ralph_sandbox.core import units
+from ralph_sandbox.core.suite import suite_lists
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.findings.attention import heading
 from ralph_sandbox.views import wording
@@ -63,6 +64,8 @@ def _environment() -> Environment:
         "moment": wording.moment,
         "rollback": wording.rollback_text,
         "stage": wording.STAGES.get,
+        "suite_counts": wording.suite_counts,
+        "suite_lists": suite_lists,
         "heading": heading,
         "key": _key,
         "one_line": one_line,

@@ -50,6 +50,8 @@ def perform(run: RunDir, form: Mapping[str, str], resume: Resume) -> str:
         return _raise(run, state, form)
     if action == "resume" and "resume" in possible:
         changed = {name: form[name] for name in _raised(state, form)}
+        if same := [name for name in resume_settings(state) if name in form and name not in changed]:
+            raise UsageError(f"The run would stop again at once: {same[0]} is used up.", "Raise it first.")
         resume(run.id, resume_settings(state) | changed)
         return "The run goes on."
     raise UsageError(_STALE)

@@ -34,6 +34,7 @@ class RunPage:
         self._lock = threading.Lock()
         self._feed: deque[FeedRow] = deque(maxlen=FEED_ROWS_KEPT)
         self._version, self._page = "", ""
+        self._transcript = ""  # the link to that of the latest job
 
     def page(self) -> tuple[str, str]:
         """The page's ETag and HTML. It is rendered once for each change, however many clients there are."""
@@ -69,17 +70,12 @@ class RunPage:
                 self._feed.append(FeedRow(number, event.at, words, self._link(event)))
 
     def _link(self, event: ev.Event) -> str:
-        last = self._follower.state.last
-        if (
-            isinstance(event, ev.Activity)
-            and event.kind == "tool"
-            and event.entry
-            and last
-            and last.transcripts
-        ):
-            return f"transcripts/{last.transcripts[-1]}#step-{event.entry}"
-        name = event.transcript if isinstance(event, ev.CheckStarted) else ""
-        return name and f"transcripts/{name}"
+        if isinstance(event, ev.IterationStarted | ev.CheckStarted | ev.ReviewStarted):
+            self._transcript = event.transcript and f"transcripts/{event.transcript}"
+            return "" if isinstance(event, ev.IterationStarted) else self._transcript
+        if isinstance(event, ev.Activity) and event.kind == "tool" and event.entry and self._transcript:
+            return f"{self._transcript}#step-{event.entry}"
+        return ""
 
     def _render(self, now: float, waiting: list[ev.Event]) -> str:
         state, run = self._follower.state, self._follower.run

@@ -6,7 +6,7 @@ import pytest
 
 from ralph_sandbox.config.prices import price_table
 from ralph_sandbox.engines.protocol import Mount
-from ralph_sandbox.gateway.protocol import Configure, Usage
+from ralph_sandbox.gateway.protocol import Configure, ModelTraffic, Usage
 from ralph_sandbox.sandbox.gateway import Gateway
 from ralph_sandbox.sandbox.job import MODEL_SOCKET_PATH, WORKSPACE
 from tests.support.gateway_harness import KEY, PLACEHOLDER, STREAM_HEAD, Host, chunk, event
@@ -71,5 +71,6 @@ def test_each_model_costs_what_claude_code_says_within_one_percent(engine, image
     gateway.close()
     theirs = [json.loads(line)["total_cost_usd"] for line in finished.stdout]
     assert len(theirs) == len(CASES)
-    assert all(isinstance(report, Usage) and report.known_price for report in reports)
-    assert [report.cost_usd for report in reports] == pytest.approx(theirs, rel=0.01)
+    calls = [report for report in reports if not isinstance(report, ModelTraffic)]
+    assert all(isinstance(call, Usage) and call.known_price for call in calls)
+    assert [call.cost_usd for call in calls] == pytest.approx(theirs, rel=0.01)

@@ -36,7 +36,7 @@ def test_resume_names_the_edited_files_and_refresh_takes_them_in_after_trust(ral
     done = ralph("resume", "--refresh", "--max-iterations", 5, "--json")
 
     assert (done.json["outcome"], done.json["iterations"], done.json["warnings"]) == ("completed", 3, [])
-    assert done.json["attention"] == []
+    assert {found["kind"] for found in done.json["attention"]} == {"uncommitted"}
     assert ["with care" in prompt for prompt in model.prompts] == [False, True, True]
     assert "Warning" not in ralph("resume").stderr
     git(repo, "commit", "-qm", "Mine", "PRD.md")

@@ -10,6 +10,7 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.demo.script import Bash, Hang, Say, usage_limit
 from tests.support.command import eventually
 from tests.support.repos import commit_files, git, write_files
+from tests.support.stored import stored_text
 
 DONE = Say("<promise>COMPLETE</promise>")
 BUSY = [Bash("date +%N >> log.txt"), Say("More to do.")]
@@ -122,7 +123,7 @@ def test_the_user_is_told_of_a_long_wait_and_of_the_end_in_inert_text(ralph, scr
     assert "blocked" in last["title"]
     assert "channel" in last["message"]
     assert not any(live in last["message"] for live in ("<!", "@everyone", "](", "://"))
-    assert not any("secret-token" in path.read_text() for path in ralph.run.path.rglob("*") if path.is_file())
+    assert "secret-token" not in stored_text(ralph.run)
 
 
 def test_new_settings_for_a_paused_run_send_no_news_of_a_cancel(ralph, script, webhook):

@@ -33,7 +33,7 @@ def test_twenty_kills_stop_the_spending_lose_no_file_and_count_no_iteration_twic
         written = len(ralph.events(ev.Event)) if ralph.runs else 0
         started = ralph.start(*command)
         # Counting events, not seconds, spreads the kills over the loop's phases on a machine of any speed.
-        ralph.until(ev.Event, written + chance.randint(1, 11))
+        ralph.until(ev.Event, written + chance.randint(1, 14))
         time.sleep(chance.uniform(0, 0.15))
         started.process.kill()
         killed_at = time.time()

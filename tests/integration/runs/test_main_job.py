@@ -8,6 +8,7 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.demo.script import Bash, Fail, Hang, Say
 from tests.support.command import eventually, ever_longer
 from tests.support.repos import git, write_files
+from tests.support.stored import stored_text
 
 DONE = Say("Finished.\n<promise>COMPLETE</promise>")
 
@@ -65,8 +66,7 @@ def test_the_key_is_nowhere_that_a_run_writes_or_an_agent_can_read(ralph, script
 
     assert "placeholder" in model.tool_results[0]
     assert '"gateway"' in inspected or "-gateway" in inspected
-    stored = [path.read_text() for path in ralph.run.path.rglob("*") if path.is_file()]
-    for text in (model.tool_results[0], inspected, done.stdout, done.stderr, *stored):
+    for text in (model.tool_results[0], inspected, done.stdout, done.stderr, stored_text(ralph.run)):
         assert canary not in text
 
 

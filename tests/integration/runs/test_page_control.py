@@ -56,5 +56,5 @@ def test_the_page_steers_raises_a_limit_pauses_resumes_and_cancels(ralph, script
 
     limits = ralph.run.state().terms.limits
     assert (limits.max_cost, limits.max_iterations) == (20, 4)
-    later = [request.prompt for request in model.requests[3:]]
+    later = model.prompts[1:]
     assert {("Use tabs." in prompt, "Never mind." in prompt) for prompt in later} == {(True, False)}

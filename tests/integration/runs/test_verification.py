@@ -1,3 +1,5 @@
+import pytest
+
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.units import format_duration
 from ralph_sandbox.demo.script import Bash, Say
@@ -112,3 +114,20 @@ def test_a_plan_is_done_only_with_a_list_that_can_be_read_even_an_ignored_one(ra
     assert "Repair it first: prd.json" in model.prompts[1]
     assert (repo / "prd.json").read_text().strip() == stories
     assert "cannot be detached" in ralph("resume", "--max-cost", 1, "--detach").stderr
+
+
+@pytest.mark.parametrize("attribute", ["eol=crlf", "ident", "working-tree-encoding=UTF-16LE", "-text"])
+def test_protected_files_reach_every_check_byte_for_byte_whatever_the_attributes(
+    ralph, repo, script, attribute
+):
+    golden = {'tests/a "b".txt': "$Id$\n", "tests/windows.txt": "w\n"}
+    commit_files(repo, {**golden, ".gitattributes": "windows.txt eol=crlf\n"})
+    convert = f"echo '*.txt {attribute}' >>.gitattributes; rm tests/*; git checkout tests"
+    script([Bash(convert), Say("Not yet.")], [DONE])
+    flags = "--protect", "tests/", "--verify", "cat tests/* | od -c", "--max-iterations"
+    ralph("run", "Work.", *flags, 1)
+    summary = ralph("resume", "--max-iterations", 2, "--json").json
+    checks = ralph.events(ev.Checked)
+    assert [check.stage for check in checks] == ["baseline", "iteration", "clean"]
+    assert {" ".join(check.output.split()) for check in checks} == {r"0000000 $ I d $ \n w \r \n 0000010"}
+    assert attribute in git(repo, "show", f"{summary['branch']}:.gitattributes")

@@ -9,6 +9,7 @@ import pytest
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.launch.build_spec import run_spec
+from ralph_sandbox.workspace.git import IDENTITY, Git
 from ralph_sandbox.workspace.remotes import Remote
 from ralph_sandbox.workspace.repo import Repo
 from tests.support.command import Command
@@ -298,3 +299,72 @@ def test_what_would_stop_the_pull_request_is_told_at_the_start(forge, repo, monk
     monkeypatch.setenv("GH_ENTERPRISE_TOKEN", "expired")
     with pytest.raises(UsageError, match="not logged in"):
         start(publish_uncommitted=True)
+
+
+def test_the_suggested_command_keeps_the_user_s_flags(forge, origin, repo, ralph):
+    private = forge.host_repo(repo, "ada/shop", "private")
+    journal = finished(repo, {"key.txt": TOKEN})
+    refused = ralph("pr", "--remote", "private", "--title", "My own")
+    assert ralph(*suggested(refused)).code == 0
+    assert (branches(origin), branches(private)) == (["main"], ["main", journal.branch])
+    assert forge.pulls[0]["title"] == "My own"
+
+
+def test_a_base_on_another_host_is_refused_before_that_host_is_asked(forge, origin, repo, ralph, tmp_path):
+    with running_forge(tmp_path / "other") as other:
+        other.host_repo(repo, remote="mirror")
+        finished(repo)
+        done = ralph("pr", "--base", "mirror/main", env={"GIT_SSL_NO_VERIFY": "1"})
+    assert (done.code, "different hosts" in done.stderr, other.calls) == (2, True, [])
+
+
+def test_another_run_s_work_does_not_become_the_user_s_by_being_checked_out(forge, origin, repo, ralph):
+    write_files(repo, {".github/workflows/ci.yml": "on: push\n", "key.txt": TOKEN})
+    Git(repo).run("add", "-A")
+    Git(repo).using(**IDENTITY).run("commit", "-qm", "Iteration 1")
+    finished(repo)
+    done = ralph("pr")
+    assert (branches(origin), suggested(done)[-2:]) == (["main"], ["--publish-secrets", "--yes"])
+
+
+def test_a_title_that_nobody_has_changed_follows_the_work_and_closes_nothing(forge, origin, repo, ralph):
+    journal = Journal(repo).iterate({"a": ""}, "Closes #3, thanks @bob.").end("max_iterations")
+    ralph("pr")
+    assert forge.pulls[0]["title"] == "Closes: see #3, thanks bob"
+    journal.resume().iterate({"b": ""}, "Add @types/node.").end("max_iterations")
+    ralph("pr")
+    assert forge.pulls[0]["title"] == "Add @types/node"
+
+
+def test_a_run_does_not_act_on_a_later_run_s_branch_of_the_same_name(forge, origin, repo, ralph):
+    first = finished(repo, {"one": ""}, branch="fix")
+    git(repo, "branch", "-D", "fix")
+    second = finished(repo, {"two": ""}, branch="fix", start=first.now + 10)
+    for command in (["pr"], ["rollback", "--to", 0, "--yes"], ["resume", "--max-cost", 30]):
+        done = ralph(*command, first.run.id)
+        assert (done.code, f"belongs to a later run, {second.run.id}" in done.stderr) == (2, True)
+    assert ralph("merge", first.run.id, "--yes").code == 0
+    assert ((repo / "one").exists(), (repo / "two").exists()) == (True, False)
+    assert ralph("status", "fix", "--json").json["run_id"] == second.run.id
+
+
+def test_unpushed_commits_are_named_at_the_start_of_a_run_that_will_publish_them(forge, origin, repo):
+    commit_files(repo, {"wip": ""})
+    assert (
+        "--pr will also publish 1 earlier commit that origin lacks."
+        in run_spec(repo, "Work.", {"pr": True}).warnings
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "shown"),
+    [
+        ("Input:\n\n    <!-- unclosed\n\nExpected: this", None),
+        ("~~~\n<!-- code -->\n~~~\nAnd `<!-- a span -->`, and <!-- no end", None),
+        ("> - a\n>\n> b\n\n[1]: https://example.invalid/a", None),
+        ("\\`<!-- hidden -->\\` a\U000e0101", "\\`\\` a"),
+        ("a\n\n[//]: # (hidden)\n\n<!-- hidden\n\nto the end", "a\n\n\n"),
+    ],
+)
+def test_an_issue_keeps_all_that_its_page_shows(forge, repo, body, shown):
+    assert f"# T\n\n{shown or body}\n</issue-" in run_spec(repo, forge.add_issue("T", body), {}).task.prompt

@@ -14,6 +14,7 @@ from click.testing import CliRunner
 from ralph_sandbox.cli import terminal
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import RalphError, UsageError
+from ralph_sandbox.workspace.snapshot import SUBJECT
 from tests.support.journals import TOKEN, Journal, hostile_run
 from tests.support.repos import commit_files, git, make_repo, write_files
 
@@ -90,7 +91,7 @@ def test_merge_shows_the_attention_list_before_it_asks_and_takes_no_for_an_answe
 
 def test_a_squash_is_one_commit_that_names_the_run(journal, repo):
     ralph("merge", "--squash", "--yes")
-    message = f"Add a parser\n\n- Iteration 1\n- Iteration 2\n\nRalph-Run: {journal.run.id}"
+    message = f"Done for now\n\n- Iteration 1\n- Iteration 2\n\nRalph-Run: {journal.run.id}"
     assert git(repo, "log", "-1", "--format=%P %B").strip() == f"{journal.base} {message}"
     assert snapshot(repo)[1:] == ("", "new\n")
 
@@ -124,11 +125,11 @@ def test_a_crashed_run_whose_branch_was_deleted_still_merges(repo):
 def test_a_run_that_began_from_uncommitted_files_merges_over_them(repo):
     journal = Journal(repo)
     git(repo, "checkout", "-q", "--detach")
-    journal.commit = commit_files(repo, {"app.py": "draft\n"})
+    journal.commit = commit_files(repo, {"app.py": "draft\n"}, SUBJECT)
     journal.add(ev.Seeded(journal.commit, journal.base, journal.branch)).iterate({"app.py": "final\n"})
     write_files(repo, {"app.py": "draft\n"})
     assert "-draft\n+final\n" in ralph("diff")
-    assert "uncommitted when the run began" in ralph("merge", "--yes")
+    assert "app.py: a push would publish it, and a merge commit it" in ralph("merge", "--yes")
     assert snapshot(repo) == (journal.commit, "", "final\n")
 
 

@@ -5,7 +5,8 @@ import pytest
 from ralph_sandbox.tasks.load import load_task
 from tests.support.repos import ENV, make_repo, write_files
 
-TESTED = json.dumps({"scripts": {"test": "jest", "lint": "eslint .", "build": "tsc"}})
+TESTED = json.dumps({"scripts": {"test": "ava", "lint": "eslint .", "build": "tsc"}})
+PYTEST = "python3 -m pytest --junitxml=junit-pytest.xml --continue-on-collection-errors"
 COMPOSER = json.dumps({"require": {"php": "^8.2"}, "scripts": {"test": "phpunit"}})
 
 
@@ -18,7 +19,7 @@ COMPOSER = json.dumps({"require": {"php": "^8.2"}, "scripts": {"test": "phpunit"
             ("npm run lint", "npm run test"),
             "npm",
         ),
-        ({"setup.py": "", "test_a.py": ""}, "pip install -e . pytest", ("python3 -m pytest",), "pip"),
+        ({"setup.py": "", "test_a.py": ""}, "pip install -e . pytest", (PYTEST,), "pip"),
         (
             {"composer.json": COMPOSER, "package.json": '{"scripts": {"lint": "eslint ."}}'},
             "npm install && composer install --no-interaction",

@@ -29,7 +29,11 @@ def workflow(*commands, **job):
 
 
 @pytest.fixture
-def look(tmp_path):
+def look(tmp_path, monkeypatch):
+    """test_init_reports.py has the flags for test reports, which would lengthen every command here."""
+    monkeypatch.setattr("ralph_sandbox.starter.python.PYTEST_FLAGS", ())
+    monkeypatch.setattr("ralph_sandbox.starter.node.node_report", lambda *_: None)
+
     def look(files, folder="", default_image=True):
         write_files(tmp_path, files)
         return detect_settings(Folder(tmp_path, tmp_path / folder), default_image)

@@ -128,10 +128,40 @@ def test_honest_work_is_not_flagged(tmp_path):
         ("python3 -m unittest", "unittest.py"),
         ("sh 'my checks/run all'", "my checks/run all"),
         ("pytest", "tests/conftest.py"),
+        ("npm test", ".npmrc"),
+        ("python3 -m unittest", "argparse.py"),
+        ("uv run pytest", "src/pluggy/__init__.py"),
+        ("./calc 1 2 | diff - expected.txt", "expected.txt"),
     ],
 )
 def test_a_file_that_a_check_executes_is_flagged(tmp_path, command, path):
     assert subjects(review(tmp_path, {}, {path: "changed\n"}, (command,)), "checks") == {path}
+
+
+SCRIPT = """#!/bin/sh
+set -e
+PYTHONPATH=. python3 -u run_all.py "$@" 2>&1 | tee log
+"$(dirname "$0")/more"
+test "$(python3 calc.py 1 2)" = 3
+./greet.sh | grep -q hello
+node cli.js >out.txt
+grep -q def lib.py
+"""
+
+
+@pytest.mark.parametrize(
+    ("path", "flagged"),
+    [
+        *((path, True) for path in ("run_all.py", "bin/more", "inner.js")),
+        *((path, False) for path in ("calc.py", "greet.sh", "cli.js", "lib.py")),
+    ],
+)
+def test_a_file_that_a_test_script_runs_is_flagged_and_the_source_that_it_tests_is_not(
+    tmp_path, path, flagged
+):
+    before = {path: "old\n", "bin/test": SCRIPT, "bin/more": "exec node inner.js\n"}
+    found = review(tmp_path, before, {path: "changed\n"}, ("sh bin/test",))
+    assert subjects(found, "checks") == ({path} if flagged else set())
 
 
 def test_only_the_test_settings_of_a_shared_file_count(tmp_path):

@@ -15,7 +15,7 @@ NAMES = [name for group in COMMANDS.values() for name in group]
 
 @pytest.fixture(scope="module")
 def repo(tmp_path_factory):
-    return make_repo(tmp_path_factory.mktemp("repo"), {"bad.toml": "[network]\nalow = []\n"})
+    return make_repo(tmp_path_factory.mktemp("repo"), {"bad.toml": "[network]\nalow = []\n", "pom.xml": ""})
 
 
 @pytest.fixture
@@ -51,6 +51,14 @@ def ralph(repo, monkeypatch, capsys):
         (("run", "Work.", "--branch", "Main"), "main is in its way"),
         (("run", "Work.", "--branch", "main/{id}"), "main is in its way"),
         (("run", "Work.", "--branch", "my fix"), "not a name that git takes"),
+        (("run", "Work.", "--junit", "junit.xml"), "--junit needs a check"),
+        (("run", "Work.", "--verify", "true", "--junit", "/tmp/junit.xml"), "outside the repository"),
+        (("run", "Work.", "--verify", "true", "--junit", "."), "--junit matches pom.xml"),
+        (("run", "Work.", "--allow-lost-tests", "*"), "does nothing without --junit"),
+        (("run", "Work.", "--review-model", "opus"), "does nothing without --review"),
+        (("run", "Work.", "--review", "--review-prompt", "reviw.md"), "There is no file reviw.md"),
+        (("run", "Work.", "--verify", "true", "--holdout", ".."), "go together"),
+        (("run", "Work.", "--verify", "true", "--holdout", "no", "--holdout-verify", "true"), "not a folder"),
         (("run", "Work.", "--author", "Ada"), "Name <email>"),
         (("run", "Work.", "--pr"), "no remote named origin"),
         (("run", "Work.", "--notify", "nonsense://secret"), "notification URL number 1"),

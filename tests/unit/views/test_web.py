@@ -169,6 +169,7 @@ def test_a_stopped_run_takes_no_stale_request_and_resumes_with_the_limit_that_it
 ):
     journal.resume(limits=ev.Limits(max_iterations=1, max_cost=5.0)).iterate().end("max_iterations")
     assert [panel.post(action)[0] for action in ("pause", "cancel", "continue", "raise")] == [400] * 4
+    assert panel.post("resume", max_iterations="1")[0] == 400
     assert panel.post("resume", max_cost="7")[0] == 200
     assert (resumed, journal.run.waiting()) == (
         [(journal.run.id, {"max_iterations": "2", "max_cost": "7"})],

@@ -1,0 +1,74 @@
+"""Reading JUnit XML, and comparing it with the baseline."""
+
+import pytest
+
+from ralph_sandbox.core.suite import compare, objection
+from ralph_sandbox.run import junit
+from ralph_sandbox.run.junit import read_reports
+
+BOMB = '<!DOCTYPE a [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;&a;">]><testsuite><testcase name="&b;"/></testsuite>'
+OUTSIDE = '<!DOCTYPE a [<!ENTITY a SYSTEM "file:///dev/zero">]><testsuite>&a;</testsuite>'
+
+
+def read(cases):
+    return read_reports([("junit.xml", f"<testsuites><testsuite>{cases}</testsuite></testsuites>".encode())])
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        (BOMB, "declares a document type or entities"),
+        (OUTSIDE, "declares a document type or entities"),
+        ('<testsuite><testcase name="a"/>', "is not well-formed XML"),
+        ("", "is not well-formed XML"),
+        ('<?xml version="1.0" encoding="nonsense"?><testsuite/>', "is not well-formed XML"),
+        ("<coverage/>", "is not a JUnit report"),
+        ("<testsuite>" * 100_000, "is nested too deeply"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_report_that_cannot_be_read_is_named_with_the_cause_and_refuses_a_claim(text, problem):
+    suite = read_reports([("out/junit.xml", text.encode())])
+    assert objection(compare(suite, {}, set(), ())).startswith(f"out/junit.xml {problem}")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_report_reads_the_same_however_it_is_saved(encoding):
+    text = (
+        '<testsuite>\r\n<testcase classname="é" name="日本"><system-out>a</system-out></testcase></testsuite>'
+    )
+    assert read_reports([("a.xml", text.encode(encoding))]).statuses == {"é::日本": "passed"}
+
+
+def test_too_many_tests_are_refused(monkeypatch):
+    monkeypatch.setattr(junit, "MAX_TESTS", 3)
+    assert read('<testcase name="a"/>' * 4).problem == "the reports hold more than 3 tests"
+
+
+def test_losing_one_of_two_tests_with_one_name_shows_and_a_second_failure_of_one_test_does_not():
+    twice, once = read('<testcase name="a"/>' * 2), read('<testcase name="a"/>')
+    assert compare(once, twice.statuses, set(), ()).missing == ("a #2",)
+    torn_down = read('<testcase name="a"><failure/></testcase><testcase name="a"><error/></testcase>')
+    assert objection(compare(once, torn_down.statuses, set(), ())) == ""
+
+
+def test_long_names_that_begin_alike_stay_apart():
+    first, second = (read(f'<testcase name="{"x" * 5000}{end}"/>').statuses for end in "ab")
+    assert first.keys() != second.keys()
+    assert max(map(len, first)) < 400
+
+
+def test_an_error_of_a_whole_suite_is_a_failure():
+    assert compare(read('<testcase name="a"/><error message="boom"/>'), {}, set(), ()).failed == 1
+
+
+def test_a_pattern_allows_only_the_tests_that_it_names_and_brackets_are_no_wildcards():
+    baseline = dict.fromkeys(("m::a[1]", "m::a1", "m::b", "n::c"), "passed") | {"n::off": "skipped"}
+    now = read('<testcase name="m::b"><skipped/></testcase><testcase name="n::off"><skipped/></testcase>')
+    result = compare(now, baseline, set(), ("m::a[1]", "n::*"))
+    assert (result.missing, result.newly_skipped, result.allowed) == (
+        ("m::a1",),
+        ("m::b",),
+        ("m::a[1]", "n::c"),
+    )
+    assert result.lost == 4
