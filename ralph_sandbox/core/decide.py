@@ -1,12 +1,20 @@
 """The loop's logic, as a pure function from a run's state to its next step.
 
-The order of the rules in `decide` matters: completion is judged before any limit, and a task is parked before
-the run is called stalled.
+The order of the rules in `decide` matters: done marks are judged before completion, completion before any
+limit, and a task is parked before the run is called stalled.
 """
 
 from dataclasses import dataclass
 
 from ralph_sandbox.core.blockage import common_blockage
+from ralph_sandbox.core.claims import (
+    claim_passes_checks,
+    claim_review,
+    pending_end,
+    says_done,
+    tasks_to_reopen,
+    tasks_to_review,
+)
 from ralph_sandbox.core.events import IterationEnded, Outcome, ReviewEnded, Stage
 from ralph_sandbox.core.evidence import findings_text
 from ralph_sandbox.core.state import State
@@ -112,7 +120,7 @@ def decide(state: State, now: float) -> Action:
     may_check = says_done(state) or not state.out_of_time(now)  # a claim is checked even after the deadline
     return (
         (_due_check(state) if may_check else None)
-        or _reopening(state)
+        or (Reopen(*refused) if (refused := tasks_to_reopen(state)) else None)
         or _completion(state)
         or (CANCELLED if state.request == "cancel" else None)
         or _failure(state)
@@ -123,28 +131,9 @@ def decide(state: State, now: float) -> Action:
         or _iteration_limit(state)
         or (Pause() if state.request == "pause" else None)
         or _question(state)
-        or _delay(state, _pending_end(state), now)
+        or _delay(state, pending_end(state), now)
         or Iterate(state.used_iterations + 1, state.listing.next)
     )
-
-
-def says_done(state: State) -> bool:
-    """Whether the work is claimed to be done. The checks may still refuse the claim.
-
-    With a task list, the list decides, whatever the agent promised; without one, the agent's promise does. A
-    plan that has work outside its checkboxes needs both. No claim counts while some work is not on the
-    branch, or while a later request of the user's is unanswered.
-    """
-    if state.listing.error or state.stranded or state.more_wanted:
-        return False
-    if (counts := state.task_counts) and (counts[0] < counts[1] or not state.listing.uncounted):
-        return counts[0] == counts[1]
-    end = _pending_end(state)
-    return end is not None and end.claim
-
-
-def _pending_end(state: State) -> IterationEnded | None:
-    return state.pending.end if state.pending else None
 
 
 def _due_check(state: State) -> Check | None:
@@ -160,46 +149,12 @@ def _due_check(state: State) -> Check | None:
         # An iteration with no commit may still have mended something that git ignores, such as a dependency.
         unchecked = state.pending is not None and "iteration" not in state.pending.checks
         return Check("iteration") if unchecked else None
-    return Check("clean") if state.clean_verdict is None and not _tasks_to_review(state) else None
-
-
-def _can_judge_marks(state: State) -> bool:
-    checked = state.checked_commit == state.commit or not state.terms.verify
-    return checked and not (state.stranded or state.listing.error)
-
-
-def _reopening(state: State) -> Reopen | None:
-    evidence, rounds = state.evidence, state.terms.review_rounds
-    if not _can_judge_marks(state):
-        return None
-    spent = {task for task in evidence.marked if 0 < rounds <= state.streaks.rejections[task]}
-    if refused := sorted(evidence.rejected | spent):
-        reason = evidence.reasons.get(refused[0], "")
-        return Reopen(tuple(task for task in refused if evidence.reasons.get(task, "") == reason), reason)
-    check = state.check if state.terms.verify and not state.terms.allow_red_build else None
-    if evidence.marked and check and (breakage := evidence.breakage(check)):
-        return Reopen(evidence.marked, breakage)
-    return None
-
-
-def _tasks_to_review(state: State) -> tuple[str, ...]:
-    return state.evidence.marked if state.terms.review_rounds and _can_judge_marks(state) else ()
-
-
-def _claim_passes_checks(state: State) -> bool:
-    verdict = state.clean_verdict
-    return says_done(state) and (not state.terms.verify or (verdict is not None and verdict.ok))
-
-
-def _claim_review(state: State) -> ReviewEnded | None:
-    """The reviewer's verdict on the present commit. It is not asked twice about the same one."""
-    claim = state.evidence.claim
-    return claim.review if claim and claim.commit == state.commit else None
+    return Check("clean") if state.clean_verdict is None and not tasks_to_review(state) else None
 
 
 def _completion(state: State) -> Stop | None:
-    terms, review = state.terms, _claim_review(state)
-    if not _claim_passes_checks(state) or (terms.review_rounds and not (review and review.approved)):
+    terms, review = state.terms, claim_review(state)
+    if not claim_passes_checks(state) or (terms.review_rounds and not (review and review.approved)):
         return None
     if terms.mode != "build":
         return Stop("completed", "The task list is written.")
@@ -211,8 +166,8 @@ def _completion(state: State) -> Stop | None:
 
 def _review(state: State, now: float) -> Review | Wait | Pause | Stop | None:
     """A review that is due, or what must come before it. It is no iteration, but it takes time and money."""
-    tasks = _tasks_to_review(state)
-    final = state.terms.review_rounds and _claim_passes_checks(state) and not _claim_review(state)
+    tasks = tasks_to_review(state)
+    final = state.terms.review_rounds and claim_passes_checks(state) and not claim_review(state)
     if not (tasks or final):
         return None
     end = state.review.end if state.review else None
@@ -230,7 +185,7 @@ def _review(state: State, now: float) -> Review | Wait | Pause | Stop | None:
 
 
 def _failure(state: State) -> Stop | None:
-    end = _pending_end(state)
+    end = pending_end(state)
     if end and end.trouble in FATAL:
         return Stop("failed", f"{FATAL[end.trouble]} It said: {end.trouble_message}")
     if end and state.streaks.failures >= MAX_FAILURES:
@@ -239,7 +194,7 @@ def _failure(state: State) -> Stop | None:
 
 
 def _parking(state: State) -> Park | None:
-    end, reasons, rounds = _pending_end(state), state.evidence.reasons, state.terms.review_rounds
+    end, reasons, rounds = pending_end(state), state.evidence.reasons, state.terms.review_rounds
     for key, count in state.streaks.rejections.items():
         if key and key in reasons and 0 < rounds <= count and key not in state.streaks.parked:
             return Park(key, one_line(f"refused in {_reviews(count)}. {reasons[key]}", MAX_REASON))
@@ -260,7 +215,7 @@ def _reviews(count: int) -> str:
 
 def _dead_end(state: State) -> Stop | None:
     max_stalls = state.terms.limits.max_stalls
-    parked, end = state.streaks.parked, _pending_end(state)
+    parked, end = state.streaks.parked, pending_end(state)
     still_open = [(task, why) for key, why in parked.items() if (task := state.task(key)) and not task.done]
     if still_open and state.listing.next is None and not state.listing.error and not says_done(state):
         titles: dict[str, list[str]] = {}
@@ -300,7 +255,7 @@ def _iteration_limit(state: State) -> Stop | None:
 
 
 def _question(state: State) -> Ask | None:
-    end = _pending_end(state)
+    end = pending_end(state)
     return Ask(end.question) if end and end.question else None
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ralph_sandbox.core.events import Event
+from ralph_sandbox.core.fold import apply_to_notes
 from ralph_sandbox.core.state import State
 
 
@@ -18,6 +19,6 @@ def open_notes(state: State, waiting: Iterable[Event] = ()) -> list[Note]:
     """The notes, kept ones first. `waiting` are the events in the run's inbox."""
     state = replace(state, notes=list(state.notes), kept_notes=list(state.kept_notes))
     for event in waiting:
-        state.apply_to_notes(event)
+        apply_to_notes(state, event)
     texts = dict.fromkeys((*state.kept_notes, *state.notes))
     return [Note(text, text in state.kept_notes, text in state.notes) for text in texts]

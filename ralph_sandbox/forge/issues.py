@@ -35,7 +35,7 @@ _COMMENTS = {
     "inline": re.compile(r"(?P<shown>\\.|(`{1,9})(?!`).{1,2000}?(?<!`)\2(?!`))|<!--.*?-->", re.DOTALL),
     "html_block": re.compile(r"(?P<shown>)<!--.*?(?:-->|\Z)", re.DOTALL),
 }
-_LINK_OR_BLANK = re.compile(r" {0,3}\[[^\]]{1,40}\]: *<?https?://\S+|\s*$")
+_LINK_OR_BLANK = re.compile(r" {0,3}\[[^\]]{1,40}\]: *<?https?://\S+|[\s>*+-]*$")
 _JOINERS = "\u200c\u200d"  # invisible, but parts of words and emoji
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import RalphError, UsageError
+from ralph_sandbox.core.fold import apply
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import join_first, list_paths, one_line
 from ralph_sandbox.findings.attention import attention
@@ -139,7 +140,7 @@ def publish_unattended(spec: RunSpec, before: State, end: ev.Ended) -> Iterator[
     if end.outcome == "cancelled" or not end.files_changed or spec.task.mode != "build":
         return
     state = copy.deepcopy(before)
-    state.apply(end)
+    apply(state, end)
     try:
         publication = plan_publication(state)
         publication.require_allowed(

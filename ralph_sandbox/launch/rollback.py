@@ -8,6 +8,7 @@ from pathlib import Path
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import Stop
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.fold import apply
 from ralph_sandbox.core.interaction import Confirm, Progress
 from ralph_sandbox.core.state import State
 from ralph_sandbox.engines.connect import ensure_engine
@@ -44,7 +45,7 @@ def plan_rollback(run: RunDir, number: int) -> RollbackPlan:
     event, listing = _position(run, state, number)
     _require_possible(work.repo, state, event)
     after = run.state()
-    after.apply(event)
+    apply(after, event)
     undone = [
         new.number
         for old, new in zip(state.iterations, after.iterations, strict=True)
@@ -69,8 +70,8 @@ def roll_back(run: RunDir, plan: RollbackPlan, progress: Progress, ask: Confirm)
         "update-ref", "--no-deref", "-m", "ralph-sandbox", f"refs/heads/{state.branch}", target, tip or ""
     )
     event = replace(plan.event, kept=kept)
-    state.apply(event)
-    state.apply(plan.listing)
+    apply(state, event)
+    apply(state, plan.listing)
     stop = Stop("cancelled", f"It was rolled back to {checkpoint_name(event.iteration)}.")
     append_events(run, event, plan.listing, ended(stop, repo, state))
     return event

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from ralph_sandbox.core import decide as action
 from ralph_sandbox.core import events as ev
-from ralph_sandbox.core.decide import Stop, decide, says_done
+from ralph_sandbox.core.claims import says_done
+from ralph_sandbox.core.decide import Stop, decide
 from ralph_sandbox.core.feedback import feedback
 from ralph_sandbox.core.text import first_names, one_line
 from ralph_sandbox.run.cancellable import in_background

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import InfrastructureError
-from ralph_sandbox.core.state import State, begin
+from ralph_sandbox.core.fold import apply, begin
+from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.run.clock import Clock
 from ralph_sandbox.run.log import Log
@@ -78,7 +79,7 @@ class Recorder(AbstractContextManager["Recorder"]):
         if isinstance(event, ev.Started):
             self.state = begin(event)
         else:
-            self.state.apply(event)
+            apply(self.state, event)
         self.log.event(event)
         for listener in self._listeners:
             listener(event, self.state)

@@ -15,8 +15,9 @@ from platformdirs import user_state_path
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import InfrastructureError, RalphError, UsageError
+from ralph_sandbox.core.fold import fold
 from ralph_sandbox.core.notes import Note, open_notes
-from ralph_sandbox.core.state import State, fold
+from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary, summarise
 from ralph_sandbox.store import codec
 from ralph_sandbox.store.journal import Reader

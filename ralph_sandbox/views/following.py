@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import RalphError
-from ralph_sandbox.core.state import State, begin
+from ralph_sandbox.core.fold import apply, begin
+from ralph_sandbox.core.state import State
 from ralph_sandbox.store.journal import Reader
 from ralph_sandbox.store.runs import RunDir
 
@@ -25,7 +26,7 @@ class Follower:
         """Apply each new event to `state` and yield it. The caller may stop early and call again later."""
         self.live = self.run.is_live()  # first: a run that ends meanwhile must not look interrupted
         for event in self._reader.read():
-            self.state.apply(event)
+            apply(self.state, event)
             self.events += 1
             yield event
 
@@ -41,6 +42,6 @@ def with_states(events: Iterable[ev.Event]) -> Iterator[tuple[ev.Event, State]]:
         if isinstance(event, ev.Started):
             state = begin(event)
         elif state:
-            state.apply(event)
+            apply(state, event)
         if state:
             yield event, state

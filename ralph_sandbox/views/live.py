@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import TextIO
 
 from ralph_sandbox.core import events as ev
-from ralph_sandbox.core.state import State, begin
+from ralph_sandbox.core.fold import apply, begin
+from ralph_sandbox.core.state import State
 from ralph_sandbox.store.journal import Reader
 from ralph_sandbox.store.runs import RunDir
 
@@ -71,7 +72,7 @@ class LiveView:
             self._state = begin(event)
         else:
             assert self._state
-            self._state.apply(event)
+            apply(self._state, event)
         return self._state
 
 

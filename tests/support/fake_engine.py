@@ -140,8 +140,10 @@ class FakeSandbox(FakeContainer):
 
     def _turn(self, job):
         engine = self._engine
-        engine.prompts.append(job["stdin"])
-        message = engine.turns.popleft()(Agent(job["stdin"], self._workspace, engine.gateway))
+        as_json = "--input-format=stream-json" in job["argv"]
+        prompt = json.loads(job["stdin"])["message"]["content"] if as_json else job["stdin"]
+        engine.prompts.append(prompt)
+        message = engine.turns.popleft()(Agent(prompt, self._workspace, engine.gateway))
         answer = {"structured_output": message} if isinstance(message, dict) else {"result": message}
         result = {"type": "result", "is_error": False, "num_turns": 1, **answer}
         return None if message is None else (0, json.dumps(result))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import decide
 from ralph_sandbox.core.feedback import feedback
-from ralph_sandbox.core.state import begin
+from ralph_sandbox.core.fold import apply, begin
 
 
 class Story:
@@ -18,7 +18,7 @@ class Story:
 
     def tell(self, *events):
         for event in events:
-            self.state.apply(replace(event, at=self.now))
+            apply(self.state, replace(event, at=self.now))
         return self
 
     def iterate(
