@@ -140,10 +140,10 @@ class Settings(Table):
         metavar="PATH", more="verification.md#tests-as-evidence")
     allow_lost_tests: Texts = setting(
         (), "Tests that may be renamed, removed or skipped; '*' is all.", Group.EVIDENCE, Trust.FREE,
-        metavar="PATTERN")
+        metavar="PATTERN", adds_up=True)
     allow_red_build: bool = setting(
         False, "Let a task stay done although a check broke.", Group.EVIDENCE, Trust.FREE,
-        more="verification.md#no-task-is-done-on-a-red-build")
+        more="verification.md#no-task-is-done-on-a-red-build", negatable=True)
     holdout: Text | None = setting(
         None, "Files for the clean checkout only. The agent never sees them.", Group.EVIDENCE, Trust.NEVER,
         metavar="DIR", more="verification.md#checks-that-the-agent-never-sees")

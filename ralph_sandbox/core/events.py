@@ -99,6 +99,7 @@ class Terms:
     holdout_verify: tuple[str, ...] = ()
     review_rounds: int = 0  # 0: there is no reviewer
     review_model: str | None = None
+    review_prompt: str = ""  # a hash of the user's own
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from ralph_sandbox.core import events as ev
-from ralph_sandbox.core.text import join_first, one_line
+from ralph_sandbox.core.text import join_names, one_line
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Evidence:
             "These tests are newly skipped": tests.newly_skipped,
             "This check passed before, and now fails": commands,
         }
-        return " ".join(f"{lead}: {join_first(names, 21)}." for lead, names in causes.items() if names)
+        return " ".join(f"{lead}: {join_names(names, 20)}." for lead, names in causes.items() if names)
 
     def with_check(self, check: ev.Checked, terms: ev.Terms, iteration: int) -> "Evidence":
         """Takes in a verdict from the workspace."""

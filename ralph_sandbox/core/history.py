@@ -59,18 +59,19 @@ class History:
     def replaced_checks(self) -> dict[str, Period]:
         """Each check that the run had once and has no longer, with the first period without it."""
         pairs = zip(self.periods, self.periods[1:], strict=False)
-        now = _checks(self.periods[-1].terms)
+        now = checks_of(self.periods[-1].terms)
         return {
-            check: after for before, after in pairs for check in _checks(before.terms) if check not in now
+            check: after for before, after in pairs for check in checks_of(before.terms) if check not in now
         }
 
 
-def _checks(terms: ev.Terms) -> list[str]:
+def checks_of(terms: ev.Terms) -> list[str]:
     """Each command and layer that a claim must pass. A report can be published, so it names no hidden one."""
     hidden = hashlib.sha256(ascii(terms.holdout_verify).encode()).hexdigest()[:7]
+    prompt = f" (prompt {terms.review_prompt})" if terms.review_prompt else ""
     return [
         *terms.verify,
         *(f"--junit {glob}" for glob in terms.junit),
         *([f"--holdout (files {terms.holdout}, commands {hidden})"] if terms.holdout_verify else []),
-        *(["--review"] if terms.review_rounds else []),
+        *([f"--review{prompt}"] if terms.review_rounds else []),
     ]

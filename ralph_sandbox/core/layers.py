@@ -42,7 +42,8 @@ def _layers(state: State) -> Iterator[Layer]:
         yield Layer(
             "review",
             "An independent reviewer approves.",
-            "It is a model: it can miss things, and the code that it reads or runs can mislead it.",
+            "It is a model: it can miss things, and the code that it reads or runs can mislead it. It is not "
+            "shown changes to instruction files.",
         )
 
 

@@ -1,8 +1,10 @@
 """Compares the tests in a stage's JUnit reports with the baseline, by their names."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import islice
 from typing import Literal
 
 from ralph_sandbox.core.events import SuiteResult
@@ -16,6 +18,9 @@ Status = Literal[
     "crashed",  # the same, from a runner whose tests' names do not say which file they are in
 ]
 FAILED = ("failed", "unloaded", "crashed")
+
+_REPEAT = re.compile(r" #[0-9]+$")  # tells tests with one name apart
+_COUNTER = re.compile(r"(?<=[A-Za-z_])[0-9]+(?=[-\]])")  # pytest's, as in test_add[numbers2-5]
 
 
 @dataclass(frozen=True)
@@ -38,11 +43,15 @@ def compare(
     refused = [name for name in lost if name not in excused]
     # A test that has only now begun to fail is the likeliest clue, so it comes first.
     failing = sorted(having(*FAILED), key=lambda name: name not in ever_passed)
+    real = {name: now.statuses[name] for name in having("passed", "failed", "skipped")}
+    before = _families(baseline)
     return SuiteResult(
         passed=len(having("passed")),
         failed=len(failing),
         skipped=len(having("skipped")),
-        added=sum(name not in baseline for name in having("passed", "failed", "skipped")),
+        added=sum(
+            max(len(tests) - len(before.get(family, ())), 0) for family, tests in _families(real).items()
+        ),
         lost=len(lost),
         failing=first_names([": ".join(filter(None, (name, now.messages.get(name)))) for name in failing]),
         regressed=first_names([name for name in failing if name in ever_passed]),
@@ -75,15 +84,35 @@ def suite_lists(tests: SuiteResult) -> dict[str, tuple[str, ...]]:
 
 
 def _lost(now: Mapping[str, Status], baseline: Mapping[str, Status]) -> Iterator[str]:
-    for name, before in baseline.items():
-        if name in now:
-            if now[name] == "skipped" and before != "skipped":
+    families, parents = _families(now), {part for name in now for part in _parents(name)}
+    for family, before in _families(baseline).items():
+        after = families.get(family, {})
+        shortfall = max(len(before) - len(after), _count_run(before) - _count_run(after), 0)
+        gone = (name for name, was in before.items() if name not in after or after[name] == "skipped" != was)
+        for name in islice(gone, shortfall):
+            # A whole file that was skipped or did not load is one entry, until its own tests take its place.
+            replaced = before[name] in ("unloaded", "skipped") and name in parents
+            if name in now or not (replaced or before[name] == "crashed"):
                 yield name
-        elif before == "unloaded":
-            if not any(other.startswith((f"{name}.", f"{name}::")) for other in now):
-                yield name
-        elif before != "crashed":
-            yield name
+
+
+def _families(statuses: Mapping[str, Status]) -> dict[str, dict[str, Status]]:
+    """Groups the tests whose names differ only in a counter, which shifts when a case is added above."""
+    families: dict[str, dict[str, Status]] = {}
+    for name, status in statuses.items():
+        test, bracket, cases = _REPEAT.sub("", name).partition("[")
+        families.setdefault(test + bracket + _COUNTER.sub("", cases), {})[name] = status
+    return families
+
+
+def _count_run(statuses: Mapping[str, Status]) -> int:
+    return sum(status != "skipped" for status in statuses.values())
+
+
+def _parents(name: str) -> Iterator[str]:
+    """The files that a test can be in, by its name: tests.a for tests.a.Class::test_b."""
+    group = name.partition("::")[0]
+    yield from (group[: dot.start()] for dot in re.finditer(r"\.|$", group) if group != name)
 
 
 def _matches(name: str, pattern: str) -> bool:

@@ -108,6 +108,19 @@ def first_names(paths: Sequence[str], limit: int = 20) -> tuple[str, ...]:
     return (*map(one_line, paths[:limit]), *more)
 
 
+def split_names(names: Sequence[str]) -> tuple[Sequence[str], int]:
+    """Takes a result of `first_names` apart: the names, and how many more there were."""
+    more = re.fullmatch(r"and ([0-9]+) more", names[-1]) if names else None
+    return (names[:-1], int(more[1])) if more else (names, 0)
+
+
+def join_names(names: Sequence[str], limit: int) -> str:
+    """As `join_first`, for a result of `first_names`, which may have left some out already."""
+    named, more = split_names(names)
+    more += len(named[limit:])
+    return "; ".join(named[:limit]) + (f" and {more:,} more" if more else "")
+
+
 def list_paths(paths: Iterable[str]) -> str:
     """The first few of `paths` in sorted order, made safe to show in a message."""
     return join_first([one_line(path, 100) for path in sorted(set(paths))], 5)

@@ -10,8 +10,10 @@ from functools import lru_cache
 from ralph_sandbox.core.browser_hosts import is_background_host
 from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.events import Finding
+from ralph_sandbox.core.history import checks_of
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import latest_tests, open_parked
+from ralph_sandbox.core.text import split_names
 from ralph_sandbox.findings import manifests
 from ralph_sandbox.findings.changes import iterations_by_path
 from ralph_sandbox.findings.check_inputs import CheckInputs, changed_checks, find_check_inputs
@@ -105,8 +107,10 @@ def _from_journal(state: State) -> Iterator[Finding]:
         barred = "out of scope or protected" if state.terms.scope else "protected"
         why = barred if state.terms.mode == "build" else f"not for `{state.terms.mode}` to change"
         yield Finding("restored", path, f"{why}; the agent changed it in {when}")
-    if tests := latest_tests(state):
-        yield from (Finding("lost_tests", name, "missing or newly skipped") for name in tests.allowed)
+    if (tests := latest_tests(state)) and tests.allowed:
+        named, more = split_names(tests.allowed)
+        yield from (Finding("lost_tests", name, "missing or newly skipped") for name in named)
+        yield from [Finding("lost_tests", f"and {more:,} more")] * bool(more)
     for title, reason in open_parked(state).items():
         yield Finding("parked", title, reason)
     if state.stranded:
@@ -119,7 +123,7 @@ def _from_journal(state: State) -> Iterator[Finding]:
 
 
 def _replaced_checks(state: State) -> Iterator[Finding]:
-    now = "; ".join(state.terms.verify) or "none"
+    now = "; ".join(checks_of(state.terms)) or "none"
     for command, period in state.history.replaced_checks.items():
         when = (
             f"before iteration {period.first_iteration}" if period.first_iteration else "with no further work"

@@ -9,7 +9,7 @@ from ralph_sandbox.config.settings import flag_of
 from ralph_sandbox.config.sources import from_repo
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import list_paths
-from ralph_sandbox.launch.holdout import read_holdout
+from ralph_sandbox.launch.holdout import read_holdout, require_out_of_sight
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.tasks import files
 from ralph_sandbox.workspace.rules import Globs
@@ -37,6 +37,8 @@ def with_evidence(spec: RunSpec, given: Collection[str]) -> RunSpec:
     _require_no_tracked_report(spec)
     if "holdout" in given or not (spec.holdout and settings.holdout):
         spec = replace(spec, holdout=read_holdout(spec) if settings.holdout else b"")
+    else:
+        require_out_of_sight(spec)  # the policy may be new
     if settings.review and ("review_prompt" in given or not spec.review_prompt):
         spec = replace(spec, review_prompt=_review_prompt(spec) if settings.review_prompt else "")
     return spec
@@ -81,10 +83,15 @@ def _require_partners(spec: RunSpec, given: Collection[str]) -> None:
 
 def _require_no_tracked_report(spec: RunSpec) -> None:
     reports = Globs(spec.rules.reports)
+    if "any.xml" in reports and "any/any.xml" in reports:
+        raise UsageError(
+            "--junit matches every XML file, so none that the agent adds would be committed.",
+            "Name the report, or a folder that holds only reports.",
+        )
     tracked = spec.repo.git.fields("ls-files", "-z") if spec.junit else []
     if paths := [path for path in tracked if path in reports]:
         raise UsageError(
-            f"--junit matches {list_paths(paths)} in the repository, yet old reports are deleted.",
+            f"--junit matches {list_paths(paths)} in the repository, yet reports are never committed.",
             "Narrow the path. If that is an old report, remove it with `git rm`.",
         )
 

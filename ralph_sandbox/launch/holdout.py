@@ -11,6 +11,7 @@ from ralph_sandbox.core.text import list_paths
 from ralph_sandbox.core.units import MIB, format_size
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.run.tree_files import archive_of
+from ralph_sandbox.store.runs import Store
 from ralph_sandbox.workspace.repo import Repo
 
 MAX_BYTES, MAX_FILES = 100 * MIB, 10_000
@@ -27,7 +28,7 @@ def read_holdout(spec: RunSpec) -> bytes:
         raise UsageError(
             f"--holdout {folder} is not a folder.", "Name the folder that holds the hidden tests."
         )
-    _require_out_of_sight(spec, folder)
+    require_out_of_sight(spec)
     try:
         files = _read(folder)
     except OSError as error:
@@ -43,13 +44,14 @@ def read_holdout(spec: RunSpec) -> bytes:
     return archive_of(files)
 
 
-def _require_out_of_sight(spec: RunSpec, folder: Path) -> None:
-    repo, rules = spec.repo, spec.rules
+def require_out_of_sight(spec: RunSpec) -> None:
+    repo, rules, folder = spec.repo, spec.rules, Path(spec.config.settings.holdout or "")
+    places = folder, Store().root.resolve()  # the run keeps a copy
     root, move = repo.root.resolve(), "Move it to a folder outside the repository."
     for source in (Path(source).resolve() for source in spec.config.policy.mounts.values()):
-        if folder.is_relative_to(source) or source.is_relative_to(folder):
+        if any(place.is_relative_to(source) or source.is_relative_to(place) for place in places):
             raise UsageError(
-                f"The policy mounts {source}, so the agent can read the holdout.", "Move the holdout."
+                f"The policy mounts {source}, so the agent can read the holdout.", "Mount a narrower folder."
             )
     if root.is_relative_to(folder):
         raise UsageError(f"--holdout {folder} holds the repository itself.", "Name a folder of its own.")

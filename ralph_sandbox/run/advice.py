@@ -9,7 +9,7 @@ from ralph_sandbox.config.policy import Key
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.events import Checked, SuiteResult
 from ralph_sandbox.core.tallies import Host
-from ralph_sandbox.core.text import join_first, list_paths, one_line
+from ralph_sandbox.core.text import join_names, list_paths, one_line
 from ralph_sandbox.gateway.egress.rules import Verdict
 from ralph_sandbox.gateway.names import Target
 from ralph_sandbox.run.spec import RunSpec
@@ -171,8 +171,8 @@ def advise_on_tests(run_id: str, verdict: Checked, tests: SuiteResult) -> Iterat
             f"The commands passed, but {tests.problem}. They must write JUnit XML at the --junit path, as "
             "`pytest --junitxml=PATH` does."
         )
-    elif tests.stored and (lost := (*tests.missing, *tests.newly_skipped)):
+    elif tests.stored and (lost := tests.missing or tests.newly_skipped):
         yield (
-            f"Tests from the start are missing or skipped: {join_first(lost, 3)}. If the task calls for "
+            f"Tests from the start are missing or skipped: {join_names(lost, 3)}. If the task calls for "
             f"that: ralph-sandbox resume {run_id} --allow-lost-tests 'PATTERN', where '*' is all."
         )

@@ -29,7 +29,8 @@ def main() -> None:
         send(request, now - request["age"])
         return
     for path in matching(request["wanted"], request["skipped"], request["folders"]):
-        remove(path)
+        if not request["mark"] or has_mark(path, request["mark"].encode()):
+            remove(path)
     if request["archive"]:
         write_archive()
 
@@ -59,6 +60,15 @@ def matching(wanted: str, skipped: str, with_folders: bool) -> Iterator[Path]:
             unlock(Path(parent, folder))
         paths = [Path(parent, name) for name in (*sorted(names), *(folders if with_folders else ()))]
         yield from (path for path in paths if re.match(wanted, str(path.relative_to(WORKSPACE))))
+
+
+def has_mark(path: Path, mark: bytes) -> bool:
+    """Whether this is a regular file whose start holds the mark, in UTF-8 or UTF-16."""
+    with suppress(OSError):
+        if stat.S_ISREG(path.lstat().st_mode):
+            with path.open("rb") as file:
+                return mark in file.read(1 << 16).replace(b"\0", b"")
+    return False
 
 
 def write_archive() -> None:

@@ -78,7 +78,7 @@ def _cases(data: bytes) -> Iterator[tuple[str, Status, str]]:
 def _case(case: Element, above: list[Element]) -> tuple[str, Status, str]:
     group, name = case.get("classname", ""), case.get("name", "")
     if group == _NODE_CLASS:
-        parts = [*(suite.get("name", "") for suite in above if suite.tag == "testsuite"), name]
+        parts = [*filter(None, (each.get("name") for each in above if each.tag == "testsuite")), name]
     else:
         parts = [name] if group in ("", name) else [group, name]
     full = _name("::".join(parts))
@@ -86,7 +86,7 @@ def _case(case: Element, above: list[Element]) -> tuple[str, Status, str]:
     skipped = case.find("skipped")
     if failure is None or (skipped is not None and skipped.get("type") == "todo"):
         return full, "skipped" if skipped is not None or case.get("status") in _NOT_RUN else "passed", ""
-    if group == _JEST_LOAD_FAILURE or (group == _NODE_CLASS and name[:1] == "/" and _SCRIPT.fullmatch(name)):
+    if group == _JEST_LOAD_FAILURE or (group == _NODE_CLASS and parts == [name] and _SCRIPT.fullmatch(name)):
         return full, "crashed", _message(failure)
     is_file = failure.get("message") == "collection failure" or (group == name and _SCRIPT.fullmatch(name))
     return full, "unloaded" if is_file else "failed", _message(failure)

@@ -37,7 +37,7 @@ class Reports:
 
     def remove_old(self, tree: Sequence[Mount]) -> None:
         """If this fails, an old report still does not count: only files newer than the commands are read."""
-        self.files.remove(tree, self.spec.rules.reports)
+        self.files.remove(tree, self.spec.rules.reports, "<testsuite")  # other XML may be the user's own
 
     def judge(
         self, stage: ev.Stage, tree: Sequence[Mount], name: str, began: float, stopping: Callable[[], object]

@@ -195,9 +195,10 @@ class RunSpec:
             junit=self.junit,
             allow_lost_tests=settings.allow_lost_tests,
             allow_red_build=settings.allow_red_build,
-            holdout=hashlib.sha256(self.holdout).hexdigest()[:12] if self.holdout else "",
+            holdout=_short_hash(self.holdout),
             holdout_verify=settings.holdout_verify if self.holdout else (),
             review_rounds=settings.review_rounds if reviewed else 0,
+            review_prompt=_short_hash(self.review_prompt.encode()) if reviewed else "",
             review_model=settings.review_model if reviewed else None,
             images=images,
             versions={
@@ -216,6 +217,10 @@ class RunSpec:
             "inputs": dict(self.inputs),
             "review_prompt": self.review_prompt,
         }
+
+
+def _short_hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:12] if data else ""
 
 
 def _report_glob(folder: str, written: str) -> str:

@@ -63,14 +63,16 @@ class TreeFiles:
                     room -= member.size * fits
                     yield member.name, content.read() if content else None
 
-    def remove(self, tree: Sequence[Mount], globs: Sequence[str]) -> bool:
-        """Removes the files that match. Returns whether that worked."""
-        return self._change(tree, {**_search(globs), "folders": False}, b"")
+    def remove(self, tree: Sequence[Mount], globs: Sequence[str], mark: str) -> bool:
+        """Removes the files that match, and have the mark near their start. Returns whether that worked."""
+        return self._change(tree, {**_search(globs), "folders": False, "mark": mark}, b"")
 
     def lay_over(self, tree: Sequence[Mount], archive: bytes, cleared: Globs | None = None) -> bool:
         """Removes all that is `cleared`, then writes the archive's files over whatever is in their way."""
         wanted, skipped = (cleared.expression, "(?!)") if cleared else ("(?!)", "")
-        return self._change(tree, {"wanted": wanted, "skipped": skipped, "folders": True}, archive)
+        return self._change(
+            tree, {"wanted": wanted, "skipped": skipped, "folders": True, "mark": ""}, archive
+        )
 
     def _change(self, tree: Sequence[Mount], request: Mapping[str, object], archive: bytes) -> bool:
         with self._container(tree, writable=True) as container:

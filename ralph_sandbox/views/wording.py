@@ -10,7 +10,7 @@ from ralph_sandbox.core.next_steps import TYPED
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.suite import suite_lists
 from ralph_sandbox.core.tallies import Spend
-from ralph_sandbox.core.text import join_first, one_line
+from ralph_sandbox.core.text import join_first, join_names, one_line
 from ralph_sandbox.core.units import format_cost, format_count, format_duration
 
 Tone = Literal["heading", "plain", "quiet", "good", "warning", "bad"]
@@ -254,7 +254,7 @@ def suite_counts(tests: ev.SuiteResult) -> str:
 
 def suite_words(tests: ev.SuiteResult) -> list[Words]:
     """The counts of a stage's tests, and the first names of those that refuse a claim."""
-    lists = [f"{title}: {join_first(names, 3, '; ')}" for title, names in suite_lists(tests).items()]
+    lists = [f"{title}: {join_names(names, 3)}" for title, names in suite_lists(tests).items()]
     counts = f"Tests: {suite_counts(tests) if tests.stored else tests.problem}."
     return [Words(counts, "quiet"), *(Words(text, "warning") for text in lists)]
 

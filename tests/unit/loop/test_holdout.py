@@ -1,9 +1,12 @@
 """Which holdouts are refused. tests/integration/runs/test_holdout.py has what a sandbox can see of one."""
 
+from dataclasses import replace
+
 import pytest
 
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.launch.build_spec import run_spec
+from ralph_sandbox.launch.evidence import with_evidence
 from tests.support.repos import commit_files, git, make_repo, write_files
 
 HIDDEN = "def test_median_of_four():\n    assert median([1, 2, 3, 10]) == 2.5\n\n\n"
@@ -59,6 +62,10 @@ def test_one_that_the_policy_mounts_or_that_holds_a_link_is_refused(repo, tmp_pa
     (tmp_path / "policy.toml").write_text('[sandbox]\nmounts = [{ source = "hidden/t", target = "/data" }]\n')
     with pytest.raises(UsageError, match="The policy mounts"):
         start(repo, policy=[str(tmp_path / "policy.toml")])
+    begun = start(repo)
+    resumed = replace(begun, config=begun.config.amend({"policy": [str(tmp_path / "policy.toml")]}))
+    with pytest.raises(UsageError, match="The policy mounts"):
+        with_evidence(resumed, {"policy"})
     (tmp_path / "hidden/link").symlink_to("t")
     with pytest.raises(UsageError, match="is a link"):
         start(repo)

@@ -1,10 +1,13 @@
 """Reading JUnit XML, and comparing it with the baseline."""
 
+from dataclasses import replace
+
 import pytest
 
 from ralph_sandbox.core.suite import compare, objection
 from ralph_sandbox.run import junit
 from ralph_sandbox.run.junit import read_reports
+from ralph_sandbox.views.wording import suite_words
 
 BOMB = '<!DOCTYPE a [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;&a;">]><testsuite><testcase name="&b;"/></testsuite>'
 OUTSIDE = '<!DOCTYPE a [<!ENTITY a SYSTEM "file:///dev/zero">]><testsuite>&a;</testsuite>'
@@ -12,6 +15,13 @@ OUTSIDE = '<!DOCTYPE a [<!ENTITY a SYSTEM "file:///dev/zero">]><testsuite>&a;</t
 
 def read(cases):
     return read_reports([("junit.xml", f"<testsuites><testsuite>{cases}</testsuite></testsuites>".encode())])
+
+
+def cases(*ids):
+    """The cases of one parametrised test. A leading dash skips one."""
+    return "".join(
+        f'<testcase name="t[{id_.lstrip("-")}]">{"<skipped/>" * (id_[0] == "-")}</testcase>' for id_ in ids
+    )
 
 
 @pytest.mark.parametrize(
@@ -72,3 +82,37 @@ def test_a_pattern_allows_only_the_tests_that_it_names_and_brackets_are_no_wildc
         ("m::a[1]", "n::c"),
     )
     assert result.lost == 4
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "lost"),
+    [
+        (
+            '<testcase classname="test" name="test/a.test.js"><failure/></testcase>',
+            '<testcase name="adds"/>',
+            0,
+        ),
+        ('<testcase name="t.a"><skipped/></testcase>', '<testcase classname="t.a.Case" name="b"/>', 0),
+        ('<testcase name="t.a"><skipped/></testcase>', '<testcase classname="t.ab" name="b"/>', 1),
+        (
+            '<testcase name="t.a"><error message="collection failure"/></testcase>',
+            '<testcase name="t.b"/>',
+            1,
+        ),
+        (cases("n0-1", "n1-2 kB", "-n2-3"), cases("n0-1", "n1-new", "n2-2 kB", "-n3-3"), 0),
+        (cases("n0", "-n1"), cases("n0", "n1", "-n2"), 0),
+        (cases("n0", "n1"), cases("n0", "-n1"), 1),
+        (cases("n0-1", "n1-2"), cases("n0-1", "n1-5"), 1),
+        (cases("1-2", "3-4"), cases("1-2", "3-5"), 1),
+    ],
+)
+def test_a_file_that_now_runs_and_a_counter_that_has_shifted_lose_no_test(before, after, lost):
+    assert compare(read(after), read(before).statuses, set(), ()).lost == lost
+
+
+def test_a_long_list_of_names_keeps_its_count():
+    result = compare(read(cases("a")), read(cases(*map(str, range(73)))).statuses, set(), ())
+    assert (
+        suite_words(replace(result, stored="0001-check"))[1].text
+        == "Missing tests: t[0]; t[1]; t[2] and 70 more"
+    )

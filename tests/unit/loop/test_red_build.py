@@ -139,3 +139,11 @@ def test_reopening_gives_back_the_user_s_file_byte_for_byte(name, text, done, en
     found = parse_list(name, marked)
     assert found.tasks[0].done
     assert reopen(name, marked, [found.tasks[0].id], found.tag, users) == users
+
+
+def test_only_a_file_that_is_a_report_is_removed(fake_run):
+    run = fake_run(
+        writes("draft.xml", DONE, "<mine/>"), verify=["ls *.xml"], junit=["*.xml"], max_iterations=1
+    )
+    run.loop()
+    assert run.state.check.output == "draft.xml\n"

@@ -1,6 +1,7 @@
 """The reviewer's place in the loop. A scripted one says nothing about how well a model judges."""
 
 import json
+import re
 
 import pytest
 
@@ -8,6 +9,7 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.gateway import protocol as gw
 from ralph_sandbox.run.review_verdict import answer_in, read_verdict
 from tests.support.fake_run import DONE, marks, says, writes
+from tests.support.repos import commit_files, git
 
 LIST = {"PRD.md": "- [ ] One\n  It must add.\n- [ ] Two\n"}
 APPROVAL = {"verdict": "approve", "summary": "Fine.", "findings": []}
@@ -104,7 +106,7 @@ def test_the_user_s_own_prompt_and_notes_reach_it_and_a_reworded_task_is_named_a
     prompt = run.engine.prompts[1]
     assert prompt.startswith("Mind the licence.")
     assert "The user added: A stub will do." in prompt
-    assert "The builder added or reworded it: One, in part" in prompt
+    assert re.search(r"The builder added or reworded it, as:\n<builders-words-\w+>\nOne, in part\n</", prompt)
 
 
 @pytest.mark.parametrize(
@@ -136,3 +138,22 @@ def test_only_a_whole_verdict_with_no_finding_approves(answer, approved):
 )
 def test_a_verdict_in_a_message_counts_only_at_its_end(message, found):
     assert answer_in(message) == found
+
+
+def test_an_approval_stands_on_resuming_unless_the_reviewer_is_another(fake_run):
+    run = fake_run(says(DONE), APPROVE, APPROVE, review=True)
+    assert (run.loop(), run.loop(), len(reviewed(run))) == ("completed", "completed", 1)
+    assert (run.amend(review_model="opus").loop(), len(reviewed(run))) == ("completed", 2)
+
+
+def test_its_diff_has_all_ordinary_work_and_no_file_that_the_policy_hides(fake_run, tmp_path):
+    (tmp_path / "policy.toml").write_text('[sandbox]\nhidden = ["key.txt"]\n')
+    work = marks(**{"file-lock.js": "in the diff", "agents.md": "in the diff", "yarn.lock": "a lock"})
+    settings = {"policy": [str(tmp_path / "policy.toml")], "review": True, "max_iterations": 1}
+    run = fake_run(work, says(DONE), APPROVE, files={"key.txt": "old key"}, **settings)
+    run.loop()
+    git(run.root, "switch", "-q", run.state.branch)
+    commit_files(run.root, {"key.txt": "new key"})
+    git(run.root, "switch", "-q", "main")
+    assert run.amend(max_iterations=2).loop() == "completed"
+    assert [run.engine.prompts[-1].count(text) for text in ("+in the diff", "a lock", "new key")] == [2, 0, 0]
