@@ -67,13 +67,14 @@ def flood(bench):
     line = shlex.quote(empty.replace("@", ("word " * LINE_BYTES)[: LINE_BYTES - len(empty)]))
 
     def pour(megabytes):
-        command = f"yes {line} | head -n {megabytes * 10**6 // LINE_BYTES} >/proc/$PPID/fd/1 && {CHANGE}"
+        command = f"yes {line} | head -n {int(megabytes * 10**6 // LINE_BYTES)} >/proc/$PPID/fd/1 && {CHANGE}"
         with stepped(bench, bench.small_repo(), 1) as turnstile:
             seconds = turnstile.step(command)
             peaks[megabytes] = max(peaks.get(megabytes, 0), turnstile.run.footprint().peak)
             assert "word word" in turnstile.run.output
         return seconds
 
+    pour(0.01)  # not counted: the first run with cold caches peaks 7 MiB higher, whatever it prints
     whole, tenth = interleave(bench.size(3, 1), lambda: pour(size), lambda: pour(size // 10))
     against = f"{size // 10} MB"
     yield Figure(f"An iteration with {size} MB of output", whole, against, tenth, "s", at_most(10))
