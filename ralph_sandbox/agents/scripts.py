@@ -3,6 +3,8 @@
 import json
 from importlib.resources import files
 
+from ralph_sandbox.sandbox.job import isolated_python
+
 
 def script(name: str) -> str:
     return files(__package__).joinpath(name).read_text(encoding="utf-8")
@@ -13,4 +15,4 @@ def python_command(name: str, options: object) -> tuple[str, ...]:
 
     The script travels with the job, so it also works in the older image of a resumed run.
     """
-    return ("/usr/bin/python3", "-I", "-S", "-X", "utf8", "-c", script(name), json.dumps(options))
+    return (*isolated_python(script(name)), json.dumps(options))

@@ -7,10 +7,10 @@ import click
 
 from ralph_sandbox.cli.options import repo_option, run_argument
 from ralph_sandbox.cli.terminal import progress
+from ralph_sandbox.core.text import counted
 from ralph_sandbox.findings.changes import span
 from ralph_sandbox.findings.showing import reveal_invisible, safe_line
 from ralph_sandbox.store.runs import Store
-from ralph_sandbox.views.wording import counted
 from ralph_sandbox.workspace.repo import Change
 
 LIMIT = 32 << 20

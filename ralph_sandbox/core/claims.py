@@ -1,6 +1,6 @@
 """Where the agent's claims stand: that a task is done, or that all the work is."""
 
-from ralph_sandbox.core.events import IterationEnded, ReviewEnded
+from ralph_sandbox.core.events import IterationEnded, ReviewEnded, Terms
 from ralph_sandbox.core.state import State
 
 
@@ -32,6 +32,12 @@ def claim_review(state: State) -> ReviewEnded | None:
     """The reviewer's verdict on the present commit. It is not asked twice about the same one."""
     claim = state.evidence.claim
     return claim.review if claim and claim.commit == state.commit else None
+
+
+def unchecked_completion(terms: Terms) -> str:
+    """Says what the completion of a run with no checks rests on."""
+    word = "the word of the agent and the reviewer" if terms.review_rounds else "the agent's word only"
+    return f"Completion is {word}: no --verify command was given."
 
 
 def tasks_to_review(state: State) -> tuple[str, ...]:

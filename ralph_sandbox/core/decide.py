@@ -14,11 +14,12 @@ from ralph_sandbox.core.claims import (
     says_done,
     tasks_to_reopen,
     tasks_to_review,
+    unchecked_completion,
 )
 from ralph_sandbox.core.events import IterationEnded, Outcome, ReviewEnded, Stage
 from ralph_sandbox.core.evidence import findings_text
 from ralph_sandbox.core.state import State
-from ralph_sandbox.core.text import one_line
+from ralph_sandbox.core.text import counted, one_line
 from ralph_sandbox.core.units import format_cost, format_count, format_duration
 
 MAX_FAILURES = 3
@@ -160,8 +161,7 @@ def _completion(state: State) -> Stop | None:
         return Stop("completed", "The task list is written.")
     if terms.verify:
         return Stop("completed", "The checks pass on a clean checkout.")
-    word = "the word of the agent and the reviewer" if terms.review_rounds else "the agent's word only"
-    return Stop("completed", f"Completion is {word}: no --verify command was given.")
+    return Stop("completed", unchecked_completion(terms))
 
 
 def _review(state: State, now: float) -> Review | Wait | Pause | Stop | None:
@@ -197,7 +197,7 @@ def _parking(state: State) -> Park | None:
     end, reasons, rounds = pending_end(state), state.evidence.reasons, state.terms.review_rounds
     for key, count in state.streaks.rejections.items():
         if key and key in reasons and 0 < rounds <= count and key not in state.streaks.parked:
-            return Park(key, one_line(f"refused in {_reviews(count)}. {reasons[key]}", MAX_REASON))
+            return Park(key, one_line(f"refused in {counted(count, 'review')}. {reasons[key]}", MAX_REASON))
     task = state.task(state.pending.task) if state.pending else None
     if end is None or task is None or task.done or task.id in state.streaks.parked or state.listing.error:
         return None
@@ -207,10 +207,6 @@ def _parking(state: State) -> Park | None:
         why = f". It was reopened. {reasons[task.id]}" if task.id in reasons else ""
         return Park(task.id, one_line(f"still open after {TRIES_PER_TASK} iterations{why}", MAX_REASON))
     return None
-
-
-def _reviews(count: int) -> str:
-    return f"{count} review{'s' * (count > 1)}"
 
 
 def _dead_end(state: State) -> Stop | None:
@@ -226,7 +222,9 @@ def _dead_end(state: State) -> Stop | None:
     refusals, claim = state.streaks.rejections[None], state.evidence.claim
     if claim and not claim.review.approved and 0 < state.terms.review_rounds <= refusals:
         found = one_line(findings_text([finding.text for finding in claim.review.findings]), MAX_REASON)
-        return Stop("blocked", f"The claim of completion was refused in {_reviews(refusals)}. {found}")
+        return Stop(
+            "blocked", f"The claim of completion was refused in {counted(refusals, 'review')}. {found}"
+        )
     if end and end.blocked and state.pending and state.pending.task not in parked:
         return Stop("blocked", f"The agent says that it is blocked: {end.blocked}")
     if state.listing.next and (cause := common_blockage(state, max_stalls)):

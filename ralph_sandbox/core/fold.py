@@ -55,7 +55,7 @@ def apply_to_notes(state: State, event: ev.Event) -> None:
         case ev.Requested(request="steer") | ev.NoteKept():
             # A kept note also waits to be heard once, so that it too reopens a completed run.
             state.notes.append(event.note)
-            state.said = (*state.said, event.note)
+            state.all_notes = (*state.all_notes, event.note)
             state.more_wanted = state.more_wanted or state.reopened
             if isinstance(event, ev.NoteKept) and event.note not in state.kept_notes:
                 state.kept_notes.append(event.note)
@@ -63,7 +63,7 @@ def apply_to_notes(state: State, event: ev.Event) -> None:
             state.notes_sent -= state.notes[: state.notes_sent].count(event.note)
             state.notes = [note for note in state.notes if note != event.note]
             state.kept_notes = [note for note in state.kept_notes if note != event.note]
-            state.said = tuple(note for note in state.said if note != event.note)
+            state.all_notes = tuple(note for note in state.all_notes if note != event.note)
             state.more_wanted = state.more_wanted and (bool(state.notes) or state.new_prompt)
 
 

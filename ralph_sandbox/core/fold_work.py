@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ralph_sandbox.core import events as ev
+from ralph_sandbox.core.claims import claim_review
 from ralph_sandbox.core.evidence import Evidence, reasons_by_task
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.tallies import IterationRecord, ReviewRecord, Streaks
@@ -46,7 +47,7 @@ def apply_to_reviews(state: State, event: ev.Event) -> None:
             reasons = dict.fromkeys(event.task_ids, event.reason)
             state.evidence = replace(state.evidence, reasons={**state.evidence.reasons, **reasons})
             if state.current:
-                state.current.reopened.append(event)
+                state.current.reopenings.append(event)
         case ev.ReviewStarted():
             state.review = ReviewRecord(event)
             state.transcripts += 1
@@ -139,8 +140,8 @@ def _checked(state: State, event: ev.Checked) -> None:
     if state.current and event.stage in ("iteration", "clean", "holdout"):
         state.current.checks[event.stage] = event
     if event.stage in ("clean", "holdout"):
-        claim, verdict = state.evidence.claim, state.clean_verdict
-        approved = claim is not None and claim.commit == state.commit and bool(claim.review.approved)
+        review, verdict = claim_review(state), state.clean_verdict
+        approved = bool(review and review.approved)
         _note_verified(state, bool(verdict and verdict.ok) and (approved or not state.terms.review_rounds))
 
 

@@ -17,12 +17,8 @@ class Layer:
     cannot_see: str
 
 
-def layers(state: State) -> list[Layer]:
+def layers(state: State) -> Iterator[Layer]:
     """Those that the run's present terms have."""
-    return list(_layers(state))
-
-
-def _layers(state: State) -> Iterator[Layer]:
     terms = state.terms
     if terms.verify:
         yield Layer(

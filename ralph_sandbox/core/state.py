@@ -61,7 +61,7 @@ class State:
     notes: list[str] = field(default_factory=list)  # from `steer`; kept until an iteration has run with them
     notes_sent: int = 0
     kept_notes: list[str] = field(default_factory=list)  # from `steer --keep`
-    said: tuple[str, ...] = ()  # every note that was not dropped, for the reviewer
+    all_notes: tuple[str, ...] = ()  # every note that was not dropped, for the reviewer
     raised: dict[str, float] = field(default_factory=dict)  # the limits raised since the last start or resume
     reopened: bool = False  # it was resumed after an ending, and no iteration has begun since
     more_wanted: bool = False  # the user has asked for something that no iteration has finished yet

@@ -18,6 +18,7 @@ Status = Literal[
     "crashed",  # the same, from a runner whose tests' names do not say which file they are in
 ]
 FAILED = ("failed", "unloaded", "crashed")
+_Families = dict[str, dict[str, Status]]
 
 _REPEAT = re.compile(r" #[0-9]+$")  # tells tests with one name apart
 _COUNTER = re.compile(r"(?<=[A-Za-z_])[0-9]+(?=[-\]])")  # pytest's, as in test_add[numbers2-5]
@@ -38,13 +39,13 @@ def compare(
     def having(*statuses: str) -> list[str]:
         return [name for name, status in now.statuses.items() if status in statuses]
 
-    lost = list(_lost(now.statuses, baseline))
+    before = _families(baseline)
+    lost = list(_lost(now.statuses, before))
     excused = dict.fromkeys(name for name in lost if any(_matches(name, each) for each in allowed))
     refused = [name for name in lost if name not in excused]
     # A test that has only now begun to fail is the likeliest clue, so it comes first.
     failing = sorted(having(*FAILED), key=lambda name: name not in ever_passed)
     real = {name: now.statuses[name] for name in having("passed", "failed", "skipped")}
-    before = _families(baseline)
     return SuiteResult(
         passed=len(having("passed")),
         failed=len(failing),
@@ -83,12 +84,17 @@ def suite_lists(tests: SuiteResult) -> dict[str, tuple[str, ...]]:
     return {title: names for title, names in lists.items() if names}
 
 
-def _lost(now: Mapping[str, Status], baseline: Mapping[str, Status]) -> Iterator[str]:
+def _lost(now: Mapping[str, Status], baseline: _Families) -> Iterator[str]:
+    """The baseline's tests that are missing or newly skipped: as many of each family as it falls short by."""
     families, parents = _families(now), {part for name in now for part in _parents(name)}
-    for family, before in _families(baseline).items():
+    for family, before in baseline.items():
         after = families.get(family, {})
         shortfall = max(len(before) - len(after), _count_run(before) - _count_run(after), 0)
-        gone = (name for name, was in before.items() if name not in after or after[name] == "skipped" != was)
+        gone = (
+            name
+            for name, was in before.items()
+            if name not in after or (after[name] == "skipped" and was != "skipped")
+        )
         for name in islice(gone, shortfall):
             # A whole file that was skipped or did not load is one entry, until its own tests take its place.
             replaced = before[name] in ("unloaded", "skipped") and name in parents
@@ -96,9 +102,9 @@ def _lost(now: Mapping[str, Status], baseline: Mapping[str, Status]) -> Iterator
                 yield name
 
 
-def _families(statuses: Mapping[str, Status]) -> dict[str, dict[str, Status]]:
+def _families(statuses: Mapping[str, Status]) -> _Families:
     """Groups the tests whose names differ only in a counter, which shifts when a case is added above."""
-    families: dict[str, dict[str, Status]] = {}
+    families: _Families = {}
     for name, status in statuses.items():
         test, bracket, cases = _REPEAT.sub("", name).partition("[")
         families.setdefault(test + bracket + _COUNTER.sub("", cases), {})[name] = status

@@ -132,7 +132,7 @@ def summarise(state: State, live: bool, now: float, waiting: Iterable[Event] = (
         undone=[iteration.number for iteration in state.iterations if iteration.undone],
         pull_request=(state.published.url or None) if state.published else None,
         next_steps=next_steps(state, status, any(note.unheard for note in notes)),
-        layers=layers(state),
+        layers=list(layers(state)),
         tests=latest_tests(state),
         review_cost_usd=round(state.review_spend.cost_usd, 6),
     )

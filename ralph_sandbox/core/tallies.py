@@ -126,7 +126,7 @@ class IterationRecord:
     checks: dict[Stage, Checked] = field(default_factory=dict)
     tasks_done: int | None = None
     reviews: list[ReviewRecord] = field(default_factory=list)  # their spend is not part of `spend`
-    reopened: list[ev.Reopened] = field(default_factory=list)
+    reopenings: list[ev.Reopened] = field(default_factory=list)
     verified: bool = False  # its claim passed every layer that the run had
 
     @property

@@ -1,5 +1,6 @@
 """Decodes users' files, and makes untrusted text safe to show."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -94,6 +95,16 @@ def both_ends(text: str, limit: int) -> str:
         return text
     half = limit // 2
     return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[len(text) - half :]}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def in_tags(kind: str, text: str) -> str:
+    """Quotes untrusted text for a prompt. The tags carry its hash, so the text cannot hold its own end."""
+    tag = f"{kind}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:12]}"
+    return f"<{tag}>\n{text}\n</{tag}>"
 
 
 def join_first(items: Sequence[str], limit: int, separator: str = ", ") -> str:

@@ -110,7 +110,8 @@ def _from_journal(state: State) -> Iterator[Finding]:
     if (tests := latest_tests(state)) and tests.allowed:
         named, more = split_names(tests.allowed)
         yield from (Finding("lost_tests", name, "missing or newly skipped") for name in named)
-        yield from [Finding("lost_tests", f"and {more:,} more")] * bool(more)
+        if more:
+            yield Finding("lost_tests", f"and {more:,} more")
     for title, reason in open_parked(state).items():
         yield Finding("parked", title, reason)
     if state.stranded:

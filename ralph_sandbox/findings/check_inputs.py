@@ -51,7 +51,7 @@ class CheckInputs:
     """What the check commands, and the scripts that they call, name. It may include too much."""
 
     words: frozenset[str]
-    run: frozenset[str]  # the words for files that run as a command of their own, whose exit code counts
+    executed: frozenset[str]  # the files that run as a command of their own, so that their exit code counts
     folder: str = ""  # the project's, with its slash
 
     def runs_script(self, name: str) -> bool:
@@ -63,7 +63,7 @@ class CheckInputs:
         # A command may `cd` first, so any suffix of the path counts.
         parts = file.folded.split("/")
         names = {"/".join(parts[start:]) for start in range(len(parts))}
-        if names & self.run or (names & self.words and _TEST_SUPPORT.search(file.folded)):
+        if names & self.executed or (names & self.words and _TEST_SUPPORT.search(file.folded)):
             return True
         return any(
             pattern.search(file.folded) for program, pattern in _IMPLIED.items() if program in self.words

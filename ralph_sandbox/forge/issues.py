@@ -4,7 +4,6 @@ Anyone can write an issue. So its text is never searched for settings, a check, 
 its page does not show is removed, and the agent is told whose words these are.
 """
 
-import hashlib
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from typing import Any
 
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.nested import string, table
-from ralph_sandbox.core.text import one_line, plain
+from ralph_sandbox.core.text import in_tags, one_line, plain
 from ralph_sandbox.forge import gh
 
 PAGE, MAX_PAGES = 100, 5  # of comments
@@ -79,14 +78,13 @@ def read_issue(url: IssueUrl) -> Issue:
     parts = [part.replace("\r\n", "\n") for part in parts]
     shown = [_visible(part) for part in parts]
     text = "\n\n".join(shown)
-    tag = f"issue-{hashlib.sha256(text.encode()).hexdigest()[:12]}"  # so the text cannot hold its own end
     total = issue["comments"] if comments else 0
     left_out = ["hidden text"] * (shown != parts) + [f"{total - len(heard)} of its comments"] * (
         total > len(heard)
     )
     return Issue(
         title=one_line(_visible(string(issue, "title")), 80),
-        prompt=f"{INSTRUCTIONS}\n<{tag}>\n{text}\n</{tag}>\n",
+        prompt=f"{INSTRUCTIONS}\n{in_tags('issue', text)}\n",
         source=f"{url}, without {' and '.join(left_out)}" if left_out else str(url),
         warnings=tuple(_warnings(issue)),
     )

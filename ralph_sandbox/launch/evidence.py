@@ -34,7 +34,8 @@ def with_evidence(spec: RunSpec, given: Collection[str]) -> RunSpec:
     if "verify" in given:
         spec = _without_unwritten_reports(spec)
     _require_partners(spec, given)
-    _require_no_tracked_report(spec)
+    if spec.junit:
+        _require_only_reports_match(spec)
     if "holdout" in given or not (spec.holdout and settings.holdout):
         spec = replace(spec, holdout=read_holdout(spec) if settings.holdout else b"")
     else:
@@ -81,15 +82,14 @@ def _require_partners(spec: RunSpec, given: Collection[str]) -> None:
             )
 
 
-def _require_no_tracked_report(spec: RunSpec) -> None:
+def _require_only_reports_match(spec: RunSpec) -> None:
     reports = Globs(spec.rules.reports)
     if "any.xml" in reports and "any/any.xml" in reports:
         raise UsageError(
             "--junit matches every XML file, so none that the agent adds would be committed.",
             "Name the report, or a folder that holds only reports.",
         )
-    tracked = spec.repo.git.fields("ls-files", "-z") if spec.junit else []
-    if paths := [path for path in tracked if path in reports]:
+    if paths := [path for path in spec.repo.git.fields("ls-files", "-z") if path in reports]:
         raise UsageError(
             f"--junit matches {list_paths(paths)} in the repository, yet reports are never committed.",
             "Narrow the path. If that is an old report, remove it with `git rm`.",

@@ -9,7 +9,7 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import RalphError, UsageError
 from ralph_sandbox.core.fold import apply
 from ralph_sandbox.core.state import State
-from ralph_sandbox.core.text import join_first, list_paths, one_line
+from ralph_sandbox.core.text import counted, join_first, list_paths, one_line
 from ralph_sandbox.findings.attention import attention
 from ralph_sandbox.findings.changes import as_merged, branch_span, require_own_branch
 from ralph_sandbox.findings.outgoing import Outgoing, count_unpushed, outgoing
@@ -20,7 +20,6 @@ from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.views.report.data import build_report
 from ralph_sandbox.views.report.markdown import render_markdown
 from ralph_sandbox.views.titles import work_title
-from ralph_sandbox.views.wording import counted
 from ralph_sandbox.workspace.repo import Repo
 
 

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from ralph_sandbox.config.explain import preset_that_allows
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.core import events as ev
-from ralph_sandbox.core.events import Checked, SuiteResult
 from ralph_sandbox.core.tallies import Host
 from ralph_sandbox.core.text import join_names, list_paths, one_line
 from ralph_sandbox.gateway.egress.rules import Verdict
@@ -164,7 +163,7 @@ def _only_on_this_machine(spec: RunSpec, lines: Iterable[str]) -> Iterator[str]:
             yield path
 
 
-def advise_on_tests(run_id: str, verdict: Checked, tests: SuiteResult) -> Iterator[str]:
+def advise_on_tests(run_id: str, verdict: ev.Checked, tests: ev.SuiteResult) -> Iterator[str]:
     """What the user can do about reports that refuse a claim."""
     if tests.problem and all(result.ok for result in verdict.commands):
         yield (

@@ -48,16 +48,16 @@ class Checks:
             containers.workspace.begin_setup()
         elif stage in ("baseline", "iteration"):
             containers.workspace.begin_check()
-        sets_up = bool(terms.setup) and stage in ("setup", "clean", "review")
+        setup = terms.setup if stage in ("setup", "clean", "review") else None
         cache = containers.cache_volume(clean)
-        cached = sets_up and containers.dependencies.copy_into(cache, tree, self.run_halt)
+        cached = bool(setup) and containers.dependencies.copy_into(cache, tree, self.run_halt)
         if stage == "holdout" and not containers.files.lay_over(tree, self.spec.holdout):
             return ev.Checked(stage, False, terms.holdout_verify[0], cause="its files could not be written")
         commands_began = time.monotonic()
         if stage == "holdout":
             verdict = self._verdict(self._run_all(stage, terms.holdout_verify, clean))
         else:
-            verdict = self._set_up_and_verify(stage, tree, clean)
+            verdict = self._set_up_and_verify(stage, setup, tree, clean)
         if verdict and stage not in ("setup", "review") and not self.rehearsal:
             name = verdict.commands[-1].transcript
             folder = containers.artifacts.copy(tree, name, commands_began, self.run_halt)
@@ -68,12 +68,12 @@ class Checks:
         return verdict and replace(verdict, seconds=seconds, cached=cached)
 
     def _set_up_and_verify(
-        self, stage: ev.Stage, tree: Sequence[Mount], clean: Sequence[Mount] | None
+        self, stage: ev.Stage, setup: str | None, tree: Sequence[Mount], clean: Sequence[Mount] | None
     ) -> ev.Checked | None:
         terms, reports = self.recorder.state.terms, self.containers.reports
         verdicts = []
-        if terms.setup and stage in ("setup", "clean", "review"):
-            verdicts = self._run_all(stage, [terms.setup], clean)
+        if setup:
+            verdicts = self._run_all(stage, [setup], clean)
             if not (verdicts and verdicts[0].ok and stage == "clean"):
                 return self._verdict(verdicts)
         if terms.junit:

@@ -3,7 +3,6 @@
 The builder's account is its messages, its commit messages, its progress notes and its edits to the task list.
 """
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from functools import cached_property
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.suite import suite_lists
-from ralph_sandbox.core.text import both_ends, decode_leniently, join_first, one_line, plain
+from ralph_sandbox.core.text import both_ends, decode_leniently, in_tags, join_first, one_line, plain
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.run.tree_files import ALL_BYTES, FILE_BYTES, archive_of
 from ralph_sandbox.sandbox.job import HOME
@@ -126,13 +125,13 @@ class Brief:
 
     def _request(self) -> Iterator[str]:
         yield "# What the user asked for"
-        yield _quoted("prompt", both_ends(self.spec.task.prompt, TASK_CHARACTERS))
-        yield from (f"The user added: {note}" for note in dict.fromkeys(self.state.said))
+        yield in_tags("prompt", both_ends(self.spec.task.prompt, TASK_CHARACTERS).strip())
+        yield from (f"The user added: {note}" for note in dict.fromkeys(self.state.all_notes))
         folders = dict.fromkeys(("", f"{self.state.terms.folder}/".lstrip("/")))
         for path in (f"{folder}{name}" for folder in folders for name in ("CLAUDE.md", "AGENTS.md")):
             if path in self.users_files:
                 text = both_ends(decode_leniently(self.users_files[path][0]), CONVENTION_CHARACTERS)
-                yield f"The project's conventions, from {path}:\n{_quoted('conventions', text)}"
+                yield f"The project's conventions, from {path}:\n{in_tags('conventions', text.strip())}"
         yield "# What to judge"
         if self.under_review:
             yield "Only these tasks, which the builder has marked done. Other tasks are not due yet."
@@ -155,7 +154,7 @@ class Brief:
             else:
                 title = self.state.task_title(key)
                 lead = f"Task {number} is not in the user's list. The builder added or reworded it, as:"
-                yield f"{lead}\n{_quoted('builders-words', title)}"
+                yield f"{lead}\n{in_tags('builders-words', title)}"
 
     def _earlier_findings(self) -> Iterator[str]:
         evidence = self.state.evidence
@@ -181,7 +180,7 @@ class Brief:
             )
             yield from (f"{title}: {'; '.join(names)}" for title, names in lists.items())
         if not check.ok:
-            yield f"The end of the failing check's output:\n{_quoted('output', check.output)}"
+            yield f"The end of the failing check's output:\n{in_tags('output', check.output.strip())}"
         if (setup := state.checks.get("review")) and not setup.ok:
             yield f"The set-up command failed in your copy ({setup.cause}), so dependencies may be missing."
 
@@ -199,13 +198,6 @@ class Brief:
                 f"The builder also changed {join_first(withheld, 50)}. You get these only as the user wrote "
                 "them, so do not hold their content against it."
             )
-        yield _quoted("diff", self.diff[:DIFF_CHARACTERS])
+        yield in_tags("diff", self.diff[:DIFF_CHARACTERS].strip())
         if len(self.diff) > DIFF_CHARACTERS:
             yield f"That is only its start. Read the rest in {HOME}/{DIFF_FILE}."
-
-
-def _quoted(kind: str, text: str) -> str:
-    tag = (
-        f"{kind}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:12]}"  # so it cannot end itself
-    )
-    return f"<{tag}>\n{text.strip()}\n</{tag}>"

@@ -12,7 +12,7 @@ from typing import Any
 
 from ralph_sandbox.core.units import MIB
 from ralph_sandbox.engines.protocol import Container, ContainerSpec, Engine, Exit, Mount, Output
-from ralph_sandbox.sandbox.job import WORKSPACE
+from ralph_sandbox.sandbox.job import WORKSPACE, isolated_python
 from ralph_sandbox.sandbox.sandbox import SandboxSpec
 from ralph_sandbox.workspace.rules import DEPENDENCY_FOLDERS, Globs
 
@@ -21,6 +21,7 @@ MAX_FILES = 1000
 SILENCE_SECONDS = 120
 CLOCK_TICK = 0.02  # seconds by which a file's time can lag behind the clock
 
+_NO_PATH, _ANY_PATH = "(?!)", ""  # regular expressions
 _SCRIPT = Path(__file__).with_name("file_script.py")
 
 
@@ -63,13 +64,14 @@ class TreeFiles:
                     room -= member.size * fits
                     yield member.name, content.read() if content else None
 
-    def remove(self, tree: Sequence[Mount], globs: Sequence[str], mark: str) -> bool:
-        """Removes the files that match, and have the mark near their start. Returns whether that worked."""
-        return self._change(tree, {**_search(globs), "folders": False, "mark": mark}, b"")
+    def remove(self, tree: Sequence[Mount], globs: Sequence[str], mark: str) -> None:
+        """Removes the files that match, and have the mark near their start, as far as that is possible."""
+        self._change(tree, {**_search(globs), "folders": False, "mark": mark}, b"")
 
     def lay_over(self, tree: Sequence[Mount], archive: bytes, cleared: Globs | None = None) -> bool:
         """Removes all that is `cleared`, then writes the archive's files over whatever is in their way."""
-        wanted, skipped = (cleared.expression, "(?!)") if cleared else ("(?!)", "")
+        # With nothing to clear, no folder is searched.
+        wanted, skipped = (cleared.expression, _NO_PATH) if cleared else (_NO_PATH, _ANY_PATH)
         return self._change(
             tree, {"wanted": wanted, "skipped": skipped, "folders": True, "mark": ""}, archive
         )
@@ -86,7 +88,7 @@ class TreeFiles:
     @contextmanager
     def _container(self, tree: Sequence[Mount], writable: bool) -> Iterator[Container]:
         sandbox = self.sandbox_spec
-        command = ("/usr/bin/python3", "-I", "-S", "-X", "utf8", "-c", _SCRIPT.read_text(encoding="utf-8"))
+        command = isolated_python(_SCRIPT.read_text(encoding="utf-8"))
         own = (mount for mount in tree if mount.target.startswith(WORKSPACE))
         mounts = tuple(replace(mount, writable=mount.writable and writable) for mount in own)
         spec = ContainerSpec(sandbox.run_id, "files", sandbox.image, command, mounts, sockets=False)

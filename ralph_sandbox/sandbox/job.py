@@ -21,6 +21,11 @@ PROXY_URL = f"http://127.0.0.1:{PROXY_PORT}"
 MODEL_URL = f"http://127.0.0.1:{MODEL_PORT}"
 
 
+def isolated_python(source: str) -> tuple[str, ...]:
+    """The command that runs `source` on the image's Python, without the project's packages and variables."""
+    return ("/usr/bin/python3", "-I", "-S", "-X", "utf8", "-c", source)
+
+
 @dataclass(frozen=True)
 class Job:
     """One command, run in the workspace. It is sent on the sandbox's stdin, so it may hold secrets."""

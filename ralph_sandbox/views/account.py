@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ralph_sandbox.core.claims import unchecked_completion
 from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.events import Event
 from ralph_sandbox.core.state import State
@@ -67,22 +68,22 @@ def _with_findings(state: State, summary: Summary) -> Summary:
 def verification(state: State, summary: Summary) -> Assessment:
     """Whether the work was verified. Use fixed text only: the markdown report prints it unescaped."""
     if not state.terms.verify:
-        word = (
-            "the word of the agent and the reviewer" if state.terms.review_rounds else "the agent's word only"
+        completed = summary.outcome == "completed"
+        detail = (
+            unchecked_completion(state.terms) if completed else "No checks: no --verify command was given."
         )
-        claim = f"Completion is {word}" if summary.outcome == "completed" else "No checks"
-        return Assessment(Words("No", "warning"), f"{claim}: no --verify command was given.")
+        return Assessment(Words("No", "warning"), detail)
     if summary.verified:
         return _verified_with({finding.kind for finding in summary.attention})
     words = Words("No", "warning") if state.end else Words("Not yet", "quiet")
-    check, review = state.clean_verdict or state.check, state.evidence.claim
+    check, claim = state.clean_verdict or state.check, state.evidence.claim
     if check is None:
         return Assessment(
             words, "The checks have not run" + (" since the rollback." if state.rollbacks else ".")
         )
     if not check.ok:
         return Assessment(words, f"The {'hidden' if check.stage == 'holdout' else 'latest'} check failed.")
-    if review and not review.review.approved:
+    if claim and not claim.review.approved:
         return Assessment(words, "The checks pass, but the reviewer refused the last claim.")
     if state.checked_commit != state.commit:
         return Assessment(words, "The last checkpoint has not been checked.")

@@ -98,7 +98,7 @@ def iteration_mark(iteration: IterationRecord, live: bool) -> Words:
     reviews = [review.end for review in iteration.reviews if review.end]
     if iteration.verified:
         return Words("verified", "good")
-    if iteration.reopened:
+    if iteration.reopenings:
         return Words("task reopened", "bad")
     if refused or (reviews and reviews[-1].approved is False):
         return Words("claim refused", "bad")

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 from ralph_sandbox.core.events import Finding
 from ralph_sandbox.core.state import State
+from ralph_sandbox.core.text import counted
 from ralph_sandbox.findings.attention import grouped, heading
 from ralph_sandbox.findings.showing import safe_line
 from ralph_sandbox.views.account import account_of, verification
 from ralph_sandbox.views.titles import inert, work_title
-from ralph_sandbox.views.wording import Tone, Words, counted, finding_text
+from ralph_sandbox.views.wording import Tone, Words, finding_text
 from ralph_sandbox.workspace.repo import Change
 
 MAX_SUBJECTS = 50

@@ -3,13 +3,12 @@
 from ralph_sandbox.core.events import Limits, Resumed, Terms
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary
-from ralph_sandbox.core.text import one_line
+from ralph_sandbox.core.text import counted, one_line
 from ralph_sandbox.core.units import format_cost, format_count, format_duration
 from ralph_sandbox.views.account import Account
 from ralph_sandbox.views.wording import (
     Tone,
     Words,
-    counted,
     enforced,
     finding_text,
     in_iterations,

@@ -10,7 +10,7 @@ from ralph_sandbox.core.next_steps import TYPED
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.suite import suite_lists
 from ralph_sandbox.core.tallies import Spend
-from ralph_sandbox.core.text import join_first, join_names, one_line
+from ralph_sandbox.core.text import counted, join_first, join_names, one_line
 from ralph_sandbox.core.units import format_cost, format_count, format_duration
 
 Tone = Literal["heading", "plain", "quiet", "good", "warning", "bad"]
@@ -82,10 +82,6 @@ def _against_limits(state: State, now: float) -> str:
     clock += f" of {format_duration(limits.max_time)}" if limits.max_time else ""
     budget = f" of {format_cost(limits.max_cost)}" if limits.max_cost else ""
     return f"{clock}, {spent(state)}{budget}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def finding_text(finding: ev.Finding) -> str:

@@ -9,6 +9,7 @@ from rich.text import Text
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import latest_tests
 from ralph_sandbox.core.tallies import IterationRecord
+from ralph_sandbox.core.text import counted
 from ralph_sandbox.core.units import format_count, format_size
 from ralph_sandbox.findings.patches import LineKind, Patch
 from ralph_sandbox.findings.showing import safe_line, safe_text
@@ -23,7 +24,6 @@ from ralph_sandbox.views.wording import (
     command_text,
     commands_of,
     cost_cell,
-    counted,
     excerpt,
     reopening_text,
     review_result,
@@ -170,7 +170,7 @@ def iteration_details(state: State, iteration: IterationRecord) -> Iterator[Text
             yield from map(styled, excerpt(check))
     for review in iteration.reviews:
         yield from map(styled, review_result(review.end) if review.end else ())
-    yield from (styled(Words(reopening_text(event, state), "warning")) for event in iteration.reopened)
+    yield from (styled(Words(reopening_text(event, state), "warning")) for event in iteration.reopenings)
 
 
 def diff(patch: Patch, command: str) -> Iterator[Text]:

@@ -186,7 +186,7 @@ def _iteration(state: State, iteration: IterationRecord, live: bool, until: floa
         undone=iteration.undone,
         transcripts=iteration.transcripts,
         tests=check.tests if check else None,
-        reopened=[reopening_text(event, state) for event in iteration.reopened],
+        reopened=[reopening_text(event, state) for event in iteration.reopenings],
         reviews=[_review(state, review) for review in iteration.reviews],
     )
 

@@ -7,11 +7,11 @@ from itertools import islice
 from pathlib import Path
 
 from ralph_sandbox.core.events import Checked
+from ralph_sandbox.core.text import counted
 from ralph_sandbox.core.transcript import Entry
 from ralph_sandbox.core.units import MIB
 from ralph_sandbox.store.transcripts import read_transcript
 from ralph_sandbox.views.steps import Step, output_of, steps
-from ralph_sandbox.views.wording import counted
 
 PAGE_CHARACTERS = 2 * MIB
 READ_CHARACTERS = 100 * MIB  # bounds the time spent on transcripts that are mostly left out

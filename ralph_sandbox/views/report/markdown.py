@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterator
 
 from ralph_sandbox.core.events import Finding, Terms
-from ralph_sandbox.core.text import one_line
+from ralph_sandbox.core.text import counted, one_line
 from ralph_sandbox.core.units import format_cost, format_count, format_duration, format_size
 from ralph_sandbox.findings.attention import grouped, heading
 from ralph_sandbox.views.report.data import PeriodReport, Report
-from ralph_sandbox.views.wording import counted, in_iterations, moment, suite_counts
+from ralph_sandbox.views.wording import in_iterations, moment, suite_counts
 
 MAX_LENGTH = 60_000  # GitHub takes 65,536 characters
 MAX_ROWS = 50

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from ralph_sandbox.core import units
 from ralph_sandbox.core.suite import suite_lists
-from ralph_sandbox.core.text import one_line
+from ralph_sandbox.core.text import counted, one_line
 from ralph_sandbox.findings.attention import heading
 from ralph_sandbox.views import wording
 from ralph_sandbox.views.steps import NO_TRANSCRIPT
@@ -60,7 +60,7 @@ def _environment() -> Environment:
         "size": units.format_size,
         "clock": wording.clock_time,
         "commands": wording.commands_of,
-        "counted": wording.counted,
+        "counted": counted,
         "moment": wording.moment,
         "rollback": wording.rollback_text,
         "stage": wording.STAGES.get,
