@@ -2,12 +2,13 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.nested import string
-from ralph_sandbox.core.text import one_line
+from ralph_sandbox.core.text import counted, one_line
 
 MAX_FINDINGS = 20
 FINDING_WIDTH = SUMMARY_WIDTH = 1000
@@ -59,11 +60,21 @@ def read_verdict(answer: object, tasks: Sequence[str], masked: Callable[[str], s
     if word not in ("approve", "reject") or not isinstance(listed, list):
         return ev.ReviewEnded("finished", None, NO_VERDICT)
     findings = []
-    for each in listed[:MAX_FINDINGS]:
+    for each in listed:
         number = each.get("task") if isinstance(each, dict) else None
         text = ": ".join(filter(None, (string(each, "place"), string(each, "problem")))) or json.dumps(each)
         task = tasks[number - 1] if type(number) is int and 0 < number <= len(tasks) else None
         findings.append(ev.ReviewFinding(one_line(masked(text), FINDING_WIDTH), task))
     if word == "reject" and not findings:
         findings.append(ev.ReviewFinding(summary or "It gave no reason."))
-    return ev.ReviewEnded("finished", not findings, summary, tuple(findings))
+    return ev.ReviewEnded("finished", not findings, summary, _within_limit(findings))
+
+
+def _within_limit(findings: Sequence[ev.ReviewFinding]) -> tuple[ev.ReviewFinding, ...]:
+    """The first findings, and a count of the rest for each task, since a task with none is accepted."""
+    left_out = Counter(finding.task for finding in findings[MAX_FINDINGS:])
+    counts = (
+        ev.ReviewFinding(f"{counted(count, 'more finding')}, past the limit of {MAX_FINDINGS}.", task)
+        for task, count in left_out.items()
+    )
+    return *findings[:MAX_FINDINGS], *counts

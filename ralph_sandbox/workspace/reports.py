@@ -11,7 +11,7 @@ NOTE_WIDTH = 800
 OLDER_KEEPER = (
     "This run's image lacks newer guards, so a checkpoint can drop a new file without a word, such as one"
     " that a hiding rule matches or that shares a folder with a virtualenv. What a check writes can also pass"
-    f" for the agent's work. {REFRESH_HINT}"
+    f" for the agent's work, and a changed .gitattributes can convert a protected file. {REFRESH_HINT}"
 )
 
 

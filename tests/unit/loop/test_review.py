@@ -157,3 +157,13 @@ def test_its_diff_has_all_ordinary_work_and_no_file_that_the_policy_hides(fake_r
     git(run.root, "switch", "-q", "main")
     assert run.amend(max_iterations=2).loop() == "completed"
     assert [run.engine.prompts[-1].count(text) for text in ("+in the diff", "a lock", "new key")] == [2, 0, 0]
+
+
+def test_a_finding_past_the_limit_still_counts_against_its_task():
+    listed = [{"task": task, "problem": "Wrong."} for task in [1] * 22 + [3]]
+    end = read_verdict({"verdict": "reject", "summary": "No.", "findings": listed}, ["A", "B", "C"], str)
+    assert [(finding.task, finding.text) for finding in end.findings] == [
+        *[("A", "Wrong.")] * 20,
+        ("A", "2 more findings, past the limit of 20."),
+        ("C", "1 more finding, past the limit of 20."),
+    ]
