@@ -110,10 +110,14 @@ class NetworkRules:
         self._deny = {text: Rule.parse(text, denial=True) for text in deny}
         self._private = [Rule.parse(text) for text in private]
         self._allow_public = allow_public
-        self._upstream = upstream
+        self._upstreams = [upstream] if upstream else []
         for rule in self._private:
             if rule.wildcard:
                 raise ValueError(f"'{rule}' is a wildcard: only an exact host may have a private address")
+
+    def add_upstream(self, upstream: Target) -> None:
+        """Closes the proxy to one more model service."""
+        self._upstreams.append(upstream)
 
     def decide(self, target: Target) -> Ruling:
         """Returns the verdict on the name and port alone, with no lookup."""
@@ -143,11 +147,12 @@ class NetworkRules:
         return next((Ruling(Verdict.DENIED, text) for text in matches), None)
 
     def _is_model_host(self, target: Target) -> bool:
-        if self._upstream is None or target.host != self._upstream.host:
-            return target.host == MODEL_API_HOST
         # Another port of a company's model host may well be its package mirror.
-        ports = _WEB_PORTS if self._upstream.port in _WEB_PORTS else (self._upstream.port,)
-        return target.host == MODEL_API_HOST or target.port in ports
+        return target.host == MODEL_API_HOST or any(
+            target.host == upstream.host
+            and target.port in (_WEB_PORTS if upstream.port in _WEB_PORTS else (upstream.port,))
+            for upstream in self._upstreams
+        )
 
 
 _ADVICE = {
