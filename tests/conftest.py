@@ -7,14 +7,29 @@ import pytest
 from ralph_sandbox.user_claude.settings.names import IN_SHELL, among
 
 _KEPT = ("RALPH_BASE_IMAGE",)
+_OF_OTHER_SERVICES = (
+    "OPENAI_*", "CODEX_*", "AWS_*", "BOTO_*", "GOOGLE_*", "GCLOUD_*", "GCE_*", "CLOUDSDK_*", "CLOUD_ML_*",
+    "VERTEX_*", "AZURE_*", "IDENTITY_*", "MSI_*", "IMDS_*",
+)  # fmt: skip
 
 for _name in list(os.environ):
-    if among(_name, (*IN_SHELL, "CLAUDECODE", "RALPH_*", "GH_*", "GITHUB_*")) and _name not in _KEPT:
+    if (
+        among(_name, (*IN_SHELL, "CLAUDECODE", "RALPH_*", "GH_*", "GITHUB_*", *_OF_OTHER_SERVICES))
+        and _name not in _KEPT
+    ):
         del os.environ[_name]
 os.environ.setdefault("RALPH_BASE_IMAGE", "bootstrap")
 os.environ["TESTCONTAINERS_RYUK_DISABLED"] = "true"
 # For fixtures that outlive one test. Nothing can exist under this path.
 os.environ["CLAUDE_CONFIG_DIR"] = f"{os.devnull}/claude"
+# A cloud's library must find no login of this machine's, and must not ask a metadata service for one.
+for _name in (
+    "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG", "GOOGLE_APPLICATION_CREDENTIALS",
+    "CLOUDSDK_CONFIG", "AZURE_CONFIG_DIR",
+):  # fmt: skip
+    os.environ[_name] = f"{os.devnull}/none"
+os.environ["AWS_EC2_METADATA_DISABLED"] = os.environ["NO_GCE_CHECK"] = "true"
+os.environ["AZURE_TOKEN_CREDENTIALS"] = "EnvironmentCredential"
 
 
 @pytest.fixture(autouse=True)

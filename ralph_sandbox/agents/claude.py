@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from ralph_sandbox.agents.claude_output import ClaudeParser
 from ralph_sandbox.agents.protocol import MODEL_PATIENCE_MS, OwnClaude, Turn, in_milliseconds
 from ralph_sandbox.agents.scripts import python_command
+from ralph_sandbox.gateway.protocol import Api
 from ralph_sandbox.sandbox.job import HOME, MODEL_SOCKET_PATH, SESSION_DIR, WORKSPACE, Job
 
 OWN_FOLDER = f"{HOME}/.claude"
@@ -56,6 +57,7 @@ _UNFIT_TOOLS = ("EnterWorktree", "ExitWorktree", "Monitor", "ScheduleWakeup")
 class Claude:
     name: str = "claude"
     brokered: bool = True
+    apis: tuple[Api, ...] = ("anthropic", "foundry", "mantle", "bedrock", "vertex")
     takes_schema: bool = True
     install: str | None = None  # every sandbox image has it
 

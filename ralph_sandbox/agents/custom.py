@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ralph_sandbox.agents.protocol import MAX_MESSAGE, AgentResult, Turn
 from ralph_sandbox.agents.scripts import python_command
 from ralph_sandbox.core.transcript import Entry
+from ralph_sandbox.gateway.protocol import Api
 from ralph_sandbox.sandbox.job import HOME, MODEL_URL, Job
 
 PROMPT_FILE = "prompt.md"
@@ -22,6 +23,10 @@ class CustomAgent:
     # The host's variables that it is given. They go into its own job alone, so no check can read its key.
     env: tuple[str, ...] = ()
     brokered: bool = False
+
+    @property
+    def apis(self) -> tuple[Api, ...]:
+        return ("anthropic",)
 
     @property
     def takes_schema(self) -> bool:

@@ -16,6 +16,7 @@ from ralph_sandbox.agents.protocol import (
 from ralph_sandbox.agents.scripts import script
 from ralph_sandbox.core.nested import string, table
 from ralph_sandbox.core.transcript import Entry
+from ralph_sandbox.gateway.protocol import Api
 from ralph_sandbox.sandbox.job import HOME, MODEL_URL, SESSION_DIR, Job
 
 DEFAULT_MODEL = "claude-opus-5-5"  # the newest Opus that the pinned version knows
@@ -41,6 +42,7 @@ _LAUNCH = '/bin/mkdir -p -m a-w "$HOME/.config/opencode" && exec /usr/local/bin/
 class OpenCode:
     name: str = "opencode"
     brokered: bool = True
+    apis: tuple[Api, ...] = ("anthropic",)
     takes_schema: bool = False
 
     @property

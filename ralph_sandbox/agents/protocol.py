@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from ralph_sandbox.core.transcript import Entry
-from ralph_sandbox.gateway.protocol import CredentialKind
+from ralph_sandbox.gateway.protocol import Api, CredentialKind
 from ralph_sandbox.sandbox.job import WORKSPACE, Job
 
 # The completion promise stands at the end of a message, so only this much of the end is kept.
@@ -30,6 +30,7 @@ class OwnClaude:
     plugins: tuple[str, ...] = ()  # their folders
     mcp_servers: Mapping[str, Mapping[str, object]] = field(default_factory=dict, repr=False)
     variables: Mapping[str, str] = field(default_factory=dict)  # such as ANTHROPIC_MODEL
+    model_overrides: Mapping[str, str] = field(default_factory=dict)  # a model, and a cloud's name for it
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,9 @@ class Turn:
     command_timeout: float | None = None  # seconds for a shell command, unless the model names a time
     max_command_timeout: float | None = None  # the longest timeout that the model may ask for
     own_claude: OwnClaude = field(default_factory=OwnClaude, repr=False)
+    api: Api = "anthropic"
+    region: str = ""  # this and the next are a cloud's
+    project: str = ""
     own_api: bool = False  # the gateway sends the calls to Anthropic itself, not to another gateway or server
     answer_schema: Mapping[str, object] | None = None  # for an agent that `takes_schema`
     repo_instructions: bool = True  # False: the repo's instruction files and skills are not loaded
@@ -96,6 +100,10 @@ class Agent(Protocol):
         """Whether its model calls go through the gateway, which keeps the key out and meters them."""
 
     @property
+    def apis(self) -> tuple[Api, ...]:
+        """The model APIs that it can call through the gateway. The first is its usual one."""
+
+    @property
     def takes_schema(self) -> bool:
         """Whether it can be made to answer with JSON of a given schema."""
 
@@ -115,11 +123,10 @@ def in_milliseconds(timeouts: Mapping[str, float | None]) -> dict[str, str]:
 
 _PREFIXES: dict[CredentialKind, str] = {
     "api_key": "sk-ant-api03-",
-    "auth_token": "",
     "oauth": "sk-ant-oat01-",
 }
 
 
 def make_placeholder(kind: CredentialKind) -> str:
     """A random stand-in for the key during one turn. It has the key's prefix, which some clients check."""
-    return f"{_PREFIXES[kind]}placeholder-{secrets.token_hex(24)}"
+    return _PREFIXES.get(kind, "") + f"placeholder-{secrets.token_hex(24)}"

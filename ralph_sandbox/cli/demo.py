@@ -9,6 +9,7 @@ from ralph_sandbox.cli.options import json_option
 from ralph_sandbox.cli.terminal import ask, progress
 from ralph_sandbox.config.credentials import Credential
 from ralph_sandbox.config.load import load_config
+from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.demo import example
 from ralph_sandbox.demo.model import KEY
 from ralph_sandbox.engines.connect import ensure_engine
@@ -51,6 +52,7 @@ def command(as_json: bool) -> int:
         "protect": ("test_*.py",),
         "policy": ("strict",),
         "agent": "claude",
+        "review": False,
         "claude": {"load": (), "mcp_servers": ()},
         "notify": (),
         "in_place": False,
@@ -60,6 +62,6 @@ def command(as_json: bool) -> int:
     engine = ensure_engine(progress, ask)
     images = ensure_images(engine, container_specs.recipe(config), progress, ask)
     with demo_model(engine, images.gateway) as url:
-        access = Credential("api_key", KEY, "the demo's key"), url
-        spec = build_spec(repo, config, example.TASK, project, access=access)
+        service = ModelService(url, Credential("api_key", KEY, "the demo's key"))
+        spec = build_spec(repo, config, example.TASK, project, service=service)
         return run_and_show(prepare(spec, progress, ask), as_json)

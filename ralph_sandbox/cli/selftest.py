@@ -10,7 +10,6 @@ from rich.text import Text
 from ralph_sandbox.cli.options import json_option, repo_option
 from ralph_sandbox.cli.setting_flags import setting_flags, typed_flags
 from ralph_sandbox.cli.terminal import ask, print_json, progress
-from ralph_sandbox.config.credentials import Credential
 from ralph_sandbox.config.declaration import Group
 from ralph_sandbox.config.load import load_config
 from ralph_sandbox.config.locations import project_folder
@@ -56,9 +55,7 @@ def command(repo: Path, as_json: bool, **flags: object) -> None:
     for name, value in setting.items():
         progress(f"{name.capitalize():8} {value}")
     # The trial brings its own upstream and key.
-    rules = container_specs.gateway_config(
-        config, Credential("api_key", "", ""), config.limits(), upstream_url="unused"
-    )
+    rules = container_specs.gateway_config(config, (), config.limits())
     results = judge(
         collect_evidence(
             engine, container_specs.sandbox_spec(config, run_id, images.sandbox), images.gateway, rules

@@ -38,6 +38,9 @@ class Credential:
     value: str = field(repr=False)
     variable: str
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)  # as secret as the key
+    key_id: str = field(default="", repr=False)  # this and the next go with AWS keys
+    session_token: str = field(default="", repr=False)
+    expires: float | None = None  # a time of day, if its issuer gave one
 
     @property
     def subscription(self) -> bool:
@@ -46,20 +49,24 @@ class Credential:
 
 def find_credential(env: Mapping[str, str] = os.environ) -> Credential:
     for variable, kind in CREDENTIAL_VARIABLES.items():
-        value = env.get(variable, "").strip()
-        if not value:
-            continue
-        if not all("!" <= character <= "~" for character in value):
-            raise UsageError(
-                f"{variable} holds a space, a line break or a character outside ASCII.",
-                "Copy the key again and export it on one line.",
-            )
-        return Credential(kind, value, variable, custom_headers(env, kind)[0])
+        if value := read_key(env, variable):
+            return Credential(kind, value, variable, custom_headers(env, kind)[0])
     raise UsageError(
         "No model credential: ANTHROPIC_API_KEY is not set.",
         "Export it (or ANTHROPIC_AUTH_TOKEN, or CLAUDE_CODE_OAUTH_TOKEN). "
         "To try without a key, run `ralph-sandbox demo`.",
     )
+
+
+def read_key(env: Mapping[str, str], variable: str) -> str:
+    """The key in a variable, or "" if it is not set."""
+    value = env.get(variable, "").strip()
+    if not all("!" <= character <= "~" for character in value):
+        raise UsageError(
+            f"{variable} holds a space, a line break or a character outside ASCII.",
+            "Copy the key again and export it on one line.",
+        )
+    return value
 
 
 def custom_headers(env: Mapping[str, str], kind: CredentialKind) -> tuple[dict[str, str], list[str]]:
@@ -76,12 +83,14 @@ def custom_headers(env: Mapping[str, str], kind: CredentialKind) -> tuple[dict[s
     return headers, left_out
 
 
-def upstream(env: Mapping[str, str] = os.environ) -> str:
-    url = env.get(BASE_URL, "").strip() or DEFAULT_UPSTREAM
+def upstream(
+    env: Mapping[str, str] = os.environ, variable: str = BASE_URL, default: str = DEFAULT_UPSTREAM
+) -> str:
+    url = env.get(variable, "").strip() or default
     if not is_web_url(url) or "@" in urlsplit(url).netloc or set(url) & set("?# \t\r\n"):
         # The value is not repeated: it may hold a password.
         raise UsageError(
-            "ANTHROPIC_BASE_URL is not an http or https URL without a password or a query.",
+            f"{variable} is not an http or https URL without a password or a query.",
             "Write it like https://models.example.com, or unset it.",
         )
     return url.rstrip("/")

@@ -22,6 +22,7 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import Limits
 from ralph_sandbox.core.interaction import Confirm
 from ralph_sandbox.core.text import certificates_in
+from ralph_sandbox.gateway.protocol import Api
 
 _PUBLIC = "The policy lets the agent reach any public host, so it can send this repository's code anywhere."
 _FIXED_AT_START = (
@@ -40,6 +41,8 @@ class Inherited:
     sources: Mapping[str, str] = field(default_factory=dict)  # where each variable was set
     host: str = ""  # the model service's host at the last start
     headers: Sequence[str] = ()  # the names of the custom headers at the last start
+    api: Api = "anthropic"  # the service that Claude's calls go to
+    model_overrides: Mapping[str, str] = field(default_factory=dict)  # a model, and a cloud's name for it
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,9 @@ class Config:
         """The JSON that `restore` reads. Passed variables appear by name only."""
         settings = self.settings.model_dump(mode="json", exclude=SECRETS)
         settings["agents"] = {
-            name: own for name, own in settings["agents"].items() if name == self.settings.agent
+            name: own
+            for name, own in settings["agents"].items()
+            if name in (self.settings.agent, self.settings.review_agent)
         }
         return {
             "settings": settings,

@@ -93,9 +93,10 @@ class Machine:
                 yield from ((feature, entry.source) for entry in asking)
         if settings.prices and "max_cost" in self.ceilings:
             yield "prices of your own under its cost ceiling", "the setting prices"
-        agent = settings.agents.get(settings.agent)
-        if agent and not agent.brokered and self.ceilings.keys() & {"max_cost", "max_tokens"}:
-            yield "spending that is not metered", f"the agent {settings.agent}"
+        for name in settings.agents_in_use:
+            agent = settings.agents.get(name)
+            if agent and not agent.brokered and self.ceilings.keys() & {"max_cost", "max_tokens"}:
+                yield "spending that is not metered", f"the agent {name}"
 
 
 def read_machine() -> Machine:

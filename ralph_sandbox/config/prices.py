@@ -11,6 +11,7 @@ import platformdirs
 from ralph_sandbox.core.errors import InfrastructureError, UsageError
 from ralph_sandbox.core.text import closest
 from ralph_sandbox.gateway.model.pricing import PRICE_FIELDS, Price, plain_name
+from ralph_sandbox.gateway.protocol import Api
 from ralph_sandbox.store.runs import read_json, write_json
 
 PriceTable = dict[str, dict[str, float]]
@@ -32,7 +33,7 @@ _CACHE_FACTORS = {"cache_read": 0.1, "cache_write": 1.25, "cache_write_1h": 2}
 _PUBLISHED_FIELDS = ("input", "output", *_CACHE_FACTORS)
 
 
-def price_table(user_prices: Mapping[str, Mapping[str, float]]) -> PriceTable:
+def price_table(user_prices: Mapping[str, Mapping[str, float]], api: Api = "anthropic") -> PriceTable:
     """Every model's prices. The user may change any of a known model's; a new one needs input and output."""
     table = _published()
     for model, price in (*OVERRIDES.items(), *user_prices.items()):

@@ -215,7 +215,11 @@ class Settings(Table):
     publish_uncommitted: bool = setting(
         False, "Let that push hold the files that you had not committed.", Group.PUBLISH, Trust.NEVER)
 
-    agent: Name = setting("claude", "claude, opencode, or one of your [agents].", Group.AGENT, metavar="NAME")
+    agent: Name = setting(
+        "claude", "claude, codex, opencode, or one of your [agents].", Group.AGENT, metavar="NAME")
+    review_agent: Name | None = setting(
+        None, "Another agent as the reviewer, such as codex.", Group.AGENT,
+        metavar="NAME", default_text="the same one", more="verification.md#an-independent-reviewer")
     include: Texts = setting(
         (), "Bring in ignored files, which are never committed.", Group.AGENT, metavar="GLOB")
     repo_hooks: bool = setting(False, "Run the repo's Claude Code hooks, inside the sandbox.", Group.AGENT)
@@ -246,6 +250,12 @@ class Settings(Table):
     extra_ca: Text | None = _users_own(None, "A PEM file of authorities to trust beside the system's.")
     add_hosts: dict[Annotated[str, AfterValidator(parse_host)], _Address] = _users_own(
         {}, 'Names for the gateway to resolve: `{ "git.corp.example" = "10.0.0.5" }`.')
+
+    @property
+    def agents_in_use(self) -> tuple[str, ...]:
+        """The names of the builder and, if the work is reviewed by another agent, of that one."""
+        reviewer = self.review_agent if self.review else None
+        return tuple(dict.fromkeys((self.agent, reviewer or self.agent)))
 
     @model_validator(mode="before")
     @classmethod

@@ -32,19 +32,20 @@ UNSTATED_RESET = 900.0
 
 # Kinds of model failure that end the run, and those that it waits out.
 FATAL = {
-    "rejected_key": "The model service rejected the key. Set a valid one, then resume.",
+    "rejected_key": "The model service rejected the key. Set a valid one, or log in again, then resume.",
     "no_credit": "The account has no credit left. Add some, then resume.",
     "forbidden": (
         "The model service does not let this key make the agent's calls. "
         "Check the key's permissions or choose another --model, then resume."
     ),
     "unknown_model": (
-        "The model service answered 404. If ANTHROPIC_BASE_URL is right, it does not know the agent's model. "
+        "The model service answered 404. If its address is right, it does not know the agent's model. "
         "Resume with another --model."
     ),
     "bad_address": (
         "No model call has got through. "
-        "Check ANTHROPIC_BASE_URL and the proxy and extra_ca settings, then resume."
+        "Check the service's address, such as ANTHROPIC_BASE_URL, and the proxy and extra_ca settings, "
+        "then resume."
     ),
 }
 WAITS = {

@@ -20,3 +20,11 @@ class UsageError(RalphError):
 
 class InfrastructureError(RalphError):
     """The engine, the gateway, git or the disk broke. A failed agent or a policy's refusal is never this."""
+
+
+class LoginError(UsageError):
+    """A cloud's library gave no credential. It is not `lasting` if the issuer could not be reached."""
+
+    def __init__(self, cause: str, next_step: str, lasting: bool = True) -> None:
+        super().__init__(cause, next_step)
+        self.lasting = lasting

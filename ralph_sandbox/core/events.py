@@ -99,7 +99,15 @@ class Terms:
     holdout_verify: tuple[str, ...] = ()
     review_rounds: int = 0  # 0: there is no reviewer
     review_model: str | None = None
+    review_agent: str | None = None  # None if it is `agent`
     review_prompt: str = ""  # a hash of the user's own
+
+    @property
+    def reviewer(self) -> str:
+        """The reviewer's model or agent, as the views name it."""
+        if self.review_agent:
+            return " ".join(filter(None, (self.review_agent, self.review_model)))
+        return self.review_model or self.model or self.agent
 
 
 @dataclass(frozen=True)

@@ -144,7 +144,7 @@ def _resume(state: State, event: ev.Resumed) -> None:
         state.pending = None  # by resuming, the user asks to try again
     if state.end:
         state.streaks, state.reopened = Streaks(), True
-    reviewers = {(each.review_model or each.model, each.review_prompt) for each in (terms, state.terms)}
+    reviewers = {(each.reviewer, each.review_prompt) for each in (terms, state.terms)}
     if (claim := state.evidence.claim) and (len(reviewers) > 1 or (state.end and not claim.review.approved)):
         state.evidence = replace(state.evidence, claim=replace(claim, commit=""))  # it is judged again
     state.new_prompt = event.new_prompt or (state.new_prompt and state.more_wanted)

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from . import protocol
 from .dialer import Network
-from .model.providers import choose_provider
 from .server import Server
 
 LAST_REPORTS_SECONDS = 5  # after the heartbeat's deadline, for the reports of the calls that were cut
@@ -46,7 +45,7 @@ async def main(folder: Path) -> None:
     configure = protocol.decode(await lines.get())
     if not isinstance(configure, protocol.Configure):
         raise ValueError("the first command must be Configure")
-    server = Server(configure, choose_provider(configure), emit, Network())
+    server = Server(configure, emit, Network())
     await server.listen(folder)
     emit(protocol.Ready(protocol.COMMANDS))
     timeout: float | None = None
@@ -61,8 +60,8 @@ async def main(folder: Path) -> None:
                 emit(protocol.Alive())
             case protocol.Recorded(calls):
                 server.receipts.acknowledge(calls)
-            case protocol.CustomHeaders(headers):
-                server.upstream.add_headers(headers)
+            case command if isinstance(command, protocol.ServiceCommand):
+                server.services.obey(command)
             case protocol.Caps() as caps:
                 server.budget.set_caps(caps)
             case protocol.Open() as command:

@@ -20,7 +20,8 @@ PROXY_SOCKET = "proxy.sock"
 # The exit code of a gateway or a sandbox whose heartbeat stopped. It is that of a death by SIGALRM.
 SILENT = 142
 
-CredentialKind = Literal["api_key", "auth_token", "oauth"]
+CredentialKind = Literal["api_key", "auth_token", "oauth", "aws_keys"]
+Api = Literal["anthropic", "foundry", "mantle", "bedrock", "vertex", "openai"]
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Recorded:
 
 @dataclass(frozen=True)
 class CustomHeaders:
-    """Added to every model call from now on. The values are as secret as the credential."""
+    """Added to every call to the service in use. The values are as secret as the credential."""
 
     headers: dict[str, str] = field(repr=False)
 
@@ -90,6 +91,52 @@ class Caps:
 
     max_cost_usd: float | None
     max_tokens: int | None
+
+
+@dataclass(frozen=True)
+class Service:
+    """Adds a model service. `Configure` has already added the one for the "anthropic" API."""
+
+    api: Api
+    upstream: str
+    prices: dict[str, dict[str, float]]
+    region: str = ""
+    project: str = ""
+    # The models that the user named, such as a cloud's deployments, and the model that each stands for.
+    named_models: dict[str, str] = field(default_factory=dict)
+    renewable: bool = False  # the controller answers `RenewalWanted`
+
+
+@dataclass(frozen=True)
+class Secret:
+    """A service's credential. It follows `Service`, and is sent again at every renewal."""
+
+    api: Api
+    kind: CredentialKind
+    value: str = field(repr=False)
+    key_id: str = field(default="", repr=False)  # this and the next go with AWS keys
+    session_token: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True)
+class RenewalFailed:
+    api: Api
+    message: str
+    lasting: bool  # False if the issuer could not be reached
+
+
+@dataclass(frozen=True)
+class UseService:
+    """Chooses the one service that later turns can call."""
+
+    api: Api
+
+
+@dataclass(frozen=True)
+class RenewalWanted:
+    """The service rejected its credential. The call waits for a `Secret` or a `RenewalFailed`."""
+
+    api: Api
 
 
 @dataclass(frozen=True)
@@ -202,7 +249,8 @@ class Paced:
     seconds: float
 
 
-Command = Configure | Open | Close | Heartbeat | Recorded | CustomHeaders | Caps
+ServiceCommand = Service | Secret | RenewalFailed | UseService | CustomHeaders
+Command = Configure | Open | Close | Heartbeat | Recorded | Caps | ServiceCommand
 Report = (
     Alive
     | Ready
@@ -217,6 +265,7 @@ Report = (
     | Paced
     | Released
     | Flowing
+    | RenewalWanted
 )
 Message = Command | Report
 

@@ -12,9 +12,8 @@ from .egress.proxy import ProxySession, refuse
 from .egress.rules import NetworkRules, RefusedError, Verdict
 from .model.broker import Broker
 from .model.budget import Budget
-from .model.provider import Provider
 from .model.receipts import Receipts
-from .model.upstream import Upstream
+from .model.services import Services
 from .protocol import MODEL_SOCKET, PROXY_SOCKET, Configure, ModelFailure, Open
 from .reports import NO_TARGET, Emit, Reporter
 from .wire import BROKEN, CHUNK, SILENCE, Client
@@ -34,17 +33,16 @@ class _Turn:
 
 
 class Server:
-    def __init__(self, configure: Configure, provider: Provider, emit: Emit, network: Network) -> None:
+    def __init__(self, configure: Configure, emit: Emit, network: Network) -> None:
         self.receipts = Receipts(emit)
         self._dialer = Dialer(network, configure.proxy, configure.no_proxy, configure.extra_ca)
-        self.upstream = Upstream(configure, provider, self._dialer)
         self._rules = NetworkRules(
             configure.allow,
             configure.deny,
             configure.private,
             configure.allow_public,
-            self.upstream.endpoint.target,
         )
+        self.services = Services(configure, self._dialer, emit, self._rules.add_upstream)
         self.budget = Budget(configure, time.monotonic())
         self._turn: _Turn | None = None
 
@@ -62,7 +60,7 @@ class Server:
         await self.close()
         reporter = Reporter(self.receipts.emit)
         self.budget.begin_turn(command.max_context)
-        broker = Broker(self.upstream, self.budget, reporter, self.receipts, command.placeholder)
+        broker = Broker(self.services.in_use, self.budget, reporter, self.receipts, command.placeholder)
         self._turn = _Turn(reporter, broker)
 
     async def close(self) -> None:

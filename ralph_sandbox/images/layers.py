@@ -103,8 +103,8 @@ def sandbox_layer(parent: Layer | str, recipe: Recipe) -> Layer:
         layer = toolchain_layer(layer, name, version)
     if recipe.apt:
         layer = packages_layer(layer, recipe.apt)
-    if recipe.agent_install:
-        layer = _step("agent", "the agent", layer, recipe.agent_install.encode())
+    for install in recipe.agent_installs:
+        layer = _step("agent", "the agent", layer, install.encode())
     return scripts_layer(_locked("sandbox", layer, recipe))
 
 

@@ -24,7 +24,7 @@ class Recipe:
     apt: tuple[str, ...] = ()
     tools: tuple[tuple[str, str], ...] = ()  # each toolchain's name and version
     dockerfile: Path | None = None  # builds the project's base image, in place of `project_base`
-    agent_install: str | None = field(default=None, repr=False)  # a shell script, run as root
+    agent_installs: tuple[str, ...] = field(default=(), repr=False)  # shell scripts, run as root
     extra_ca: str = field(default="", repr=False)  # PEM certificates that builds and both images trust
 
 

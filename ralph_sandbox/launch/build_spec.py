@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ralph_sandbox.config import locations
-from ralph_sandbox.config.credentials import Credential, upstream
 from ralph_sandbox.config.load import Config, load_config
+from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.config.settings import SETTINGS
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.interaction import Confirm
@@ -16,6 +16,8 @@ from ralph_sandbox.forge.issues import INSTRUCTIONS, IssueUrl, read_issue
 from ralph_sandbox.launch import starts
 from ralph_sandbox.launch.evidence import with_evidence
 from ralph_sandbox.launch.inputs import read_inputs
+from ralph_sandbox.launch.model_access import find_access
+from ralph_sandbox.run import container_specs
 from ralph_sandbox.run.spec import RunSpec, Start
 from ralph_sandbox.tasks.drafts import plan_task, spec_task
 from ralph_sandbox.tasks.files import prompt_text
@@ -23,7 +25,6 @@ from ralph_sandbox.tasks.layouts import NoTaskError
 from ralph_sandbox.tasks.load import Warnings, load_task
 from ralph_sandbox.tasks.model import TaskSpec
 from ralph_sandbox.user_claude.own_files.notices import own_notices
-from ralph_sandbox.user_claude.settings.access import inherit
 from ralph_sandbox.views.notify import check_targets
 from ralph_sandbox.workspace import preflight
 from ralph_sandbox.workspace.branch import require_unused
@@ -31,9 +32,7 @@ from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import MANIFESTS, Globs, PathRules
 
 Flags = Mapping[str, object]
-Connection = tuple[Credential, str]  # the key, and the URL of the model service
 
-NO_CREDENTIAL = Credential("api_key", "", "")
 _NO_TASK = TaskSpec("", "", "", "")
 _SAMPLE_ID = "20000101-000000-000000"
 _IN_PLACE = (
@@ -61,11 +60,11 @@ def build_spec(
     task: str | None,
     cwd: Path,
     stdin: BinaryIO | None = None,
-    access: Connection | None = None,
+    service: ModelService | None = None,
 ) -> RunSpec:
-    """Reads the task and validates the spec. `access` replaces the user's own key and address."""
+    """Reads the task and validates the spec. `service` replaces the user's own key and address."""
     found, warnings = read_task(repo, config, task, cwd, stdin, config.settings.tasks)
-    spec = validated(_new_spec(repo, config, found, warnings), access)
+    spec = validated(_new_spec(repo, config, found, warnings), service)
     if config.settings.branch:
         require_unused(repo, spec.branch(_SAMPLE_ID))
     return with_pull_request_checked(spec, is_new=True)
@@ -102,7 +101,7 @@ def planning_spec(directory: Path, goal: str | None, flags: Flags, ask: Confirm)
     repo = Repo.open(directory)
     config = load_config(locations.project_folder(directory), flags, ask)
     task = plan_task(repo.root, goal, config.folder)
-    return validated(RunSpec(repo, config, task, NO_CREDENTIAL, "", inputs=read_inputs(repo, config, task)))
+    return validated(RunSpec(repo, config, task, inputs=read_inputs(repo, config, task)))
 
 
 def interview_spec(directory: Path, idea: str, flags: Flags, ask: Confirm) -> RunSpec:
@@ -110,7 +109,7 @@ def interview_spec(directory: Path, idea: str, flags: Flags, ask: Confirm) -> Ru
     # A round that only asks a question changes nothing, and is no stall.
     config = load_config(locations.project_folder(directory), {"max_stalls": 0, **flags}, ask)
     task = spec_task(idea, config.folder)
-    return validated(RunSpec(repo, config, task, NO_CREDENTIAL, "", inputs=read_inputs(repo, config, task)))
+    return validated(RunSpec(repo, config, task, inputs=read_inputs(repo, config, task)))
 
 
 def read_task(
@@ -151,18 +150,18 @@ def read_task(
     return found, warnings
 
 
-def validated(spec: RunSpec, access: Connection | None = None) -> RunSpec:
-    """Adds the credential and the warnings of every start. Raises for anything that would stop the run."""
-    if access is None and spec.agent.brokered:
-        found = inherit(spec.config, spec.repo.root / spec.config.folder)
+def validated(spec: RunSpec, service: ModelService | None = None) -> RunSpec:
+    """Adds the model services and the warnings of every start. Raises for whatever would stop the run."""
+    services: tuple[ModelService, ...] = (service,) if service else ()
+    if not service:
+        found = find_access(spec.config, spec.repo.root / spec.config.folder)
         spec = replace(spec, config=found.config, warnings=(*found.warnings, *spec.warnings))
-        access = found.credential, found.upstream
-    access = access or (NO_CREDENTIAL, upstream())
+        services = found.services
     warnings = (*_warnings(spec), *spec.warnings, *preflight.ownership_warnings(spec.repo))
     preflight.check(spec.repo, spec.rules)
     _ = spec.author  # raises if git cannot say who `me` is
     check_targets(spec.config.settings.notify)
-    return replace(spec, credential=access[0], upstream=access[1], warnings=warnings)
+    return replace(spec, services=services, warnings=warnings)
 
 
 def with_folder_notice(spec: RunSpec, directory: Path) -> RunSpec:
@@ -184,7 +183,7 @@ def _new_spec(repo: Repo, config: Config, task: TaskSpec, warnings: Warnings = (
     if start:
         task, warnings = starts.with_list_of(repo, start, task, warnings)
     inputs = read_inputs(repo, config, task)
-    spec = RunSpec(repo, config, task, NO_CREDENTIAL, upstream(), warnings, start, inputs)
+    spec = RunSpec(repo, config, task, (), warnings, start, inputs)
     spec = with_evidence(spec, SETTINGS)
     return spec.with_warnings(*starts.uncommitted_warnings(spec)) if start else spec
 
@@ -202,7 +201,8 @@ def _start(repo: Repo, config: Config) -> Start | None:
 def _warnings(spec: RunSpec) -> Iterator[str]:
     if spec.rules.in_place:
         yield _IN_PLACE
-    if not spec.agent.brokered:
-        yield _UNBROKERED.format(name=spec.agent.name)
-    if spec.agent.name == "claude":
+    for agent in container_specs.agents_in_use(spec.config):
+        if not agent.brokered:
+            yield _UNBROKERED.format(name=agent.name)
+    if "claude" in spec.config.settings.agents_in_use:
         yield from own_notices(spec.config.settings.claude, spec.repo.root, spec.config.folder)

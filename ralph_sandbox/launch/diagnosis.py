@@ -12,6 +12,7 @@ from ralph_sandbox.config.load import Config, load_config
 from ralph_sandbox.config.locations import project_folder
 from ralph_sandbox.config.machine import Machine
 from ralph_sandbox.config.policy import Policy
+from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.core.errors import InfrastructureError, RalphError
 from ralph_sandbox.core.interaction import Confirm, Progress
@@ -21,7 +22,7 @@ from ralph_sandbox.engines.query import query
 from ralph_sandbox.images.ensure import ensure_images, find_images
 from ralph_sandbox.images.recipe import Images
 from ralph_sandbox.launch import live_call
-from ralph_sandbox.launch.build_spec import NO_CREDENTIAL, build_spec, with_folder_notice
+from ralph_sandbox.launch.build_spec import build_spec, with_folder_notice
 from ralph_sandbox.launch.live_advice import explain
 from ralph_sandbox.launch.pinned_versions import unmet_pins
 from ralph_sandbox.run import container_specs
@@ -104,9 +105,9 @@ class _Checkup:
         if not (self.repo and self.config):
             return None
         try:
-            spec = build_spec(self.repo, self.config, None, self.path, access=(NO_CREDENTIAL, ""))
+            spec = build_spec(self.repo, self.config, None, self.path, service=ModelService())
         except NoTaskError as error:
-            build_spec(self.repo, self.config, "Any task.", self.path, access=(NO_CREDENTIAL, ""))
+            build_spec(self.repo, self.config, "Any task.", self.path, service=ModelService())
             return Diagnosis("task", "note", error.cause, error.next_step)
         warnings = with_folder_notice(spec, self.path).warnings
         detail = spec.task.source + (f", {spec.task.open_tasks} open" if spec.task.open_tasks else "")
@@ -117,8 +118,9 @@ class _Checkup:
             return "none needed: the agent brings its own"
         config = self.config or Config(Settings(), Policy(), Machine())
         self.access = found = inherit(config, project_folder(self.path))
-        detail = f"{found.credential.variable} is set, for {urlsplit(found.upstream).netloc}"
-        if self.config and (model := chosen_model(found.config, found.credential.subscription))[0]:
+        service = found.services[0]
+        detail = f"{service.credential.variable} is set, for {service.host}"
+        if self.config and (model := chosen_model(found.config, service.credential.subscription))[0]:
             detail += f", model {model[0]}" + (f" ({model[1]})" if model[1] else "")
         detail += "" if self.live else "; `doctor --live` tries it"
         return _ok_unless_warned("credential", detail, found.warnings)
@@ -227,7 +229,7 @@ def _failure(call: live_call.LiveCall, access: Access) -> tuple[str, str] | None
     if call.failure:
         return explain(call.failure, access, call.asked_for)
     if call.timed_out:
-        host = urlsplit(access.upstream).netloc
+        host = urlsplit(access.services[0].upstream).netloc
         return (
             f"{host} gave no whole reply in {live_call.TIMEOUT}s.",
             "Check ANTHROPIC_BASE_URL and any proxy.",

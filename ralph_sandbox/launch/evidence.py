@@ -17,6 +17,7 @@ from ralph_sandbox.workspace.rules import Globs
 # A setting, and the one without which it would do nothing.
 _NEEDS = {
     "allow_lost_tests": "junit",
+    "review_agent": "review",
     "review_model": "review",
     "review_prompt": "review",
     "review_rounds": "review",

@@ -27,7 +27,10 @@ def explain(failure: ModelFailure, access: Access, model: str) -> tuple[str, str
     if failure.kind == "unreachable":
         return failure.message, _about_the_connection(failure.message, access)
     what, step = _BY_KIND.get(failure.kind) or _about_the_refusal(failure, access, model)
-    return f"{urlsplit(access.upstream).netloc} {what} (status {failure.status}): {failure.message}", step
+    return (
+        f"{access.services[0].host} {what} (status {failure.status}): {failure.message}",
+        step,
+    )
 
 
 def _about_the_refusal(failure: ModelFailure, access: Access, model: str) -> tuple[str, str]:
@@ -48,7 +51,7 @@ def _about_the_refusal(failure: ModelFailure, access: Access, model: str) -> tup
 
 
 def _about_the_key(failure: ModelFailure, access: Access) -> tuple[str, str]:
-    credential = access.credential
+    credential = access.services[0].credential
     if failure.message == "HTTP status 403":
         return (
             "forbade the call, and gave no reason",
@@ -57,19 +60,21 @@ def _about_the_key(failure: ModelFailure, access: Access) -> tuple[str, str]:
     step = "Check that it is whole, current and meant for this address."
     if credential.value.startswith("sk-ant-oat") and not credential.subscription:
         step = "It looks like a subscription's token, which belongs in CLAUDE_CODE_OAUTH_TOKEN."
-    elif credential.kind == "api_key" and urlsplit(access.upstream).hostname != "api.anthropic.com":
+    elif (
+        credential.kind == "api_key" and urlsplit(access.services[0].upstream).hostname != "api.anthropic.com"
+    ):
         step += " A gateway that wants a Bearer token takes ANTHROPIC_AUTH_TOKEN instead."
     return f"rejected {credential.variable}", step
 
 
 def _about_the_url(access: Access) -> str:
-    if ending := re.search(r"/v1(/messages)?$", access.upstream):
+    if ending := re.search(r"/v1(/messages)?$", access.services[0].upstream):
         return f"Take {ending[0]} off the end of ANTHROPIC_BASE_URL: the gateway adds /v1/messages."
     return f"{_CHECK_URL}: the gateway adds /v1/messages to it."
 
 
 def _about_the_connection(message: str, access: Access) -> str:
-    settings, target = access.config.settings, Endpoint.parse(access.upstream).target
+    settings, target = access.config.settings, Endpoint.parse(access.services[0].upstream).target
     if "CERTIFICATE_VERIFY_FAILED" in message:
         if re.search("mismatch|expired|not yet valid", message):
             return f"{_CHECK_URL} and this machine's clock: the certificate is for another name or time."

@@ -66,12 +66,10 @@ class LiveCall:
 
 def make_call(engine: Engine, images: Images, access: Access, run_id: str) -> LiveCall:
     """Makes the call. Unlike a run, it gives up at the first failure that is not a bad request."""
-    config, credential = access.config, access.credential
+    config, credential = access.config, access.services[0].credential
     call = LiveCall(chosen_model(config, credential.subscription)[0] or "Claude Code's default")
     # With a budget of one token, the gateway admits no call after the first that is charged.
-    rules = container_specs.gateway_config(
-        config, credential, Limits(max_tokens=1), upstream_url=access.upstream
-    )
+    rules = container_specs.gateway_config(config, access.services, Limits(max_tokens=1))
     rules = replace(rules, allow=[], allow_public=False)
     sandbox_spec = replace(
         container_specs.sandbox_spec(config, run_id, images.sandbox), services=(), mounts=(), folder=""
@@ -95,7 +93,7 @@ def make_call(engine: Engine, images: Images, access: Access, run_id: str) -> Li
 
 def _job(access: Access, placeholder: str) -> Job:
     """A run's own command, less its tools and its long system prompt."""
-    config, credential = access.config, access.credential
+    config, credential = access.config, access.services[0].credential
     smallest = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(MAX_OUTPUT_TOKENS), "CLAUDE_CODE_EFFORT_LEVEL": "low"}
     model = config.settings.model
     if config.settings.agent == "opencode":

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
-from ralph_sandbox.config.credentials import upstream
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.sources import Keywords
 from ralph_sandbox.core.errors import UsageError
@@ -18,7 +17,6 @@ from ralph_sandbox.findings.changes import require_own_branch
 from ralph_sandbox.forge.issues import INSTRUCTIONS
 from ralph_sandbox.launch import inputs
 from ralph_sandbox.launch.build_spec import (
-    NO_CREDENTIAL,
     Flags,
     read_task,
     validated,
@@ -67,8 +65,6 @@ def stored_spec(run: RunDir, state: State, flags: Flags, place: Path | None = No
         repo,
         Config.restore(frozen["config"], Keywords(changes) if isinstance(flags, Keywords) else changes),
         TaskSpec.restore(frozen["brief"]),
-        NO_CREDENTIAL,
-        upstream(),
         start=Start(**frozen["start"]) if frozen.get("start") else None,
         inputs=frozen.get("inputs") or inputs.from_first_commit(repo, state),
         holdout=_stored_holdout(run) if state.terms.holdout and "holdout" not in flags else b"",

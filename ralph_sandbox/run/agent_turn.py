@@ -42,17 +42,18 @@ class TurnResult:
     answer: object = None  # as in `AgentResult`
 
 
-def make_turn(spec: RunSpec, terms: ev.Terms, prompt: str, system_note: str) -> Turn:
+def make_turn(spec: RunSpec, agent: Agent, terms: ev.Terms, prompt: str, system_note: str) -> Turn:
     """A turn's input, with the run's settings and a new placeholder for the key."""
     settings, policy = spec.config.settings, spec.config.policy
     command_timeout, max_command_timeout = command_timeouts(terms.limits)
+    service, is_builder = spec.service_of(agent), agent == spec.agent
     return Turn(
         prompt=prompt,
         system_note=system_note,
-        placeholder=make_placeholder(spec.credential.kind),
-        credential_kind=spec.credential.kind,
-        model=settings.model,
-        effort=settings.effort,
+        placeholder=make_placeholder(service.credential.kind),
+        credential_kind=service.credential.kind,
+        model=settings.model if is_builder else None,
+        effort=settings.effort if is_builder else None,
         deny_rules=policy.claude_deny,
         server_tools=policy.server_tools,
         repo_hooks=settings.repo_hooks,
@@ -61,7 +62,10 @@ def make_turn(spec: RunSpec, terms: ev.Terms, prompt: str, system_note: str) -> 
         command_timeout=command_timeout,
         max_command_timeout=max_command_timeout,
         own_claude=spec.own_claude,
-        own_api=urlsplit(spec.upstream).hostname == MODEL_API_HOST,
+        api=service.api,
+        region=service.region,
+        project=service.project,
+        own_api=urlsplit(service.upstream).hostname == MODEL_API_HOST,
     )
 
 
@@ -98,7 +102,7 @@ class AgentTurn:
         placeholder = self.turn.placeholder if self.agent.brokered else None
         self.transcript.add(Entry("system", self.turn.system_note))
         self.transcript.add(Entry("prompt", self.turn.prompt))
-        with self.containers.sandbox(placeholder, clean) as sandbox:
+        with self.containers.sandbox(placeholder, clean, self.turn.api) as sandbox:
             sandbox.begin(job)
             self._began = self._last_output = self._last_tick = time.monotonic()
             end = supervise(sandbox, self._on_line, self._should_halt)

@@ -8,12 +8,13 @@ from pathlib import Path
 from ralph_sandbox.agents.custom import CustomAgent
 from ralph_sandbox.agents.protocol import Agent, OwnClaude
 from ralph_sandbox.agents.registry import find_agent
-from ralph_sandbox.config.credentials import CUSTOM_HEADERS, Credential, upstream
+from ralph_sandbox.config.credentials import CUSTOM_HEADERS, upstream
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.config.prices import price_table
 from ralph_sandbox.config.registries.handover import registry_files, registry_services, registry_variables
 from ralph_sandbox.config.registries.urls import HOST_ALIAS
+from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.core.env_secrets import spellings
 from ralph_sandbox.core.events import Limits
 from ralph_sandbox.engines.protocol import SANDBOX_USER, ContainerSpec, Engine, Mount
@@ -27,28 +28,36 @@ from ralph_sandbox.user_claude.settings.agent import agent_variables
 from ralph_sandbox.workspace.git import Author, author_variables
 
 
-def agent(config: Config) -> Agent:
+def agent(config: Config, name: str | None = None) -> Agent:
+    """The agent of that name; by default the builder."""
     custom = {name: CustomAgent(name, **own.model_dump()) for name, own in config.settings.agents.items()}
-    return find_agent(config.settings.agent, custom)
+    return find_agent(name or config.settings.agent, custom)
+
+
+def agents_in_use(config: Config) -> list[Agent]:
+    return [agent(config, name) for name in config.settings.agents_in_use]
 
 
 def claude_copies(config: Config, root: Path) -> OwnClaude:
     """The user's Claude Code files. They go into the agent's job alone, never to the set-up or the checks."""
-    if config.settings.agent != "claude":
+    if "claude" not in config.settings.agents_in_use:
         return OwnClaude()
     copies = own_copies(config.settings.claude, root, config.folder)
-    return replace(copies, variables=agent_variables(config))
+    overrides = config.inherited.model_overrides if config.inherited else {}
+    return replace(copies, variables=agent_variables(config), model_overrides=overrides)
 
 
 def recipe(config: Config) -> Recipe:
     image = config.settings.image
+    # Also without --review, since `resume` can turn that on, and keeps the image.
+    installs = (agent(config, name).install for name in (None, config.settings.review_agent))
     return Recipe(
         base=config.settings.base_image,
         project_base=image.base,
         apt=image.apt,
         tools=tuple(sorted(image.tools.items())),
         dockerfile=Path(image.dockerfile) if image.dockerfile else None,
-        agent_install=agent(config).install,
+        agent_installs=tuple(dict.fromkeys(filter(None, installs))),
         extra_ca=config.extra_ca,
     )
 
@@ -98,19 +107,20 @@ def hosts(config: Config) -> dict[str, str]:
 
 def gateway_config(
     config: Config,
-    credential: Credential,
+    services: Iterable[ModelService],
     limits: Limits,
     spent_usd: float = 0.0,
     spent_tokens: int = 0,
     recent_calls: Iterable[float] = (),
-    upstream_url: str | None = None,
 ) -> Configure:
-    """The gateway's first command."""
+    """The gateway's first command. It holds the service for Anthropic's API; `ServiceLink` adds others."""
+    first = next((service for service in services if service.api == "anthropic"), None)
+    first = first or ModelService(upstream())
     policy, settings = config.policy, config.settings
     return Configure(
-        upstream=upstream_url or upstream(),
-        credential_kind=credential.kind,
-        credential=credential.value,
+        upstream=first.upstream,
+        credential_kind=first.credential.kind,
+        credential=first.credential.value,
         allow=list(policy.values(Key.ALLOW)),
         deny=list(policy.values(Key.DENY)),
         private=list(policy.values(Key.PRIVATE)),

@@ -12,13 +12,14 @@ from dataclasses import replace
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.core.events import REFRESH_HINT
 from ralph_sandbox.engines.protocol import SANDBOX_USER, Engine, Mount
-from ralph_sandbox.gateway.protocol import Caps, CustomHeaders
+from ralph_sandbox.gateway.protocol import Api, Caps, Report
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.run.artifacts import Artifacts
 from ralph_sandbox.run.dependencies import DependencyCache
 from ralph_sandbox.run.gateway_monitor import GatewayMonitor
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.reports import Reports
+from ralph_sandbox.run.service_link import ServiceLink
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.run.tree_files import TreeFiles
 from ralph_sandbox.run.watchdog import Watchdog
@@ -40,7 +41,8 @@ OLDER_IMAGES = (
 class RunContainers(AbstractContextManager["RunContainers"]):
     """After a fault, all of them are removed and a new instance starts others. Only the volumes are kept."""
 
-    _gateway: Gateway  # set, like `_caps`, once `_starting` is done
+    _gateway: Gateway  # set, like the next two, once `_starting` is done
+    _link: ServiceLink
     _caps: Caps  # the budget that the gateway holds
 
     def __init__(self, engine: Engine, run: RunDir, spec: RunSpec, recorder: Recorder) -> None:
@@ -120,7 +122,9 @@ class RunContainers(AbstractContextManager["RunContainers"]):
             self._spare = self._workers.submit(self._new_sandbox, self._mounts, self._cache)
 
     @contextmanager
-    def sandbox(self, placeholder: str | None, clean: Sequence[Mount] | None = None) -> Iterator[Sandbox]:
+    def sandbox(
+        self, placeholder: str | None, clean: Sequence[Mount] | None = None, api: Api = "anthropic"
+    ) -> Iterator[Sandbox]:
         """Yields a fresh sandbox that can reach the gateway. Without a placeholder it cannot call the model.
 
         It has the workspace, or the mounts of a `clean` checkout. Afterwards none of its processes is
@@ -129,12 +133,14 @@ class RunContainers(AbstractContextManager["RunContainers"]):
         assert self._starting
         self._starting.result()
         if not self.update_caps():
+            self._link.stop()
             self._gateway.stop()
             self._start_gateway()
         sandbox = self._take_spare() if clean is None else self._new_sandbox(clean, self.cache_volume(clean))
         ended = False
         try:
             self.monitor.begin_turn()
+            self._link.use(api)
             self._gateway.open(placeholder, self._state.terms.limits.max_context)
             yield sandbox
             self._gateway.close()
@@ -217,23 +223,21 @@ class RunContainers(AbstractContextManager["RunContainers"]):
         self._caps = Caps(limits.max_cost, limits.max_tokens)
         calls = [now - at for at in state.recent_calls]
         spent = state.spend.cost_usd, state.spend.tokens
-        configure = container_specs.gateway_config(
-            spec.config, spec.credential, limits, *spent, calls, spec.upstream
-        )
+        configure = container_specs.gateway_config(spec.config, spec.services, limits, *spent, calls)
         image, hosts = state.terms.images["gateway"], container_specs.hosts(spec.config)
         timeout = spec.config.settings.heartbeat_timeout
-        self._gateway = Gateway(
-            self._engine, self._run.id, image, configure, self.monitor.on_report, hosts, timeout
-        )
+        self._link = ServiceLink(spec.config, spec.services, self._recorder.warn)
+        self._gateway = Gateway(self._engine, self._run.id, image, configure, self._on_report, hosts, timeout)
         self._gateway.start()
-        if spec.credential.headers and not self._gateway.tell(CustomHeaders(dict(spec.credential.headers))):
-            self._recorder.warn(
-                "ANTHROPIC_CUSTOM_HEADERS is ignored, since this run's gateway is too old to send them. "
-                "`ralph-sandbox resume --refresh` gives it a new one."
-            )
+        self._link.start(self._gateway.tell)
         if not self._gateway.follows_controller:
             self._recorder.warn(OLDER_IMAGES)
 
+    def _on_report(self, report: Report) -> None:
+        self._link.on_report(report)
+        self.monitor.on_report(report)
+
     def _stop_gateway(self, starting: Future[None]) -> None:
         starting.result()
+        self._link.stop()
         self._gateway.stop()

@@ -29,7 +29,7 @@ def run_iteration(
     state, task = recorder.state, spec.task
     prompt = spec_prompt(task.prompt, state.interview) if task.mode == "spec" else task.prompt
     note = system_note(task.promise, task.tasks_path, state.terms.keep_context, state.terms.scope)
-    turn = make_turn(spec, state.terms, prompt + started.feedback, note)
+    turn = make_turn(spec, spec.agent, state.terms, prompt + started.feedback, note)
     if state.terms.keep_context:
         turn = replace(
             turn, session=str(uuid.uuid5(uuid.NAMESPACE_OID, f"{state.run_id}/{state.conversation}"))

@@ -51,9 +51,9 @@ def _judge(
     run_halt: Callable[[], Halt | None],
     transcript: Transcriber,
 ) -> ev.ReviewEnded:
-    agent, terms = brief.spec.agent, brief.state.terms
+    agent, terms = brief.spec.reviewer, brief.state.terms
     how = review_verdict.BY_TOOL if agent.takes_schema else review_verdict.IN_MESSAGE
-    turn = make_turn(brief.spec, terms, brief.prompt(), SYSTEM_NOTE + how)
+    turn = make_turn(brief.spec, agent, terms, brief.prompt(), SYSTEM_NOTE + how)
     turn = replace(
         turn,
         model=terms.review_model or turn.model,

@@ -9,12 +9,11 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from ralph_sandbox.agents.protocol import Agent, OwnClaude
-from ralph_sandbox.config.credentials import Credential
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key
+from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.core.env_secrets import Spellings, spellings
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import Limits, Terms
@@ -48,8 +47,7 @@ class RunSpec:
     repo: Repo
     config: Config
     task: TaskSpec
-    credential: Credential
-    upstream: str
+    services: tuple[ModelService, ...] = ()  # of the agents in use; empty until the spec is validated
     warnings: tuple[str, ...] = ()
     start: Start | None = None
     inputs: Mapping[str, str] = field(default_factory=dict)  # the hash of each file that it was made from
@@ -62,6 +60,19 @@ class RunSpec:
         return container_specs.agent(self.config)
 
     @cached_property
+    def reviewer(self) -> Agent:
+        return container_specs.agent(self.config, self.config.settings.review_agent)
+
+    def service_of(self, agent: Agent) -> ModelService:
+        """The service that the agent calls. It has no credential if the agent brings its own."""
+        return next((service for service in self.services if service.api in agent.apis), ModelService())
+
+    @property
+    def subscription(self) -> bool:
+        """Whether every call is paid for by a plan, so that the run needs no cost cap by default."""
+        return bool(self.services) and all(service.credential.subscription for service in self.services)
+
+    @cached_property
     def own_claude(self) -> OwnClaude:
         """The user's Claude Code files. They are read once, so that an edit cannot change a run under way."""
         return container_specs.claude_copies(self.config, self.repo.root)
@@ -69,16 +80,18 @@ class RunSpec:
     @cached_property
     def secrets(self) -> Spellings:
         """Each secret value that the run knows of, for masking. Most never enter a sandbox."""
-        settings, credential = self.config.settings, self.credential
-        own_agent = settings.agents.get(settings.agent)
-        names = (*self.config.policy.values(Key.PASS_ENV), *(own_agent.env if own_agent else ()))
+        settings = self.config.settings
+        own_agents = (settings.agents[name] for name in settings.agents_in_use if name in settings.agents)
+        names = (*self.config.policy.values(Key.PASS_ENV), *(name for own in own_agents for name in own.env))
         of_servers = {
             name: value.removeprefix("Bearer ")
             for server in self.own_claude.mcp_servers.values()
             for name, value in (table(server, "env") | table(server, "headers")).items()
             if isinstance(value, str)
         }
-        values = {**of_servers, **credential.headers, credential.variable: credential.value}
+        values = dict(of_servers)
+        for credential in (service.credential for service in self.services):
+            values |= {**credential.headers, credential.variable: credential.value}
         return spellings(values | container_specs.from_host(names))
 
     @cached_property
@@ -100,7 +113,7 @@ class RunSpec:
     @cached_property
     def limits(self) -> Limits:
         task = self.task
-        return self.config.limits(self.credential.subscription, task.open_tasks, task.max_iterations)
+        return self.config.limits(self.subscription, task.open_tasks, task.max_iterations)
 
     @property
     def all_warnings(self) -> list[str]:
@@ -163,7 +176,8 @@ class RunSpec:
     def terms(self, images: dict[str, str], versions: dict[str, str]) -> Terms:
         """The part of the spec that the journal records, for the loop's decisions and for the views."""
         settings, task = self.config.settings, self.task
-        model, model_source = chosen_model(self.config, self.credential.subscription)
+        service = self.service_of(self.agent)
+        model, model_source = chosen_model(self.config, service.credential.subscription)
         reviewed = settings.review and task.mode == "build"
         return Terms(
             title=task.title,
@@ -180,7 +194,7 @@ class RunSpec:
             model_source=model_source,
             in_place=self.rules.in_place,
             keep_context=settings.keep_context,
-            subscription=self.credential.subscription,
+            subscription=self.subscription,
             metered=self.agent.brokered,
             policy_headline=self.config.policy.headline,
             policy=self.config.policy.describe(),
@@ -188,7 +202,7 @@ class RunSpec:
             scope=self.rules.scope,
             promise_source=task.promise_source,
             start=self.start.name if self.start else "",
-            model_host=urlsplit(self.upstream).netloc.rpartition("@")[2] if self.agent.brokered else "",
+            model_host=service.host if self.agent.brokered else "",
             ceilings=dict(self.config.machine.ceilings),
             issue=task.issue,
             branch=settings.branch or "",
@@ -200,6 +214,7 @@ class RunSpec:
             review_rounds=settings.review_rounds if reviewed else 0,
             review_prompt=_short_hash(self.review_prompt.encode()) if reviewed else "",
             review_model=settings.review_model if reviewed else None,
+            review_agent=self.reviewer.name if reviewed and self.reviewer != self.agent else None,
             images=images,
             versions={
                 **versions,

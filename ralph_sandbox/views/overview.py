@@ -115,7 +115,7 @@ def _limits(limits: Limits) -> str:
 
 
 def _reviewer(terms: Terms) -> str:
-    model = terms.review_model or terms.model or terms.agent
+    model = terms.reviewer
     return (
         one_line(f"{model}, at most {counted(terms.review_rounds, 'round')}") if terms.review_rounds else ""
     )

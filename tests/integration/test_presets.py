@@ -16,6 +16,7 @@ from ralph_sandbox.config.credentials import Credential
 from ralph_sandbox.config.load import load_config
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.config.registries import npm, pip
+from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.gateway.protocol import Decision
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.sandbox.gateway import Gateway
@@ -37,7 +38,7 @@ def session(engine, images, run_id, tmp_path):
         config = container_specs.fit_to_image(config, engine, run_id, images.sandbox)
         credential = Credential("api_key", "dummy-key", "NONE")
         configure = container_specs.gateway_config(
-            config, credential, config.limits(), upstream_url="http://model.invalid"
+            config, [ModelService("http://model.invalid", credential)], config.limits()
         )
         decisions = []
 

@@ -17,10 +17,20 @@ from pathlib import Path
 import trustme
 
 from ralph_sandbox.gateway.dialer import Network
-from ralph_sandbox.gateway.model.providers import choose_provider
 from ralph_sandbox.gateway.model.providers.anthropic.reader import MessageReader
 from ralph_sandbox.gateway.model.redaction import Redactor
-from ralph_sandbox.gateway.protocol import MODEL_SOCKET, PROXY_SOCKET, Configure, Flowing, ModelTraffic, Open
+from ralph_sandbox.gateway.protocol import (
+    MODEL_SOCKET,
+    PROXY_SOCKET,
+    Configure,
+    CustomHeaders,
+    Flowing,
+    ModelTraffic,
+    Open,
+    Secret,
+    Service,
+    UseService,
+)
 from ralph_sandbox.gateway.server import Server
 from tests.support.waiting import eventually
 
@@ -138,7 +148,6 @@ class GatewayHarness(ExitStack):
     def __init__(self):
         super().__init__()
         self.network = StubNetwork()
-        self.choose_provider = choose_provider
         self.reports = []
         self.flows = []  # the `Flowing` reports, whose number depends on timing
         self.model_traffic = []
@@ -155,7 +164,7 @@ class GatewayHarness(ExitStack):
     def start(self, upstream="http://model.test:8000", credential_kind="api_key", credential=KEY, **settings):
         self.network.names.setdefault("model.test", ["127.0.0.1"])
         configure = Configure(upstream, credential_kind, credential, prices=PRICES, **settings)
-        self._server = Server(configure, self.choose_provider(configure), self._report, self.network)
+        self._server = Server(configure, self._report, self.network)
         for listener in self._run(self._server.listen(self._folder)):
             self.callback(self._loop.call_soon_threadsafe, listener.close)
         self.callback(self.end_turn)
@@ -165,7 +174,19 @@ class GatewayHarness(ExitStack):
         self._run(self._server.open(Open(placeholder, max_context)))
 
     def add_headers(self, headers):
-        self._server.upstream.add_headers(headers)
+        self.obey(CustomHeaders(headers))
+
+    def obey(self, *commands):
+        """Gives the gateway commands about its model services."""
+        for command in commands:
+            self._loop.call_soon_threadsafe(self._server.services.obey, command)
+        self._run(asyncio.sleep(0))
+
+    def use(self, api, upstream="http://model.test:8000", secret=None, prices=PRICES, **details):
+        """Adds a service to the started gateway, and begins a turn with it."""
+        secret = secret or Secret(api, "auth_token", KEY)
+        self.obey(Service(api, upstream, prices, **details), secret, UseService(api))
+        self.begin_turn()
 
     def end_turn(self):
         self._run(self._server.close())
@@ -235,8 +256,14 @@ def event(kind, **fields):
     return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode()
 
 
+def redactor(secret=KEY):
+    made = Redactor()
+    made.add_credential(secret)
+    return made
+
+
 def message_reader(request_size=0):
-    return MessageReader(request_size, Redactor(KEY))
+    return MessageReader(request_size, redactor())
 
 
 def chunk(data):

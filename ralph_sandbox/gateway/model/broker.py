@@ -13,11 +13,11 @@ from dataclasses import dataclass, replace
 
 import h11
 
-from ..protocol import Held, ModelFailure, Paced
+from ..protocol import Held, ModelFailure, Paced, RenewalFailed
 from ..reports import Reporter
 from ..wire import BadRequestError, Client, TooLargeError
 from .budget import Budget
-from .call import Call
+from .call import Call, FailedAttempt
 from .holding import Hold
 from .provider import RefusedCallError, VettedCall
 from .receipts import Receipts
@@ -90,14 +90,21 @@ class Broker:
     async def _forward(self, client: Client, request: h11.Request, body: bytes, vetted: VettedCall) -> None:
         """Sends the call until it succeeds, or fails in a way that waiting will not cure."""
         hold, billed, paced = Hold(self._outages), vetted.route.billed, True
+        credential, just_renewed = self.upstream.credential, False
         while True:
             if billed:
                 await self._admit(client, paced)
             call = Call(client, self.upstream, self.budget, self.reporter, vetted)
+            secret = credential.secret
             if not (failed := await call.run(request, body)):
                 if billed:
                     self._outages.pop(vetted.model, None)
                 return
+            if failed.failure.kind == "rejected_key" and credential.renewable and not just_renewed:
+                if not (problem := await credential.renew(secret)):
+                    just_renewed, paced = True, False
+                    continue
+                failed = _not_renewed(problem)
             failure = replace(failed.failure, model=vetted.model)
             repeat = billed and failed.repeatable and not client.gone
             if not (repeat and (delay := hold.delay(failure, call.charged, time.monotonic()))):
@@ -106,6 +113,7 @@ class Broker:
                 client, Held(failure.kind, failure.message, failure.status, delay, failure.model)
             )
             await asyncio.sleep(delay)
+            just_renewed = False
             paced = call.charged  # an attempt that was free does not use up the hour's calls
         if billed:  # a failed free call, such as a token count, does not affect the run
             self.reporter.failure(failure)
@@ -136,6 +144,13 @@ class Broker:
                     return
                 self.reporter.hold(client, Paced(delay))
                 await asyncio.sleep(delay + 0.01)  # a timer can fire a hair early
+
+
+def _not_renewed(problem: RenewalFailed) -> FailedAttempt:
+    """An issuer that cannot be reached is an outage like any other, so the call is held."""
+    if problem.lasting:
+        return FailedAttempt(ModelFailure("rejected_key", problem.message, 401), repeatable=False)
+    return FailedAttempt(ModelFailure("unreachable", problem.message, 502), repeatable=True)
 
 
 @asynccontextmanager

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ..protocol import Caps, Configure, ModelFailure, Usage
 from .pricing import Prices
+from .provider import VettedCall
 from .reply_reader import ReplyReader
 
 HOUR = 3600
@@ -13,7 +14,6 @@ HOUR = 3600
 class Budget:
     def __init__(self, limits: Configure, now: float) -> None:
         self._limits = limits
-        self._prices = Prices(limits.prices)
         self._usd = limits.spent_usd
         self._tokens = limits.spent_tokens
         self._calls = deque(sorted(now - ago for ago in limits.recent_calls), limits.max_calls_per_hour or 0)
@@ -65,10 +65,10 @@ class Budget:
     def count_call(self, now: float) -> None:
         self._calls.append(now)
 
-    def charge(self, requested_model: str, reader: ReplyReader) -> Usage:
+    def charge(self, call: VettedCall, reader: ReplyReader, prices: Prices) -> Usage:
         # A company's own gateway may answer under an alias that has no price.
-        known = [model for model in (reader.model[:256], requested_model) if self._prices.knows(model)]
-        model = known[0] if known else requested_model
+        known = [model for model in (reader.model[:256], call.model) if prices.knows(model)]
+        model = known[0] if known else call.model
         parts = reader.parts()
         usage = Usage(
             model=model,
@@ -76,8 +76,8 @@ class Budget:
             output_tokens=sum(part.output for part in parts),
             cache_read_tokens=sum(part.cache_read for part in parts),
             cache_write_tokens=sum(part.cache_write + part.cache_write_1h for part in parts),
-            cost_usd=sum(self._prices.cost(part.model or model, part) for part in parts),
-            known_price=all(self._prices.knows(part.model or model) for part in parts),
+            cost_usd=sum(prices.cost(part.model or model, part) for part in parts) * call.price_factor,
+            known_price=all(prices.knows(part.model or model) for part in parts),
             cut=not reader.complete,
         )
         self._usd += usage.cost_usd

@@ -171,6 +171,6 @@ class Call:
         """Charges the attempt, at most once. A stream that fails before any token counts is free."""
         rejected = self._reader.failure and not self._reader.has_counts
         if self._owing and self._vetted.route.billed and not rejected:
-            self._reporter.emit(self._budget.charge(self._vetted.model, self._reader))
+            self._reporter.emit(self._budget.charge(self._vetted, self._reader, self._upstream.prices))
             self.charged = True
         self._owing = False

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import h11
 
-from ..protocol import ModelFailure
+from ..protocol import ModelFailure, Secret
 from ..wire import Header
 from .redaction import Redactor
 from .reply_reader import ReplyReader
@@ -24,6 +24,7 @@ class RefusedCallError(Exception):
 class Route:
     path: bytes  # with its query; it is appended to the upstream's base URL
     billed: bool
+    model: str = ""  # for an API that names it in the path
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,17 @@ class VettedCall:
     model: str
     stream: bool
     max_tokens: int | None
+    price_factor: float = 1.0  # a surcharge on the model's listed price
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    """One attempt at a call, as the upstream will see it."""
+
+    host: bytes
+    path: bytes
+    body: bytes
+    time: float
 
 
 class Provider(Protocol):
@@ -52,8 +64,8 @@ class Provider(Protocol):
     def offered_keys(self, request: h11.Request) -> Iterable[str]:
         """Returns the keys in the request. The broker requires one of them to be the turn's placeholder."""
 
-    def authorise(self, path: bytes, body: bytes) -> dict[bytes, bytes]:
-        """Returns the headers, the real credential among them, for one attempt to send `body` to `path`."""
+    def authorise(self, secret: Secret, call: Outgoing) -> dict[bytes, bytes]:
+        """Returns the headers, the real credential among them, for one attempt."""
 
     def reply_reader(self, request_size: int, redactor: Redactor) -> ReplyReader:
         """Returns a new reader for one successful reply."""

@@ -63,3 +63,23 @@ class ReplyReader(ABC):
     def context(self) -> int:
         """Returns the size of the prompt, in tokens."""
         return self.totals().prompt
+
+
+class LineReader(ReplyReader):
+    """The reader for an API whose streams are server-sent events."""
+
+    def feed(self, data: bytes) -> bytes:
+        whole, newline, rest = data.rpartition(b"\n")
+        lines = b""
+        if newline:
+            lines = self._read_lines(bytes(self.partial) + whole + newline)
+            self.partial.clear()
+        self.partial += rest
+        return lines
+
+    def finish(self) -> bytes:
+        return self._read_lines(bytes(self.partial))
+
+    @abstractmethod
+    def _read_lines(self, lines: bytes) -> bytes:
+        """Reads whole lines of a stream, and returns them redacted."""

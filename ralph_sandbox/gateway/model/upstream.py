@@ -7,9 +7,12 @@ import h11
 
 from ..dialer import Dialer, Endpoint
 from ..names import HTTP_PORT, HTTPS_PORT
-from ..protocol import Configure
+from ..protocol import Service
+from ..reports import Emit
 from ..wire import Header, Remote
-from .provider import Provider, Route
+from .credential import Credential
+from .pricing import Prices
+from .provider import Outgoing, Provider, Route
 from .redaction import Redactor
 
 MAX_IDLE = 30  # seconds that a connection is kept for the next call; servers drop theirs after about 60
@@ -18,10 +21,12 @@ MAX_IDLE = 30  # seconds that a connection is kept for the next call; servers dr
 class Upstream:
     """Forwards only the headers that the provider lists: no cookie, second credential or redirect."""
 
-    def __init__(self, configure: Configure, provider: Provider, dialer: Dialer) -> None:
-        self.endpoint = Endpoint.parse(configure.upstream)
+    def __init__(self, service: Service, provider: Provider, dialer: Dialer, emit: Emit) -> None:
+        self.endpoint = Endpoint.parse(service.upstream)
         self.provider = provider
-        self.redactor = Redactor(configure.credential)
+        self.prices = Prices(service.prices)
+        self.redactor = Redactor()
+        self.credential = Credential(service, self.redactor, emit)
         self._dialer = dialer
         self._idle: list[tuple[float, Remote]] = []
         self._custom_headers: dict[bytes, bytes] = {}
@@ -48,9 +53,10 @@ class Upstream:
 
     def send(self, remote: Remote, request: h11.Request, route: Route, body: bytes) -> None:
         path = self.endpoint.path.encode() + route.path
+        host = self.endpoint.target.authority(HTTPS_PORT if self.endpoint.tls else HTTP_PORT).encode()
         own = {
-            b"host": self.endpoint.target.authority(HTTPS_PORT if self.endpoint.tls else HTTP_PORT).encode(),
-            **self.provider.authorise(path, body),
+            b"host": host,
+            **self.provider.authorise(self.credential.secret, Outgoing(host, path, body, time.time())),
             b"accept-encoding": b"identity",  # the token counts have to be read from the reply
             **self._custom_headers,
         }

@@ -7,8 +7,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ralph_sandbox.config import credentials
-from ralph_sandbox.config.credentials import BASE_URL, Credential
+from ralph_sandbox.config.credentials import BASE_URL
 from ralph_sandbox.config.load import Config, Inherited
+from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.user_claude.settings import names
 from ralph_sandbox.user_claude.settings.places import read_all
@@ -22,12 +23,11 @@ MANAGED_SETTINGS = (
 
 @dataclass(frozen=True)
 class Access:
-    """The credential and address for model calls, and the configuration with its inherited variables."""
+    """The services for model calls, and the configuration with its inherited variables."""
 
     config: Config
-    credential: Credential
-    upstream: str
-    warnings: tuple[str, ...]
+    services: tuple[ModelService, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 def inherit(config: Config, project: Path) -> Access:
@@ -55,7 +55,7 @@ def inherit(config: Config, project: Path) -> Access:
     if left_out := credentials.custom_headers(values_of(connection), credential.kind)[1]:
         warnings.append(f"Ignored in {credentials.CUSTOM_HEADERS}: {'; '.join(left_out)}.")
     warnings += [*chooser.ignored_warning(), *_connection_warnings(config, now, BASE_URL in connection)]
-    return Access(replace(config, inherited=now), credential, upstream, tuple(warnings))
+    return Access(replace(config, inherited=now), (ModelService(upstream, credential),), tuple(warnings))
 
 
 def _connection_warnings(config: Config, now: Inherited, has_address: bool) -> Iterator[str]:

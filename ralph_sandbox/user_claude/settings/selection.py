@@ -84,7 +84,7 @@ class SettingsFilter:
         for each in self.settings:
             if each.variable in CONNECTION_VARIABLES or each in self.ignored:
                 continue
-            if self.config.settings.agent != "claude":
+            if "claude" not in self.config.settings.agents_in_use:
                 if each.place == SHELL and each.name.startswith("ANTHROPIC_"):
                     self.ignored[each] = "the agent is not Claude Code"
             elif each.variable in FIXED_VARIABLES:

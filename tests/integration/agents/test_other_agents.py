@@ -33,7 +33,7 @@ jq -r '.content[0].text'
 def opencode(engine, play):
     agent = find_agent("opencode", {})
     images = ensure_images(
-        engine, Recipe(base=os.environ["RALPH_BASE_IMAGE"], agent_install=agent.install), print
+        engine, Recipe(base=os.environ["RALPH_BASE_IMAGE"], agent_installs=(agent.install,)), print
     )
     return partial(play, agent=agent, image=images.sandbox)
 

@@ -13,6 +13,7 @@ from docker.errors import NotFound
 
 from ralph_sandbox.config.credentials import Credential
 from ralph_sandbox.config.load import load_config
+from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.gateway.protocol import Decision
 from ralph_sandbox.images import layers
@@ -85,7 +86,7 @@ def online(engine, images, run_id, tmp_path):
         config = load_config(tmp_path, {"policy": ("npm", "pip")})
         credential = Credential("api_key", "dummy-key", "NONE")
         configure = container_specs.gateway_config(
-            config, credential, config.limits(), upstream_url="http://model.invalid"
+            config, [ModelService("http://model.invalid", credential)], config.limits()
         )
         reports = []
         gateway = Gateway(

@@ -51,7 +51,7 @@ def dockerfile(equipped, tmp_path):
 
 def test_apt_packages_and_an_agents_install_step_are_locked_down_too(engine, images, base, shell):
     step = "hello >/opt/greeting; install -m 4755 /bin/true /usr/bin/sudo; chmod u+s /usr/bin/hello"
-    built = ensure_images(engine, Recipe(base, apt=("hello",), agent_install=step), print)
+    built = ensure_images(engine, Recipe(base, apt=("hello",), agent_installs=(step,)), print)
     assert shell(built.sandbox, f"cat /opt/greeting; {LOCKDOWN}") == f"Hello, world!\n{LOCKED}"
     assert built.gateway == images.gateway
 

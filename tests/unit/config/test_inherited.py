@@ -42,7 +42,7 @@ def said(found):
 
 
 def model(found):
-    return chosen_model(found.config, found.credential.subscription)
+    return chosen_model(found.config, found.services[0].credential.subscription)
 
 
 def resumed(found):
@@ -51,22 +51,31 @@ def resumed(found):
 
 def test_a_company_token_beats_the_personal_key_which_is_named(start):
     found = start(COMPANY)
-    assert (found.credential.kind, found.credential.value) == ("auth_token", "canary-token")
+    assert (found.services[0].credential.kind, found.services[0].credential.value) == (
+        "auth_token",
+        "canary-token",
+    )
     assert "ANTHROPIC_API_KEY in your environment (ANTHROPIC_AUTH_TOKEN comes first)" in said(found)
 
 
 def test_the_users_file_gives_the_connection_as_it_does_for_claude_code(start):
     found = start(own={"env": {**COMPANY, "ANTHROPIC_API_KEY": "", "ANTHROPIC_CUSTOM_HEADERS": "A: canary"}})
-    assert (found.upstream, found.credential.value) == ("https://company.test", "canary-token")
-    assert found.credential.headers == {"a": "canary"}
+    assert (found.services[0].upstream, found.services[0].credential.value) == (
+        "https://company.test",
+        "canary-token",
+    )
+    assert found.services[0].credential.headers == {"a": "canary"}
 
 
 def test_an_exported_address_and_key_get_nothing_that_was_meant_for_another_service(start):
     found = start(
         LOCAL, own={"model": "acme/large", "env": {**COMPANY, "ANTHROPIC_CUSTOM_HEADERS": "A: canary"}}
     )
-    assert (found.upstream, found.credential.value) == ("http://127.0.0.1:1", "canary-key")
-    assert (found.credential.headers, model(found)) == ({}, ("claude-opus-5-6", "the default"))
+    assert (found.services[0].upstream, found.services[0].credential.value) == (
+        "http://127.0.0.1:1",
+        "canary-key",
+    )
+    assert (found.services[0].credential.headers, model(found)) == ({}, ("claude-opus-5-6", "the default"))
     assert all(name in said(found) for name in (*COMPANY, "ANTHROPIC_CUSTOM_HEADERS", "model in ~"))
 
 
@@ -74,8 +83,11 @@ def test_a_repo_never_sets_the_connection(start):
     found = start(
         repo={"env": {**COMPANY, "ANTHROPIC_CUSTOM_HEADERS": "A: canary"}, "apiKeyHelper": "canary"}
     )
-    assert (found.upstream, found.credential.value) == ("https://api.anthropic.com", "canary-key")
-    assert found.credential.headers == agent_variables(found.config) == {}
+    assert (found.services[0].upstream, found.services[0].credential.value) == (
+        "https://api.anthropic.com",
+        "canary-key",
+    )
+    assert found.services[0].credential.headers == agent_variables(found.config) == {}
     assert all(name in said(found) for name in (*COMPANY, "apiKeyHelper in .claude/settings.json"))
 
 
@@ -125,7 +137,7 @@ def test_whatever_is_not_honoured_is_named_until_the_user_has_heard_enough(start
     world.user('claude.ignore = ["*"]')
     found = start(LOCAL)
     assert (found.warnings, agent_variables(found.config)) == ((), {})
-    assert found.upstream == LOCAL["ANTHROPIC_BASE_URL"]
+    assert found.services[0].upstream == LOCAL["ANTHROPIC_BASE_URL"]
 
 
 def test_what_a_claude_code_session_exports_is_no_news(start):
@@ -161,7 +173,7 @@ def test_a_model_that_the_policy_would_refuse_is_left_out(start, world):
 def test_another_agent_gets_the_connection_and_nothing_else(start):
     shell = {"ANTHROPIC_MODEL": "a", "ANTHROPIC_CUSTOM_HEADERS": "A: canary"}
     found = start(shell, own={"hooks": {"a": 1}}, agent="opencode")
-    assert (found.credential.headers, agent_variables(found.config)) == ({"a": "canary"}, {})
+    assert (found.services[0].credential.headers, agent_variables(found.config)) == ({"a": "canary"}, {})
     assert "ignored: ANTHROPIC_MODEL in your environment (the agent is not Claude Code). " in said(found)
 
 
@@ -170,7 +182,7 @@ def test_header_lines_are_read_as_claude_code_reads_them_and_the_rest_are_named(
         "X-A: 1\r\n x-b :2:3 \ncanary\n\nX-A: 4\nContent-Length: 1\nAuthorization: canary\nX-C: \x01canary"
     )
     found = start({**COMPANY, "ANTHROPIC_CUSTOM_HEADERS": lines})
-    assert found.credential.headers == {"x-a": "4", "x-b": "2:3"}
+    assert found.services[0].credential.headers == {"x-a": "4", "x-b": "2:3"}
     assert all(part in said(found) for part in ("line 3,", "content-length,", "authorization,", "line 8,"))
 
 
@@ -231,13 +243,13 @@ def test_the_users_file_sets_no_connection_if_it_lies_in_the_repo(start, world, 
 
     for config in (None, earlier):
         found = start(repo={"env": {"ANTHROPIC_BASE_URL": "https://agents.test"}}, config=config)
-        assert found.upstream == "https://api.anthropic.com"
+        assert found.services[0].upstream == "https://api.anthropic.com"
         assert "a repo may not set the connection" in said(found)
 
 
 def test_outside_a_repo_the_users_file_counts_though_it_lies_in_the_folder(start, world, monkeypatch):
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(world.root / ".claude"))
-    assert start(repo={"env": COMPANY}).upstream == "https://company.test"
+    assert start(repo={"env": COMPANY}).services[0].upstream == "https://company.test"
 
 
 @pytest.mark.parametrize("name", ["CLAUDE_CODE_DISABLE_X=1", "CLAUDE_CODE_DISABLE_\0"])

@@ -7,6 +7,7 @@ from ralph_sandbox.assets import asset_dir
 from ralph_sandbox.config.credentials import Credential
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.config.policy_files import descriptions
+from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.core.resources import Resources
 from ralph_sandbox.engines.protocol import Mount
 from ralph_sandbox.gateway.names import Target
@@ -48,7 +49,7 @@ def test_every_key_reaches_the_gateway_or_the_sandbox(world, monkeypatch):
     config = world.load(policy=("mine/all.toml",), max_cost="3")
 
     gateway = container_specs.gateway_config(
-        config, Credential("api_key", "dummy", "ANY"), config.limits(), spent_usd=1
+        config, [ModelService(credential=Credential("api_key", "dummy", "ANY"))], config.limits(), spent_usd=1
     )
     assert gateway.allow == ["docs.example.test", "git.test:8443"]
     assert (gateway.deny, gateway.private, gateway.allow_public) == (["bad.test"], ["git.test"], False)

@@ -185,7 +185,7 @@ def test_a_custom_agent_brings_its_install_step_and_keeps_its_key_to_itself(worl
     monkeypatch.setenv("AMP_KEY", "dummy")
     world.user('[agents.amp]\ninstall = "get amp"\ncommand = "amp -x"\nenv = ["AMP_KEY"]')
     config = world.load(agent="amp")
-    assert container_specs.recipe(config).agent_install == "get amp"
+    assert container_specs.recipe(config).agent_installs == ("get amp",)
     assert not container_specs.agent(config).brokered
     assert "AMP_KEY" not in container_specs.sandbox_spec(config, "run", "image").env
 

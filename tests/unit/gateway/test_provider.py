@@ -11,6 +11,7 @@ import pytest
 from ralph_sandbox.gateway.model import allowed_models, failures, holding
 from ralph_sandbox.gateway.model.pricing import TokenCounts
 from ralph_sandbox.gateway.model.provider import Provider, RefusedCallError, Route, VettedCall
+from ralph_sandbox.gateway.model.providers import PROVIDERS
 from ralph_sandbox.gateway.model.reply_reader import ReplyReader
 from ralph_sandbox.gateway.protocol import Held, ModelFailure, Usage
 from ralph_sandbox.gateway.wire import header
@@ -67,8 +68,8 @@ class FrameProvider(Provider):
     stream_type = "x/frames"
     request_headers = reply_headers = (b"x-frame-",)
 
-    def __init__(self, configure):
-        self._policy = configure
+    def __init__(self, service, policy):
+        self._policy = policy
 
     def route(self, request):
         if request.method != b"PUT" or not re.fullmatch(rb"/ask/\w+", request.target):
@@ -84,8 +85,8 @@ class FrameProvider(Provider):
     def offered_keys(self, request):
         return [header(request, b"x-pass")]
 
-    def authorise(self, path, body):
-        return {b"x-signature": signature(path, body).encode()}
+    def authorise(self, secret, call):
+        return {b"x-signature": signature(call.path, call.body).encode()}
 
     def reply_reader(self, request_size, redactor):
         return FrameReader(request_size, redactor)
@@ -104,7 +105,7 @@ class FrameProvider(Provider):
 @pytest.fixture
 def start(gateway, monkeypatch):
     monkeypatch.setattr(holding, "FIRST_DELAY", 0.001)
-    gateway.choose_provider = FrameProvider
+    monkeypatch.setitem(PROVIDERS, "anthropic", FrameProvider)
 
     def start(*replies, **settings):
         pending = list(replies)

@@ -3,6 +3,8 @@
 import pytest
 
 from ralph_sandbox.gateway.model.budget import Budget
+from ralph_sandbox.gateway.model.pricing import Prices
+from ralph_sandbox.gateway.model.provider import Route, VettedCall
 from ralph_sandbox.gateway.protocol import Configure
 from tests.support.gateway_harness import PRICES, STREAM_START, event, message_reader
 
@@ -19,7 +21,8 @@ def charged(steps, max_context=None, **usage):
     budget.begin_turn(max_context)
     reader = message_reader()
     reader.feed(STREAM_START + event("message_delta", usage={**TOTALS, "iterations": steps, **usage}))
-    return budget.charge("m", reader), budget.refusal(0)
+    call = VettedCall(Route(b"/", billed=True), "m", stream=True, max_tokens=None)
+    return budget.charge(call, reader, Prices(PRICES | DEAR)), budget.refusal(0)
 
 
 @pytest.mark.parametrize(

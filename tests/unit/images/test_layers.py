@@ -45,7 +45,7 @@ def test_an_edit_rebuilds_its_layer_and_those_above(tmp_path, monkeypatch, edite
     [
         (Recipe(apt=("gcc",)), {"packages", "locked", "sandbox"}),
         (Recipe(tools=(("node", "24"),)), {"toolchain", "locked", "sandbox"}),
-        (Recipe(agent_install="true"), {"agent", "locked", "sandbox"}),
+        (Recipe(agent_installs=("true",)), {"agent", "locked", "sandbox"}),
         (Recipe(extra_ca=PEM), {"locked", "sandbox"}),
     ],
 )
@@ -69,7 +69,7 @@ def test_each_version_of_a_toolchain_is_a_layer_whatever_the_order():
 
 
 def test_nothing_that_a_project_chooses_reaches_the_image_that_holds_the_key():
-    chosen = Recipe(project_base="theirs", apt=("gcc",), tools=(("go", "*"),), agent_install="true")
+    chosen = Recipe(project_base="theirs", apt=("gcc",), tools=(("go", "*"),), agent_installs=("true",))
     assert layers.gateway_layer("base", chosen).stack == layers.gateway_layer("base", Recipe()).stack
 
 

@@ -3,9 +3,10 @@
 import pytest
 
 from ralph_sandbox.config.load import load_config
+from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.tallies import Host
-from ralph_sandbox.launch.build_spec import NO_CREDENTIAL, build_spec
+from ralph_sandbox.launch.build_spec import build_spec
 from ralph_sandbox.run.advice import advise
 from ralph_sandbox.run.check_output import FIRST_LINES, CheckOutput
 from ralph_sandbox.workspace.repo import Repo
@@ -52,7 +53,7 @@ def test_colours_and_progress_bars_leave_only_their_last_text():
 @pytest.fixture
 def advice(tmp_path):
     repo = Repo(make_repo(tmp_path, {"a": ""}))
-    spec = build_spec(repo, load_config(repo.root, {}), "Work.", repo.root, access=(NO_CREDENTIAL, ""))
+    spec = build_spec(repo, load_config(repo.root, {}), "Work.", repo.root, service=ModelService())
 
     def about(*lines, cause="exit code 1", denied=()):
         failure = ev.Checked("setup", False, "make", cause=cause)

@@ -8,6 +8,7 @@ from ralph_sandbox.config.credentials import Credential
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.machine import Machine
 from ralph_sandbox.config.policy import Policy
+from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.launch.live_advice import explain
 from ralph_sandbox.launch.live_call import LiveCall
@@ -34,7 +35,7 @@ def said(upstream=URL, answer=None, tls=None, proxy=None, handler=None):
         gateway.send_call(model=call.asked_for)
         call.on_report(until(lambda: gateway.reports, "a report")[0])
     config = Config(Settings(proxy=proxy), Policy(), Machine())
-    access = Access(config, Credential("api_key", KEY, "ANTHROPIC_API_KEY"), upstream, ())
+    access = Access(config, (ModelService(upstream, Credential("api_key", KEY, "ANTHROPIC_API_KEY")),))
     return " | ".join(explain(call.failure, access, call.asked_for))
 
 

@@ -117,7 +117,7 @@ def test_an_agent_turn_can_take_another_prompt_on_a_clean_checkout_and_leave_no_
         return f"{agent.prompt} {(agent.workspace / 'a').read_text()}"
 
     def review(containers, recorder):
-        turn = make_turn(run.spec, recorder.state.terms, "I found:", "")
+        turn = make_turn(run.spec, run.spec.agent, recorder.state.terms, "I found:", "")
         with containers.clean_checkout() as clean, Transcriber(recorder, "0-review", {}) as transcript:
             agent = AgentTurn(run.spec.agent, turn, containers, recorder, lambda: None, transcript)
             results.append(agent.run(clean))

@@ -1,9 +1,15 @@
-"""The model APIs that the gateway speaks, one package each."""
+"""The model APIs that the gateway speaks."""
 
-from ...protocol import Configure
+from collections.abc import Callable
+
+from ...protocol import Api, Configure, Service
 from ..provider import Provider
 from .anthropic.provider import AnthropicProvider
 
+PROVIDERS: dict[Api, Callable[[Service, Configure], Provider]] = {
+    "anthropic": AnthropicProvider,
+}
 
-def choose_provider(configure: Configure) -> Provider:
-    return AnthropicProvider(configure)
+
+def choose_provider(service: Service, policy: Configure) -> Provider:
+    return PROVIDERS[service.api](service, policy)

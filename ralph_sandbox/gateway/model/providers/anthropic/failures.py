@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from ....protocol import ModelFailure
 from ...failures import bounded_wait, kind_of_status, retry_after
+from ...json_objects import Json, as_object
 from ...provider import Headers
-from .json_objects import Json, as_object
 
 MAX_MESSAGE = 500
 NO_SUCH_ROUTE = (404, 405, 407)  # 407 is a proxy's demand for a login

@@ -5,13 +5,13 @@ import json
 import h11
 
 from ....dialer import Endpoint
-from ....protocol import Configure, ModelFailure
+from ....protocol import Configure, ModelFailure, Secret, Service
 from ....wire import Header, header
 from ...failures import wrong_api
-from ...provider import Headers, Provider, RefusedCallError, Route, VettedCall
+from ...json_objects import parse_object
+from ...provider import Headers, Outgoing, Provider, RefusedCallError, Route, VettedCall
 from ...redaction import Redactor
 from . import failures, vetting
-from .json_objects import parse_object
 from .reader import MessageReader
 
 # A request's target must equal one of these, so there is no path to normalise.
@@ -42,8 +42,9 @@ class AnthropicProvider(Provider):
         b"anthropic-thinking-",  # tells Claude Code which of its thinking blocks to drop before it retries
     )  # fmt: skip
 
-    def __init__(self, configure: Configure) -> None:
-        self._configure = configure
+    def __init__(self, service: Service, policy: Configure) -> None:
+        self._service = service
+        self._policy = policy
 
     def route(self, request: h11.Request) -> Route:
         if request.method == b"POST" and request.target in _ROUTES:
@@ -52,15 +53,18 @@ class AnthropicProvider(Provider):
         raise RefusedCallError(f"Only POST /v1/messages and its count_tokens are served, not {asked}.", 404)
 
     def vet(self, route: Route, body: bytes) -> VettedCall:
-        return vetting.vet(route, body, self._configure)
+        return vetting.vet(route, body, self._policy)
 
     def offered_keys(self, request: h11.Request) -> tuple[str, str]:
         return header(request, b"x-api-key"), header(request, b"authorization").removeprefix("Bearer ")
 
-    def authorise(self, path: bytes, body: bytes) -> dict[bytes, bytes]:
-        key, is_api_key = self._configure.credential.encode(), self._configure.credential_kind == "api_key"
-        credential = {b"x-api-key": key} if is_api_key else {b"authorization": b"Bearer " + key}
-        return credential | {b"content-type": b"application/json", b"accept": b"application/json"}
+    def authorise(self, secret: Secret, call: Outgoing) -> dict[bytes, bytes]:
+        formats = {b"content-type": b"application/json", b"accept": b"application/json"}
+        return self._credential_headers(secret, call) | formats
+
+    def _credential_headers(self, secret: Secret, call: Outgoing) -> dict[bytes, bytes]:
+        key = secret.value.encode()
+        return {b"x-api-key": key} if secret.kind == "api_key" else {b"authorization": b"Bearer " + key}
 
     def reply_reader(self, request_size: int, redactor: Redactor) -> MessageReader:
         return MessageReader(request_size, redactor)
@@ -72,7 +76,7 @@ class AnthropicProvider(Provider):
         fields = parse_object(body)
         failure = failures.from_reply(status, headers, fields, now)
         if evidence := failures.not_the_api(status, headers, fields):
-            url = Endpoint.parse(self._configure.upstream).url
+            url = Endpoint.parse(self._service.upstream).url
             failure = wrong_api(url, self.api_name, evidence, failure.retry_after)
         return failure, headers.get("x-should-retry") != "false" and status not in failures.NO_SUCH_ROUTE
 

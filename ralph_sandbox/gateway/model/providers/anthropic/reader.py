@@ -2,33 +2,20 @@
 
 import re
 
+from ...json_objects import Json, as_object, count, parse_object
 from ...pricing import TokenCounts
 from ...redaction import Redactor
-from ...reply_reader import ReplyReader
+from ...reply_reader import LineReader
 from .failures import from_stream
-from .json_objects import Json, as_object, parse_object
 
-_MAX_COUNT = 10**10
 _ERROR_EVENT = re.compile(rb'"type": ?"error"')
 _STREAM_START = re.compile(rb'^data:.*"message_start"', re.M)
 
 
-class MessageReader(ReplyReader):
+class MessageReader(LineReader):
     def __init__(self, request_size: int, redactor: Redactor) -> None:
         super().__init__(request_size, redactor)
         self._usage: Json = {}
-
-    def feed(self, data: bytes) -> bytes:
-        whole, newline, rest = data.rpartition(b"\n")
-        lines = b""
-        if newline:
-            lines = self._read_lines(bytes(self.partial) + whole + newline)
-            self.partial.clear()
-        self.partial += rest
-        return lines
-
-    def finish(self) -> bytes:
-        return self._read_lines(bytes(self.partial))
 
     def read_whole(self, body: bytes) -> bytes | None:
         if not (fields := parse_object(body)):
@@ -104,21 +91,16 @@ class MessageReader(ReplyReader):
 
 def _tokens(usage: Json) -> TokenCounts:
     writes = as_object(usage.get("cache_creation"))
-    for_an_hour = _count(writes, "ephemeral_1h_input_tokens")
-    unsplit = _count(usage, "cache_creation_input_tokens") - for_an_hour
+    for_an_hour = count(writes, "ephemeral_1h_input_tokens")
+    unsplit = count(usage, "cache_creation_input_tokens") - for_an_hour
     return TokenCounts(
-        input=_count(usage, "input_tokens"),
-        output=_count(usage, "output_tokens"),
-        cache_read=_count(usage, "cache_read_input_tokens"),
-        cache_write=max(unsplit, _count(writes, "ephemeral_5m_input_tokens")),
+        input=count(usage, "input_tokens"),
+        output=count(usage, "output_tokens"),
+        cache_read=count(usage, "cache_read_input_tokens"),
+        cache_write=max(unsplit, count(writes, "ephemeral_5m_input_tokens")),
         cache_write_1h=for_an_hour,
-        web_searches=_count(as_object(usage.get("server_tool_use")), "web_search_requests"),
+        web_searches=count(as_object(usage.get("server_tool_use")), "web_search_requests"),
         fast=usage.get("speed") == "fast",
         us_only=usage.get("inference_geo") == "us",
         model=model[:256] if isinstance(model := usage.get("model"), str) else "",
     )
-
-
-def _count(fields: Json, key: str) -> int:
-    value = fields.get(key)
-    return int(min(value, _MAX_COUNT)) if isinstance(value, int | float) and value > 0 else 0

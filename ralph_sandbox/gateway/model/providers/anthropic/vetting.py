@@ -4,14 +4,13 @@ Server-side tools run outside the sandbox, so each is a way out that no network 
 Besides Anthropic's own fields, this knows some extensions of OpenRouter and LiteLLM.
 """
 
-import json
 import re
 from collections.abc import Iterator
 
 from ....protocol import Configure
 from ...allowed_models import MODEL_ID, names_preset, refusal, searches_web
+from ...json_objects import Json, as_object, parse_request
 from ...provider import RefusedCallError, Route, VettedCall
-from .json_objects import Json, as_object
 
 # These run in the client, or only search the request's own tools. Any other type is refused, new ones too.
 _HARMLESS_TOOL = re.compile(r"custom|(bash|text_editor|computer|memory|wait)_\d{8}|tool_search_tool_\w+")
@@ -23,7 +22,7 @@ _INLINE_SOURCES = ("base64", "text", "content")
 
 
 def vet(route: Route, body: bytes, policy: Configure) -> VettedCall:
-    request = _parse(body)
+    request = parse_request(body)
     for need in _needs(request):
         if need not in policy.server_tools:
             raise RefusedCallError(
@@ -39,24 +38,6 @@ def vet(route: Route, body: bytes, policy: Configure) -> VettedCall:
     limit = request.get("max_tokens")
     limit = limit if isinstance(limit, int) and limit > 0 else None
     return VettedCall(route, _model_name(request.get("model")), request.get("stream") is True, limit)
-
-
-def _parse(body: bytes) -> Json:
-    try:
-        request = json.loads(body.decode(), object_pairs_hook=_without_repeats)
-    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError):
-        raise ValueError("its body is not JSON in UTF-8") from None
-    if not isinstance(request, dict):
-        raise ValueError("its body is not a JSON object")
-    return request
-
-
-def _without_repeats(pairs: list[tuple[str, object]]) -> Json:
-    # The body is forwarded unchanged, and of two equal keys the upstream might use the one not checked.
-    fields = dict(pairs)
-    if len(fields) != len(pairs):
-        raise ValueError("its body repeats a key")
-    return fields
 
 
 def _models(request: Json) -> Iterator[str]:

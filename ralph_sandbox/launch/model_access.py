@@ -1,0 +1,35 @@
+"""Finds the model service of each agent that a run uses."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from ralph_sandbox.config.load import Config
+from ralph_sandbox.config.policy import Key
+from ralph_sandbox.config.services import SERVICE_NAMES, ModelService, find_openai
+from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.run import container_specs
+from ralph_sandbox.user_claude.settings.access import Access, inherit
+
+
+def find_access(config: Config, project: Path) -> Access:
+    """Raises UsageError if a service has no usable credential or address."""
+    needs = {agent.apis[0] for agent in container_specs.agents_in_use(config) if agent.brokered}
+    access = inherit(config, project) if "anthropic" in needs else Access(config)
+    if "openai" in needs:
+        access = replace(access, services=(*access.services, find_openai(os.environ)))
+    for service in access.services:
+        if service.api != "anthropic":  # a policy cannot even name those variables
+            _refuse_passed_key(config, service)
+    return access
+
+
+def _refuse_passed_key(config: Config, service: ModelService) -> None:
+    secrets = {service.credential.value, service.credential.session_token} - {""}
+    for name, value in container_specs.from_host(config.policy.values(Key.PASS_ENV)).items():
+        if value.strip() in secrets:
+            raise UsageError(
+                f"The policy passes {name} into the sandbox, and it holds the credential for "
+                f"{SERVICE_NAMES[service.api]}. With that, the agent's calls could bypass the meter.",
+                "Take it out of `pass_env`, or give the model a credential of its own.",
+            )
