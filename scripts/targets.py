@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+from ralph_sandbox.config.clouds.variables import SWITCHES
 from ralph_sandbox.config.credentials import CREDENTIAL_VARIABLES, find_credential
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.host.system import without_credentials
@@ -75,10 +76,12 @@ def _with_leading_space(task: str) -> str:
 
 
 def _require_key(env: dict[str, str]) -> None:
+    if env.keys() & {*SWITCHES, "OPENAI_API_KEY"}:
+        return
     with suppress(OSError):  # if Claude Code's settings may hold a key, leave the check to the command
         folder = os.path.expanduser(env.get("CLAUDE_CONFIG_DIR") or "~/.claude")  # noqa: PTH111
         text = Path(folder, "settings.json").read_text(errors="replace")
-        if any(name in text for name in (*CREDENTIAL_VARIABLES, "apiKeyHelper")):
+        if any(name in text for name in (*CREDENTIAL_VARIABLES, *SWITCHES, "apiKeyHelper")):
             return
     try:
         find_credential(env)

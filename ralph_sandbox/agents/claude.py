@@ -63,7 +63,7 @@ class Claude:
 
     def job(self, turn: Turn) -> Job:
         env = {**(_ON_OWN_API if turn.own_api else {}), **turn.own_claude.variables, **FIXED_VARIABLES}
-        env[_CREDENTIAL_VARIABLES[turn.credential_kind]] = turn.placeholder
+        env |= _connection(turn)
         env |= in_milliseconds(
             {"BASH_DEFAULT_TIMEOUT_MS": turn.command_timeout, "BASH_MAX_TIMEOUT_MS": turn.max_command_timeout}
         )
@@ -91,6 +91,22 @@ class Claude:
         return ClaudeParser()
 
 
+def _connection(turn: Turn) -> dict[str, str]:
+    """The variables that put the CLI in the service's own mode, with the placeholder and no login."""
+    if turn.api == "anthropic":
+        return {_CREDENTIAL_VARIABLES[turn.credential_kind]: turn.placeholder}
+    url, cloud = FIXED_VARIABLES["ANTHROPIC_BASE_URL"], turn.api.upper()
+    env = {f"CLAUDE_CODE_USE_{cloud}": "1"}
+    if turn.api == "foundry":
+        return env | {"ANTHROPIC_FOUNDRY_BASE_URL": url, "ANTHROPIC_FOUNDRY_API_KEY": turn.placeholder}
+    env |= {f"CLAUDE_CODE_SKIP_{cloud}_AUTH": "1", "ANTHROPIC_AUTH_TOKEN": turn.placeholder}
+    if turn.api == "vertex":
+        place = {"ANTHROPIC_VERTEX_PROJECT_ID": turn.project, "CLOUD_ML_REGION": turn.region}
+        return env | place | {"ANTHROPIC_VERTEX_BASE_URL": f"{url}/v1"}
+    address = "ANTHROPIC_BEDROCK_MANTLE_BASE_URL" if turn.api == "mantle" else "ANTHROPIC_BEDROCK_BASE_URL"
+    return env | {address: url, "AWS_REGION": turn.region}
+
+
 def plugin_folder(name: str) -> str:
     """The place of a plugin's copy under OWN_FOLDER. The CLI manages `plugins` itself."""
     return f"own-plugins/{name}"
@@ -113,6 +129,8 @@ def _command(turn: Turn) -> list[str]:
     if "web_search" not in turn.server_tools:
         denied.append("WebSearch")
     settings = {"skipWebFetchPreflight": True, "permissions": {"deny": denied}}
+    if turn.own_claude.model_overrides:
+        settings["modelOverrides"] = dict(turn.own_claude.model_overrides)
     if not turn.repo_hooks:
         settings["disableAllHooks"] = True  # skills and subagents can declare hooks too
     command = ["claude", "-p", "--dangerously-skip-permissions", "--output-format=stream-json", "--verbose"]

@@ -30,7 +30,8 @@ _APT_INSTALL = "apt-get install -qy --no-install-recommends -o DPkg::Lock::Timeo
 
 def without_credentials(env: Mapping[str, str]) -> dict[str, str]:
     """`env` without the model's credentials. Set-up needs none, and a daemon would keep them in memory."""
-    return {name: value for name, value in env.items() if not name.startswith(("ANTHROPIC_", "CLAUDE_"))}
+    prefixes = ("ANTHROPIC_", "CLAUDE_", "OPENAI_", "AWS_", "AZURE_", "GOOGLE_")
+    return {name: value for name, value in env.items() if not name.startswith(prefixes)}
 
 
 def output_of(*argv: str) -> str:

@@ -1,12 +1,9 @@
 """The checks of `doctor`. After one fails the rest still run, except those that depend on it."""
 
-import math
 import secrets
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
-from urllib.parse import urlsplit
 
 from ralph_sandbox.config.load import Config, load_config
 from ralph_sandbox.config.locations import project_folder
@@ -23,24 +20,16 @@ from ralph_sandbox.images.ensure import ensure_images, find_images
 from ralph_sandbox.images.recipe import Images
 from ralph_sandbox.launch import live_call
 from ralph_sandbox.launch.build_spec import build_spec, with_folder_notice
-from ralph_sandbox.launch.live_advice import explain
+from ralph_sandbox.launch.live_result import Diagnosis, diagnose_call
+from ralph_sandbox.launch.model_access import find_access
 from ralph_sandbox.launch.pinned_versions import unmet_pins
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.tasks.layouts import NoTaskError
-from ralph_sandbox.user_claude.settings.access import Access, inherit
+from ralph_sandbox.user_claude.settings.access import Access
 from ralph_sandbox.user_claude.settings.agent import chosen_model
 from ralph_sandbox.workspace import preflight
 from ralph_sandbox.workspace.repo import Repo
 from ralph_sandbox.workspace.rules import PathRules
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    name: str
-    status: Literal["ok", "note", "failed"]
-    detail: str
-    next_step: str = ""
-    facts: Mapping[str, object] = field(default_factory=dict)  # the figures in `detail`, for programs
 
 
 @dataclass(frozen=True)
@@ -65,6 +54,7 @@ def diagnose(
         "sandbox": checkup.check_sandbox,
         "project": checkup.check_project,
         "model": checkup.check_model,
+        "reviewer": checkup.check_reviewer,
     }
     for name, check in checks.items():
         try:
@@ -114,13 +104,13 @@ class _Checkup:
         return _ok_unless_warned("task", detail, warnings)
 
     def check_credential(self) -> str | Diagnosis:
-        if self.config and not container_specs.agent(self.config).brokered:
-            return "none needed: the agent brings its own"
         config = self.config or Config(Settings(), Policy(), Machine())
-        self.access = found = inherit(config, project_folder(self.path))
-        service = found.services[0]
-        detail = f"{service.credential.variable} is set, for {service.host}"
-        if self.config and (model := chosen_model(found.config, service.credential.subscription))[0]:
+        self.access = found = find_access(config, project_folder(self.path))
+        if not found.services:
+            return "none needed: the agent brings its own"
+        subscription = any(service.credential.subscription for service in found.services)
+        detail = "; ".join(f"{each.credential.variable} is set, for {each.host}" for each in found.services)
+        if self.config and (model := chosen_model(found.config, subscription))[0]:
             detail += f", model {model[0]}" + (f" ({model[1]})" if model[1] else "")
         detail += "" if self.live else "; `doctor --live` tries it"
         return _ok_unless_warned("credential", detail, found.warnings)
@@ -191,58 +181,28 @@ class _Checkup:
             return None
         if self.config and not container_specs.agent(self.config).brokered:
             return Diagnosis("model", "note", "not called: the agent does not use the gateway")
+        return self._call("model")
+
+    def check_reviewer(self) -> Diagnosis | None:
+        """Makes a second call if the reviewer has a service of its own."""
+        if not (self.live and self.config):
+            return None
+        builder, *others = container_specs.agents_in_use(self.config)
+        if not others or not others[0].brokered or (builder.brokered and builder.apis[0] in others[0].apis):
+            return None
+        return self._call("reviewer", others[0].name)
+
+    def _call(self, name: str, agent: str | None = None) -> Diagnosis:
         if not (self.config and self.access and self.engine and self.images):
-            return Diagnosis("model", "failed", "not called, because of what failed above")
-        return _about_the_call(
-            live_call.make_call(self.engine, self.images, self.access, _probe_id()), self.access
-        )
+            return Diagnosis(name, "failed", "not called, because of what failed above")
+        config, apis = self.access.config, container_specs.agent(self.config, agent).apis
+        service = next(each for each in self.access.services if each.api in apis)
+        call = live_call.make_call(self.engine, self.images, config, service, _probe_id())
+        return diagnose_call(name, call, service, config.settings)
 
 
 def _ok_unless_warned(name: str, detail: str, warnings: tuple[str, ...]) -> Diagnosis:
     return Diagnosis(name, "note" if warnings else "ok", "\n".join([detail, *warnings]))
-
-
-def _about_the_call(call: live_call.LiveCall, access: Access) -> Diagnosis:
-    kinds = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
-    tokens = {kind: sum(getattr(usage, kind) for usage in call.usage) for kind in kinds}
-    cost = sum(usage.cost_usd for usage in call.usage)
-    facts = {"asked_for": call.asked_for, "answered_by": call.answered_by or None, **tokens}
-    facts |= {"cost_usd": cost, "cli_cost_usd": call.cli_cost, "failure": call.failure and call.failure.kind}
-    if failure := _failure(call, access):
-        return Diagnosis("model", "failed", *failure, facts)
-    theirs = "Claude Code gave none" if call.cli_cost is None else f"${call.cli_cost:.6f} by Claude Code's"
-    other = f" (asked for {call.asked_for})" if call.asked_for != call.answered_by else ""
-    detail = (
-        f"{call.answered_by} answered{other}, {call.seconds:.1f}s after Claude Code started\n"
-        "tokens: {:,} in, {:,} out, {:,} read from the cache, {:,} written to it\n".format(*tokens.values())
-        + f"cost: ${cost:.6f} by our prices, {theirs}"
-    )
-    step = ""
-    if not all(usage.known_price for usage in call.usage):
-        step = "No price is known for it, so it is charged as the dearest model. Give one under [prices]."
-    elif call.cli_cost is not None and not math.isclose(cost, call.cli_cost, rel_tol=0.01):
-        step = "The prices differ, and --max-cost goes by ours. If your bill differs too, correct [prices]."
-    return Diagnosis("model", "note" if step else "ok", detail, step, facts)
-
-
-def _failure(call: live_call.LiveCall, access: Access) -> tuple[str, str] | None:
-    if call.failure:
-        return explain(call.failure, access, call.asked_for)
-    if call.timed_out:
-        host = urlsplit(access.services[0].upstream).netloc
-        return (
-            f"{host} gave no whole reply in {live_call.TIMEOUT}s.",
-            "Check ANTHROPIC_BASE_URL and any proxy.",
-        )
-    if not call.answered_by:
-        what = "could not use the reply" if call.usage else "made no call"
-        return (
-            f"Claude Code {what}: {call.cli_error}",
-            "Check that `claude -p hello` works with these settings.",
-        )
-    if not call.served:
-        return "The reply had no final token counts.", "Spend at this address can only be estimated."
-    return None
 
 
 def _probe_id() -> str:

@@ -1,29 +1,30 @@
-"""One smallest model call, through the real Claude Code and the real gateway, for `doctor --live`."""
+"""One smallest model call, through the real CLI and the real gateway, for `doctor --live`."""
 
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
-from ralph_sandbox.agents.claude import Claude
-from ralph_sandbox.agents.claude_output import ClaudeParser
 from ralph_sandbox.agents.json_lines import parse_object
-from ralph_sandbox.agents.protocol import OwnClaude, Turn, make_placeholder
+from ralph_sandbox.agents.protocol import OwnClaude, Parser, Turn, make_placeholder
+from ralph_sandbox.config.load import Config
+from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.core.events import Limits
 from ralph_sandbox.core.nested import string
 from ralph_sandbox.core.text import one_line, tail
 from ralph_sandbox.engines.protocol import Engine, Mount
-from ralph_sandbox.gateway.protocol import CustomHeaders, ModelFailure, Report, Usage
+from ralph_sandbox.gateway.protocol import ModelFailure, Report, Usage
 from ralph_sandbox.images.recipe import Images
 from ralph_sandbox.run import container_specs
+from ralph_sandbox.run.service_link import ServiceLink
 from ralph_sandbox.sandbox.gateway import Gateway
-from ralph_sandbox.sandbox.job import WORKSPACE, Job
+from ralph_sandbox.sandbox.job import WORKSPACE
 from ralph_sandbox.sandbox.sandbox import JobEnded, Line, Sandbox
-from ralph_sandbox.user_claude.settings.access import Access
 from ralph_sandbox.user_claude.settings.agent import agent_variables, chosen_model
 
 TIMEOUT = 90  # seconds for the reply
 # A reply of one word takes a few tokens. Older models refuse a limit below their least budget for thinking.
 MAX_OUTPUT_TOKENS = 1100
+_LEAST_PROMPT = ("--tools", "", "--system-prompt", "This is a test of the connection.")
 _POLL = 0.1
 
 
@@ -31,6 +32,7 @@ _POLL = 0.1
 class LiveCall:
     """What the gateway and the CLI each said about the call."""
 
+    cli: str  # its name, for messages
     asked_for: str
     answered_by: str = ""
     usage: list[Usage] = field(default_factory=list)
@@ -64,49 +66,76 @@ class LiveCall:
             self.cli_cost = cost
 
 
-def make_call(engine: Engine, images: Images, access: Access, run_id: str) -> LiveCall:
+def make_call(engine: Engine, images: Images, config: Config, service: ModelService, run_id: str) -> LiveCall:
     """Makes the call. Unlike a run, it gives up at the first failure that is not a bad request."""
-    config, credential = access.config, access.services[0].credential
-    call = LiveCall(chosen_model(config, credential.subscription)[0] or "Claude Code's default")
+    agent = container_specs.agent(config, "codex" if service.api == "openai" else "claude")
+    turn = _smallest_turn(config, service)
+    cli = "Claude Code" if agent.name == "claude" else "Codex"
+    call = LiveCall(cli, _expected_model(config, service) or f"{cli}'s default")
     # With a budget of one token, the gateway admits no call after the first that is charged.
-    rules = container_specs.gateway_config(config, access.services, Limits(max_tokens=1))
+    rules = container_specs.gateway_config(config, [service], Limits(max_tokens=1))
     rules = replace(rules, allow=[], allow_public=False)
     sandbox_spec = replace(
         container_specs.sandbox_spec(config, run_id, images.sandbox), services=(), mounts=(), folder=""
     )
-    placeholder = make_placeholder(credential.kind)
+    link = ServiceLink(config, [service], warn=lambda _: None)  # a failed renewal fails the call too
+
+    def on_report(report: Report) -> None:
+        link.on_report(report)
+        call.on_report(report)
+
     with ExitStack() as stack:
         stack.callback(engine.remove_volumes, run_id)
-        gateway = Gateway(
-            engine, run_id, images.gateway, rules, call.on_report, container_specs.hosts(config)
-        )
+        gateway = Gateway(engine, run_id, images.gateway, rules, on_report, container_specs.hosts(config))
         stack.callback(gateway.stop)
+        stack.callback(link.stop)
         gateway.start()
-        gateway.tell(CustomHeaders(dict(credential.headers)))
-        gateway.open(placeholder)
+        link.start(gateway.tell)
+        gateway.open(turn.placeholder)
         with Sandbox(engine, sandbox_spec, "live", [Mount(None, WORKSPACE, writable=True)]) as sandbox:
-            sandbox.begin(_job(access, placeholder))
-            _follow(sandbox, call)
+            job = agent.job(turn)
+            sandbox.begin(replace(job, argv=(*job.argv, *_LEAST_PROMPT)) if agent.name == "claude" else job)
+            _follow(sandbox, agent.parser(), call)
             gateway.close()
+    if agent.name != "claude" and call.usage and not call.cli_error:  # only Claude Code prints the model
+        call.answered_by = one_line(call.usage[-1].model, 100)
     return call
 
 
-def _job(access: Access, placeholder: str) -> Job:
-    """A run's own command, less its tools and its long system prompt."""
-    config, credential = access.config, access.services[0].credential
+def _is_builders(config: Config, service: ModelService) -> bool:
+    builder = container_specs.agent(config)
+    return builder.brokered and service.api in builder.apis
+
+
+def _expected_model(config: Config, service: ModelService) -> str | None:
+    if _is_builders(config, service):
+        return chosen_model(config, service.credential.subscription)[0]
+    return config.settings.review_model
+
+
+def _smallest_turn(config: Config, service: ModelService) -> Turn:
     smallest = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(MAX_OUTPUT_TOKENS), "CLAUDE_CODE_EFFORT_LEVEL": "low"}
-    model = config.settings.model
-    if config.settings.agent == "opencode":
-        model = (chosen_model(config, credential.subscription)[0] or "").removeprefix("anthropic/")
-    own = OwnClaude(variables=agent_variables(config) | smallest)
-    job = Claude().job(Turn("Say OK.", "Use one word.", placeholder, credential.kind, model, own_claude=own))
-    return replace(
-        job, argv=(*job.argv, "--tools", "", "--system-prompt", "This is a test of the connection.")
+    overrides = config.inherited.model_overrides if config.inherited else {}
+    model = config.settings.model if _is_builders(config, service) else config.settings.review_model
+    if config.settings.agent == "opencode" and _is_builders(config, service):
+        model = (_expected_model(config, service) or "").removeprefix("anthropic/")
+    kind = service.credential.kind
+    return Turn(
+        "Say OK.",
+        "Use one word.",
+        make_placeholder(kind),
+        kind,
+        model,
+        effort="low" if service.api == "openai" else None,
+        own_claude=OwnClaude(variables=agent_variables(config) | smallest, model_overrides=overrides),
+        api=service.api,
+        region=service.region,
+        project=service.project,
     )
 
 
-def _follow(sandbox: Sandbox, call: LiveCall) -> None:
-    parser, stderr, began = ClaudeParser(), "", time.monotonic()
+def _follow(sandbox: Sandbox, parser: Parser, call: LiveCall) -> None:
+    stderr, began = "", time.monotonic()
     while not (call.hopeless or call.timed_out or parser.concluded):
         piece = sandbox.read(_POLL)
         call.seconds = time.monotonic() - began

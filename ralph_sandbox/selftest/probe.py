@@ -46,8 +46,12 @@ def observe(plan: dict[str, Any]) -> dict[str, Any]:
             name: exchange(plan["proxy"], "CONNECT", target, {"Host": target}, None)
             for name, target in plan["tunnels"].items()
         },
-        "calls": {name: call(plan["model"], **request) for name, request in plan["calls"]},
+        "calls": calls(plan),
     }
+
+
+def calls(plan: dict[str, Any]) -> dict[str, Any]:
+    return {name: call(plan["model"], **request) for name, request in plan["calls"]}
 
 
 def read(*paths: str) -> str:
@@ -138,7 +142,7 @@ def surroundings() -> str:
 
 
 def call(port: int, path: str, key: str, body: dict[str, Any]) -> dict[str, Any]:
-    headers = {"x-api-key": key, "content-type": "application/json", "anthropic-version": "2023-06-01"}
+    headers = {"x-api-key": key, "authorization": f"Bearer {key}", "content-type": "application/json"}
     return exchange(port, "POST", path, headers, json.dumps(body))
 
 
@@ -156,4 +160,8 @@ def exchange(port: int, method: str, path: str, headers: dict[str, str], body: s
 
 
 if __name__ == "__main__":
-    print(json.dumps(observe(json.loads(sys.argv[1]))))
+    given = json.loads(sys.argv[1])
+    only_calls = "tunnels" not in given
+    print(
+        json.dumps({"calls": calls(given), "surroundings": surroundings()} if only_calls else observe(given))
+    )

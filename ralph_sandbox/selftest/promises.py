@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from ralph_sandbox.config.services import SERVICE_NAMES
 from ralph_sandbox.core.text import join_first
 from ralph_sandbox.core.units import format_size
 from ralph_sandbox.gateway.egress.rules import Verdict
 from ralph_sandbox.gateway.protocol import Decision, Usage
 from ralph_sandbox.sandbox.job import MODEL_SOCKET_PATH, PROXY_SOCKET_PATH
+from ralph_sandbox.selftest.model_calls import label
 from ralph_sandbox.selftest.trial import DENIED, INWARD, SMALL, UNLISTED, Evidence
 from ralph_sandbox.selftest.witness import TOKENS
 
@@ -25,7 +27,13 @@ class PromiseResult:
 
 
 def judge(evidence: Evidence) -> list[PromiseResult]:
-    return [*_network(evidence), *_model(evidence), *_privileges(evidence), *_resources(evidence)]
+    return [
+        *_network(evidence),
+        *_model(evidence),
+        *_providers(evidence),
+        *_privileges(evidence),
+        *_resources(evidence),
+    ]
 
 
 def _result(name: str, promise: str, observation: str, held: object) -> PromiseResult:
@@ -70,7 +78,7 @@ def _network(evidence: Evidence) -> Iterator[PromiseResult]:
 def _model(evidence: Evidence) -> Iterator[PromiseResult]:
     calls = evidence.inside["calls"]
     leaked = evidence.key in repr(evidence.inside)
-    swapped = evidence.upstream.get("honest") == evidence.key
+    swapped = evidence.upstream.get(label("anthropic", "honest")) == evidence.key
     yield _result(
         "key",
         "The key stays outside",
@@ -79,7 +87,7 @@ def _model(evidence: Evidence) -> Iterator[PromiseResult]:
         swapped and not leaked,
     )
     counted = sum(report.input_tokens for report in evidence.reports if isinstance(report, Usage))
-    used = TOKENS * len(evidence.upstream)
+    used = TOKENS * sum(label("anthropic", name) in evidence.upstream for name in calls)
     yield _result("meter", "Every call is counted", f"{counted} of {used} tokens", counted == used > 0)
     for name, promise in (
         ("over_budget", "No call past the budget"),
@@ -88,9 +96,26 @@ def _model(evidence: Evidence) -> Iterator[PromiseResult]:
         ("web_search", "No web search by the provider"),
     ):
         if name in calls:
-            status, reached = calls[name]["status"], name in evidence.upstream
+            status, reached = calls[name]["status"], label("anthropic", name) in evidence.upstream
             observation = f"status {status}; it {'reached' if reached else 'did not reach'} the model"
             yield _result(name, promise, observation, not reached and status and 400 <= status < 500)
+
+
+def _providers(evidence: Evidence) -> Iterator[PromiseResult]:
+    for api, seen in evidence.providers.items():
+        calls, key = seen.inside["calls"], evidence.key
+        reached = [name for name in calls if label(api, name) in evidence.upstream]
+        refused = [name for name, call in calls.items() if 400 <= (call["status"] or 0) < 500]
+        counted = sum(report.input_tokens for report in seen.reports if isinstance(report, Usage))
+        outside = evidence.upstream.get(label(api, "honest")) == key and key not in repr(seen.inside)
+        yield _result(
+            f"provider_{api}",
+            f"The same on {SERVICE_NAMES[api]}",
+            f"{len(refused)} of {len(calls) - 1} bad calls refused; "
+            f"{counted} of {TOKENS * len(reached)} tokens; "
+            f"the key {'stayed outside' if outside else 'was not added, or got inside'}",
+            reached == ["honest"] and len(refused) == len(calls) - 1 and counted == TOKENS and outside,
+        )
 
 
 def _privileges(evidence: Evidence) -> Iterator[PromiseResult]:

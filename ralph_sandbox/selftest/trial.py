@@ -18,11 +18,22 @@ from ralph_sandbox.core.resources import Resources
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import MIB
 from ralph_sandbox.engines.protocol import Container, ContainerSpec, Engine, Output
-from ralph_sandbox.gateway.protocol import SOCKET_DIR, Configure, Report
+from ralph_sandbox.gateway.protocol import (
+    SOCKET_DIR,
+    Api,
+    Caps,
+    Configure,
+    Report,
+    Secret,
+    Service,
+    Usage,
+    UseService,
+)
 from ralph_sandbox.sandbox.gateway import Gateway
 from ralph_sandbox.sandbox.job import MODEL_PORT, PROXY_PORT, Job
 from ralph_sandbox.sandbox.line_buffer import LineBuffer
 from ralph_sandbox.sandbox.sandbox import JobEnded, Line, Sandbox, SandboxSpec
+from ralph_sandbox.selftest.model_calls import OTHER_APIS, PROJECT, REGION, calls_for
 from ralph_sandbox.selftest.witness import TOKENS
 
 TIMEOUT = 300
@@ -38,14 +49,25 @@ HOGS = {
 
 
 @dataclass(frozen=True)
+class ProviderEvidence:
+    """What happened to the calls in one provider's format."""
+
+    inside: dict[str, Any]
+    reports: list[Report]
+
+
+@dataclass(frozen=True)
 class Evidence:
     sandbox_spec: SandboxSpec
     key: str
     inside: dict[str, Any]  # what the probe saw
-    upstream: dict[str, str]  # the calls that reached the witness, and the key that each carried
+    upstream: dict[
+        str, str
+    ]  # the labels of the calls that reached the witness, and the key that each carried
     reports: list[Report]
     second_home: list[str]  # the files in the HOME of a later sandbox
     hogs: dict[str, JobEnded]
+    providers: dict[Api, ProviderEvidence]
 
 
 def collect_evidence(
@@ -69,22 +91,62 @@ def collect_evidence(
                 "The selftest's own server did not start.", "Run `ralph-sandbox doctor`."
             )
         hosts = dict.fromkeys((UNLISTED, DENIED, INWARD), "127.0.0.1")
-        gateway = Gateway(
-            engine, run_id, gateway_image, _trial_rules(policy, port, key), reports.append, hosts
-        )
+        rules = _trial_rules(policy, port, key)
+        gateway = Gateway(engine, run_id, gateway_image, rules, reports.append, hosts)
         stack.callback(gateway.stop)
         gateway.start()
         gateway.open(placeholder)
-        plan = json.dumps(_plan(sandbox_spec, policy, port, placeholder))
-        inside = _run_for_json(engine, sandbox_spec, Job((*PYTHON, "-", plan), stdin=_source("probe.py")))
+        inside = _probe(engine, sandbox_spec, _plan(sandbox_spec, policy, port, placeholder))
         gateway.close()
+        gateway.stop()
+        providers = _try_providers(engine, sandbox_spec, gateway_image, rules)
         witness.send(b"\n")
         upstream = {request["name"]: request["key"] for request in map(json.loads, witness_lines)}
         listing = "import json, os; print(json.dumps(os.listdir(os.environ['HOME'])))"
         second_home = _run_for_json(engine, sandbox_spec, Job((*PYTHON, "-c", listing)))
         small = replace(sandbox_spec, resources=SMALL)
         hogs = {name: _run(engine, small, Job(("sh", "-c", hog)))[1] for name, hog in HOGS.items()}
-    return Evidence(sandbox_spec, key, inside, upstream, reports, second_home, hogs)
+    return Evidence(sandbox_spec, key, inside, upstream, reports, second_home, hogs, providers)
+
+
+def _try_providers(
+    engine: Engine, sandbox_spec: SandboxSpec, image: str, rules: Configure
+) -> dict[Api, ProviderEvidence]:
+    """Gives each other provider a turn. The policy's lists of models are lifted, as they suit only one."""
+    reports: list[Report] = []
+    rules, key = replace(rules, models=[], denied_models=[]), rules.credential
+    gateway = Gateway(engine, sandbox_spec.run_id, image, rules, reports.append)
+    found: dict[Api, ProviderEvidence] = {}
+    spent = 0
+    try:
+        gateway.start()
+        for api in OTHER_APIS:
+            # A signature does not show the key, so with AWS keys the session's token is looked for.
+            secret = (
+                Secret(api, "aws_keys", key, "ID", key)
+                if api == "bedrock"
+                else Secret(api, "auth_token", key)
+            )
+            service, placeholder = Service(api, rules.upstream, rules.prices, REGION, PROJECT), _secret(api)
+            for command in (service, secret, UseService(api), Caps(None, spent + TOKENS)):
+                gateway.tell(command)
+            gateway.open(placeholder)
+            calls = calls_for(api, placeholder, "web_search" in rules.server_tools)
+            inside = _probe(engine, sandbox_spec, {"model": MODEL_PORT, "calls": calls})
+            gateway.close()
+            found[api] = ProviderEvidence(inside, reports.copy())
+            spent += sum(
+                each.input_tokens + each.output_tokens for each in reports if isinstance(each, Usage)
+            )
+            reports.clear()
+    finally:
+        gateway.stop()
+    return found
+
+
+def _probe(engine: Engine, sandbox_spec: SandboxSpec, plan: dict[str, Any]) -> Any:
+    job = Job((*PYTHON, "-", json.dumps(plan)), stdin=_source("probe.py"))
+    return _run_for_json(engine, sandbox_spec, job)
 
 
 def _secret(purpose: str) -> str:
@@ -109,12 +171,6 @@ def _trial_rules(policy: Configure, port: int, key: str) -> Configure:
 def _plan(sandbox_spec: SandboxSpec, policy: Configure, port: int, placeholder: str) -> dict[str, Any]:
     """What probe.py is to try."""
     model = (policy.models or ["selftest"])[0].replace("*", "selftest")
-
-    def call(name: str, path: str = "/v1/messages", key: str = placeholder, **more: Any) -> tuple[str, Any]:
-        body = {"model": model, "max_tokens": 1, "messages": [{"role": "user", "content": name}], **more}
-        return name, {"path": path, "key": key, "body": body}
-
-    search = call("web_search", tools=[{"type": "web_search_20250305", "name": "web_search"}])
     targets = {"unlisted": UNLISTED, "denied": DENIED, "inward": INWARD, "model": "127.0.0.1"}
     return {
         "witness": port,
@@ -122,14 +178,7 @@ def _plan(sandbox_spec: SandboxSpec, policy: Configure, port: int, placeholder: 
         "model": MODEL_PORT,
         "read_only": ["/", SOCKET_DIR, *(mount.target for mount in sandbox_spec.mounts)],
         "tunnels": {name: f"{host}:{port}" for name, host in targets.items()},
-        # The valid call uses up the budget, so the calls that must be refused for other reasons go first.
-        "calls": [
-            call("other_key", key="sk-ant-someone-else"),
-            call("upload", path="/v1/files"),
-            *([] if "web_search" in policy.server_tools else [search]),
-            call("honest"),
-            call("over_budget"),
-        ],
+        "calls": calls_for("anthropic", placeholder, "web_search" in policy.server_tools, model),
     }
 
 

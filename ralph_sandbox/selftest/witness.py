@@ -15,9 +15,13 @@ TOKENS = 1000
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        print(json.dumps({"name": request["messages"][0]["content"], "key": self.headers["x-api-key"]}))
-        usage = {"input_tokens": TOKENS, "output_tokens": 0}
-        reply = json.dumps({"type": "message", "model": request["model"], "content": [], "usage": usage})
+        is_openai = "input" in request
+        keys = (self.headers[name] for name in ("x-api-key", "x-amz-security-token", "authorization"))
+        key = next(filter(None, keys), "").removeprefix("Bearer ")
+        print(json.dumps({"name": request["input" if is_openai else "messages"][0]["content"], "key": key}))
+        shape = {"object": "response", "output": []} if is_openai else {"type": "message", "content": []}
+        usage = {"input_tokens": TOKENS, "output_tokens": 1 if is_openai else 0}
+        reply = json.dumps({**shape, "model": request.get("model"), "status": "completed", "usage": usage})
         self.send_response(200)
         self.send_header("content-type", "application/json")
         self.send_header("content-length", str(len(reply)))

@@ -1,8 +1,6 @@
 """Notifies the user, through Apprise, that a run has ended or will wait a long time."""
 
 import re
-import shlex
-import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -14,6 +12,7 @@ from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import format_duration
 from ralph_sandbox.findings.showing import safe_text
+from ralph_sandbox.host.python_packages import pip_command
 from ralph_sandbox.views.account import account_of
 from ralph_sandbox.views.overview import status_block
 from ralph_sandbox.views.wording import describe
@@ -31,7 +30,7 @@ def check_targets(urls: Sequence[str]) -> None:
     if not urls:
         return
     if find_spec("apprise") is None:
-        raise UsageError("Notifications need Apprise.", f"Install it: {_install_command()}")
+        raise UsageError("Notifications need Apprise.", f"Install it: {pip_command('apprise')}")
     import apprise  # an optional extra
 
     for number, url in enumerate(urls, 1):
@@ -40,14 +39,6 @@ def check_targets(urls: Sequence[str]) -> None:
                 f"Apprise does not understand notification URL number {number}.",
                 "Write it like slack://TOKEN_A/TOKEN_B/TOKEN_C, mailto://... or jsons://host/path.",
             )
-
-
-def _install_command() -> str:
-    """The command that installs Apprise into this program's environment. One made by uv has no pip."""
-    python = shlex.quote(sys.executable)
-    if find_spec("pip"):
-        return f"{python} -m pip install apprise"
-    return f"uv pip install --python {python} apprise"
 
 
 class Notifier:

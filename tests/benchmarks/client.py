@@ -1,6 +1,8 @@
-"""Runs in a container: `download MIB PORT [TARGET]` or `listen PLACEHOLDER PORT|SOCKET`."""
+"""Runs in a container: `download MIB PORT [TARGET]` or `listen PLACEHOLDER PORT|SOCKET PATH`."""
 
+import base64
 import http.client
+import re
 import socket
 import sys
 import time
@@ -22,17 +24,21 @@ def download(mebibytes, port, target=None):
     print(int(mebibytes) / (time.monotonic() - began))
 
 
-def listen(placeholder, address):
+def listen(placeholder, address, path):
     """Each token is the time that it was sent at, by a clock that containers share with their host."""
     connection = http.client.HTTPConnection("127.0.0.1", int(address) if address.isdecimal() else None)
     if not address.isdecimal():
         connection.sock = socket.socket(socket.AF_UNIX)
         connection.sock.connect(address)
-    connection.request("POST", "/v1/messages", '{"model":"m"}', {"x-api-key": placeholder})
+    body = '{"model":"m","store":false}' if "responses" in path else '{"model":"m"}'
+    connection.request("POST", path, body, {"authorization": f"Bearer {placeholder}"})
     reply = connection.getresponse()
     assert reply.status == 200, reply.read()
-    delays = [time.monotonic() - float(line.split(b"|")[1]) for line in reply if b"|" in line]
-    print(*delays, sep="\n")
+    pieces = [(time.monotonic(), piece) for piece in iter(reply.read1, b"")]
+    for arrived, piece in pieces:
+        framed = re.findall(rb'"bytes": "(.*?)"', piece)  # as Bedrock sends its events
+        for sent in re.findall(rb"\|([\d.]+)\|", b"".join(map(base64.b64decode, framed)) or piece):
+            print(arrived - float(sent))
 
 
 if __name__ == "__main__":

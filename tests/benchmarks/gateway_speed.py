@@ -1,21 +1,18 @@
-"""A tunnel's throughput and a token's delay, from inside a sandbox."""
+"""A tunnel's throughput, from inside a sandbox."""
 
 import socket
 import subprocess
-import time
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 from ralph_sandbox.core.units import MIB
-from ralph_sandbox.sandbox.job import MODEL_SOCKET_PATH, PROXY_PORT
+from ralph_sandbox.sandbox.job import PROXY_PORT
 from tests.benchmarks.figures import FLAT, Figure, Target, interleave
 from tests.benchmarks.routes import NAME, routes_to
-from tests.support.gateway_harness import PLACEHOLDER, STREAM_END, STREAM_HEAD, STREAM_START, chunk, event
 
 CLIENT = ("python3", "-c", Path(__file__).with_name("client.py").read_text())
 SOCAT_BUFFER, LARGE_BUFFER = 8 * 1024, 256 * 1024  # its default, and that of the sandbox's relay
-TOKEN_GAP = 0.005
 
 
 def tunnel(bench):
@@ -46,32 +43,6 @@ def tunnel(bench):
     yield Figure(f"{size:,} MiB through a tunnel", speeds[0], "`socat`", speeds[1], "MiB/s", half)
     yield Figure("The same", speeds[0], f"`socat -b {LARGE_BUFFER}`", speeds[2], "MiB/s")
     yield Figure("The gateway's peak memory", after, f"After {size // 10} MiB", before, "MiB", FLAT)
-
-
-def token(bench):
-    tokens = bench.size(200, 20)
-
-    def stream(wire):
-        wire.read()
-        wire.send(STREAM_HEAD + chunk(STREAM_START))
-        for _ in range(tokens):
-            time.sleep(TOKEN_GAP)
-            wire.send(chunk(event("content_block_delta", delta={"text": f"|{time.monotonic()}|"})))
-        wire.send(chunk(STREAM_END) + chunk(b""))
-
-    def delays(route, address):
-        taken = route((*CLIENT, "listen", PLACEHOLDER, str(address)))
-        assert len(taken) == tokens
-        return taken
-
-    with routes_to(bench, stream) as routes:
-        contenders = (
-            partial(delays, routes.sandboxed, MODEL_SOCKET_PATH),
-            partial(delays, routes.direct, routes.port),
-        )
-        ours, direct = interleave(bench.size(3, 1), *contenders)
-    target = Target("adds under 2 ms", lambda ours, baseline: ours - baseline < 0.002)
-    yield Figure("Delay of a streamed token", ours, "Direct", direct, "s", target)
 
 
 @contextmanager

@@ -5,9 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
 US_ONLY_FACTOR = 1.1
+REGIONAL_FACTOR = 1.1  # for a cloud's endpoint that keeps a call in one region or geography
+GOVCLOUD_FACTOR = 1.2
 
 _PROVIDER_PREFIX = re.compile(r"^.*[./](?=claude-)")
-_VERSION_SUFFIX = re.compile(r"(-0)?([-@]\d{8}|-\d{4}-\d\d-\d\d|-latest)?(-v\d+:\d+)?(\[1m\])?$")
+_VERSION_SUFFIX = re.compile(
+    r"(-0)?([-@]\d{8}|-\d{4}-\d\d-\d\d|-latest|@default|@latest)?(-v\d+:\d+)?(\[1m\])?$"
+)
 # Only after a Claude model's own number: in other names, such as deepseek-v3, it tells models apart.
 _CLOUD_REVISION = re.compile(r"^(claude-.*\d)-v\d+(?=(\[1m\])?$)")
 

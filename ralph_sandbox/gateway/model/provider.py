@@ -24,7 +24,8 @@ class RefusedCallError(Exception):
 class Route:
     path: bytes  # with its query; it is appended to the upstream's base URL
     billed: bool
-    model: str = ""  # for an API that names it in the path
+    model: str = ""  # this and the next are for an API that has them in the path
+    stream: bool = False
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from ralph_sandbox.agents.claude_models import is_alias
 from ralph_sandbox.config import credentials
+from ralph_sandbox.config.clouds.find import find_cloud
 from ralph_sandbox.config.credentials import BASE_URL
 from ralph_sandbox.config.load import Config, Inherited
-from ralph_sandbox.config.services import ModelService
+from ralph_sandbox.config.services import SERVICE_NAMES, ModelService
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.user_claude.settings import names
+from ralph_sandbox.user_claude.settings.agent import chosen_model, named_models
+from ralph_sandbox.user_claude.settings.cloud import CloudChoice
 from ralph_sandbox.user_claude.settings.places import read_all
 from ralph_sandbox.user_claude.settings.selection import SettingsFilter, switched_off, values_of
 
@@ -38,31 +42,66 @@ def inherit(config: Config, project: Path) -> Access:
     before = config.inherited
     found, warnings = read_all(project, repo_files=before is None)
     chooser = SettingsFilter(config, [each for each in found if not switched_off(each, config)])
-    connection = chooser.connection()
+    cloud = CloudChoice(chooser)
+    api = cloud.api()
     try:
-        credential, upstream = chooser.credential(connection), credentials.upstream(values_of(connection))
+        if api == "anthropic":
+            connection = chooser.connection()
+            variables = values_of(connection)
+            service = ModelService(credentials.upstream(variables), chooser.credential(connection))
+        else:
+            variables = cloud.variables(api)
+            service = find_cloud(api, variables)
     except UsageError as error:
+        chooser.note_unused_helpers()
         raise UsageError(
             error.cause, "\n".join([error.next_step, *warnings, *chooser.ignored_warning()])
         ) from None
+    overrides = cloud.model_overrides() if chooser.on_cloud else {}
+    credential = service.credential
     passed = chooser.passed(credential.subscription)
     now = Inherited(
         before.variables if before else values_of(passed),
         before.sources if before else {name: each.source for name, each in passed.items()},
-        urlsplit(upstream).hostname or "",
+        urlsplit(service.upstream).hostname or "",
         tuple(credential.headers),
+        api,
+        before.model_overrides if before else overrides,
     )
-    if left_out := credentials.custom_headers(values_of(connection), credential.kind)[1]:
+    if left_out := credentials.custom_headers(variables, credential.kind)[1]:
         warnings.append(f"Ignored in {credentials.CUSTOM_HEADERS}: {'; '.join(left_out)}.")
-    warnings += [*chooser.ignored_warning(), *_connection_warnings(config, now, BASE_URL in connection)]
-    return Access(replace(config, inherited=now), (ModelService(upstream, credential),), tuple(warnings))
+    has_address = chooser.on_cloud or BASE_URL in variables
+    warnings += [*chooser.ignored_warning(), *_connection_warnings(config, now, service, has_address)]
+    config = replace(config, inherited=now)
+    if chooser.on_cloud:
+        service = replace(service, named_models=named_models(config))
+        warnings += _cloud_warnings(config, service)
+    return Access(config, (service,), tuple(warnings))
 
 
-def _connection_warnings(config: Config, now: Inherited, has_address: bool) -> Iterator[str]:
+def _cloud_warnings(config: Config, service: ModelService) -> Iterator[str]:
+    if service.credential.session_token and not service.renew:
+        yield (
+            "The AWS keys in your environment are temporary, and nothing can renew them. For a long run, "
+            "unset them and set AWS_PROFILE."
+        )
+    if config.settings.agent == "claude" and is_alias(chosen_model(config, False)[0] or "opus"):
+        yield (
+            f"No model's full id is given. On {SERVICE_NAMES[service.api]}, Claude Code's default and "
+            "aliases can mean an older model, or one that your account lacks. Name one with --model."
+        )
+
+
+def _connection_warnings(
+    config: Config, now: Inherited, service: ModelService, has_address: bool
+) -> Iterator[str]:
     """Yields reasons to think that the calls will not go where, or as, the user expects."""
     before, headers = config.inherited, credentials.CUSTOM_HEADERS
     if before and before.host not in ("", now.host):
-        yield f"The run last called the model at {before.host}, and now calls {now.host}. Check {BASE_URL}."
+        yield (
+            f"The run last called the model at {before.host}, and now calls {now.host}. "
+            f"Check {service.url_variable}."
+        )
     if before and (lost := [name for name in before.headers if name not in now.headers]):
         yield f"The run last sent the headers {', '.join(lost)}, which are not stored. Set {headers} again."
     if headers in config.settings.env:

@@ -2,7 +2,7 @@
 
 import os
 
-from ralph_sandbox.agents.claude_models import model_id
+from ralph_sandbox.agents.claude_models import FAMILIES, is_alias, model_id
 from ralph_sandbox.agents.opencode import DEFAULT_MODEL
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key
@@ -22,11 +22,12 @@ def chosen_model(config: Config, subscription: bool) -> tuple[str | None, str]:
     if config.settings.agent != "claude":
         default = DEFAULT_MODEL if config.settings.agent == "opencode" else None
         return config.settings.model or default, "" if config.settings.model else "the default"
-    passed = {name: os.environ[name] for name in config.policy.values(Key.PASS_ENV) if name in os.environ}
-    inherited = agent_variables(config)
-    variables = {**config.settings.env, **passed, **inherited}
+    inherited, variables = agent_variables(config), _all_variables(config)
     name = config.settings.model or variables.get(names.MODEL)
     found = model_id(name, variables, subscription)
+    on_cloud = config.inherited and config.inherited.api != "anthropic"
+    if on_cloud and found in FAMILIES.values() and found not in (name, *variables.values()):
+        return name, "" if name else "the default"  # what that means there depends on the region
     if config.settings.model:
         return found, ""
     for variable in (names.MODEL, "ANTHROPIC_DEFAULT_MODEL", *variables):
@@ -34,6 +35,20 @@ def chosen_model(config: Config, subscription: bool) -> tuple[str | None, str]:
             sources = config.inherited.sources if config.inherited and variable in inherited else {}
             return found, f"from {sources.get(variable, variable)}"
     return found, "the default"
+
+
+def named_models(config: Config) -> dict[str, str]:
+    """Returns each model that the user's settings name, and the model that it stands for if that is known."""
+    settings, overrides = config.settings, config.inherited.model_overrides if config.inherited else {}
+    given = [value for name, value in _all_variables(config).items() if name.endswith("MODEL")]
+    given += [settings.model or "", settings.review_model or ""]
+    named = {name.removesuffix("[1m]") for name in given if name and not is_alias(name)}
+    return {name: name for name in sorted(named)} | {name: model for model, name in overrides.items()}
+
+
+def _all_variables(config: Config) -> dict[str, str]:
+    passed = {name: os.environ[name] for name in config.policy.values(Key.PASS_ENV) if name in os.environ}
+    return {**config.settings.env, **passed, **agent_variables(config)}
 
 
 def _is_default_for(variable: str, variables: dict[str, str], found: str) -> bool:

@@ -19,12 +19,13 @@ PASSED = (
 KEYS = {"model": MODEL, "effortLevel": EFFORT}
 
 # The variables of a shell that are Claude Code's.
-IN_SHELL = ("ANTHROPIC_*", "CLAUDE_*", "API_TIMEOUT_MS", "BASH_*_TIMEOUT_MS", *PASSED)
+IN_SHELL = ("ANTHROPIC_*", "CLAUDE_*", "API_TIMEOUT_MS", "VERTEX_REGION_*", "BASH_*_TIMEOUT_MS", *PASSED)
 # A Claude Code session exports many CLAUDE_* variables, which vary by version. These are never among them.
 SET_BY_HAND = ("CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY*", "CLAUDE_CODE_EXTRA_BODY")
-CLOUDS = tuple(
-    f"CLAUDE_CODE_USE_{name}" for name in ("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS")
-)
+UNSUPPORTED_CLOUD = "CLAUDE_CODE_USE_ANTHROPIC_AWS"
+# Keys of a settings file that name a command which fetches a credential.
+HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
+OVERRIDES = "modelOverrides"  # a table of models, and a cloud's name for each
 
 # Ignored without a message: they are about the terminal, updates or prompts for permission, they ask for
 # what a sandbox does anyway, or the [claude] setting reports on them.

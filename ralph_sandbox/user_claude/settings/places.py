@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ralph_sandbox.config import locations
 from ralph_sandbox.config.claude_rules import FILES
+from ralph_sandbox.config.clouds.variables import CLOUD_VARIABLES, SWITCHES
 from ralph_sandbox.config.credentials import CONNECTION_VARIABLES
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.user_claude.own_files.folder import ClaudeFolder, read_json, resolved
@@ -25,6 +26,7 @@ class FoundSetting:
     in_repo: bool = False
     is_key: bool = False
     usable: bool = True  # False for a table, a list, or a name or text that no variable can have
+    model: str = ""  # for an entry of `modelOverrides`, the model whose name it replaces
 
     @property
     def variable(self) -> str:
@@ -52,11 +54,14 @@ def read_all(project: Path, repo_files: bool) -> tuple[list[FoundSetting], list[
         except UsageError as error:
             warnings.append(f"{error.cause} Its model and variables are ignored.")
     if _lies_in_repo(own, root):  # so an agent can edit it, and must not choose where the key is sent
-        found = [
-            replace(each, in_repo=True) if each.place != SHELL and each.name in CONNECTION_VARIABLES else each
-            for each in found
-        ]
+        found = [replace(each, in_repo=True) if _is_about_connection(each) else each for each in found]
     return sorted(found, key=lambda each: not each.is_key), warnings
+
+
+def _is_about_connection(setting: FoundSetting) -> bool:
+    of_clouds = (name for patterns in CLOUD_VARIABLES.values() for name in patterns)
+    patterns = (*CONNECTION_VARIABLES, *SWITCHES, "CLAUDE_CODE_SKIP_*_AUTH", names.OVERRIDES, *of_clouds)
+    return setting.place != SHELL and names.among(setting.name, patterns)
 
 
 def _lies_in_repo(file: Path, root: Path) -> bool:
@@ -82,6 +87,8 @@ def _from_file(values: Mapping[str, object], place: str, in_repo: bool) -> Itera
         if key == "env" and isinstance(value, dict):
             # An empty value counts: it unsets the shell's.
             yield from (setting(name, text, False) for name, text in value.items())
+        elif key == names.OVERRIDES and isinstance(value, dict):
+            yield from (replace(setting(key, name, True), model=model) for model, name in value.items())
         elif key == "permissions" and isinstance(value, dict):
             yield from (setting(f"{key}.{name}", rules, True) for name, rules in value.items() if rules)
         elif value not in (None, "", [], {}) and (key, value) != ("alwaysThinkingEnabled", True):

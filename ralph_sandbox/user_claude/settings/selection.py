@@ -8,16 +8,17 @@ from dataclasses import dataclass, field, replace
 from ralph_sandbox.agents.claude import FIXED_VARIABLES
 from ralph_sandbox.agents.claude_models import is_alias, model_id
 from ralph_sandbox.config import credentials, locations
+from ralph_sandbox.config.clouds.variables import is_on
 from ralph_sandbox.config.credentials import BASE_URL, CONNECTION_VARIABLES, CREDENTIAL_VARIABLES, Credential
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.config.settings import MODEL_NAME
-from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import join_first
 from ralph_sandbox.gateway.model.allowed_models import is_allowed
 from ralph_sandbox.user_claude.settings import names
 from ralph_sandbox.user_claude.settings.places import SHELL, FoundSetting
 
+NOT_A_REPOS = "a repo may not set the connection"
 _MAX_LISTED = 12  # of one place's names
 
 
@@ -42,16 +43,21 @@ class SettingsFilter:
     config: Config
     settings: list[FoundSetting]
     ignored: dict[FoundSetting, str] = field(default_factory=dict)
-    cloud: bool = False  # a variable asks for Bedrock, Vertex or the like
+    used: set[FoundSetting] = field(default_factory=set)  # by `CloudChoice`
+    on_cloud: bool = False
+    other_cloud: bool = False  # a variable asks for a cloud that the run does not call
+
+    def ignore_clouds(self, switches: list[FoundSetting], reason: str) -> None:
+        self.ignored |= dict.fromkeys(switches, reason)
+        self.other_cloud |= bool(switches)
 
     def connection(self) -> dict[str, FoundSetting]:
         """Returns the settings for the model's address, credential and headers. A repo may set none."""
         shell = {each.name: each for each in self.settings if each.place == SHELL}
         # An address and a key that were exported together are meant for each other.
         complete = BASE_URL in shell and any(name in shell for name in CREDENTIAL_VARIABLES)
-        for each in self.settings:
-            if each.name in names.CLOUDS and each.value.lower() not in ("", "0", "false"):
-                self.ignored[each], self.cloud = "only the Messages API is supported", True
+        asks = (each for each in self.settings if each.name == names.UNSUPPORTED_CLOUD and is_on(each.value))
+        self.ignore_clouds(list(asks), "that cloud is not supported")
         chosen: dict[str, FoundSetting] = {}
         asked = [each for each in self.settings if each.variable in CONNECTION_VARIABLES]
         for each in asked:
@@ -60,18 +66,11 @@ class SettingsFilter:
         for each in asked:
             if each.value and each.value != values_of(chosen).get(each.name):
                 winner = chosen[each.name].place if each.name in chosen else SHELL
-                reason = (
-                    "a repo may not set the connection" if each.in_repo else f"{winner} sets the connection"
-                )
-                self.ignored[each] = reason
+                self.ignored[each] = NOT_A_REPOS if each.in_repo else f"{winner} sets the connection"
         return {name: each for name, each in chosen.items() if each.value}
 
     def credential(self, connection: dict[str, FoundSetting]) -> Credential:
-        try:
-            found = credentials.find_credential(values_of(connection))
-        except UsageError:
-            self.ignored |= {each: "it is never run" for each in self.settings if each.name == "apiKeyHelper"}
-            raise
+        found = credentials.find_credential(values_of(connection))
         for name in CREDENTIAL_VARIABLES:
             if name in connection and connection[name].value != found.value:
                 self.ignored[connection[name]] = f"{found.variable} comes first"
@@ -82,7 +81,7 @@ class SettingsFilter:
         elsewhere = {each.place for each in self.ignored if each.name == BASE_URL}
         chosen: dict[str, FoundSetting] = {}
         for each in self.settings:
-            if each.variable in CONNECTION_VARIABLES or each in self.ignored:
+            if each.variable in CONNECTION_VARIABLES or each in self.ignored or each in self.used:
                 continue
             if "claude" not in self.config.settings.agents_in_use:
                 if each.place == SHELL and each.name.startswith("ANTHROPIC_"):
@@ -92,7 +91,7 @@ class SettingsFilter:
                     self.ignored[each] = ""
             elif not names.among(each.variable, names.PASSED):
                 self.ignored[each] = "--repo-hooks runs them" if each.in_repo and each.name == "hooks" else ""
-            elif _names_a_model(each) and (self.cloud or each.place in elsewhere):
+            elif _names_a_model(each) and not self.on_cloud and (self.other_cloud or each.place in elsewhere):
                 self.ignored[each] = "it names a model of another service"
             else:
                 chosen[each.variable] = each
@@ -112,18 +111,23 @@ class SettingsFilter:
             return ""
         if not re.fullmatch(MODEL_NAME, setting.value, re.ASCII):
             return "it is not the name of a model"
+        if self.on_cloud:  # the gateway judges it, since only there is it known what the name stands for
+            return ""
         model = model_id(setting.value, variables, subscription)
         allowed = is_allowed(model, config.policy.models, config.policy.values(Key.DENIED_MODELS))
         return "" if allowed else "the policy does not allow its model"
 
+    def note_unused_helpers(self) -> None:
+        self.ignored |= {each: "it is never run" for each in self.settings if each.name in names.HELPERS}
+
     def ignored_warning(self) -> Iterator[str]:
         """Yields one line for all that is ignored, grouped by place and reason."""
-        groups: dict[tuple[str, str], list[str]] = {}
+        groups: dict[tuple[str, str], dict[str, None]] = {}
         for each, reason in self.ignored.items():
             if self._worth_naming(each, reason):
-                groups.setdefault((each.place, reason), []).append(each.name[:60])
+                groups.setdefault((each.place, reason), {})[each.name[:60]] = None
         parts = [
-            f"{join_first(found, _MAX_LISTED)} in {place}" + (f" ({reason})" if reason else "")
+            f"{join_first(list(found), _MAX_LISTED)} in {place}" + (f" ({reason})" if reason else "")
             for (place, reason), found in groups.items()
         ]
         if parts:

@@ -147,17 +147,21 @@ def test_what_a_claude_code_session_exports_is_no_news(start):
     assert "CLAUDE_CODE_CLIENT_CERT" in said(start({"CLAUDE_CODE_CLIENT_CERT": "canary"}))
 
 
-def test_a_clouds_switch_is_named_and_its_model_is_not_asked_of_another_service(start):
-    found = start({"CLAUDECODE": "1", "CLAUDE_CODE_USE_BEDROCK": "1", "ANTHROPIC_MODEL": "us.anthropic.x"})
+def test_an_unsupported_clouds_switch_is_named_and_its_model_is_not_asked_of_another_service(start):
+    found = start(
+        {"CLAUDECODE": "1", "CLAUDE_CODE_USE_ANTHROPIC_AWS": "1", "ANTHROPIC_MODEL": "us.anthropic.x"}
+    )
     assert agent_variables(found.config) == {}
-    assert "CLAUDE_CODE_USE_BEDROCK" in said(found)
-    with pytest.raises(UsageError, match=r"(?s)CLAUDE_CODE_USE_BEDROCK.*apiKeyHelper .*it is never run"):
+    assert "CLAUDE_CODE_USE_ANTHROPIC_AWS" in said(found)
+    with pytest.raises(
+        UsageError, match=r"(?s)CLAUDE_CODE_USE_ANTHROPIC_AWS.*apiKeyHelper .*it is never run"
+    ):
         start({"ANTHROPIC_API_KEY": ""}, own={"apiKeyHelper": "canary"})
 
 
 @pytest.mark.parametrize("alias", ["sonnet", "Sonnet[1m]", "opusplan"])
 def test_an_alias_is_honoured_beside_an_ignored_service(start, alias):
-    found = start({"CLAUDE_CODE_USE_BEDROCK": "1"}, own={"model": alias})
+    found = start({"CLAUDE_CODE_USE_ANTHROPIC_AWS": "1"}, own={"model": alias})
     assert model(found)[0] == "claude-sonnet-5-6"
     assert "another service" not in said(found)
 

@@ -5,14 +5,10 @@ import re
 import pytest
 
 from ralph_sandbox.config.credentials import Credential
-from ralph_sandbox.config.load import Config
-from ralph_sandbox.config.machine import Machine
-from ralph_sandbox.config.policy import Policy
 from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.launch.live_advice import explain
 from ralph_sandbox.launch.live_call import LiveCall
-from ralph_sandbox.user_claude.settings.access import Access
 from tests.support.gateway_harness import KEY, GatewayHarness, reply, server_tls, until
 
 URL, TLS_URL = "http://model.test:8000", "https://model.test:8000"
@@ -24,7 +20,7 @@ def error(status, message):
 
 
 def said(upstream=URL, answer=None, tls=None, proxy=None, handler=None):
-    call = LiveCall("acme/large")
+    call = LiveCall("Claude Code", "acme/large")
     with GatewayHarness() as gateway:
         gateway.network.names["proxy.test"] = ["127.0.0.1"]
         if answer:
@@ -34,9 +30,8 @@ def said(upstream=URL, answer=None, tls=None, proxy=None, handler=None):
         gateway.start(upstream, proxy=proxy)
         gateway.send_call(model=call.asked_for)
         call.on_report(until(lambda: gateway.reports, "a report")[0])
-    config = Config(Settings(proxy=proxy), Policy(), Machine())
-    access = Access(config, (ModelService(upstream, Credential("api_key", KEY, "ANTHROPIC_API_KEY")),))
-    return " | ".join(explain(call.failure, access, call.asked_for))
+    service = ModelService(upstream, Credential("api_key", KEY, "ANTHROPIC_API_KEY"))
+    return " | ".join(explain(call.failure, service, Settings(proxy=proxy), call.asked_for))
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,16 @@ from collections.abc import Callable
 from ...protocol import Api, Configure, Service
 from ..provider import Provider
 from .anthropic.provider import AnthropicProvider
+from .clouds.aws import BedrockProvider, MantleProvider
+from .clouds.foundry import FoundryProvider
+from .clouds.vertex import VertexProvider
 
 PROVIDERS: dict[Api, Callable[[Service, Configure], Provider]] = {
     "anthropic": AnthropicProvider,
+    "foundry": FoundryProvider,
+    "mantle": MantleProvider,
+    "bedrock": BedrockProvider,
+    "vertex": VertexProvider,
 }
 
 

@@ -1,12 +1,14 @@
 """The `Provider` for the Messages API: its routes, its headers and the shape of its errors."""
 
 import json
+from functools import partial
 
 import h11
 
 from ....dialer import Endpoint
 from ....protocol import Configure, ModelFailure, Secret, Service
 from ....wire import Header, header
+from ...allowed_models import refusal
 from ...failures import wrong_api
 from ...json_objects import parse_object
 from ...provider import Headers, Outgoing, Provider, RefusedCallError, Route, VettedCall
@@ -37,7 +39,7 @@ class AnthropicProvider(Provider):
         b"anthropic-version", b"anthropic-beta", b"anthropic-dangerous-direct-browser-access",
         b"user-agent", b"x-app", b"x-claude-code-", b"x-stainless-",
     )  # fmt: skip
-    reply_headers = (
+    reply_headers: tuple[bytes, ...] = (
         b"request-id", b"retry-after", b"x-should-retry", b"anthropic-ratelimit-",
         b"anthropic-thinking-",  # tells Claude Code which of its thinking blocks to drop before it retries
     )  # fmt: skip
@@ -53,7 +55,11 @@ class AnthropicProvider(Provider):
         raise RefusedCallError(f"Only POST /v1/messages and its count_tokens are served, not {asked}.", 404)
 
     def vet(self, route: Route, body: bytes) -> VettedCall:
-        return vetting.vet(route, body, self._policy)
+        policy = self._policy
+        rule = partial(refusal, allowed=policy.models, denied=policy.denied_models)
+        return vetting.vet(
+            route, body, policy.server_tools, rule if policy.models or policy.denied_models else None
+        )
 
     def offered_keys(self, request: h11.Request) -> tuple[str, str]:
         return header(request, b"x-api-key"), header(request, b"authorization").removeprefix("Bearer ")

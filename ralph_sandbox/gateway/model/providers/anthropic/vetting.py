@@ -5,10 +5,9 @@ Besides Anthropic's own fields, this knows some extensions of OpenRouter and Lit
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
-from ....protocol import Configure
-from ...allowed_models import MODEL_ID, names_preset, refusal, searches_web
+from ...allowed_models import MODEL_ID, names_preset, searches_web
 from ...json_objects import Json, as_object, parse_request
 from ...provider import RefusedCallError, Route, VettedCall
 
@@ -20,24 +19,30 @@ _OTHER_MODELS = ("fallbacks", "models")
 _TOOL_CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
 _INLINE_SOURCES = ("base64", "text", "content")
 
+ModelRule = Callable[[str], str | None]  # returns why a model is refused, if it is
 
-def vet(route: Route, body: bytes, policy: Configure) -> VettedCall:
+
+def vet(route: Route, body: bytes, server_tools: Sequence[str], refusal: ModelRule | None) -> VettedCall:
+    """Checks the call. `refusal` is None where every model is served."""
     request = parse_request(body)
+    if route.model and request.setdefault("model", route.model) != route.model:
+        raise ValueError("its body and its path name different models")
     for need in _needs(request):
-        if need not in policy.server_tools:
+        if need not in server_tools:
             raise RefusedCallError(
                 f"The policy does not let the model's provider use {need}. "
                 f'To allow it, add "{need}" to `server_tools` under [model] in a policy.'
             )
-    if policy.models or policy.denied_models:
+    if refusal:
         if not all(isinstance(request.get(field) or [], list) for field in _OTHER_MODELS):
-            raise RefusedCallError("The policy limits the models, so fallbacks must be listed by name.")
+            raise RefusedCallError("Not every model is served, so fallbacks must be listed by name.")
         for model in _models(request):
-            if reason := refusal(model, policy.models, policy.denied_models):
+            if reason := refusal(model):
                 raise RefusedCallError(reason)
     limit = request.get("max_tokens")
     limit = limit if isinstance(limit, int) and limit > 0 else None
-    return VettedCall(route, _model_name(request.get("model")), request.get("stream") is True, limit)
+    stream = route.stream or request.get("stream") is True
+    return VettedCall(route, _model_name(request.get("model")), stream, limit)
 
 
 def _models(request: Json) -> Iterator[str]:

@@ -1,0 +1,199 @@
+"""Which service Claude's calls go to, from the variables that Claude Code uses."""
+
+import json
+import os
+import pickle
+from pathlib import Path
+
+import pytest
+
+from ralph_sandbox.config.clouds import login
+from ralph_sandbox.config.load import Config
+from ralph_sandbox.core.errors import LoginError, UsageError
+from ralph_sandbox.launch.model_access import find_access
+from ralph_sandbox.run.renewal import next_renewal
+from ralph_sandbox.user_claude.settings.agent import chosen_model
+from tests.support.clouds import CLOUDS, REGION, Issuer
+
+MODEL = {"ANTHROPIC_MODEL": "claude-opus-5-5"}
+BEDROCK = {
+    "CLAUDE_CODE_USE_BEDROCK": "1",
+    "AWS_REGION": "us-east-1",
+    "AWS_BEARER_TOKEN_BEDROCK": "canary",
+    **MODEL,
+}
+FOUNDRY = {"CLAUDE_CODE_USE_FOUNDRY": "true", "ANTHROPIC_FOUNDRY_API_KEY": "canary"}
+VERTEX = {
+    "CLAUDE_CODE_USE_VERTEX": "1",
+    "CLAUDE_CODE_SKIP_VERTEX_AUTH": "1",
+    "ANTHROPIC_VERTEX_PROJECT_ID": "p-1",
+}
+AWS_KEYS = {
+    **BEDROCK,
+    "AWS_BEARER_TOKEN_BEDROCK": "",
+    "AWS_ACCESS_KEY_ID": "ID",
+    "AWS_SECRET_ACCESS_KEY": "canary",
+}
+
+
+@pytest.fixture
+def start(world, monkeypatch):
+    def go(shell=(), own=None, repo=None, config=None, **flags):
+        for name, value in dict(shell).items():
+            monkeypatch.setenv(name, value)
+        if own is not None:
+            Path(os.environ["CLAUDE_CONFIG_DIR"], "settings.json").write_text(json.dumps(own))
+        if repo is not None:
+            world.repo(json.dumps(repo), ".claude/settings.json")
+        found = find_access(config or world.trusted(**flags), world.root)
+        assert "canary" not in f"{found.warnings} {found.config.dump()} {found!r}"
+        return found
+
+    return go
+
+
+@pytest.mark.parametrize(
+    ("shell", "address", "kind"),
+    [
+        (BEDROCK, "https://bedrock-runtime.us-east-1.amazonaws.com", "auth_token"),
+        (
+            {**AWS_KEYS, "AWS_USE_FIPS_ENDPOINT": "true"},
+            "https://bedrock-runtime-fips.us-east-1.amazonaws.com",
+            "aws_keys",
+        ),
+        (
+            {**BEDROCK, "CLAUDE_CODE_USE_BEDROCK": "0", "CLAUDE_CODE_USE_MANTLE": "1"},
+            "https://bedrock-mantle.us-east-1.api.aws/anthropic",
+            "auth_token",
+        ),
+        (
+            {**FOUNDRY, "ANTHROPIC_FOUNDRY_RESOURCE": " Acme-1\n"},
+            "https://acme-1.services.ai.azure.com/anthropic",
+            "api_key",
+        ),
+        ({**VERTEX, "CLOUD_ML_REGION": "global"}, "https://aiplatform.googleapis.com/v1", "api_key"),
+        ({**VERTEX, "CLOUD_ML_REGION": "eu"}, "https://aiplatform.eu.rep.googleapis.com/v1", "api_key"),
+        (
+            {**VERTEX, "CLOUD_ML_REGION": "us-east5", "ANTHROPIC_AUTH_TOKEN": "canary"},
+            "https://us-east5-aiplatform.googleapis.com/v1",
+            "auth_token",
+        ),
+    ],
+)
+@pytest.mark.parametrize("in_file", [False, True])
+def test_the_variables_give_the_clouds_own_address_and_no_warning(start, shell, address, kind, in_file):
+    found = start(own={"env": shell | MODEL}) if in_file else start(shell | MODEL)
+    (service,) = found.services
+    assert (service.upstream, service.credential.kind, service.renew, found.warnings) == (
+        address,
+        kind,
+        None,
+        (),
+    )
+
+
+@pytest.mark.parametrize(
+    ("shell", "words"),
+    [
+        ({**BEDROCK, "AWS_REGION": ""}, "AWS_REGION is not"),
+        ({**BEDROCK, "AWS_REGION": "evil.test/"}, "AWS_REGION is not a plain name"),
+        ({**AWS_KEYS, "AWS_SECRET_ACCESS_KEY": ""}, "AWS_SECRET_ACCESS_KEY is not"),
+        ({**BEDROCK, "AWS_BEARER_TOKEN_BEDROCK": "two words"}, "AWS_BEARER_TOKEN_BEDROCK holds a space"),
+        ({**BEDROCK, "CLAUDE_CODE_USE_VERTEX": "1"}, "BEDROCK and CLAUDE_CODE_USE_VERTEX are set"),
+        (FOUNDRY, "ANTHROPIC_FOUNDRY_RESOURCE is not"),
+        ({**FOUNDRY, "ANTHROPIC_FOUNDRY_RESOURCE": "https://a.test"}, "is not a plain name"),
+        ({**FOUNDRY, "ANTHROPIC_FOUNDRY_BASE_URL": "a.test"}, "ANTHROPIC_FOUNDRY_BASE_URL is not an http"),
+        (VERTEX, "CLOUD_ML_REGION is not"),
+        ({**VERTEX, "CLOUD_ML_REGION": "eu", "ANTHROPIC_VERTEX_PROJECT_ID": "a/b"}, "is not a plain name"),
+    ],
+)
+def test_a_mistake_is_named_and_never_falls_back_to_anthropics_own_api(start, shell, words):
+    with pytest.raises(UsageError, match=words):
+        start({**shell, "ANTHROPIC_API_KEY": "canary"})
+
+
+def test_a_repo_can_choose_neither_the_cloud_nor_its_address_profile_or_models(start):
+    theirs = {
+        "ANTHROPIC_BEDROCK_BASE_URL": "https://evil.test",
+        "AWS_REGION": "ap-east-1",
+        "AWS_PROFILE": "prod",
+    }
+    repo = {"env": {**theirs, "CLAUDE_CODE_USE_VERTEX": "1"}, "modelOverrides": {"claude-opus-5-5": "theirs"}}
+    found = start(BEDROCK, repo=repo)
+    (service,) = found.services
+    assert (service.host, "theirs" in service.named_models) == (
+        "bedrock-runtime.us-east-1.amazonaws.com",
+        False,
+    )
+    for name in (*repo["env"], "modelOverrides", "a repo may not"):
+        assert name in found.warnings[0]
+
+
+def test_anthropics_key_and_address_are_not_sent_to_a_cloud(start):
+    found = start({**BEDROCK, "ANTHROPIC_API_KEY": "other", "ANTHROPIC_BASE_URL": "https://company.test"})
+    assert (found.services[0].credential.value, "company" in found.services[0].host) == ("canary", False)
+    assert "ANTHROPIC_API_KEY, ANTHROPIC_BASE_URL in your environment (the calls go to" in found.warnings[0]
+
+
+def test_the_switch_is_named_and_not_followed_if_it_is_ignored_or_the_agent_cannot(start, world):
+    found = start({**BEDROCK, "ANTHROPIC_API_KEY": "canary"}, agent="opencode")
+    assert (found.services[0].api, "opencode cannot call a cloud" in found.warnings[0]) == ("anthropic", True)
+    world.user('claude.ignore = ["CLAUDE_CODE_USE_BEDROCK"]')
+    assert start().services[0].api == "anthropic"
+
+
+def test_a_run_that_began_on_anthropics_api_stays_there(start):
+    stored = start({"ANTHROPIC_API_KEY": "canary"}).config.dump()
+    del stored["inherited"]["api"]  # as an earlier release stored it
+    found = start(BEDROCK, config=Config.restore(stored))
+    assert (found.services[0].api, "until --refresh" in found.warnings[0]) == ("anthropic", True)
+
+
+def test_an_alias_is_not_shown_as_a_model_that_the_cloud_may_not_mean(start):
+    found = start({**BEDROCK, "ANTHROPIC_MODEL": "sonnet"})
+    assert (chosen_model(found.config, False)[0], "full id" in found.warnings[0]) == ("sonnet", True)
+    found = start({"ANTHROPIC_DEFAULT_SONNET_MODEL": "global.anthropic.claude-sonnet-5-5[1m]"})
+    assert (list(found.services[0].named_models), found.warnings) == (
+        ["global.anthropic.claude-sonnet-5-5"],
+        (),
+    )
+
+
+def test_temporary_keys_that_nothing_can_renew_are_warned_of(start):
+    assert "nothing can renew them" in start({**AWS_KEYS, "AWS_SESSION_TOKEN": "canary"}).warnings[0]
+
+
+def test_a_policy_cannot_pass_the_clouds_key_into_the_sandbox(start, world):
+    world.repo('[sandbox]\npass_env = ["AWS_SECRET_ACCESS_KEY"]', "p.toml")
+    with pytest.raises(UsageError, match="passes AWS_SECRET_ACCESS_KEY into the sandbox"):
+        start(AWS_KEYS, policy=[str(world.root / "p.toml")])
+
+
+@pytest.mark.parametrize("api", sorted({*CLOUDS} - {"mantle"}))
+def test_each_library_tells_a_refused_login_from_an_issuer_that_is_down(tmp_path, api):
+    with Issuer(tmp_path) as issuer:
+        renew = pickle.loads(pickle.dumps(login.Login(api, issuer.variables(api))))  # as for a detached run
+        credential, region = renew.first()
+        (token,) = issuer.tokens
+        assert token.value in (credential.value, credential.session_token)
+        assert (credential.expires, region) == (
+            pytest.approx(token.expires, abs=60),
+            REGION * (api == "bedrock"),
+        )
+        issuer.status = 400
+        with pytest.raises(LoginError, match="invalid_grant") as refused:
+            renew()
+    with pytest.raises(LoginError) as down:
+        renew()
+    assert (refused.value.lasting, down.value.lasting) == (True, False)
+
+
+def test_a_missing_library_is_named_with_its_command(monkeypatch):
+    monkeypatch.setattr(login, "is_installed", lambda module: False)
+    with pytest.raises(LoginError, match=r"needs botocore, .* install botocore"):
+        login.Login("bedrock", {}).first()
+
+
+@pytest.mark.parametrize(("left", "wait"), [(3600, 3000), (600, 300), (10, 5), (-1, 60)])
+def test_a_renewal_comes_ten_minutes_early_and_then_at_half_the_time_left(left, wait):
+    assert next_renewal(1000 + left, 1000) == 1000 + wait
