@@ -15,6 +15,7 @@ from tests.benchmarks import (
     gateway_speed,
     loop_speed,
     npm_install,
+    token_delay,
 )
 from tests.benchmarks.bench import open_bench
 from tests.benchmarks.figures import HEADER, cpu_ticks, machine
@@ -26,7 +27,7 @@ ROWS = {
     "npm": npm_install.measure,
     "cache": dependency_cache.measure,
     "tunnel": gateway_speed.tunnel,
-    "token": gateway_speed.token,
+    "token": token_delay.token,
     "endurance": endurance.long_run,
     "output": endurance.flood,
     "store": commands.large_store,
