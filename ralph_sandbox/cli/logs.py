@@ -52,7 +52,14 @@ def command(
     if iteration and not (follow and run.is_live()) and iteration > (count := len(run.state().iterations)):
         raise UsageError(f"Run {run.id} has no iteration {iteration}.", f"Choose from 0 to {count}.")
     events = run.follow() if follow else Reader(run.journal).read()
-    pairs = ((event, state) for event, state in with_states(events) if iteration in (None, state.standing))
+    lanes = run.state().lanes.all if iteration else {}
+
+    def is_wanted(event: ev.Event, state: State) -> bool:
+        if iteration is None or not event.lane:
+            return iteration in (None, state.standing)
+        return event.lane in lanes and lanes[event.lane].work.number == iteration
+
+    pairs = (pair for pair in with_states(events) if is_wanted(*pair))
     items: Iterable[Item] = with_transcripts(pairs) if full else pairs
     if as_json:
         _print_json(run, items)
@@ -71,6 +78,7 @@ def _print(run: RunDir, items: Iterable[Item], full: bool) -> None:
                 event = replace(event, output="", first_error="")
             console.show(event, state)
         elif item.name:
+            console.print([Words(f"[{item.lane}] The transcript {item.name}:", "quiet")] * bool(item.lane))
             for step in steps(read_transcript(run.transcripts, item.name)):
                 console.print(step_words(step))
         else:

@@ -22,7 +22,14 @@ from ralph_sandbox.views.console import Console
 @click.option("--prompt", metavar="TASK", help="A revised prompt: text, a file, or - for standard input.")
 @click.option("--refresh", is_flag=True, help="Take in your edited settings, prompt, task list and image.")
 @setting_flags(
-    Group.CHECKS, Group.EVIDENCE, Group.SETUP, Group.LIMITS, Group.POLICY, Group.MODEL, Group.PUBLISH
+    Group.CHECKS,
+    Group.EVIDENCE,
+    Group.SETUP,
+    Group.LIMITS,
+    Group.LANES,
+    Group.POLICY,
+    Group.MODEL,
+    Group.PUBLISH,
 )
 @options.detach_option
 @options.json_option

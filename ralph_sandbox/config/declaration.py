@@ -19,6 +19,7 @@ class Group(Enum):
     EVIDENCE = "Evidence"
     SETUP = "Set-up"
     LIMITS = "Limits"
+    LANES = "Lanes"
     POLICY = "Network"
     MODEL = "Model and notifications"
     PUBLISH = "Pull request"
@@ -43,6 +44,7 @@ class Setting:
     help: str
     group: Group
     trust: Trust
+    flag: str = ""  # if it is not the setting's own name
     metavar: str | None = None  # the flag's placeholder; a number takes its unit's
     when_unset: float | None = None  # the usual value of a limit whose default is worked out for each run
     default_text: str = "{}"  # how the default is described; {} stands for its value

@@ -108,6 +108,9 @@ class Settings(Table):
     from_: Text | None = setting(  # users write `from`, which is a keyword in Python
         None, "Start at this commit, or at another run's work.", Group.TASK, Trust.NEVER,
         metavar="REF|RUN", default_text="your working tree", more="running.md#starting-somewhere-else")
+    task_ids: Texts = setting(
+        (), "Work only on this task of the list: its id, or words of its title.", Group.TASK, Trust.FREE,
+        flag="--task", metavar="ID", more="parallel.md#only-some-tasks")
     keep_context: bool = setting(False, "Carry one conversation through the run.", Group.TASK, Trust.FREE)
     in_place: bool = setting(
         False, "Mount your working tree itself. Weaker: see docs/security.md.", Group.TASK, Trust.NEVER)
@@ -190,6 +193,10 @@ class Settings(Table):
     min_free_space: SizeOrZero = setting(
         GIB, "Stop when the disk has less than this left.", Group.LIMITS, Trust.TO_LOWER)
     allow_overage: bool = setting(False, "Let a subscription spend paid overage.", Group.LIMITS)
+
+    parallel: Count = setting(
+        1, "Work on up to N tasks of the list at once, each in a lane.", Group.LANES, Trust.TO_RAISE,
+        ceiling=True, more="parallel.md")
 
     policy: Names = setting(
         ("strict",), "A preset or a policy file.", Group.POLICY, Trust.AS_POLICY,
@@ -274,7 +281,8 @@ SECRETS = {name for name, declared in SETTINGS.items() if declared.secret}
 
 
 def flag_of(name: str) -> str:
-    return "--" + name.rstrip("_").replace("_", "-")
+    declared = SETTINGS.get(name)
+    return (declared and declared.flag) or "--" + name.rstrip("_").replace("_", "-")
 
 
 def describe_default(name: str) -> str:

@@ -104,13 +104,19 @@ class Park:
 
 
 @dataclass(frozen=True)
+class UseLanes:
+    """Hand the ready tasks to lanes. `decide_lanes` takes over until none is left."""
+
+
+@dataclass(frozen=True)
 class Stop:
     outcome: Outcome
     reason: str
 
 
-Action = Iterate | Check | Reopen | Review | Wait | Pause | Ask | Park | Stop
+Action = Iterate | Check | Reopen | Review | Wait | Pause | Ask | Park | UseLanes | Stop
 CANCELLED = Stop("cancelled", "The work so far is kept.")
+BROKEN = Stop("failed", f"The engine or the gateway broke {MAX_FAULTS} times in a row.")
 
 
 def decide(state: State, now: float) -> Action:
@@ -118,7 +124,7 @@ def decide(state: State, now: float) -> Action:
     if state.request == "cancel_now":
         return CANCELLED
     if state.streaks.faults >= MAX_FAULTS:
-        return Stop("failed", f"The engine or the gateway broke {MAX_FAULTS} times in a row.")
+        return BROKEN
     may_check = says_done(state) or not state.out_of_time(now)  # a claim is checked even after the deadline
     return (
         (_due_check(state) if may_check else None)
@@ -129,12 +135,13 @@ def decide(state: State, now: float) -> Action:
         or _review(state, now)
         or _parking(state)
         or _dead_end(state)
-        or _spending_limit(state, now)
-        or _iteration_limit(state)
+        or spending_limit(state, now)
+        or iteration_limit(state)
         or (Pause() if state.request == "pause" else None)
         or _question(state)
         or _delay(state, pending_end(state), now)
-        or Iterate(state.used_iterations + 1, state.listing.next)
+        or _lanes(state)
+        or Iterate(state.next_number, state.listing.next)
     )
 
 
@@ -145,7 +152,7 @@ def _due_check(state: State) -> Check | None:
         return None
     if state.check is None or state.checked_commit != state.commit:
         return Check("iteration" if state.current else "baseline")
-    if not says_done(state):
+    if not says_done(state) or state.terms.in_lane:  # the queue checks a lane's work on a clean checkout
         return None
     if not state.check.ok:
         # An iteration with no commit may still have mended something that git ignores, such as a dependency.
@@ -156,6 +163,9 @@ def _due_check(state: State) -> Check | None:
 
 def _completion(state: State) -> Stop | None:
     terms, review = state.terms, claim_review(state)
+    if terms.in_lane:
+        judged = not tasks_to_review(state) and (state.checked_commit == state.commit or not terms.verify)
+        return Stop("completed", "Its task is done.") if says_done(state) and judged else None
     if not claim_passes_checks(state) or (terms.review_rounds and not (review and review.approved)):
         return None
     if terms.mode != "build":
@@ -178,7 +188,7 @@ def _review(state: State, now: float) -> Review | Wait | Pause | Stop | None:
         cause = f"The reviewer gave no verdict {MAX_FAILURES} times in a row. The last: {end.message}"
         return Stop("failed", f"{cause.rstrip('.')}. Resume, if need be with --review-model or --no-review.")
     return (
-        _spending_limit(state, now)
+        spending_limit(state, now)
         or (Pause() if state.request == "pause" else None)
         or _delay(state, end, now)
         or Review(tasks)
@@ -235,9 +245,9 @@ def _dead_end(state: State) -> Stop | None:
     return None
 
 
-def _spending_limit(state: State, now: float) -> Stop | None:
+def spending_limit(state: State, now: float) -> Stop | None:
     limits = state.terms.limits
-    if limits.max_cost is not None and state.spend.cost_usd >= limits.max_cost:
+    if limits.max_cost is not None and state.spend.reaches(limits.max_cost):
         return Stop("max_cost", f"The budget of {format_cost(limits.max_cost)} is spent.")
     if limits.max_tokens is not None and state.spend.tokens >= limits.max_tokens:
         return Stop("max_tokens", f"The budget of {format_count(limits.max_tokens)} tokens is spent.")
@@ -246,11 +256,17 @@ def _spending_limit(state: State, now: float) -> Stop | None:
     return None
 
 
-def _iteration_limit(state: State) -> Stop | None:
+def iteration_limit(state: State) -> Stop | None:
     limits = state.terms.limits
     if limits.max_iterations is not None and state.used_iterations >= limits.max_iterations:
         return Stop("max_iterations", f"The limit on iterations ({limits.max_iterations}) is reached.")
     return None
+
+
+def _lanes(state: State) -> UseLanes | None:
+    # An iteration that was cut is repeated first, since it has the next number.
+    is_clear = state.next_number > len(state.iterations) and not (state.listing.error or state.stranded)
+    return UseLanes() if is_clear and (state.listing.ready or state.lanes.open) else None
 
 
 def _question(state: State) -> Ask | None:

@@ -29,6 +29,7 @@ Stage = Literal[
     "clean",
     "holdout",  # the hidden checks, on the clean checkout
     "review",  # the set-up of the reviewer's checkout
+    "queue",  # a lane's work, merged with the branch, on a clean checkout
 ]
 CheckpointCause = Literal["iteration", "setup", "resume", "reopen"]
 RaisableLimit = Literal["max_iterations", "max_cost", "max_tokens", "max_time"]  # each is an outcome too
@@ -101,6 +102,9 @@ class Terms:
     review_model: str | None = None
     review_agent: str | None = None  # None if it is `agent`
     review_prompt: str = ""  # a hash of the user's own
+    parallel: int = 1  # lanes at once
+    only_tasks: tuple[str, ...] = ()  # the ids of the tasks to work on, if not all
+    in_lane: bool = False  # this run is a lane of another
 
     @property
     def reviewer(self) -> str:
@@ -170,6 +174,7 @@ class ReviewFinding:
 @dataclass(frozen=True, kw_only=True)
 class Event:
     at: float = 0.0  # seconds since the epoch, set when the event is recorded
+    lane: int = 0  # the lane that it happened in, or that it is about; 0 is the run itself
 
 
 @dataclass(frozen=True)
@@ -213,6 +218,7 @@ class Listed(Event):
     error: str | None = None
     uncounted: str = ""  # sections whose work has no checkbox; while there are any, the promise is needed
     tag: str = ""  # which of a Taskmaster file's lists is read
+    ready: tuple[str, ...] = ()  # with lanes: the tasks that wait for no other, the most urgent first
 
 
 @dataclass(frozen=True)
@@ -435,6 +441,67 @@ class Answered(Event):
 class Parked(Event):
     task: str
     reason: str
+
+
+@dataclass(frozen=True)
+class LaneStarted(Event):
+    """A lane began its task. The same lane starts again after a pause, a limit or a resume."""
+
+    task: str
+    base: str  # the branch's tip, merged with the work of the task's earlier lane if there was one
+    tip: str
+    branch: str
+    conflicts: tuple[str, ...] = ()  # the paths that `base` leaves to the agent to settle
+
+
+@dataclass(frozen=True)
+class Inherited(Event):
+    """In a lane's own journal: what it takes over from its parent. The check of `tip` comes just before."""
+
+    base: str
+    tip: str
+    task: str
+    reason: str = ""  # why the task's earlier work did not stand
+
+
+@dataclass(frozen=True)
+class LaneEnded(Event):
+    """A lane has no controller any more. If its task is `completed`, it joins the queue."""
+
+    outcome: Outcome
+    reason: str
+    commit: str
+    branch: str
+
+
+@dataclass(frozen=True)
+class Merged(Event):
+    """A lane's work was merged with `onto`, which is the tip or a merge ahead of it in the queue."""
+
+    onto: str
+    commit: str = ""  # empty if there are conflicts
+    conflicts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Returned(Event):
+    """The queue refused a lane's work. The task's next lane begins with that work and the new tip."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Landed(Event):
+    """The branch moved to a lane's merge. It takes the next iteration's number, for `diff` and `rollback`."""
+
+    commit: str
+    branch: str
+    files: int
+
+
+@dataclass(frozen=True)
+class LaneDropped(Event):
+    """The user's edit of the list left a lane's task done, gone or waiting. Its work stays on its branch."""
 
 
 @dataclass(frozen=True)

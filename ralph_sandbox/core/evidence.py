@@ -59,7 +59,7 @@ class Evidence:
 
     def with_check(self, check: ev.Checked, terms: ev.Terms, iteration: int) -> "Evidence":
         """Takes in a verdict from the workspace."""
-        passed = terms.verify if check.ok else [result.command for result in check.commands if result.ok]
+        passed = [*terms.verify * check.ok, *(result.command for result in check.commands if result.ok)]
         found = replace(self, passed_commands=self.passed_commands.union(passed))
         if check.tests and check.tests.is_baseline:
             found = replace(found, baseline=Baseline(check.tests, iteration, check_rules(terms)))

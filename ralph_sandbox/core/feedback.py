@@ -16,6 +16,11 @@ HOLDOUT_FAILED = (
     "Your checks pass, but the user's hidden checks failed. You cannot see them, or what they printed. Read "
     "the task again, and look for what it asks that the visible checks do not cover."
 )
+_IN_LANE = (
+    "Other agents are working on other tasks in {path} at the same time, and your work is merged with "
+    "theirs. So change only what your task needs, only append to progress notes, and in the list only mark "
+    "your task done, without rewording or removing it."
+)
 
 
 def feedback(state: State) -> str:
@@ -49,10 +54,12 @@ def _about_tasks(state: State) -> Iterator[str]:
     if listing.error:
         yield f"The task list is broken and cannot be read. Repair it first: {listing.error}"
     elif (task := state.task(listing.next)) and (counts := state.task_counts):
-        yield (
-            f"{counts[0]} of {counts[1]} tasks in {path} are done. "
-            f"Your task in this iteration: {task.title}\n{listing.detail}"
-        ).strip()
+        lead = f"{counts[0]} of {counts[1]} tasks in {path} are done."
+        if state.terms.in_lane:
+            lead = _IN_LANE.format(path=path)
+        elif state.terms.only_tasks:
+            lead = f"This run is for some of the tasks in {path} only. Leave the others, and remove none."
+        yield f"{lead} Your task in this iteration: {task.title}\n{listing.detail}".strip()
     if listing.uncounted and not listing.error:
         yield (
             f"{path} also has work that the loop does not count, under: {listing.uncounted}\n"
@@ -121,21 +128,23 @@ def _about_iteration(state: State, last: IterationRecord) -> Iterator[str]:
 def _about_checks(state: State) -> Iterator[str]:
     setup, check, clean = state.checks.get("setup"), state.check, state.clean_verdict
     if setup and not setup.ok and not state.setup_reported:
-        yield _failure("The set-up command failed", setup)
+        yield failure_text("The set-up command failed", setup)
     if check and not check.ok:
         before = check.stage == "baseline"
-        yield _failure("This check failed before any work was done" if before else "This check failed", check)
+        yield failure_text(
+            "This check failed before any work was done" if before else "This check failed", check
+        )
     elif clean and not clean.ok and clean.stage == "holdout":
         yield HOLDOUT_FAILED
     elif clean and not clean.ok:
-        yield _failure(
+        yield failure_text(
             "The checks pass in the workspace but failed on a clean checkout, so they rely on something that "
             "is ignored, not committed, or not installed by the set-up command",
             clean,
         )
 
 
-def _failure(lead: str, check: Checked) -> str:
+def failure_text(lead: str, check: Checked) -> str:
     start = "" if check.first_error in check.output else f"{check.first_error}\n"
     tests = "".join(f"{part}\n\n" for part in (_about_tests(check.tests) if check.tests else ()))
     return f"{lead} ({check.cause}):\n\n{tests}$ {check.command}\n{start}{check.output}".rstrip()

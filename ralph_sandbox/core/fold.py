@@ -7,6 +7,7 @@ from typing import Any
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.evidence import check_rules
+from ralph_sandbox.core.fold_lanes import apply_to_all_lanes, apply_to_lane
 from ralph_sandbox.core.fold_work import apply_to_reviews, apply_to_work
 from ralph_sandbox.core.history import PAUSE, History, Period
 from ralph_sandbox.core.state import State
@@ -42,10 +43,14 @@ def apply(state: State, event: ev.Event) -> None:
     else:
         state.active_seconds = state.elapsed(event.at)
     state.updated_at = event.at
-    _apply_to_run(state, event)
-    apply_to_notes(state, event)
-    apply_to_work(state, event)
-    apply_to_reviews(state, event)
+    if event.lane:
+        apply_to_lane(state, event)
+    else:
+        _apply_to_run(state, event)
+        apply_to_notes(state, event)
+        apply_to_work(state, event)
+        apply_to_reviews(state, event)
+        apply_to_all_lanes(state, event)
     _apply_to_totals(state, event)
     state.history.note_wait(PAUSE if state.paused else state.wait.reason if state.wait else None, event.at)
 
@@ -113,19 +118,23 @@ def _apply_to_run(state: State, event: ev.Event) -> None:
 
 
 def _apply_to_totals(state: State, event: ev.Event) -> None:
+    lane = state.lanes.all.get(event.lane)
+    iteration, review = (lane.work, lane.review) if lane else (state.last, state.reviewing)
     match event:
         case ev.Activity():
             state.activity.append(event)
-            if event.kind == "compacted" and state.last and not state.reviewing:
-                state.last.compacted = True
+            if event.kind == "compacted" and iteration and not review:
+                iteration.compacted = True
         case ev.ModelCalled():
             state.spend.add(event)
             state.history.periods[-1].calls += 1
-            if state.reviewing:
-                state.reviewing.spend.add(event)
+            if lane:
+                lane.spend.add(event)
+            if review:
+                review.spend.add(event)
                 state.review_spend.add(event)
-            elif state.last:
-                state.last.spend.add(event)
+            elif iteration:
+                iteration.spend.add(event)
             state.wait, state.reached_model = None, True
             state.recent_calls.append(event.at)
             while state.recent_calls[0] < event.at - HOUR:
@@ -133,9 +142,9 @@ def _apply_to_totals(state: State, event: ev.Event) -> None:
         case ev.NetworkDecided() | ev.Transferred() | ev.ModelTransferred():
             state.network.add(event)
             state.history.periods[-1].network.add(event)
-            denied = isinstance(event, ev.NetworkDecided) and not (event.allowed or state.reviewing)
-            if denied and state.last and len(state.last.denied) < DENIED_PER_ITERATION:
-                state.last.denied.add(event.host)
+            denied = isinstance(event, ev.NetworkDecided) and not (event.allowed or review)
+            if denied and iteration and len(iteration.denied) < DENIED_PER_ITERATION:
+                iteration.denied.add(event.host)
 
 
 def _resume(state: State, event: ev.Resumed) -> None:

@@ -14,6 +14,10 @@ def apply_to_work(state: State, event: ev.Event) -> None:
         case ev.Seeded():
             state.seed, state.branch = event, event.branch
             state.commit = state.user_commit = event.base
+        case ev.Inherited():
+            reasons = {event.task: event.reason} if event.reason else {}
+            state.evidence = replace(state.evidence, reasons=reasons, approved_commit=event.tip)
+            state.checked_commit = event.base
         case ev.Listed():
             by_agent = state.list_is_agents and state.listed_path == state.terms.tasks_path
             state.evidence = state.evidence.with_list(state.listing, event, by_agent)
@@ -88,7 +92,7 @@ def _checkpoint(state: State, event: ev.Checkpointed) -> None:
     state.list_is_agents = bool(state.current) and (event.cause == "iteration" or not event.user_commit)
     state.commit, state.branch, state.fingerprint = event.commit, event.branch, event.fingerprint
     state.user_commit = event.user_commit or state.user_commit
-    state.stranded, state.dirty_from_check, state.rolled_back = event.stranded, False, False
+    state.stranded, state.dirty_from_check, state.stale_workspace = event.stranded, False, False
     _withdraw_left_out_warnings(state)
     state.warnings += [note for note in event.notes if note not in state.warnings]
     iteration = state.last
@@ -134,6 +138,9 @@ def _checked(state: State, event: ev.Checked) -> None:
         state.checks.pop("holdout", None)
     elif event.stage == "setup":
         state.setup_reported = False
+        if event.ok and state.has_lanes:  # the queue runs it too, and a merge may not break it
+            passed = state.evidence.passed_commands | {event.command}
+            state.evidence = replace(state.evidence, passed_commands=passed)
     elif event.stage in ("baseline", "iteration"):
         state.checked_commit = state.commit
         state.evidence = state.evidence.with_check(event, state.terms, state.standing)
@@ -181,7 +188,7 @@ def _roll_back(state: State, event: ev.RolledBack) -> None:
     state.seen_trees, state.most_parts_done, state.streaks = {"", event.fingerprint}, {}, Streaks()
     state.checks, state.checked_commit, state.clean_checked_commit = {}, None, None
     state.end, state.pending, state.wait, state.paused = None, None, None, False
-    state.stranded, state.rolled_back = False, True
+    state.stranded, state.stale_workspace = False, True
     state.conversation += 1
     _withdraw_left_out_warnings(state)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.evidence import Evidence
 from ralph_sandbox.core.history import History
+from ralph_sandbox.core.lanes import Lanes
 from ralph_sandbox.core.tallies import Host, IterationRecord, Network, ReviewRecord, Spend, Streaks
 
 RECENT_ACTIVITY = 200
@@ -27,7 +28,7 @@ class State:
     seen_trees: set[str] = field(default_factory=lambda: {""})
     stranded: bool = False  # the latest checkpoint left some work on the volume
     dirty_from_check: bool = False  # a check has run in the workspace, and what it wrote is not yet discarded
-    rolled_back: bool = False  # the workspace holds undone work, until the next controller makes it anew
+    stale_workspace: bool = False  # after a rollback or a landing, until the workspace is made anew
     rollbacks: list[ev.RolledBack] = field(default_factory=list)
     iterations: list[IterationRecord] = field(default_factory=list)
     standing: int = 0  # the number of the latest iteration that is not undone
@@ -54,6 +55,7 @@ class State:
     review: ReviewRecord | None = None  # the latest, until an iteration begins or the run is resumed
     review_spend: Spend = field(default_factory=Spend)  # a part of `spend`
     streaks: Streaks = field(default_factory=Streaks)
+    lanes: Lanes = field(default_factory=Lanes)
     wait: ev.Waiting | None = None
     waited: bool = False  # the wait that the last iteration called for is over
     paused: bool = False
@@ -88,8 +90,18 @@ class State:
         return self.network.hosts
 
     @property
+    def next_number(self) -> int:
+        """The next iteration's number. It repeats that of one that was not counted."""
+        return len(self.iterations) + (0 if self.last and not self.last.counted else 1)
+
+    @property
     def used_iterations(self) -> int:
-        return len(self.iterations) - (1 if self.last and not self.last.counted else 0)
+        """The agent's iterations that count. A landing has a number too, but its lanes' are what count."""
+        return self.next_number - 1 - self.lanes.landings + self.lanes.iterations
+
+    @property
+    def has_lanes(self) -> bool:
+        return self.terms.parallel > 1 or bool(self.lanes.all)
 
     @property
     def holds_work(self) -> bool:

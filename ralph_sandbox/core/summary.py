@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ralph_sandbox.core.events import Event, Finding, Outcome, SuiteResult
+from ralph_sandbox.core.lanes import LaneSummary
 from ralph_sandbox.core.layers import Layer, layers
 from ralph_sandbox.core.next_steps import Status, next_steps
 from ralph_sandbox.core.notes import Note, open_notes
@@ -70,6 +71,7 @@ class Summary:
     layers: list[Layer] = field(default_factory=list)  # what a claim has to pass
     tests: SuiteResult | None = None  # the latest, with `--junit`
     review_cost_usd: float = 0.0  # a part of `cost_usd`
+    lanes: list[LaneSummary] = field(default_factory=list)
 
     @property
     def exit_code(self) -> int:
@@ -103,6 +105,7 @@ def summarise(state: State, live: bool, now: float, waiting: Iterable[Event] = (
         open_notes(state, waiting),
     )
     completed = end is not None and end.outcome == "completed"
+    uncounted = len(state.iterations) + 1 - state.next_number
     return Summary(
         run_id=state.run_id,
         repo=state.repo,
@@ -111,7 +114,7 @@ def summarise(state: State, live: bool, now: float, waiting: Iterable[Event] = (
         outcome=end.outcome if end else None,
         reason=end.reason if end else None,
         verified=completed and bool(state.terms.verify),
-        iterations=state.used_iterations if end and not completed else len(state.iterations),
+        iterations=state.used_iterations if end and not completed else state.used_iterations + uncounted,
         seconds=round(state.elapsed(now) if live else state.active_seconds, 1),
         cost_usd=round(state.spend.cost_usd, 6),
         cost_is_estimate=state.terms.subscription or bool(state.spend.estimated_calls),
@@ -135,7 +138,27 @@ def summarise(state: State, live: bool, now: float, waiting: Iterable[Event] = (
         layers=list(layers(state)),
         tests=latest_tests(state),
         review_cost_usd=round(state.review_spend.cost_usd, 6),
+        lanes=lane_summaries(state, live),
     )
+
+
+def lane_summaries(state: State, live: bool) -> list[LaneSummary]:
+    places = {lane.number: place for place, lane in enumerate(state.lanes.queue, 1)}
+    return [
+        LaneSummary(
+            lane.number,
+            state.task_title(lane.task),
+            "stopped" if lane.status == "working" and not live else lane.status,
+            lane.attempt,
+            lane.iterations,
+            round(lane.spend.cost_usd, 6),
+            None if lane.work.commit else lane.branch,
+            lane.reason,
+            places.get(lane.number),
+            lane.landed_as,
+        )
+        for lane in state.lanes.all.values()
+    ]
 
 
 def latest_tests(state: State) -> SuiteResult | None:

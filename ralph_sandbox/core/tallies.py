@@ -34,6 +34,10 @@ class Spend:
         context = call.input_tokens + call.cache_read_tokens + call.cache_write_tokens
         self.peak_context = max(self.peak_context, context)
 
+    def reaches(self, usd: float) -> bool:
+        """Allows for rounding, since a gateway that shares a budget adds the same costs in another order."""
+        return self.cost_usd >= usd - 1e-9
+
     @property
     def prompt_tokens(self) -> int:
         return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
@@ -92,6 +96,7 @@ class Streaks:
     parked: dict[str, str] = field(default_factory=dict)  # task id: reason
     rejections: Counter[str | None] = field(default_factory=Counter)  # by task; None is the final claim
     reviews_without_verdict: int = 0
+    returns: Counter[str] = field(default_factory=Counter)  # by task: refusals by the merge queue
 
 
 @dataclass

@@ -138,6 +138,9 @@ class Engine(Protocol):
     def describe(self) -> str:
         """Returns its name and version. Raises for an engine on which no run can work."""
 
+    def memory(self) -> int:
+        """Returns the bytes of memory that its machine has."""
+
     def start(self, spec: ContainerSpec) -> Container:
         """Creates the container, checks that it is locked down, and only then starts it."""
 

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -64,6 +65,8 @@ async def main(folder: Path) -> None:
                 server.services.obey(command)
             case protocol.Caps() as caps:
                 server.budget.set_caps(caps)
+            case protocol.CallsElsewhere(count):
+                server.budget.count_call(time.monotonic(), count)
             case protocol.Open() as command:
                 await server.open(command)
                 emit(protocol.Opened())

@@ -94,6 +94,13 @@ class Caps:
 
 
 @dataclass(frozen=True)
+class CallsElsewhere:
+    """Other gateways under the same hourly limit have just made this many calls."""
+
+    count: int
+
+
+@dataclass(frozen=True)
 class Service:
     """Adds a model service. `Configure` has already added the one for the "anthropic" API."""
 
@@ -250,7 +257,7 @@ class Paced:
 
 
 ServiceCommand = Service | Secret | RenewalFailed | UseService | CustomHeaders
-Command = Configure | Open | Close | Heartbeat | Recorded | Caps | ServiceCommand
+Command = Configure | Open | Close | Heartbeat | Recorded | Caps | CallsElsewhere | ServiceCommand
 Report = (
     Alive
     | Ready

@@ -1,31 +1,36 @@
 """Runs a list of jobs, some at once, under one budget.
 
-Each gateway enforces its own run's cap, so the budget is handed out in shares that never add up to more
-than is left. A job that spends its share goes to the back of the queue, for whatever the others leave.
+No job is given a share. Each one's gateway is kept told of what the others have left, so a job stops only
+when the whole budget is spent.
 """
 
 import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 
 from ralph_sandbox.config.batch import Batch
+from ralph_sandbox.core.decide import Stop
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.events import Limits
+from ralph_sandbox.core.events import Event, Limits
 from ralph_sandbox.core.interaction import Confirm, Progress
+from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary
+from ralph_sandbox.core.units import format_cost
+from ralph_sandbox.gateway.protocol import Caps
 from ralph_sandbox.launch.build_spec import build_spec
 from ralph_sandbox.launch.execute import execute
 from ralph_sandbox.launch.prepare import PreparedRun, prepare, prepare_resume
 from ralph_sandbox.launch.resuming import ResumeRequest
+from ralph_sandbox.run.pool import ALONE, Pool
 from ralph_sandbox.run.recorder import Listener
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.store.ledger import Ledger
 from ralph_sandbox.store.runs import RunDir
 from ralph_sandbox.workspace.repo import Repo
 
-SMALLEST_SHARE = 0.01
+SMALLEST_START = 0.01  # dollars; with less left, no further job begins
 # A job with one of these is not resumed, unless it has a steering note: it would end the same way.
 _FINAL_OUTCOMES = ("completed", "stalled", "blocked")
 # The settings that an edit of the batch file can still change for a job that has begun.
@@ -39,12 +44,27 @@ class ScheduledJob:
     run: RunDir | None = None
     summary: Summary | None = None
     error: str | None = None  # why it could not start, or broke off with no outcome
-    cap: float | None = None  # its cost limit for the present attempt
+    spent: float = 0.0  # kept current while it runs
     unserved: bool = False  # the batch ended while it was still queued
 
-    @property
-    def spent(self) -> float:
-        return self.summary.cost_usd if self.summary else 0.0
+    def on_event(self, event: Event, state: State) -> None:
+        self.spent = state.spend.cost_usd
+
+
+@dataclass
+class BatchPool(Pool):
+    budget: float
+    job: ScheduledJob
+    spent_by_others: Callable[[ScheduledJob], float]
+
+    def caps(self, own: Limits) -> Caps:
+        left = round(self.budget - self.spent_by_others(self.job), 10)
+        return Caps(left if own.max_cost is None else min(left, own.max_cost), own.max_tokens)
+
+    def refusal(self, state: State) -> Stop | None:
+        if state.spend.reaches(self.budget - self.spent_by_others(self.job)):
+            return Stop("max_cost", f"The batch's budget of {format_cost(self.budget)} is spent.")
+        return None
 
 
 def load_jobs(batch: Batch, ask: Confirm) -> list[ScheduledJob]:
@@ -77,6 +97,7 @@ class Scheduler:
         for job in self.jobs:
             job.run = earlier.pop(job.name, None)
             job.summary = job.run.summary() if job.run else None
+            job.spent = job.summary.cost_usd if job.summary else 0.0
         self._dropped = sum(run.summary().cost_usd for run in earlier.values())
         self._queue = deque(job for job in self.jobs if not _is_finished(job))
         self._running: dict[Future[Summary], ScheduledJob] = {}
@@ -88,27 +109,17 @@ class Scheduler:
             job.unserved = True
         return self._spent()
 
-    def _spent(self) -> float:
-        return self._dropped + sum(job.spent for job in self.jobs)
+    def _spent(self, apart_from: ScheduledJob | None = None) -> float:
+        return self._dropped + sum(job.spent for job in self.jobs if job is not apart_from)
 
     def _fill_slots(self) -> bool:
         while self._queue and len(self._running) < self.parallel and not self.interrupted.is_set():
-            share = self._share()
-            if share is not None and share < SMALLEST_SHARE:
+            if self.budget is not None and self.budget - self._spent() < SMALLEST_START:
                 break
-            self._start(self._queue.popleft(), share)
+            self._start(self._queue.popleft())
         return bool(self._running)
 
-    def _share(self) -> float | None:
-        if self.budget is None:
-            return None
-        promised = sum(max((job.cap or 0.0) - job.spent, 0.0) for job in self._running.values())
-        takers = min(self.parallel - len(self._running), len(self._queue))
-        return (self.budget - self._spent() - promised) / takers
-
-    def _start(self, job: ScheduledJob, share: float | None) -> None:
-        caps = (job.spec.limits.max_cost, None if share is None else round(job.spent + share, 6))
-        job.cap = min((cap for cap in caps if cap is not None), default=None)
+    def _start(self, job: ScheduledJob) -> None:
         try:
             prepared = self._prepare(job)
             job.run = prepared.run
@@ -116,14 +127,16 @@ class Scheduler:
         except Exception as error:  # one job's failure must not stop the others
             self._fail(job, error)
             return
-        listeners = [self.listener(job.name, job.run)]
-        self._running[self._pool.submit(execute, prepared, listeners, self.progress, self.interrupted)] = job
+        listeners = [job.on_event, self.listener(job.name, job.run)]
+        shared = ALONE if self.budget is None else BatchPool(self.budget, job, self._spent)
+        future = self._pool.submit(execute, prepared, listeners, self.progress, self.interrupted, pool=shared)
+        self._running[future] = job
 
     def _prepare(self, job: ScheduledJob) -> PreparedRun:
-        config = job.spec.config
-        flags = {"max_cost": job.cap}  # None lifts the share that an earlier start gave it
         if job.run is None:
-            return prepare(replace(job.spec, config=config.amend(flags)), self.progress, self.ask)
+            return prepare(job.spec, self.progress, self.ask)
+        config = job.spec.config
+        flags = {"max_cost": job.spec.limits.max_cost}  # an earlier release stored the job's share as its cap
         revised = {name: getattr(config.settings, name) for name in _REVISABLE if name in config.explicit}
         if config.settings.notify:
             revised["notify"] = config.settings.notify
@@ -136,9 +149,6 @@ class Scheduler:
         except Exception as error:
             job.summary = job.run.summary() if job.run and job.run.started() else None
             self._fail(job, error)
-            return
-        if job.summary.outcome == "max_cost" and job.cap != job.spec.limits.max_cost:
-            self._queue.append(job)
 
     def _fail(self, job: ScheduledJob, error: Exception) -> None:
         job.error = str(error) or type(error).__name__

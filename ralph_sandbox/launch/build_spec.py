@@ -17,6 +17,7 @@ from ralph_sandbox.launch import starts
 from ralph_sandbox.launch.evidence import with_evidence
 from ralph_sandbox.launch.inputs import read_inputs
 from ralph_sandbox.launch.model_access import find_access
+from ralph_sandbox.launch.task_choice import with_lanes_checked, with_picked_tasks
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.run.spec import RunSpec, Start
 from ralph_sandbox.tasks.drafts import plan_task, spec_task
@@ -64,7 +65,7 @@ def build_spec(
 ) -> RunSpec:
     """Reads the task and validates the spec. `service` replaces the user's own key and address."""
     found, warnings = read_task(repo, config, task, cwd, stdin, config.settings.tasks)
-    spec = validated(_new_spec(repo, config, found, warnings), service)
+    spec = validated(with_lanes_checked(with_picked_tasks(_new_spec(repo, config, found, warnings))), service)
     if config.settings.branch:
         require_unused(repo, spec.branch(_SAMPLE_ID))
     return with_pull_request_checked(spec, is_new=True)

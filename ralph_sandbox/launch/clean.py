@@ -30,8 +30,9 @@ def clean(
         yield Cleanup(run_id, removed="what a `check` or `shell` left when it was killed")
     on_engine = engine.run_ids() - {run.id for run in temporary_store().runs()}
     for run in store.runs():
-        leftovers = run.id in on_engine
-        on_engine.discard(run.id)
+        own = {run.id, *(child.id for child in run.children())}
+        leftovers = not own.isdisjoint(on_engine)
+        on_engine -= own
         if leftovers or run.journal.stat().st_mtime < before:
             yield _clean_run(run, engine if leftovers else None, before, dry_run)
     for run_id in sorted(on_engine):
@@ -53,15 +54,22 @@ def _clean_run(run: RunDir, engine: Engine | None, before: float, dry_run: bool)
             state = run.state()
         except RalphError as error:
             return Cleanup(run.id, kept=error.cause)
+        ids = [run.id, *(child.id for child in run.children())]
         if engine and not dry_run:
-            engine.remove_containers(run.id)
+            for run_id in ids:
+                engine.remove_containers(run_id)
         # Without leftovers here, its volumes may still be on another engine.
         if is_only_copy(state) if engine else state.holds_work and state.end is None:
             how = "`ralph-sandbox status` tells how to get it" if state.stranded else "`resume` brings it in"
             return Cleanup(run.id, kept=f"its volume may hold work that is not on its branch: {how}")
+        if any(lane.state().holds_work for lane in run.children() if lane.is_lane and lane.started()):
+            return Cleanup(
+                run.id, kept="a lane's volume may hold work that is on no branch: `resume` saves it"
+            )
         old = run.journal.stat().st_mtime < before
         if engine and not dry_run:
-            engine.remove_volumes(run.id)
+            for run_id in ids:
+                engine.remove_volumes(run_id)
         if old and not dry_run:
             shutil.rmtree(run.path)
         parts = ["its containers and volumes"] * bool(engine) + ["its journal and report"] * old

@@ -14,6 +14,7 @@ from ralph_sandbox.launch.prepare import PreparedRun
 from ralph_sandbox.run.controller import Controller
 from ralph_sandbox.run.controls import Controls
 from ralph_sandbox.run.loop import Interviewer
+from ralph_sandbox.run.pool import ALONE, Pool
 from ralph_sandbox.run.recorder import Listener, Recorder
 from ralph_sandbox.views.account import account_of
 from ralph_sandbox.views.notify import Notifier
@@ -27,6 +28,7 @@ def execute(
     progress: Progress,
     interrupted: threading.Event,
     interviewer: Interviewer = lambda question: "",
+    pool: Pool = ALONE,
 ) -> Summary:
     """Runs the loop, records the outcome, writes the report and notifies.
 
@@ -37,7 +39,9 @@ def execute(
     with prepared.lock, Recorder(run, prepared.opening, [*listeners, notifier.show]) as recorder:
         recorder.warn(*spec.all_warnings)
         controls = Controls(run, recorder, interrupted)
-        stop = Controller(open_engine, run, spec, recorder, controls, interviewer).drive(prepared.engine)
+        stop = Controller(open_engine, run, spec, recorder, controls, interviewer, pool).drive(
+            prepared.engine
+        )
         end = ended(stop, spec.repo, recorder.state)
         if spec.config.settings.pr:  # first, so that the summary and the notification can name the result
             from ralph_sandbox.launch.publish import publish_unattended

@@ -17,6 +17,7 @@ from ralph_sandbox.images.ensure import ensure_images, has_image
 from ralph_sandbox.launch.pinned_versions import unmet_pins
 from ralph_sandbox.launch.refresh import commit_edits
 from ralph_sandbox.launch.resuming import ResumeRequest, plan_resume
+from ralph_sandbox.launch.task_choice import memory_warnings
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.store.runs import RunDir, Store, write_file, write_json
@@ -114,6 +115,7 @@ def _with_terms(
     engine: Engine, run: RunDir, spec: RunSpec, images: dict[str, str], versions: dict[str, str]
 ) -> tuple[RunSpec, ev.Terms]:
     spec = replace(spec, config=container_specs.fit_to_image(spec.config, engine, run.id, images["sandbox"]))
+    spec = spec.with_warnings(*memory_warnings(spec, engine))
     return spec, spec.terms(images, {**versions, "engine": engine.describe()})
 
 

@@ -24,6 +24,7 @@ from ralph_sandbox.launch.build_spec import (
 )
 from ralph_sandbox.launch.evidence import with_evidence
 from ralph_sandbox.launch.moved import current_repo, with_new_root
+from ralph_sandbox.launch.task_choice import with_lanes_checked
 from ralph_sandbox.run.spec import RunSpec, Start
 from ralph_sandbox.store.runs import RunDir
 from ralph_sandbox.tasks.model import TaskSpec
@@ -106,6 +107,8 @@ def plan_resume(run: RunDir, state: State, request: ResumeRequest, ask: Confirm)
     new_prompt = request.prompt is not None or spec.task.prompt != before.task.prompt
     # --refresh leaves the holdout as it is: only its own flag replaces what the claim must pass.
     spec = with_evidence(spec, {*request.flags, *(["review_prompt", "verify"] * request.refresh)})
+    if spec.config.settings.parallel != before.config.settings.parallel or "parallel" in request.flags:
+        spec = with_lanes_checked(spec)
     spec = with_pull_request_checked(spec, is_new=False)
     return ResumePlan(validated(spec), new_prompt, names)
 
@@ -159,4 +162,4 @@ def _read_again(spec: RunSpec, config: Config) -> TaskSpec:
             raise UsageError(f"The run's prompt, {task}, is gone.", "Put it back, or leave out --refresh.")
         new, _ = read_task(repo, config, task, repo.root, None, tasks)
     # The default cap on iterations comes from this number, and those already used still count.
-    return replace(new, issue=old.issue, open_tasks=max(old.open_tasks, new.open_tasks))
+    return replace(new, issue=old.issue, only=old.only, open_tasks=max(old.open_tasks, new.open_tasks))

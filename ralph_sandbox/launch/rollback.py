@@ -18,8 +18,10 @@ from ralph_sandbox.launch.prepare import own_images
 from ralph_sandbox.launch.resuming import stored_spec
 from ralph_sandbox.run.containers import RunContainers
 from ralph_sandbox.run.controls import Controls
+from ralph_sandbox.run.lanes.child import child_spec
 from ralph_sandbox.run.loop import Loop
 from ralph_sandbox.run.recorder import Recorder
+from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.store.journal import Reader
 from ralph_sandbox.store.runs import RunDir, write_json
 from ralph_sandbox.views.following import with_states
@@ -51,7 +53,11 @@ def plan_rollback(run: RunDir, number: int) -> RollbackPlan:
         for old, new in zip(state.iterations, after.iterations, strict=True)
         if new.undone > old.undone
     ]
-    same = work.end == state.commit == event.commit and number == state.standing and not state.stranded
+    same = (
+        work.end == state.commit == event.commit
+        and number == state.standing
+        and not (state.stranded or state.lanes.open)
+    )
     return RollbackPlan(event, listing, undone, same, _warnings(work.repo, state, event, work.end))
 
 
@@ -60,7 +66,17 @@ def roll_back(run: RunDir, plan: RollbackPlan, progress: Progress, ask: Confirm)
     state = run.state()
     if state.last and state.last.commit is None:
         progress(f"Saving the files of iteration {state.last.number}, which was interrupted.")
-        state = _save_cut_iteration(run, state, progress, ask)
+        spec = stored_spec(run, state, {})
+        state = _save_cut_iteration(run, state, spec, progress, ask)
+        write_json(
+            run.spec_file, spec.dump()
+        )  # with any limit that was raised, which `Resumed` takes as stored
+    for lane in state.lanes.open.values():
+        child = run.child("lane", lane.number)
+        if child.started() and (own := child.state()).holds_work:
+            progress(f"Saving the files of lane {lane.number}, which was interrupted, on {lane.branch}.")
+            spec = child_spec(stored_spec(run, state, {}), state.seed, lane.start.base)
+            _save_cut_iteration(child, own, spec, progress, ask)
     repo, target = Repo(Path(state.repo)), plan.event.commit
     tip = repo.tip(str(state.branch))
     # The user may have reset the branch, so the last checkpoint need not be in its history.
@@ -89,6 +105,7 @@ def _position(run: RunDir, state: State, number: int) -> tuple[ev.RolledBack, ev
         is_there = len(then.iterations) == number and (then.last is None or then.last.commit == then.commit)
         if (
             is_there
+            and not event.lane
             and isinstance(event, ev.Seeded | ev.Checkpointed | ev.Listed)
             and then.standing == number
         ):
@@ -122,6 +139,7 @@ def _warnings(repo: Repo, state: State, event: ev.RolledBack, tip: str) -> list[
         ),
         "What you have merged of the later work stays in your branch.": merged
         and not repo.contains(event.commit, merged),
+        "The open lanes are given up. Their work stays on their own branches.": state.lanes.open,
         "The next `ralph-sandbox pr` replaces what was pushed.": state.published and state.published.commit,
     }
     stranded = [
@@ -138,9 +156,9 @@ def _keep(repo: Repo, run_id: str, commit: str) -> str:
     return name
 
 
-def _save_cut_iteration(run: RunDir, state: State, progress: Progress, ask: Confirm) -> State:
+def _save_cut_iteration(run: RunDir, state: State, spec: RunSpec, progress: Progress, ask: Confirm) -> State:
     """Brings the files on the run's volume to its branch, as `resume` would. It needs no key."""
-    spec, engine = stored_spec(run, state, {}), ensure_engine(progress, ask)
+    engine = ensure_engine(progress, ask)
     own_images(engine, state)
     with (
         Recorder(run, ev.Resumed(state.terms), []) as recorder,
@@ -152,5 +170,4 @@ def _save_cut_iteration(run: RunDir, state: State, progress: Progress, ask: Conf
             progress(f"{ev.RESCUE} To get it before the next resume: {containers.workspace.rescue_hint()}")
     if not recorder.state.holds_work:
         engine.remove_volumes(run.id)
-    write_json(run.spec_file, spec.dump())  # with any limit that was raised, which `Resumed` takes as stored
     return recorder.state

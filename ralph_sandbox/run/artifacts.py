@@ -44,7 +44,7 @@ class Artifacts:
                 cause = getattr(error, "strerror", error)
                 self.recorder.warn(f"Some artifacts could not be copied: {cause}.")
         if folder.exists():
-            return folder.relative_to(run.path).as_posix()
+            return folder.relative_to(run.artifacts.parent).as_posix()
         if not folder.parent.exists():
             self.recorder.warn(f"{ev.NO_ARTIFACTS} {', '.join(globs)}.")
         return ""

@@ -1,22 +1,19 @@
-"""Brings the work back to the run's branch, and reads the task list from there."""
+"""Brings the work back to the run's branch."""
 
 import hashlib
 from collections.abc import Collection
-from dataclasses import replace
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
 from ralph_sandbox.core import events as ev
-from ralph_sandbox.core.errors import RalphError, UsageError
+from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.text import first_names, list_paths, one_line
+from ralph_sandbox.run.list_reader import ListReader
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.run.task_files import given_files
-from ralph_sandbox.tasks.layouts import current_tag
-from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list, reopen, restore
-from ralph_sandbox.tasks.model import Task, TaskList
-from ralph_sandbox.tasks.removals import removed_tasks
+from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, reopen, restore
 from ralph_sandbox.workspace.repo import ABSENT_MODE, TreeChange
 from ralph_sandbox.workspace.workspace import Workspace
 
@@ -35,7 +32,7 @@ class Checkpoints:
         self._progress_notes = GitIgnoreSpec.from_lines(spec.task.notes)
         self._recorder = recorder
         self._state = recorder.state
-        self._last_read: tuple[Task, ...] = ()
+        self.task_list = ListReader(spec, recorder)
 
     def save(self, cause: ev.CheckpointCause, message: str, user_commit: str | None = None) -> None:
         state = self._state
@@ -67,7 +64,7 @@ class Checkpoints:
             work = (
                 e for e in changed if e.path != self._path and not self._progress_notes.match_file(e.path)
             )
-            self.read_list(worked=cause == "iteration" and any(work))
+            self.task_list.read(worked=cause == "iteration" and any(work))
 
     def reopen(self, task_ids: Collection[str]) -> None:
         """Takes the done marks off these tasks, in a commit of its own."""
@@ -89,51 +86,6 @@ class Checkpoints:
         """Recreates the run's branch if it was deleted, from the commits on the run's volumes."""
         if self._repo.tip(self._state.branch or "") is None:
             self.save("resume", "Work found on putting the branch back")
-
-    def read_list(self, worked: bool = False) -> None:
-        """Records the task list and its next task, if either changed. `worked`: other files did too."""
-        before = replace(self._state.listing, at=0.0)
-        # The journal's rows lack headings and nesting, so they serve only until the list has been read.
-        earlier = self._last_read or [Task(t.id, t.title, t.done, t.required) for t in before.tasks or ()]
-        try:
-            tasks = self._tasks()
-            listing, self._last_read = self._listing(tasks), tasks.tasks if tasks else ()
-        except UsageError as error:
-            listing = replace(before, next=None, detail="", error=one_line(str(error), 1000))
-        if listing == before:
-            return
-        self._recorder.record(listing)
-        if listing.error:
-            return
-        gone = removed_tasks(earlier, self._last_read, before.next if worked else None)
-        if gone.finished:
-            text = f"Removed from {self._path} as finished: {'; '.join(gone.finished)}"
-            self._recorder.record(ev.Activity("notice", one_line(text, 500)))
-        if gone.dropped:
-            lead = f"Open tasks left {self._path} unticked, or were made optional"
-            self._recorder.warn(one_line(f"{lead}: {'; '.join(gone.dropped)}", 500))
-
-    def _tasks(self) -> TaskList | None:
-        """Parses the run's task list. A list that `plan` or `spec` claims to have written must parse too."""
-        last = self._state.last
-        if self._draft and last and last.end and last.end.claim:
-            self._parse(self._draft)
-        return self._parse(self._path) if self._path else None
-
-    def _parse(self, path: str) -> TaskList | None:
-        data = self._repo.read(self._state.commit, path, MAX_LIST_BYTES)
-        if data is None:
-            raise UsageError(f"{path} is missing, too large, or not a regular file.")
-        # The first reading settles the tag, so the agent cannot switch to one that is finished.
-        return parse_list(path, data, self._state.listing.tag or current_tag(self._repo.root, path))
-
-    def _listing(self, tasks: TaskList | None) -> ev.Listed:
-        if tasks is None:
-            return ev.Listed(None)
-        chosen = tasks.next(self._state.streaks.parked)
-        key, detail = (chosen.id, chosen.detail) if chosen else (None, "")
-        uncounted = one_line("; ".join(tasks.uncounted), 500)
-        return ev.Listed(tasks.rows, key, detail, uncounted=uncounted, tag=tasks.tag)
 
     def _changes(self, commit: str) -> list[TreeChange]:
         return self._repo.entries(self._state.commit, commit) if commit != self._state.commit else []

@@ -12,11 +12,12 @@ from dataclasses import replace
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.core.events import REFRESH_HINT
 from ralph_sandbox.engines.protocol import SANDBOX_USER, Engine, Mount
-from ralph_sandbox.gateway.protocol import Api, Caps, Report
+from ralph_sandbox.gateway.protocol import Api, CallsElsewhere, Caps, Report
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.run.artifacts import Artifacts
 from ralph_sandbox.run.dependencies import DependencyCache
 from ralph_sandbox.run.gateway_monitor import GatewayMonitor
+from ralph_sandbox.run.pool import ALONE, Pool
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.reports import Reports
 from ralph_sandbox.run.service_link import ServiceLink
@@ -45,7 +46,10 @@ class RunContainers(AbstractContextManager["RunContainers"]):
     _link: ServiceLink
     _caps: Caps  # the budget that the gateway holds
 
-    def __init__(self, engine: Engine, run: RunDir, spec: RunSpec, recorder: Recorder) -> None:
+    def __init__(
+        self, engine: Engine, run: RunDir, spec: RunSpec, recorder: Recorder, pool: Pool = ALONE
+    ) -> None:
+        self._pool = pool
         self._engine = engine
         self._run = run
         self._spec = spec
@@ -69,6 +73,7 @@ class RunContainers(AbstractContextManager["RunContainers"]):
             heartbeat_timeout=settings.heartbeat_timeout,
             branch=spec.branch(run.id),
             author=spec.author,
+            attributes_commit=spec.parent_base,
         )
         places = (run.path, spec.repo.root)
         self.watchdog = Watchdog(
@@ -91,10 +96,10 @@ class RunContainers(AbstractContextManager["RunContainers"]):
         """Makes the volumes, and starts the gateway and the first sandbox in the background."""
         engine, run_id = self._engine, self._run.id
         engine.remove_containers(run_id)
-        stale = self._state.dirty_from_check or self._state.rolled_back
+        stale = self._state.dirty_from_check or self._state.stale_workspace
         if stale and not (is_only_copy(self._state) or self._state.terms.in_place):
-            # An interrupted check or undone work left files here. Recreate the workspace, so that they are
-            # not committed.
+            # It holds the files of an interrupted check, undone work, or the work before the lanes'. Recreate
+            # it, so that they are not committed.
             for purpose in VOLUMES:
                 engine.remove_volume(run_id, purpose)
         user = self.workspace.user
@@ -195,9 +200,12 @@ class RunContainers(AbstractContextManager["RunContainers"]):
             self._gateway.close()  # raises, with the cause
 
     def update_caps(self) -> bool:
-        """Tells the gateway of a raised budget. False if it is too old for that, and needs a restart."""
+        """Tells the gateway of a changed budget. False if it is too old for that, and needs a restart."""
         limits = self._state.terms.limits
-        caps = Caps(limits.max_cost, limits.max_tokens)
+        if limits.max_calls_per_hour and (new := self._pool.calls_elsewhere() - self._calls_elsewhere):
+            self._calls_elsewhere += new
+            self._gateway.tell(CallsElsewhere(new))
+        caps = self._pool.caps(limits)
         if caps != self._caps and self._gateway.tell(caps):
             self._caps = caps
         return caps == self._caps
@@ -220,8 +228,9 @@ class RunContainers(AbstractContextManager["RunContainers"]):
     def _start_gateway(self) -> None:
         spec, state, now = self._spec, self._state, self._recorder.now()
         limits = state.terms.limits
-        self._caps = Caps(limits.max_cost, limits.max_tokens)
-        calls = [now - at for at in state.recent_calls]
+        self._caps, self._calls_elsewhere = self._pool.caps(limits), self._pool.calls_elsewhere()
+        limits = replace(limits, max_cost=self._caps.max_cost_usd, max_tokens=self._caps.max_tokens)
+        calls = [now - at for at in self._pool.recent_calls(state)]
         spent = state.spend.cost_usd, state.spend.tokens
         configure = container_specs.gateway_config(spec.config, spec.services, limits, *spent, calls)
         image, hosts = state.terms.images["gateway"], container_specs.hosts(spec.config)

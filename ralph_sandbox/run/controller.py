@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ralph_sandbox.core import events as ev
-from ralph_sandbox.core.decide import CANCELLED, MAX_FAULTS, Stop
+from ralph_sandbox.core.decide import CANCELLED, MAX_FAULTS, Stop, UseLanes
 from ralph_sandbox.core.errors import InfrastructureError, RalphError
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.engines.protocol import Engine
@@ -14,6 +14,7 @@ from ralph_sandbox.run.cancellable import CancellableCalls
 from ralph_sandbox.run.containers import RunContainers
 from ralph_sandbox.run.controls import Controls
 from ralph_sandbox.run.loop import Interviewer, Loop
+from ralph_sandbox.run.pool import ALONE, Pool
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.sandbox.heartbeat import SilenceError
@@ -32,6 +33,7 @@ class Controller:
     recorder: Recorder
     controls: Controls
     interviewer: Interviewer
+    pool: Pool = ALONE
 
     def __post_init__(self) -> None:
         self._calls = CancellableCalls(self.controls.cancel_is_coming)
@@ -45,50 +47,52 @@ class Controller:
             except Exception as raised:  # nobody is watching, so whatever it is must become an outcome
                 engine = None
                 self.recorder.log.fault(raised)
-                error = self._explain(raised)
+                error = explain(raised, self.run)
                 silence = isinstance(error, SilenceError)
                 self.controls.poll()
-                # A fault before the workspace exists would only repeat, so it is not retried.
-                if not (silence or (isinstance(error, InfrastructureError) and state.seed)):
+                # A fault before the run's first workspace exists would only repeat, so it is not retried.
+                has_worked = state.seed or state.terms.in_lane
+                if not (silence or (isinstance(error, InfrastructureError) and has_worked)):
                     return self._give_up(error)
                 self.recorder.record(ev.Faulted(one_line(error.cause, 1000), silence))
                 # Even a cancelled run gets new containers, if that can bring its last files to the branch.
                 wanted = state.holds_work or not self.controls.cancelled_now
-                if not (wanted and state.streaks.faults < MAX_FAULTS and self._await_engine()):
+                if not (
+                    wanted
+                    and state.streaks.faults < MAX_FAULTS
+                    and await_engine(self._connect, self.controls)
+                ):
                     return self._give_up(error)
 
     def _connect(self) -> Engine:
         return self._calls.engine(self._calls.call(self.open_engine))
 
     def _attempt(self, engine: Engine) -> Stop:
-        with RunContainers(engine, self.run, self.spec, self.recorder) as containers:
+        if not self.recorder.state.has_lanes:
+            stop = self._loop(engine)
+            assert isinstance(stop, Stop)
+            return stop
+        from ralph_sandbox.run.lanes.runner import LaneRunner  # here, since each lane has a `Controller`
+
+        lanes = LaneRunner(self.open_engine, self.spec, self.recorder, self.controls, self.pool)
+        lanes.recover()
+        while isinstance(stop := self._loop(engine), UseLanes):
+            if early := lanes.run():
+                return early
+        return stop
+
+    def _loop(self, engine: Engine) -> Stop | UseLanes:
+        with RunContainers(engine, self.run, self.spec, self.recorder, self.pool) as containers:
             containers.start()
-            stop = Loop(containers, self.spec, self.recorder, self.controls, self.interviewer).run()
+            stop = Loop(
+                containers, self.spec, self.recorder, self.controls, self.interviewer, self.pool
+            ).run()
             if self.recorder.state.holds_work:
                 self.recorder.record(
                     ev.Warned(f"{ev.RESCUE} To get it: {containers.workspace.rescue_hint()}")
                 )
         self._release_volumes()
         return stop
-
-    def _explain(self, error: Exception) -> RalphError:
-        if isinstance(error, RalphError):
-            return error
-        if isinstance(error, OSError):
-            return InfrastructureError(f"{error}.", "Put that right, then resume the run.")
-        cause = f"ralph-sandbox has a bug: {type(error).__name__}: {error}."
-        return RalphError(cause, f"The traceback is in {self.run.log}.")
-
-    def _await_engine(self) -> bool:
-        deadline = time.monotonic() + ENGINE_PATIENCE
-        while True:
-            with suppress(InfrastructureError):
-                self._connect().run_ids()
-                return True
-            self.controls.poll()
-            if self.controls.cancelled_now or time.monotonic() >= deadline:
-                return False
-            time.sleep(RETRY_SECONDS)
 
     def _give_up(self, error: RalphError) -> Stop:
         self._release_volumes()
@@ -103,3 +107,25 @@ class Controller:
         if not is_only_copy(self.recorder.state):
             with suppress(InfrastructureError):  # `clean` finds them later
                 self._connect().remove_volumes(self.run.id)
+
+
+def explain(error: Exception, run: RunDir) -> RalphError:
+    if isinstance(error, RalphError):
+        return error
+    if isinstance(error, OSError):
+        return InfrastructureError(f"{error}.", "Put that right, then resume the run.")
+    cause = f"ralph-sandbox has a bug: {type(error).__name__}: {error}."
+    return RalphError(cause, f"The traceback is in {run.log}.")
+
+
+def await_engine(connect: Callable[[], Engine], controls: Controls) -> bool:
+    """Waits until the engine answers. False if it does not in time, or the run is cancelled."""
+    deadline = time.monotonic() + ENGINE_PATIENCE
+    while True:
+        with suppress(InfrastructureError):
+            connect().run_ids()
+            return True
+        controls.poll()
+        if controls.cancelled_now or time.monotonic() >= deadline:
+            return False
+        time.sleep(RETRY_SECONDS)

@@ -105,7 +105,7 @@ class DependencyCache:
         spec, sandbox, setup = self._spec, self._sandbox, self._state.terms.setup or ""
         shaping, words = Globs(_SHAPING), re.findall(r"[\w./-]+", setup)
         named = {os.path.normpath(Path(sandbox.folder, word)) for word in words}
-        files = local.committed(spec.repo, self._state.seed.base)
+        files = local.committed(spec.repo, spec.parent_base or self._state.seed.base)
         env, dotfiles = sorted(sandbox.env.items()), sorted(sandbox.files.items())
         parts = (
             (str(spec.repo.root), sandbox.folder, setup, spec.rules.hidden, spec.rules.include),

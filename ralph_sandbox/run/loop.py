@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ralph_sandbox.core import decide as action
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.claims import says_done
-from ralph_sandbox.core.decide import Stop, decide
+from ralph_sandbox.core.decide import Stop, UseLanes, decide
 from ralph_sandbox.core.feedback import feedback
 from ralph_sandbox.core.text import first_names, one_line
 from ralph_sandbox.run.cancellable import in_background
@@ -16,6 +16,7 @@ from ralph_sandbox.run.checks import Checks
 from ralph_sandbox.run.containers import RunContainers
 from ralph_sandbox.run.controls import Controls
 from ralph_sandbox.run.iteration import run_iteration
+from ralph_sandbox.run.pool import ALONE, Pool
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.run.supervise import TICK, Halt
@@ -33,27 +34,30 @@ class Loop:
     recorder: Recorder
     controls: Controls
     interviewer: Interviewer
+    pool: Pool = ALONE
 
     def __post_init__(self) -> None:
         self._state = self.recorder.state
         self._checkpoints = Checkpoints(self.containers.workspace, self.spec, self.recorder)
 
-    def run(self) -> Stop:
+    def run(self) -> Stop | UseLanes:
         if self._state.seed:
             self.recover()
         else:
             self._seed()
-        self._checkpoints.read_list()
+        self._checkpoints.task_list.read()
         self.containers.watchdog.start()
         while True:
             self._checkpoints.keep_branch()
             self.controls.poll()
             step = decide(self._state, self.recorder.now())
+            if isinstance(step, action.Iterate | action.Review):
+                step = self.pool.admit(step, self.recorder) or step
             if isinstance(step, Stop) and step.outcome in ("completed", "cancelled"):
                 return step
             if alarm := self._disk_alarm():
                 return Stop("failed", alarm)
-            if isinstance(step, Stop):
+            if isinstance(step, Stop | UseLanes):
                 return step
             self._perform(step)
 
@@ -107,7 +111,7 @@ class Loop:
                 self.recorder.record(ev.Continued())
             case action.Park():
                 self.recorder.record(ev.Parked(step.task, step.reason))
-                self._checkpoints.read_list()
+                self._checkpoints.task_list.read()
             case action.Ask():
                 self._ask(step.question)
 

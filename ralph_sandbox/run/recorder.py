@@ -25,15 +25,22 @@ class Recorder(AbstractContextManager["Recorder"]):
     """Appends to the journal first, so no state or view is ever ahead of it. Safe to share between threads.
 
     The caller holds the run's lock. `opening` is this controller's first event. `listeners` are called under
-    the recorder's lock, so one that blocks holds up the whole run.
+    the recorder's lock, so one that blocks holds up the whole run. A lane's `parent` gets each event too.
     """
 
     state: State
     alarm: str | None = None  # set once the disk is full and the reserve is in use; the run must end
 
-    def __init__(self, run: RunDir, opening: ev.Started | ev.Resumed, listeners: Sequence[Listener]) -> None:
+    def __init__(
+        self,
+        run: RunDir,
+        opening: ev.Started | ev.Resumed,
+        listeners: Sequence[Listener],
+        parent: Callable[[ev.Event], None] | None = None,
+    ) -> None:
         self.run = run
-        self._lock = threading.RLock()
+        self._parent = parent
+        self.lock = threading.RLock()  # while it is held, `state` does not change
         self._listeners = listeners
         self._clock = Clock()
         self._closed = False
@@ -47,7 +54,7 @@ class Recorder(AbstractContextManager["Recorder"]):
         self._publish(replace(opening, at=self._clock.read()[0]))
 
     def __exit__(self, *_: object) -> None:
-        with self._lock:
+        with self.lock:
             self._closed = True
             self._writer.close()
         with suppress(OSError):
@@ -55,12 +62,14 @@ class Recorder(AbstractContextManager["Recorder"]):
         self.log.close()
 
     def record(self, event: ev.Event) -> None:
-        with self._lock:
+        if self._parent:  # first, since the limits go by the parent's journal
+            self._parent(event)
+        with self.lock:
             self._publish(replace(event, at=self.now()))
 
     def now(self) -> float:
         """The time of day. If the clock has been set, that is recorded first, so `state.elapsed` holds."""
-        with self._lock:
+        with self.lock:
             now, step = self._clock.read()
             if step:
                 self._publish(ev.ClockStepped(step, at=now))

@@ -1,32 +1,23 @@
 """Collects a stage's JUnit reports, and judges them against the run's earlier ones."""
 
-import gzip
-import json
 import tarfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.env_secrets import mask
-from ralph_sandbox.core.errors import RalphError
-from ralph_sandbox.core.suite import Status, Suite, compare
+from ralph_sandbox.core.suite import Suite
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import format_size
 from ralph_sandbox.engines.protocol import Mount
 from ralph_sandbox.findings.secrets import redact
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
+from ralph_sandbox.run.suite_history import SuiteHistory
 from ralph_sandbox.run.tree_files import ALL_BYTES, FILE_BYTES, TreeFiles
-from ralph_sandbox.store.runs import write_file
 from ralph_sandbox.workspace.rules import Globs
 
 MAX_REPORTS = 20_000  # Maven and Gradle write one for each class
-
-
-@dataclass(frozen=True)
-class _Stored:
-    statuses: dict[str, Status]
-    ever_passed: set[str]
 
 
 @dataclass(frozen=True)
@@ -43,18 +34,11 @@ class Reports:
         self, stage: ev.Stage, tree: Sequence[Mount], name: str, began: float, stopping: Callable[[], object]
     ) -> ev.SuiteResult:
         """Reads the reports written since the monotonic time `began`, and stores their tests under `name`."""
-        state = self.recorder.state
-        evidence, suite = state.evidence, self._read(tree, began, stopping)
-        is_baseline = stage == "baseline" or (stage == "iteration" and evidence.needs_baseline(state.terms))
-        if is_baseline or evidence.baseline is None:
-            baseline, ever_passed = suite.statuses, set()
-        else:
-            baseline = self._load(evidence.baseline.tests.stored).statuses
-            ever_passed = self._load(evidence.latest_tests).ever_passed
-        result = compare(suite, baseline, ever_passed, state.terms.allow_lost_tests)
-        if suite.statuses:
-            self._store(name, suite.statuses, ever_passed)
-        return replace(result, stored=name if suite.statuses else "", is_baseline=is_baseline)
+        state, suite = self.recorder.state, self._read(tree, began, stopping)
+        is_baseline = stage == "baseline" or (
+            stage == "iteration" and state.evidence.needs_baseline(state.terms)
+        )
+        return SuiteHistory(self.recorder).compare(suite, name, is_baseline)
 
     def _read(self, tree: Sequence[Mount], began: float, stopping: Callable[[], object]) -> Suite:
         from ralph_sandbox.run.junit import read_reports  # here, since most runs need no XML parser
@@ -85,22 +69,3 @@ class Reports:
 
     def _masked(self, text: str) -> str:
         return redact(mask(text, self.spec.secrets))
-
-    def _store(self, name: str, statuses: dict[str, Status], ever_passed: set[str]) -> None:
-        formerly = sorted(test for test in ever_passed if statuses.get(test) != "passed")
-        data = json.dumps({"tests": statuses, "passed_earlier": formerly}).encode()
-        write_file(self.recorder.run.tests_file(name), gzip.compress(data, 3))
-
-    def _load(self, name: str) -> _Stored:
-        if not name:
-            return _Stored({}, set())
-        path = self.recorder.run.tests_file(name)
-        try:
-            stored = json.loads(gzip.decompress(path.read_bytes()))
-        except (OSError, EOFError, ValueError) as error:
-            raise RalphError(
-                f"The run's earlier test results cannot be read from {path}.",
-                "Put that file back, or start a new run with --from.",
-            ) from error
-        passed = {test for test, status in stored["tests"].items() if status == "passed"}
-        return _Stored(stored["tests"], passed.union(stored["passed_earlier"]))

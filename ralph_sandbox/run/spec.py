@@ -54,6 +54,19 @@ class RunSpec:
     # A tar archive of the hidden checks' files. It is stored beside order.json.
     holdout: bytes = field(default=b"", repr=False)
     review_prompt: str = ""  # the user's own instructions for the reviewer
+    parent_base: str = ""  # for a lane, or a check of the queue: the commit that its parent began with
+
+    def for_child(self, start: Start, parent_base: str) -> "RunSpec":
+        """The spec of a lane, or of a check of the queue."""
+        child = replace(self, start=start, parent_base=parent_base, warnings=(), holdout=b"")
+        vars(child).update(own_claude=self.own_claude, secrets=self.secrets, author=self.author)  # read once
+        return child
+
+    @property
+    def parallel(self) -> int:
+        """How many lanes it may have."""
+        has_list = self.task.mode == "build" and self.task.tasks_path
+        return int(self.config.machine.cap("parallel", self.config.settings.parallel) or 1) if has_list else 1
 
     @cached_property
     def agent(self) -> Agent:
@@ -108,7 +121,8 @@ class RunSpec:
 
     def branch(self, run_id: str) -> str:
         """The name of the branch that the run begins with."""
-        return (self.config.settings.branch or f"{PREFIX}/{{id}}").replace("{id}", run_id)
+        chosen = None if self.parent_base else self.config.settings.branch
+        return (chosen or f"{PREFIX}/{{id}}").replace("{id}", run_id)
 
     @cached_property
     def limits(self) -> Limits:
@@ -215,6 +229,8 @@ class RunSpec:
             review_prompt=_short_hash(self.review_prompt.encode()) if reviewed else "",
             review_model=settings.review_model if reviewed else None,
             review_agent=self.reviewer.name if reviewed and self.reviewer != self.agent else None,
+            parallel=self.parallel,
+            only_tasks=task.only,
             images=images,
             versions={
                 **versions,

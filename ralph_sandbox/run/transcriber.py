@@ -15,7 +15,7 @@ BATCH_CHARACTERS = 64_000  # lines of output are stored together, up to about th
 
 def transcript_name(recorder: Recorder, job: str) -> str:
     """The name for the run's next transcript. Names sort in the order of their jobs."""
-    return f"{recorder.state.transcripts + 1:04}-{job}"
+    return f"{recorder.state.transcripts + 1:04}-{recorder.run.label}{job}"
 
 
 class Transcriber(AbstractContextManager["Transcriber"]):

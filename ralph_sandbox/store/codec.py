@@ -24,7 +24,10 @@ class NewerFormatError(ValueError):
 
 
 def to_json(event: ev.Event) -> dict[str, Any]:
-    return {"type": _NAMES[type(event)], "v": VERSION, **asdict(event)}
+    fields = asdict(event)
+    if not event.lane:
+        del fields["lane"]
+    return {"type": _NAMES[type(event)], "v": VERSION, **fields}
 
 
 def encode(event: ev.Event) -> bytes:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 from platformdirs import user_state_path
 
@@ -36,6 +36,22 @@ class RunDir:
         return self.path.name
 
     @property
+    def label(self) -> str:
+        """What sets the names of its transcripts apart from those of others in the same folder."""
+        return ""
+
+    @property
+    def _home(self) -> Path:
+        """The directory with its transcripts, artifacts and test results."""
+        return self.path
+
+    def child(self, kind: Literal["lane", "check"], number: int) -> "ChildDir":
+        return ChildDir(self.path / "lanes" / f"{self.id}-{kind}-{number}")
+
+    def children(self) -> list["ChildDir"]:
+        return [ChildDir(path) for path in sorted((self.path / "lanes").glob("*"))]
+
+    @property
     def journal(self) -> Path:
         return self.path / "journal.jsonl"
 
@@ -54,11 +70,11 @@ class RunDir:
 
     @property
     def transcripts(self) -> Path:
-        return self.path / "transcripts"
+        return self._home / "transcripts"
 
     @property
     def artifacts(self) -> Path:
-        return self.path / "artifacts"
+        return self._home / "artifacts"
 
     @property
     def holdout(self) -> Path:
@@ -67,7 +83,7 @@ class RunDir:
 
     def tests_file(self, name: str) -> Path:
         """The result of each test in one stage of checks."""
-        return self.path / "tests" / f"{name}.json.gz"
+        return self._home / "tests" / f"{name}.json.gz"
 
     def matches(self, name: str) -> bool:
         """Whether `name` is the run's branch, its id, or the start or end of its id."""
@@ -209,6 +225,22 @@ class RunDir:
                     yield path, ev.Requested(**json.loads(path.read_bytes()))
                 elif path.suffix == ".event" and (event := codec.decode(path.read_bytes())):
                     yield path, event
+
+
+class ChildDir(RunDir):
+    """The directory of a lane, or of a check of the merge queue, inside its parent's."""
+
+    @property
+    def label(self) -> str:
+        return "".join(self.id.split("-")[-2:]) + "-"
+
+    @property
+    def is_lane(self) -> bool:
+        return self.label.startswith("lane")
+
+    @property
+    def _home(self) -> Path:
+        return self.path.parent.parent
 
 
 class Store:

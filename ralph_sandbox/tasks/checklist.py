@@ -82,6 +82,7 @@ def parse_checklist(path: str, text: str) -> TaskList | None:
             parent=box.parent,
             section=tuple(section.title for section in box.section.lineage()),
             section_is_item=box.section.level >= ITEM_LEVEL or box.section.task is box.section,
+            is_step=box.section.task is not None,
             comes_last=last,
         )
         tasks.append(task)

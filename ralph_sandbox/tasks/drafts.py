@@ -22,7 +22,12 @@ SPEC_ITERATIONS = 20  # each question takes one
 _STORY_FORMAT = """\
 {"project": "...", "userStories": [{"id": "US-001", "title": "...", "description": "...",
  "acceptanceCriteria": ["..."], "priority": 1, "dependsOn": [], "passes": false, "notes": ""}]}
-Ids are unique, priority 1 comes first, and dependsOn lists ids."""
+Ids are unique, and priority 1 comes first. Stories may be built at the same time by different agents, so give
+each its dependsOn: the ids of those whose work it needs, or that change the same lines. [] means none."""
+_CHECKLIST_FORMAT = """\
+One `- [ ] task` line each, the most urgent first, after the tasks that it needs. Tasks may be built at the
+same time by different agents. Write `- [ ] [P] task` for neighbours that need nothing of each other and
+change different files. A task without [P] waits for all above it, and all below it wait for it."""
 _TASK_SIZE = """\
 Each task must be small enough to finish in one sitting with no memory of the others, and have criteria that
 a command or a test can check."""
@@ -60,9 +65,9 @@ def plan_task(root: Path, goal: str | None = None, folder: str = "") -> TaskSpec
 
 def _plan_prompt(path: str, folder: str) -> str:
     target = for_agent(path, folder)
-    form = "One `- [ ] task` line each, the most urgent first."
+    form = _CHECKLIST_FORMAT
     if target.endswith(".json"):
-        form = f"If it exists, keep to its field names and states. Otherwise:\n{_STORY_FORMAT}"
+        form = f"If it exists, keep to its own field names and states. The usual format:\n{_STORY_FORMAT}"
     return f"""\
 Plan the work, and build nothing. Change only {target}: every other change is undone.
 

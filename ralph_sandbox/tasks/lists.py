@@ -10,7 +10,8 @@ from ralph_sandbox.core.units import format_size
 from ralph_sandbox.tasks import repairs
 from ralph_sandbox.tasks.checklist import parse_checklist, tick
 from ralph_sandbox.tasks.model import TaskList
-from ralph_sandbox.tasks.stories import parse_stories, reopen_stories
+from ralph_sandbox.tasks.picking import only
+from ralph_sandbox.tasks.stories import mark_story, parse_stories, reopen_stories
 
 MAX_LIST_BYTES = 2 << 20  # some thousands of stories
 
@@ -67,6 +68,15 @@ def reopen(path: str, data: bytes, task_ids: Collection[str], tag: str, users: b
     found = parse_checklist(path, text)
     lines = [task.line for task in found.tasks if task.id in task_ids] if found else []
     return encode_like(tick(text, lines, " "), data)
+
+
+def mark_done(path: str, data: bytes, task_id: str, tag: str) -> bytes:
+    """Marks a task and its parts as done, and changes nothing else."""
+    text = decode(data, path)
+    if _is_json(path, text):
+        return encode_like(mark_story(path, text, task_id, tag), data)
+    parts = only(path, parse_checklist(path, text), [task_id]).open
+    return encode_like(tick(text, [task.line for task in parts]), data)
 
 
 def carry_over(path: str, before: bytes, users: bytes, runs: bytes) -> tuple[bytes, tuple[str, ...]]:

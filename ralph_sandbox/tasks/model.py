@@ -19,10 +19,12 @@ class Task:
     priority: float = 0.0  # lowest first; equals go in reading order
     needs: tuple[str, ...] = ()
     parts_done: int = 0  # how many of its subtasks, or of the boxes under it, are done
+    phase: int = 0  # which of a JSON list's groups it is in
     line: int = 0  # this and the fields below are for markdown checkboxes only
     parent: int = 0  # the line of the box that it is nested in
     section: tuple[str, ...] = ()  # the headings above a box
     section_is_item: bool = False  # its heading names one piece of work, as `### Task 2` does
+    is_step: bool = False  # it is one of the steps of a `Task N` section
     comes_last: bool = False  # it checks work that has no box, so it is never given to the agent as its task
 
 
@@ -35,6 +37,7 @@ class TaskList:
     remarks: tuple[str, ...] = ()  # warnings about what the file says but the run will not follow
     uncounted: tuple[str, ...] = ()  # sections with work that no task covers; the promise is then needed
     tag: str = ""  # the Taskmaster tag that was read
+    has_dependency_keys: bool = False  # a JSON list has them, if only as empty lists
 
     @property
     def rows(self) -> tuple[TaskRow, ...]:
@@ -77,8 +80,10 @@ class TaskSpec:
     max_iterations: int | None = None
     promise_source: str = ""  # where the promise came from; empty if the task list alone ends the run
     issue: str = ""  # its URL, if the prompt was made from an issue
+    only: tuple[str, ...] = ()  # the ids of the tasks that `--task` picked
 
     @classmethod
     def restore(cls, data: dict[str, Any]) -> "TaskSpec":
         """Rebuild a spec from its JSON form. Fields that an older release did not store get their default."""
-        return replace(cls(**data), notes=tuple(data["notes"]), verify=tuple(data["verify"]))
+        spec = cls(**data)
+        return replace(spec, notes=tuple(spec.notes), verify=tuple(spec.verify), only=tuple(spec.only))

@@ -50,9 +50,31 @@ def parse_stories(path: str, text: str, tag: str = "") -> TaskList:
     if any(story.groups for story in stories):
         order = {rank: float(place) for place, rank in enumerate(sorted(set(ranks)))}
         tasks = [replace(task, priority=order[rank]) for task, rank in zip(tasks, ranks, strict=True)]
+        tasks = list(_with_phases(tasks, stories))
     top = found.whole if isinstance(found.whole, Object) else Object()
     name = items.name_of(top.get("project")) or items.name_of(top.get("name"))
-    return TaskList(tuple(tasks), name, tuple(_remarks(path, found, tag, stories, tasks)), tag=tag)
+    remarks = tuple(_remarks(path, found, tag, stories, tasks))
+    keyed = any(keys_for(item, Role.NEEDS, Role.BLOCKS) for story in stories for item in story.scopes)
+    return TaskList(tuple(tasks), name, remarks, tag=tag, has_dependency_keys=keyed)
+
+
+def _with_phases(tasks: list[Task], stories: list[_Story]) -> Iterator[Task]:
+    """Numbers the groups in the order in which a run without lanes would come to them."""
+    groups = [tuple(map(id, story.groups)) for story in stories]
+    by_urgency = sorted(zip(tasks, groups, strict=True), key=lambda pair: pair[0].priority)
+    numbers = {group: number for number, group in enumerate(dict.fromkeys(group for _, group in by_urgency))}
+    return (replace(task, phase=numbers[group]) for task, group in zip(tasks, groups, strict=True))
+
+
+def mark_story(path: str, text: str, task_id: str, tag: str) -> str:
+    """The text with this story done, and its subtasks too."""
+    found = outline.load(path, text)
+    lists = [array for array in found.lists if not tag or array.keys[0] == tag]
+    marks = DoneMarks(lists)
+    for story in (story for story in _stories(lists, ()) if story.id == task_id):
+        for node in (story.node, *filter(_is_open, walk(story.node.lists))):
+            node.item.update(marks.of(node.item))
+    return json_rewrite.rewrite(text, found.whole)
 
 
 def reopen_stories(path: str, text: str, task_ids: Collection[str], tag: str, users: str) -> str:

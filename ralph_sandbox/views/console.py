@@ -13,8 +13,9 @@ from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import plain
 from ralph_sandbox.views.account import account_of
 from ralph_sandbox.views.following import with_states
+from ralph_sandbox.views.lanes import describe_any
 from ralph_sandbox.views.overview import start_block, status_block
-from ralph_sandbox.views.wording import Tone, Words, clock_time, describe
+from ralph_sandbox.views.wording import Tone, Words, clock_time
 
 _COLOURS: dict[Tone, str] = {"heading": "1", "quiet": "2", "good": "32", "warning": "33", "bad": "31"}
 _INDENT = "  "
@@ -38,10 +39,12 @@ class Console:
         elif isinstance(event, ev.Ended):
             self.print_block(status_block(state, account_of(state, False, event.at)), gap=True)
         else:
-            self.print(describe(self.without_repeats(event), state), event.at)
+            self.print(describe_any(self.without_repeats(event), state), event.at)
 
     def without_repeats(self, event: ev.Event) -> ev.Event:
         """Drop a failed check's output if all of it has just been printed. Call this for every event."""
+        if event.lane:
+            return event
         if isinstance(event, ev.CheckStarted):
             self._check_lines = ""
         elif isinstance(event, ev.CheckPrinted):

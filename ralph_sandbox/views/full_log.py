@@ -29,23 +29,24 @@ class Transcript:
     """The place of a job's transcript among the events. The name is empty if none was kept."""
 
     name: str
+    lane: int = 0
 
 
 def with_transcripts(
     pairs: Iterable[tuple[ev.Event, State]],
 ) -> Iterator[tuple[ev.Event, State] | Transcript]:
     """Puts each transcript where its job ended, and drops the events that only abridge it."""
-    running: Transcript | None = None
+    running: dict[int, Transcript] = {}  # by lane
     for event, state in pairs:
-        if running and isinstance(event, _AFTER_A_JOB):
-            yield running
-            running = None
-        if not (running and running.name and isinstance(event, ev.Activity | ev.CheckPrinted)):
+        if isinstance(event, _AFTER_A_JOB):
+            ended = [event.lane] if event.lane else list(running)
+            yield from (running.pop(lane) for lane in ended if lane in running)
+        job = running.get(event.lane)
+        if not (job and job.name and isinstance(event, ev.Activity | ev.CheckPrinted)):
             yield event, state
         if isinstance(event, ev.IterationStarted | ev.CheckStarted | ev.ReviewStarted):
-            running = Transcript(event.transcript)
-    if running:
-        yield running
+            running[event.lane] = Transcript(event.transcript, event.lane)
+    yield from running.values()
 
 
 def step_words(step: Step) -> list[Words]:

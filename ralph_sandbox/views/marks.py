@@ -9,6 +9,7 @@ from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import status_of
 from ralph_sandbox.core.tallies import IterationRecord
 from ralph_sandbox.core.units import format_duration
+from ralph_sandbox.views.lanes import lanes_situation
 from ralph_sandbox.views.wording import STAGES, Words, moment, review_subject
 
 TaskProgress = Literal["done", "current", "parked", "open"]
@@ -72,7 +73,9 @@ def situation(state: State, live: bool, now: float) -> str:
         wait, left = state.wait, format_duration(max(state.wait.until - now, 0))
         length = format_duration(wait.until - wait.at)
         return f"{left} to go, of {length}. Until {moment(wait.until)}: {wait.reason}."
-    if state.reviewing:
+    if state.lanes.open and not state.checking:
+        doing = lanes_situation(state)
+    elif state.reviewing:
         doing = f"The reviewer is judging {review_subject(state.reviewing.start, state)}"
     elif state.checking:
         doing = f"{STAGES[state.checking.stage]}: {state.checking.command}"
@@ -108,11 +111,12 @@ def iteration_mark(iteration: IterationRecord, live: bool) -> Words:
 
 
 def task_marks(state: State, live: bool) -> list[TaskMark]:
-    current = state.last.task if live and state.last and not state.end else None
+    in_hand = [state.last.task] if state.last and not state.lanes.open else state.lanes.open
+    current = set(in_hand) if live and not state.end else set()
 
     def mark(task: TaskRow) -> TaskMark:
         parked = None if task.done else state.streaks.parked.get(task.id)
-        progress: TaskProgress = "current" if task.id == current else "open"
+        progress: TaskProgress = "current" if task.id in current else "open"
         progress = "done" if task.done else "parked" if parked is not None else progress
         return TaskMark(task.id, task.title, progress, task.required, parked or "")
 

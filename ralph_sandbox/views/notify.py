@@ -14,8 +14,8 @@ from ralph_sandbox.core.units import format_duration
 from ralph_sandbox.findings.showing import safe_text
 from ralph_sandbox.host.python_packages import pip_command
 from ralph_sandbox.views.account import account_of
+from ralph_sandbox.views.lanes import describe_any
 from ralph_sandbox.views.overview import status_block
-from ralph_sandbox.views.wording import describe
 
 LONG_WAIT = 600.0
 SEND_TIMEOUT = 30.0  # seconds that the end of a run waits for its notifications to be sent
@@ -59,7 +59,7 @@ class Notifier:
             self._start(state, event.outcome, [line.text for line in lines])
         elif isinstance(event, ev.Waiting) and event.until - max(event.at, self._notified_until) >= LONG_WAIT:
             self._notified_until = event.until
-            self._start(state, "waiting", [line.text for line in describe(event, state)])
+            self._start(state, "waiting", [line.text for line in describe_any(event, state)])
 
     def finish(self) -> None:
         deadline = time.monotonic() + SEND_TIMEOUT

@@ -1,11 +1,14 @@
 """The block that is printed when a run starts, and the one for its status or outcome."""
 
+from collections import Counter
+
 from ralph_sandbox.core.events import Limits, Resumed, Terms
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.core.text import counted, one_line
 from ralph_sandbox.core.units import format_cost, format_count, format_duration
 from ralph_sandbox.views.account import Account
+from ralph_sandbox.views.lanes import lane_rows
 from ralph_sandbox.views.wording import (
     Tone,
     Words,
@@ -36,6 +39,8 @@ def start_block(state: State, resumed: Resumed | None = None) -> list[Words]:
         "Agent": one_line(f"{terms.agent}, {terms.model}{model_source}" if terms.model else terms.agent),
         "Policy": terms.policy_headline,
         "Limits": _limits(enforced(terms)),
+        "Lanes": f"{terms.parallel} at once, with a merge queue" if terms.parallel > 1 else "",
+        "Only": one_line("; ".join(terms.only_tasks)),
         "Set-up": one_line(terms.setup or ""),
         "Checks": one_line("; ".join(terms.verify)),
         "Reports": one_line(", ".join(terms.junit)),
@@ -63,6 +68,7 @@ def status_block(state: State, account: Account) -> list[Words]:
         words.append(_row("Undone", in_iterations(summary.undone) + (f"; kept on {kept}" if kept else "")))
     if summary.tasks:
         words.append(_row("Tasks", f"{summary.tasks.done} of {summary.tasks.total} done"))
+    words += _lanes(state, summary)
     if summary.branch:
         words.append(_row("Branch", summary.branch))
     if state.published:
@@ -80,6 +86,16 @@ def status_block(state: State, account: Account) -> list[Words]:
     words += _rows("Review", found, "warning")
     words += _rows("Warning", summary.warnings, "warning")
     return words + _notes(state, summary) + _rows("Next", summary.next_steps, "plain")
+
+
+def _lanes(state: State, summary: Summary) -> list[Words]:
+    live = summary.status not in ("ended", "interrupted")
+    rows = [row for row in lane_rows(state, live) if row.is_open]
+    texts = [f"{row.number}: {row.standing.text}, {row.cost}. {one_line(row.title, 60)}" for row in rows]
+    if state.lanes.all and not rows:
+        counts = Counter(lane.status for lane in summary.lanes)
+        texts = [", ".join(f"{count} {status}" for status, count in counts.items())]
+    return [_row("" if index else "Lanes", text) for index, text in enumerate(texts)]
 
 
 def _likely_causes(state: State) -> list[str]:

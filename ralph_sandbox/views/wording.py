@@ -23,6 +23,7 @@ STAGES: dict[ev.Stage, str] = {
     "clean": "Check on a clean checkout",
     "holdout": "Hidden check",
     "review": "Set-up for the reviewer",
+    "queue": "Check of the merge",
 }
 _REQUESTS: dict[ev.Request, str] = {
     "pause": "Pausing after this iteration.",
@@ -198,7 +199,7 @@ def publication(event: ev.Published) -> Words:
 
 def _iteration_heading(event: ev.IterationStarted, state: State) -> list[Words]:
     cap, counts, task = state.terms.limits.max_iterations, state.task_counts, state.task(event.task)
-    title = f"Iteration {event.number}" + (f" of {cap}" if cap else "")
+    title = f"Iteration {event.number}" + (f" of {cap}" if cap and not state.lanes.all else "")
     words = [Words(f"{title} ({_against_limits(state, event.at)})", "heading")]
     if task and counts:
         words.append(Words(f"{counts[0]} of {counts[1]} tasks done. Next: {task.title}", "quiet"))

@@ -72,7 +72,9 @@ class Workspace:
         heartbeat_timeout: float = DEFAULT_TIMEOUT,
         branch: str | None = None,
         author: Author | None = None,
+        attributes_commit: str = "",
     ) -> None:
+        self._attributes_commit = attributes_commit  # the user's own, if the workspace starts at a later one
         self._engine, self._repo, self._run_id, self._image = engine, repo, run_id, image
         self._rules, self._scratch, self._runtime, self._limit = rules, scratch, runtime, limit
         self._heartbeat_timeout = heartbeat_timeout
@@ -302,7 +304,7 @@ class Workspace:
     def _guard_attributes(self, keeper: Keeper) -> None:
         """Has the keeper convert protected files by the attributes that the run began with."""
         if (self._rules.protect or self._rules.scope) and "attributes" in keeper.abilities:
-            keeper.ask("guard_attributes", commit=self._start_points[0])
+            keeper.ask("guard_attributes", commit=self._attributes_commit or self._start_points[0])
 
     def _guard_warnings(self) -> list[str]:
         older = [] if "account" in self._live_keeper().abilities else [OLDER_KEEPER]

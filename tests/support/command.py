@@ -92,8 +92,9 @@ class Command:
         self.env = {variable: model.key, "ANTHROPIC_BASE_URL": model.url}
         return model
 
-    def start(self, *arguments, stdin=b"", env=None, under=()):
-        argv = [*under, sys.executable, "-P", "-m", "ralph_sandbox", *map(str, arguments)]
+    def start(self, *arguments, stdin=b"", env=None, under=(), program=None):
+        entry = ("-c", program) if program else ("-m", "ralph_sandbox")
+        argv = [*under, sys.executable, "-P", *entry, *map(str, arguments)]
         started = Started(argv, self.repo, {**os.environ, **self.env, **(env or {})}, self._folder, stdin)
         self._started.append(started)
         return started

@@ -34,6 +34,9 @@ class DockerEngine:
         name = "Podman" if requirements.is_podman(self._info) else "Docker"
         return f"{name} {self._info['ServerVersion']}{rootless}"
 
+    def memory(self) -> int:
+        return int(self._info["MemTotal"])
+
     def start(self, spec: ContainerSpec) -> Container:
         self._require_runtime(spec.runtime)
         name = f"ralph-{spec.run_id}-{spec.role}-{secrets.token_hex(4)}"

@@ -62,8 +62,8 @@ class Budget:
         full = self._calls and len(self._calls) == self._calls.maxlen
         return max(0.0, self._calls[0] + HOUR - now) if full else 0.0
 
-    def count_call(self, now: float) -> None:
-        self._calls.append(now)
+    def count_call(self, now: float, count: int = 1) -> None:
+        self._calls.extend([now] * count)
 
     def charge(self, call: VettedCall, reader: ReplyReader, prices: Prices) -> Usage:
         # A company's own gateway may answer under an alias that has no price.

@@ -26,14 +26,15 @@ from ralph_sandbox.views.dashboard.dialogs import ChoiceDialog, NoteDialog
 from ralph_sandbox.views.dashboard.history import DiffScreen, IterationsScreen
 from ralph_sandbox.views.dashboard.transcript import TextScreen, TranscriptScreen
 from ralph_sandbox.views.following import Follower
+from ralph_sandbox.views.lanes import describe_any
 from ralph_sandbox.views.overview import status_block
-from ralph_sandbox.views.wording import Words, describe
+from ralph_sandbox.views.wording import Words
 
 POLL_SECONDS = 0.25
 EVENTS_AT_ONCE = 1000  # a long journal is read in slices, so that keys are handled in between
 WORDS_KEPT = 300
 HOSTS_SHOWN = 4
-_TOP, _SIDE = ("headline", "status", "verdict", "gauges"), ("tasks", "checks", "network")
+_TOP, _SIDE = ("headline", "status", "verdict", "gauges"), ("lanes", "tasks", "checks", "network")
 _RESUME_OPTIONS = {"y": ("Yes, in the background", True)}
 _CANCEL_OPTIONS: dict[str, tuple[str, Request]] = {
     "a": ("After this iteration", "cancel"),
@@ -187,7 +188,7 @@ class RunScreen(Screen[None]):
         while True:
             before = follower.events
             for event in islice(follower.advance(), EVENTS_AT_ONCE):
-                new += describe(event, follower.state)
+                new += describe_any(event, follower.state)
             if follower.events - before < EVENTS_AT_ONCE:
                 return new
             await asyncio.sleep(0.001)
@@ -207,6 +208,8 @@ class RunScreen(Screen[None]):
         self._panels["verdict"].update(panels.verdict(account))
         self._panels["gauges"].update(panels.gauge_row(state, account, self.size.width))
         self._panels["tasks"].update(panels.tasks(state, live, height))
+        self._panels["lanes"].display = bool(state.lanes.open)
+        self._panels["lanes"].update(panels.lanes(state, live, max(self.size.height // 6, 3)))
         self._panels["checks"].update(panels.checks(state))
         self._panels["network"].update(panels.network(state, HOSTS_SHOWN))
         if counts := state.task_counts:

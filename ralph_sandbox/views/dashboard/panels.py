@@ -15,6 +15,7 @@ from ralph_sandbox.findings.patches import LineKind, Patch
 from ralph_sandbox.findings.showing import safe_line, safe_text
 from ralph_sandbox.views.account import Account
 from ralph_sandbox.views.gauges import Gauge, gauges
+from ralph_sandbox.views.lanes import lane_rows
 from ralph_sandbox.views.marks import TaskProgress, iteration_mark, task_marks
 from ralph_sandbox.views.titles import iteration_title
 from ralph_sandbox.views.wording import (
@@ -113,6 +114,18 @@ def tasks(state: State, live: bool, height: int) -> Text:
         for task in marks[start : start + height]
     ]
     return _rows(rows, "No task list.")
+
+
+def lanes(state: State, live: bool, height: int) -> Text:
+    """The queue first, and then the other open lanes."""
+    rows = [row for row in lane_rows(state, live) if row.is_open]
+    shown = rows if len(rows) <= height else rows[: height - 1]
+    lines = [
+        Text.assemble((f"{row.number} ", "dim"), styled(row.standing), " ", safe_line(row.title))
+        for row in shown
+    ]
+    more = [Text(f"and {len(rows) - len(shown)} more", "dim")] if len(shown) < len(rows) else []
+    return _rows(lines + more, "None is open.")
 
 
 def checks(state: State) -> Text:

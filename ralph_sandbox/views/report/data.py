@@ -14,6 +14,7 @@ from ralph_sandbox.findings.changes import span
 from ralph_sandbox.findings.patches import Patch, read_patch
 from ralph_sandbox.findings.showing import safe_text
 from ralph_sandbox.views.account import Assessment, account_of
+from ralph_sandbox.views.lanes import LaneRow, lane_rows
 from ralph_sandbox.views.marks import TaskMark, iteration_mark, task_marks
 from ralph_sandbox.views.titles import iteration_title
 from ralph_sandbox.views.wording import Words, in_iterations, reopening_text, review_subject, why_estimated
@@ -105,6 +106,7 @@ class Report:
     periods: list[PeriodReport]  # `terms` is the last one's, and `hosts` the sum of all
     waits: list[WaitRecord]
     rollbacks: list[ev.RolledBack]
+    lanes: list[LaneRow]
 
 
 def build_report(state: State, live: bool, now: float, waiting: Iterable[ev.Event] = ()) -> Report:
@@ -135,6 +137,7 @@ def build_report(state: State, live: bool, now: float, waiting: Iterable[ev.Even
         periods=list(map(_period, state.history.periods, [None, *state.history.periods])),
         waits=[replace(wait, ended_at=wait.ended_at or until) for wait in state.history.waits],
         rollbacks=state.rollbacks,
+        lanes=lane_rows(state, live),
     )
     return _safe(report)
 

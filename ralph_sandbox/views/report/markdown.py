@@ -27,6 +27,7 @@ def render_markdown(report: Report) -> str:
         _layers,
         _attention,
         _tasks,
+        _lanes,
         _last_message,
         _changes,
         _iterations,
@@ -120,6 +121,17 @@ def _tasks(report: Report) -> Iterator[str]:
                 + " (parked)" * (task.progress == "parked")
                 + " (optional)" * (not task.required)
                 for task in report.tasks
+            ]
+        )
+
+
+def _lanes(report: Report) -> Iterator[str]:
+    if report.lanes:
+        yield f"### Lanes: {report.terms.parallel} at once"
+        yield _list(
+            [
+                f"Lane {row.number}, {_code(row.title)}: {row.standing.text} {_code(row.detail)}".strip()
+                for row in report.lanes
             ]
         )
 

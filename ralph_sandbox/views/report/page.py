@@ -16,6 +16,7 @@ from ralph_sandbox.store.runs import RunDir
 from ralph_sandbox.views import wording
 from ralph_sandbox.views.actions import Action
 from ralph_sandbox.views.gauges import gauges
+from ralph_sandbox.views.lanes import describe_any
 from ralph_sandbox.views.report.charts import charts, timeline
 from ralph_sandbox.views.report.data import Report, run_patch
 from ralph_sandbox.views.report.excerpts import Excerpts
@@ -74,7 +75,7 @@ def render_page(run: RunDir, report: Report, state: State, served: Served | None
 
 def _latest_activity(state: State) -> list[FeedRow]:
     recent = () if state.end else list(state.activity)[-ACTIVITY_SHOWN:]
-    described = ((event.at, words) for event in recent for words in wording.describe(event, state))
+    described = ((event.at, words) for event in recent for words in describe_any(event, state))
     return [
         FeedRow(n, at, wording.Words(safe_text(words.text), words.tone))
         for n, (at, words) in enumerate(described)
@@ -92,6 +93,8 @@ def _excerpts(run: RunDir, report: Report) -> Excerpts:
             excerpts.add_conversation(review.transcript)
         for check in row.checks:
             excerpts.add_checks(check)
+    for name in (name for lane in report.lanes for name in lane.transcripts):
+        excerpts.add_conversation(name)
     return excerpts
 
 

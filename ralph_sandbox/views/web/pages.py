@@ -15,12 +15,13 @@ from ralph_sandbox.findings.showing import safe_line, safe_text
 from ralph_sandbox.store.runs import RunDir, Store
 from ralph_sandbox.views.actions import offered, resume_settings
 from ralph_sandbox.views.following import Follower
+from ralph_sandbox.views.lanes import describe_any
 from ralph_sandbox.views.marks import run_mark
 from ralph_sandbox.views.report.data import build_report
 from ralph_sandbox.views.report.page import FeedRow, Served, render_page
 from ralph_sandbox.views.report.templating import template
 from ralph_sandbox.views.web.control import present_limits
-from ralph_sandbox.views.wording import Words, cost_cell, describe
+from ralph_sandbox.views.wording import Words, cost_cell
 
 CLOCK_SECONDS = 10  # how stale the elapsed time may be, while no event arrives
 FEED_ROWS_KEPT, FEED_ROWS_ON_PAGE = 20_000, 100
@@ -64,7 +65,9 @@ class RunPage:
         state = self._follower.state
         for event in self._follower.advance():
             described = (
-                [Words(event.reason, "heading")] if isinstance(event, ev.Ended) else describe(event, state)
+                [Words(event.reason, "heading")]
+                if isinstance(event, ev.Ended)
+                else describe_any(event, state)
             )
             for words in described:
                 number = self._feed[-1].number + 1 if self._feed else 0

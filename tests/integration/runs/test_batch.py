@@ -47,6 +47,7 @@ def test_jobs_share_one_budget_and_what_one_leaves_goes_to_another(ralph, repo, 
 
     assert (done.code, [job["run"]["outcome"] for job in done.json["jobs"]]) == (3, ["max_cost", "completed"])
     assert done.json["cost_usd"] == pytest.approx(6, abs=0.01)
+    assert done.json["jobs"][0]["run"]["iterations"] == 1
     assert "The batch spent $6.00 of $6.00." in ralph("batch", file).stdout
 
     script([DONE], variable=subscription)

@@ -2,6 +2,7 @@
 
 import random
 import threading
+from collections import Counter
 from types import SimpleNamespace as Fake
 
 import pytest
@@ -16,7 +17,7 @@ class Night:
     def __init__(self, monkeypatch, **wants):
         self.wants = wants
         self.spent = dict.fromkeys(wants, 0.0)
-        self.entered = {}
+        self.entered, self.lock = {}, threading.Lock()
         monkeypatch.setattr(batch, "execute", self._execute)
         monkeypatch.setattr(batch.Scheduler, "_prepare", self._prepare)
 
@@ -27,6 +28,7 @@ class Night:
         self.entered[name] = run
 
     def start(self, budget, parallel, own_cap=None):
+        self.starts = Counter()
         self.jobs = [batch.ScheduledJob(name, Fake(limits=Limits(max_cost=own_cap))) for name in self.wants]
         return batch.Scheduler(self.jobs, self, budget, parallel, print, str, str, threading.Event()).run()
 
@@ -35,9 +37,13 @@ class Night:
             raise OSError("the disk is full")
         return Fake(job=job, run=Fake(summary=lambda: self._summary(job.name), has_notes=bool))
 
-    def _execute(self, prepared, *_):
-        name, cap = prepared.job.name, prepared.job.cap
-        self.spent[name] = max(self.spent[name], min(self.wants[name], cap or self.wants[name]))
+    def _execute(self, prepared, listeners, *_, pool):
+        name = prepared.job.name
+        self.starts[name] += 1
+        with self.lock:
+            cap = pool.caps(prepared.job.spec.limits).max_cost_usd
+            self.spent[name] = max(self.spent[name], min(self.wants[name], cap))
+            listeners[0](None, Fake(spend=Fake(cost_usd=self.spent[name])))
         return self._summary(name)
 
     def _summary(self, name):
@@ -54,7 +60,8 @@ def test_the_budget_is_never_passed_and_never_left_while_a_job_wants_it(monkeypa
     for total in (budget, budget, 2 * budget):
         spent = night.start(total, parallel, own_cap)
         assert spent == pytest.approx(sum(night.spent.values()))
-        assert min(total, wanted) - parallel * batch.SMALLEST_SHARE <= spent <= total + 1e-4
+        assert min(total, wanted) - batch.SMALLEST_START <= spent <= total + 1e-4
+        assert set(night.starts.values()) <= {1}
 
 
 def test_a_job_that_cannot_start_leaves_the_others_running_and_one_without_budget_is_unserved(monkeypatch):

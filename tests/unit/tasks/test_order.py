@@ -1,0 +1,140 @@
+"""Which tasks can run side by side, and which ones `--task` means."""
+
+import json
+
+import pytest
+
+from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.tasks import order
+from ralph_sandbox.tasks.lists import mark_done, parse_list
+from ralph_sandbox.tasks.picking import only, pick
+
+
+def parsed(text):
+    return parse_list("list", text.encode())
+
+
+def waves(text):
+    """The first word of each task that is ready, again and again, as each wave is marked done."""
+    data, found = text.encode(), []
+    while ready := order.ready(parse_list("list", data)):
+        found.append(" ".join(task.title.replace("[P] ", "").split()[0] for task in ready))
+        for task in ready:
+            data = mark_done("list", data, task.id, "")
+    assert not parse_list("list", data).open
+    return found
+
+
+def stories(*rows):
+    return json.dumps({"userStories": [{"passes": False, **row} for row in rows]}, indent=1)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "states_order"),
+    [
+        ("## One\n- [ ] a\n  - [ ] a1\n- [ ] b\n## Two\n- [ ] c\n- [ ] d\n", ["a b", "c d"], False),
+        ("- [x] a\n  - [ ] a1\n  - [ ] a2\n- [ ]* extra\n", ["a1 a2"], False),
+        (
+            "### Task 1: x\n- [ ] write\n- [ ] test\n### Task 2: y\n- [ ] more\n",
+            ["write", "test", "more"],
+            False,
+        ),
+        (
+            "- [ ] T1 a\n- [ ] T2 [P] b\n- [ ] T3 [P] c\n- [ ] T4 d\n- [ ] [P] T5 e\n",
+            ["T1", "T2 T3", "T4", "T5"],
+            True,
+        ),
+        ("## A\n- [ ] [P] a\n## B\n- [ ] [P] b\n", ["a", "b"], True),
+        ("- [ ] T1 [P] a\n- [ ] T2 [P] b\n- [ ] T3 [P] c (depends on T2, T9)\n", ["T2 T1", "T3"], True),
+        ("- [ ] T1 a (depends on T2)\n- [ ] T2 b\n  Depends on: T1\n", ["T1", "T2"], True),
+        (
+            "- [ ] a [G1]\n- [ ] b (group 2)\n- [ ] c [P:1]\n- [ ] d [parallel_group: 2]\n- [ ] e\n",
+            ["a c", "b d", "e"],
+            True,
+        ),
+        ("- [ ] a [P1]\n- [ ] b (group by day)\n", ["a b"], False),
+        (stories({"id": "a"}, {"id": "b"}), ["a b"], False),
+        (
+            stories({"id": "a", "dependsOn": []}, {"id": "b"}, {"id": "c", "dependsOn": ["b"]}),
+            ["b a", "c"],
+            True,
+        ),
+        (
+            stories({"id": "a", "priority": 1}, {"id": "b", "priority": 2, "blocks": ["c"]}, {"id": "c"}),
+            ["a b", "c"],
+            True,
+        ),
+        (
+            json.dumps(
+                {
+                    "phases": [
+                        {"tasks": [{"id": name, "passes": False} for name in phase]} for phase in ("ab", "c")
+                    ]
+                }
+            ),
+            ["a b", "c"],
+            False,
+        ),
+        (
+            json.dumps(
+                {"tasks": [{"id": 1, "status": "pending", "subtasks": [{"id": 1, "status": "pending"}]}]}
+            ),
+            ["1"],
+            False,
+        ),
+    ],
+)
+def test_the_order_of_each_kind_of_list(text, expected, states_order):
+    assert (waves(text), order.states_order(parsed(text))) == (expected, states_order)
+
+
+def test_what_waits_for_a_parked_task_is_not_ready():
+    assert order.ready(parsed("## A\n- [ ] a\n## B\n- [ ] b\n"), parked=["a"]) == []
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_marking_a_task_changes_nothing_else(encoding):
+    for before, after in (
+        ("* [ ] é\r\n\t* [ ] part\r\n* [ ] b", "* [x] é\r\n\t* [x] part\r\n* [ ] b"),
+        ('[\r\n\t{"id": "é", "done": false},\r\n\t{"id": "b", "done": false}\r\n]', None),
+    ):
+        after = after or before.replace("false", "true", 1)
+        assert mark_done("list", before.encode(encoding), "é", "") == after.encode(encoding)
+
+
+PLAN = "- [ ] T1 Add login\n- [ ] T10 Add logout, after T1\n- [ ] 2.1 Docs\n- [ ] 2.10 More docs\n- [x] Old\n"
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["t1"], ["T1"]),
+        (["T10,2.1"], ["T10", "2.1"]),
+        (["logout, after"], ["T10"]),
+        ([" LOGIN ", "T1"], ["T1"]),
+    ],
+)
+def test_a_task_is_picked_by_its_label_or_its_words(names, expected):
+    assert [key.split()[0] for key in pick("list", parsed(PLAN), names)] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "words"),
+    [
+        (PLAN, "Add", "fits several tasks"),
+        (PLAN, "T2", "has no task T2"),
+        (PLAN, "Old", "already done"),
+        (stories({"id": "US-1", "title": "Add 2 users"}), "2", "has no task 2"),
+        (stories({"id": "a"}, {"id": "b", "dependsOn": ["a"]}), "b", "Add --task a"),
+    ],
+)
+def test_a_pick_that_is_unclear_or_cannot_run_is_refused(text, name, words):
+    with pytest.raises(UsageError, match=words):
+        pick("list", parsed(text), [name])
+
+
+def test_a_picked_box_may_gain_a_remark_but_cannot_vanish():
+    assert only("list", parsed("- [x] Add login (done)\n- [ ] Add login page\n"), ["Add login"]).open == []
+    assert len(only("list", parsed("- [ ] Add login - under way\n"), ["Add login"]).open) == 1
+    with pytest.raises(UsageError, match="was removed from list, or reworded"):
+        only("list", parsed("- [x] Add login page\n- [ ] Other\n"), ["Add login"])
