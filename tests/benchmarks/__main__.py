@@ -13,6 +13,7 @@ from tests.benchmarks import (
     dependency_cache,
     endurance,
     gateway_speed,
+    lanes,
     loop_speed,
     npm_install,
     token_delay,
@@ -23,6 +24,7 @@ from tests.benchmarks.figures import HEADER, cpu_ticks, machine
 ROWS = {
     "iteration": loop_speed.iteration,
     "start": loop_speed.start,
+    "lanes": lanes.measure,
     "big-repo": big_repo.measure,
     "npm": npm_install.measure,
     "cache": dependency_cache.measure,

@@ -57,7 +57,8 @@ def test_a_stored_run_opens_whole_in_every_view(sample):
 
 def test_every_event_is_in_a_sample_and_in_the_document():
     names = {codec.type_name(kind) for kind in ev.Event.__subclasses__()}
-    lines = [line for sample in SAMPLES for line in (sample / "journal.jsonl").read_text().splitlines()]
+    journals = (path for sample in SAMPLES for path in sample.rglob("journal.jsonl"))
+    lines = [line for path in journals for line in path.read_text().splitlines()]
     assert {json.loads(line)["type"] for line in lines} == names
     assert [name for name in names if f"| `{name}` |" not in DOCUMENT.read_text()] == []
 
