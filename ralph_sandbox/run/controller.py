@@ -91,7 +91,7 @@ class Controller:
                 self.recorder.record(
                     ev.Warned(f"{ev.RESCUE} To get it: {containers.workspace.rescue_hint()}")
                 )
-        self._release_volumes()
+        self._release_volumes(engine)
         return stop
 
     def _give_up(self, error: RalphError) -> Stop:
@@ -103,10 +103,10 @@ class Controller:
             return Stop(stop.outcome, reason)
         return stop
 
-    def _release_volumes(self) -> None:
+    def _release_volumes(self, engine: Engine | None = None) -> None:
         if not is_only_copy(self.recorder.state):
             with suppress(InfrastructureError):  # `clean` finds them later
-                self._connect().remove_volumes(self.run.id)
+                (engine or self._connect()).remove_volumes(self.run.id)
 
 
 def explain(error: Exception, run: RunDir) -> RalphError:

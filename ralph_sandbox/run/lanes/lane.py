@@ -4,7 +4,6 @@ import threading
 from dataclasses import dataclass, field, replace
 
 from ralph_sandbox.core import events as ev
-from ralph_sandbox.core.decide import Stop
 from ralph_sandbox.core.lanes import Lane
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import join_first
@@ -61,7 +60,7 @@ class LaneRun:
                 recorder.record(event)
             controls = Controls(run, recorder, self.interrupted)
             controller = Controller(parent.open_engine, run, self._spec, recorder, controls, str, self.pool)
-            stop: Stop = controller.drive(parent.engine)
+            stop = controller.drive()
             recorder.record(ev.Ended(stop.outcome, stop.reason))
         return self._ending(recorder.state)
 

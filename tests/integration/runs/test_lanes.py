@@ -67,7 +67,7 @@ def test_a_graph_is_one_run_whose_tasks_begin_with_what_they_need(ralph, script,
     assert all(story["passes"] for story in json.loads(shown(ralph, "prd.json"))["userStories"])
     assert sum(lane["cost_usd"] for lane in summary["lanes"]) == pytest.approx(summary["cost_usd"])
     assert (len(ralph.runs), branches(ralph), leftovers(ralph, engine)) == (1, [summary["branch"]], [])
-    assert (summary["warnings"], summary["attention"]) == ([], [])
+    assert (summary["warnings"], summary["attention"], ralph.events(ev.Faulted)) == ([], [], [])
 
     assert "cat a.txt b.txt" in ralph("logs", "--full", "-i", landed(ralph).index("c") + 1).stdout
     assert "Lanes and the queue" in ralph.run.report.read_text()
@@ -200,7 +200,7 @@ def test_pause_steer_cancel_and_rollback(ralph, script, project, engine):
     assert "cut" in git(ralph.repo, "ls-tree", "--name-only", f"ralph/{ralph.run.id}-lane-4").split()
     assert ralph("resume", "--json").json["outcome"] == "completed"
     assert (agent.turns["a"], agent.turns["c"], shown(ralph, "c.txt")) == (1, 2, "c")
-    assert leftovers(ralph, engine) == []
+    assert (leftovers(ralph, engine), ralph.events(ev.Faulted)) == ([], [])
 
 
 def test_a_lane_is_reviewed_and_the_final_claim_can_send_a_task_to_a_new_lane(ralph, script, project):
