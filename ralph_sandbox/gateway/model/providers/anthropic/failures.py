@@ -4,12 +4,9 @@ import re
 from contextlib import suppress
 
 from ....protocol import ModelFailure
-from ...failures import bounded_wait, kind_of_status, retry_after
+from ...failures import bounded_wait, error_message, kind_of_status, retry_after
 from ...json_objects import Json, as_object
 from ...provider import Headers
-
-MAX_MESSAGE = 500
-NO_SUCH_ROUTE = (404, 405, 407)  # 407 is a proxy's demand for a login
 
 _PLAN = "anthropic-ratelimit-unified-"
 # The API reports these with status 400. Anchored, as other messages quote what the agent sent.
@@ -19,7 +16,7 @@ _STATUS_IN_STREAM = {"rate_limit_error": 429, "invalid_request_error": 400, "ove
 
 
 def from_reply(status: int, headers: Headers, body: Json, now: float) -> ModelFailure:
-    message = _error_message(body) or f"HTTP status {status}"
+    message = error_message(body) or f"HTTP status {status}"
     kind, wait = kind_of_status(status), retry_after(headers.get("retry-after", ""), now)
     if status == 429 and headers.get(f"{_PLAN}status") == "rejected":
         kind, wait = "usage_limit", _plan_reset(headers, now) or wait
@@ -28,22 +25,6 @@ def from_reply(status: int, headers: Headers, body: Json, now: float) -> ModelFa
     elif status == 400 and _DISABLED.match(message):
         kind = "rejected_key"
     return ModelFailure(kind, message, status, wait)
-
-
-def not_the_api(status: int, headers: Headers, body: Json) -> str | None:
-    """Describes a reply that came from something other than the API: a sign-in page, a proxy, a web site.
-
-    Statuses such as 401, 413 and 429 mean the same whoever sends them.
-    """
-    ambiguous = status in NO_SUCH_ROUTE or (status >= 500 and status != 529)
-    if status >= 400 and (not ambiguous or "error" in body or "message" in body):
-        return None
-    if 300 <= status < 400:
-        return f"it redirects (status {status})"
-    if "html" in headers.get("content-type", "").lower():
-        return f"it sent a web page (status {status})"
-    message = _error_message(body)
-    return f"it sent status {status}" + (f": {message}" if message else " and no message")
 
 
 def from_stream(event: Json) -> ModelFailure:
@@ -61,12 +42,6 @@ def overage(headers: Headers, now: float) -> ModelFailure | None:
         "The plan's limit is reached, and further calls would be paid overage. --allow-overage accepts that."
     )
     return ModelFailure("overage", message, 402, _plan_reset(headers, now))
-
-
-def _error_message(body: Json) -> str:
-    error = body.get("error")
-    message = error if isinstance(error, str) else as_object(error).get("message") or body.get("message")
-    return str(message or "")[:MAX_MESSAGE]
 
 
 def _plan_reset(headers: Headers, now: float) -> float | None:

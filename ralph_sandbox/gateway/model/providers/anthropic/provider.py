@@ -7,7 +7,7 @@ import h11
 from ....dialer import Endpoint
 from ....protocol import Configure, ModelFailure, Secret, Service
 from ....wire import Header, header
-from ...failures import wrong_api
+from ...failures import NO_SUCH_ROUTE, not_the_api, wrong_api
 from ...json_objects import parse_object
 from ...provider import Headers, Outgoing, Provider, RefusedCallError, Route, VettedCall
 from ...redaction import Redactor
@@ -75,10 +75,10 @@ class AnthropicProvider(Provider):
     def classify(self, status: int, headers: Headers, body: bytes, now: float) -> tuple[ModelFailure, bool]:
         fields = parse_object(body)
         failure = failures.from_reply(status, headers, fields, now)
-        if evidence := failures.not_the_api(status, headers, fields):
+        if evidence := not_the_api(status, headers, fields):
             url = Endpoint.parse(self._service.upstream).url
             failure = wrong_api(url, self.api_name, evidence, failure.retry_after)
-        return failure, headers.get("x-should-retry") != "false" and status not in failures.NO_SUCH_ROUTE
+        return failure, headers.get("x-should-retry") != "false" and status not in NO_SUCH_ROUTE
 
     def error_reply(self, status: int, message: str) -> tuple[int, list[Header], bytes]:
         error = {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}
