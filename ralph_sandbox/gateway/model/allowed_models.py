@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from .pricing import plain_name
 
 MODEL_ID = re.compile(r"[!-~]{1,256}")
+_DATE = re.compile(r"-(\d{4}-\d\d-\d\d|\d{8})$")
 
 
 def is_allowed(model: str, allowed: Sequence[str], denied: Sequence[str]) -> bool:
@@ -36,5 +37,6 @@ def names_preset(model: str) -> bool:
 
 
 def _matches(model: str, globs: Sequence[str]) -> bool:
-    names = (model.lower(), plain_name(model))
+    # A plain name has no dots, so it would not match a rule such as gpt-5.5.
+    names = (model.lower(), _DATE.sub("", model.lower()), plain_name(model))
     return any(fnmatchcase(name, glob.lower()) for name in names for glob in globs)
