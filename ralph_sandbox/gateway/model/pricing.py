@@ -74,13 +74,15 @@ class Prices:
     def __init__(self, table: Mapping[str, Mapping[str, float]]) -> None:
         if not table:
             raise ValueError("there are no prices, so spend could not be counted")
-        self._table = {plain_name(model): Price(**price) for model, price in table.items()}
+        listed = {model.lower(): Price(**price) for model, price in table.items()}
+        # A name as it is listed comes first, since a dated snapshot can have a price of its own.
+        self._table = {plain_name(model): price for model, price in listed.items()} | listed
 
     def knows(self, model: str) -> bool:
         return plain_name(model) in self._table
 
     def cost(self, model: str, tokens: TokenCounts) -> float:
         """Returns the cost in dollars. An unknown model costs what the dearest known one would."""
-        if price := self._table.get(plain_name(model)):
+        if price := self._table.get(model.lower()) or self._table.get(plain_name(model)):
             return price.cost(tokens)
         return max(price.cost(tokens) for price in self._table.values())
