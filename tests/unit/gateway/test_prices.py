@@ -1,4 +1,5 @@
 import pytest
+from genai_prices import Usage, calc_price
 
 from ralph_sandbox.config import prices
 from ralph_sandbox.config.prices import price_table
@@ -69,3 +70,44 @@ def test_the_published_table_is_cached_and_a_damaged_cache_is_rebuilt(tmp_path, 
         assert price_table({}) == table
     monkeypatch.delattr(prices, "_read_genai_prices")
     assert price_table({}) == table
+
+
+def openai_cost(model, user_prices=None, **tokens):
+    return Prices(price_table(user_prices or {}, "openai")).cost(model, TokenCounts(**tokens))
+
+
+@pytest.mark.parametrize("fresh", [1000, 300_000], ids=["short", "long"])
+def test_openais_models_cost_what_genai_prices_computes(fresh):
+    codex = [
+        "gpt-6.3-astra",
+        "gpt-6.2-sol",
+        "gpt-6.1-terra",
+        "gpt-6-luna",
+        "gpt-5.6",
+        "gpt-5.5",
+        "gpt-5-codex",
+    ]
+    dated = ["gpt-6.3-astra-2026-12-01", "gpt-6.3-astra-20261201", "gpt-5.5-2026-04-23", "gpt-4o-2024-05-13"]
+    usage = Usage(
+        input_tokens=fresh + 5000, cache_read_tokens=3000, cache_write_tokens=2000, output_tokens=700
+    )
+    for model in (*codex, *dated, "gpt-4o", "gpt-4o-2024-08-06", "gpt-5.5-pro", "gpt-5.1-codex-mini"):
+        ours = openai_cost(model, input=fresh, cache_read=3000, cache_write=2000, output=700)
+        assert ours == pytest.approx(float(calc_price(usage, model, provider_id="openai").total_price)), model
+
+
+def test_each_api_has_its_own_models_and_its_own_dearest():
+    anthropic, openai = price_table({}), price_table({}, "openai")
+    assert all(name.startswith("claude") for name in anthropic)
+    assert not any(name.startswith("claude") for name in openai)
+    assert (
+        openai_cost("gpt-7", output=1000) == openai_cost("o1-pro", output=1000) > cost("gpt-7", output=1000)
+    )
+
+
+def test_a_change_to_one_vendors_model_leaves_the_others_table_alone():
+    mine = {"gpt-5.5": {"output": 1}, "claude-opus-5-6": {"output": 2}}
+    assert openai_cost("gpt-5.5", mine, output=10**6) == 1
+    assert price_table(mine).keys() == price_table({}).keys()
+    with pytest.raises(UsageError, match="`ouput`"):
+        price_table({"gpt-5.5": {"ouput": 1}})

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from ...protocol import Api, Configure, Service
 from ..provider import Provider
 from .anthropic.provider import AnthropicProvider
+from .openai.provider import OpenAIProvider
 
 PROVIDERS: dict[Api, Callable[[Service, Configure], Provider]] = {
     "anthropic": AnthropicProvider,
+    "openai": OpenAIProvider,
 }
 
 
