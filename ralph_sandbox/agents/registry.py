@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 
 from ralph_sandbox.agents.claude import Claude
+from ralph_sandbox.agents.codex import Codex
 from ralph_sandbox.agents.opencode import OpenCode
 from ralph_sandbox.agents.protocol import Agent
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import closest
 
-BUILT_IN: Mapping[str, Agent] = {"claude": Claude(), "opencode": OpenCode()}
+BUILT_IN: Mapping[str, Agent] = {"claude": Claude(), "codex": Codex(), "opencode": OpenCode()}
 
 
 def find_agent(name: str, custom: Mapping[str, Agent]) -> Agent:

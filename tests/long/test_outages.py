@@ -6,7 +6,7 @@ Every limit is at its default. Each test prints its figures for docs/gateway.md.
 import pytest
 
 from ralph_sandbox.core import events as ev
-from ralph_sandbox.demo.script import Bash, Delegate, Say, Tool, overloaded
+from ralph_sandbox.demo.script import Bash, Delegate, Fail, Say, Tool, overloaded
 from tests.support.outages import DONE, REMEMBER, survives
 
 MINUTE = 60
@@ -28,6 +28,12 @@ def test_ten_minutes_of_529(ralph, script, agent):
     model = script([REMEMBER, overloaded(10 * MINUTE), DONE])
     waits = measure(ralph, model, "--agent", agent, calls=2, at_least=10 * MINUTE)
     assert len(model.requests) == 2 + waits  # the agent never gave up and asked again
+
+
+def test_ten_minutes_of_503_with_codex(ralph, openai_script):
+    model = openai_script([REMEMBER, Fail(503, lasts=10 * MINUTE), DONE])
+    waits = measure(ralph, model, "--agent", "codex", calls=2, at_least=10 * MINUTE)
+    assert len(model.requests) == 2 + waits
 
 
 def test_ten_minutes_of_overloads_inside_the_stream(ralph, script):

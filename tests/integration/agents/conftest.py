@@ -13,10 +13,11 @@ from ralph_sandbox.config.prices import price_table
 from ralph_sandbox.demo.model import ScriptedModel
 from ralph_sandbox.demo.request import Request
 from ralph_sandbox.engines.protocol import Mount
-from ralph_sandbox.gateway.protocol import Configure
+from ralph_sandbox.gateway.protocol import Configure, Secret, Service, UseService
 from ralph_sandbox.sandbox.gateway import Gateway
 from ralph_sandbox.sandbox.job import SESSION_DIR, WORKSPACE
 from ralph_sandbox.sandbox.sandbox import Line, Sandbox, SandboxSpec
+from tests.support.responses_model import ScriptedResponses
 
 DEADLINE, MAX_LINES = 240, 200
 # Lays the test's files out as a repository, and then becomes the agent.
@@ -57,13 +58,19 @@ class Stage:
         self._engine, self._images, self._settings = engine, images, settings
         self._run_id = f"test-{uuid.uuid4().hex[:10]}"
         self._kind = settings.pop("credential_kind", "api_key")
-        self._model = ScriptedModel(lambda prompt, number: self._steps)
+        self._api = settings.pop("api", "anthropic")
+        scripted = ScriptedResponses if self._api == "openai" else ScriptedModel
+        self._model = scripted(lambda prompt, number: self._steps)
 
     def __enter__(self):
         model = self._model.__enter__()
         configure = Configure(model.url, self._kind, model.key, prices=price_table({}), **self._settings)
         self._gateway = Gateway(self._engine, self._run_id, self._images.gateway, configure, self._report)
         self._gateway.start()
+        if self._api == "openai":
+            service = Service(self._api, model.url, price_table({}, self._api))
+            for command in (service, Secret(self._api, self._kind, model.key), UseService(self._api)):
+                self._gateway.tell(command)
         return self
 
     def __exit__(self, *_):

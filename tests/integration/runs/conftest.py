@@ -8,6 +8,7 @@ from ralph_sandbox.demo.model import ScriptedModel
 from ralph_sandbox.engines.docker.client import connect
 from tests.support.command import Command
 from tests.support.repos import make_repo
+from tests.support.responses_model import ScriptedResponses
 
 
 @pytest.fixture
@@ -32,6 +33,19 @@ def script(ralph):
 
         def start(*conversations, variable="ANTHROPIC_API_KEY", **options):
             return ralph.use(stack.enter_context(ScriptedModel(*conversations, **options)), variable)
+
+        yield start
+
+
+@pytest.fixture
+def openai_script(ralph):
+    """Starts a scripted Responses API, and points `ralph` at it too. Call it after `script`."""
+    with ExitStack() as stack:
+
+        def start(*conversations):
+            model = stack.enter_context(ScriptedResponses(*conversations))
+            ralph.env |= model.env
+            return model
 
         yield start
 

@@ -9,7 +9,9 @@ MINE = {"mine": CustomAgent("mine", "my-agent", env=("MY_KEY", "UNSET"))}
 
 
 def test_a_mistyped_name_gets_a_suggestion():
-    with pytest.raises(UsageError, match=r"Did you mean opencode\? Choose from claude, opencode, mine"):
+    with pytest.raises(
+        UsageError, match=r"Did you mean opencode\? Choose from claude, codex, opencode, mine"
+    ):
         find_agent("OpenCod", MINE)
 
 
