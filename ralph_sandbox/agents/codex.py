@@ -42,7 +42,7 @@ _FIXED_SETTINGS: Mapping[str, object] = {
     "features.apps": False,
     "features.image_generation": False,
     "skills.bundled.enabled": False,
-    "features.fast_mode": False,  # some models default to it, and the gateway refuses the dearer tier
+    "features.fast_mode": False,  # the gateway refuses that dearer tier
     "features.goals": False,  # the loop decides whether the work goes on
     "features.omit_skill_descriptions": False,  # a skill's description says when to use it
     "project_doc_max_bytes": 1 << 20,  # by default AGENTS.md is cut at 32 KiB, without a word

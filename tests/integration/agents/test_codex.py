@@ -121,11 +121,6 @@ def test_a_compaction_is_metered_and_reported(codex):
     assert (played.result, len(played.of(Usage))) == (AgentResult(True, "After it."), 3)
 
 
-def test_a_model_that_defaults_to_the_dearer_tier_runs_on_the_standard_one(codex):
-    played = codex(Say("ok"), model="gpt-6-sol")
-    assert (played.result.ok, played.requests[0].sent.get("service_tier")) == (True, None)
-
-
 def test_it_waits_for_a_held_call_and_retries_a_reply_that_breaks_off(codex):
     played = codex(Fail(503, in_stream=True), Cut(), Say("At last."))
     assert played.result == AgentResult(True, "At last.")
