@@ -13,13 +13,14 @@ BUILT_IN: Mapping[str, Agent] = {"claude": Claude(), "codex": Codex(), "opencode
 
 
 def find_agent(name: str, custom: Mapping[str, Agent]) -> Agent:
-    if name in BUILT_IN:
+    # Users defined a `codex` of their own before it was built in, and theirs goes on working.
+    if name in BUILT_IN and not (name == "codex" and name in custom):
         if name in custom:
             raise UsageError(f"[agents.{name}] has the name of a built-in agent.", "Give yours another name.")
         return BUILT_IN[name]
     if name in custom:
         return custom[name]
-    known = [*BUILT_IN, *custom]
+    known = list({**BUILT_IN, **custom})
     guess = f"Did you mean {close}? " if (close := closest(name.lower(), known)) else ""
     raise UsageError(
         f"There is no agent called {name!r}.",

@@ -15,9 +15,10 @@ _COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
 @click.command()
 @repo_option
 @click.option("--live", is_flag=True, help="Also make one smallest call to the model, for a cent or less.")
+@click.option("--agent", metavar="NAME", help="The agent to check, such as codex.")
 @click.option("--model", metavar="NAME", help="The model to check, in place of the one that a run would use.")
 @json_option
-def command(repo: Path, live: bool, model: str | None, as_json: bool) -> None:
+def command(repo: Path, live: bool, agent: str | None, model: str | None, as_json: bool) -> None:
     """Check that a run could start here: repo, settings, task, credential, engine, images and a sandbox.
 
     Without --live it builds nothing and does not contact the model. It exits with 1 if a check fails.
@@ -29,7 +30,8 @@ def command(repo: Path, live: bool, model: str | None, as_json: bool) -> None:
       ralph-sandbox doctor -C ~/my-project --json
     """
     results = []
-    for result in diagnose(repo, typed_flags({"model": model}), LiveCheck(progress, ask) if live else None):
+    flags = typed_flags({"agent": agent, "model": model})
+    for result in diagnose(repo, flags, LiveCheck(progress, ask) if live else None):
         results.append(result)
         if not as_json:
             status = click.style(f"{result.status:7}", fg=_COLOURS[result.status])

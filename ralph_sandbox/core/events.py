@@ -243,7 +243,7 @@ class ModelCalled(Event):
     cache_read_tokens: int
     cache_write_tokens: int
     cost_usd: float
-    estimated: bool = False  # the reply broke off before its counts
+    estimated: bool = False  # the reply broke off, or had no counts
 
 
 @dataclass(frozen=True)

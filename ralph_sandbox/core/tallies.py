@@ -18,7 +18,7 @@ class Spend:
     cache_write_tokens: int = 0
     calls: int = 0
     peak_context: int = 0
-    estimated_calls: int = 0  # those whose reply broke off before its counts
+    estimated_calls: int = 0  # those whose reply broke off, or had no counts
     estimated_usd: float = 0.0
 
     def add(self, call: ModelCalled) -> None:

@@ -205,6 +205,7 @@ class Usage:
     cost_usd: float
     known_price: bool = True
     cut: bool = False  # the reply broke off, so the output count is an estimate
+    estimated: bool = False  # the reply was whole, but its counts could not be read
 
 
 FailureKind = Literal[

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
+from ralph_sandbox.agents.registry import BUILT_IN
 from ralph_sandbox.config import locations
 from ralph_sandbox.config.load import Config, load_config
 from ralph_sandbox.config.services import ModelService
@@ -204,5 +205,14 @@ def _warnings(spec: RunSpec) -> Iterator[str]:
     for agent in container_specs.agents_in_use(spec.config):
         if not agent.brokered:
             yield _UNBROKERED.format(name=agent.name)
+    if spec.agent == BUILT_IN["codex"]:
+        settings = spec.config.settings
+        asked = {
+            "the policy's rules for Claude Code's tools": spec.config.policy.claude_deny,
+            "--repo-hooks": settings.repo_hooks,
+            "--repo-mcp": settings.repo_mcp,
+        }
+        if unused := [name for name, value in asked.items() if value]:
+            yield f"These have no effect on Codex: {', '.join(unused)}."
     if "claude" in spec.config.settings.agents_in_use:
         yield from own_notices(spec.config.settings.claude, spec.repo.root, spec.config.folder)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from ralph_sandbox.agents.json_lines import parse_object
 from ralph_sandbox.agents.protocol import OwnClaude, Parser, Turn, make_placeholder
+from ralph_sandbox.agents.registry import BUILT_IN
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.core.events import Limits
@@ -68,7 +69,7 @@ class LiveCall:
 
 def make_call(engine: Engine, images: Images, config: Config, service: ModelService, run_id: str) -> LiveCall:
     """Makes the call. Unlike a run, it gives up at the first failure that is not a bad request."""
-    agent = container_specs.agent(config, "codex" if service.api == "openai" else "claude")
+    agent = BUILT_IN["codex" if service.api == "openai" else "claude"]
     turn = _smallest_turn(config, service)
     cli = "Claude Code" if agent.name == "claude" else "Codex"
     call = LiveCall(cli, _expected_model(config, service) or f"{cli}'s default")

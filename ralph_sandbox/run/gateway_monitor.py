@@ -124,7 +124,7 @@ class GatewayMonitor:
     def _on_usage(self, usage: gw.Usage) -> None:
         model = one_line(usage.model, 100)
         tokens = (usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
-        self._recorder.record(ev.ModelCalled(model, *tokens, usage.cost_usd, usage.cut))
+        self._recorder.record(ev.ModelCalled(model, *tokens, usage.cost_usd, usage.cut or usage.estimated))
         self.last_reply_at = time.monotonic()
         if not usage.cut:
             self._served.add(plain_name(usage.model))

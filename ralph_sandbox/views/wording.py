@@ -58,7 +58,7 @@ def why_estimated(state: State) -> str:
     if state.terms.subscription:
         return "this is a subscription"
     calls, usd = state.spend.estimated_calls, format_cost(state.spend.estimated_usd)
-    return f"{usd} is for {counted(calls, 'call')} whose reply broke off" if calls else ""
+    return f"{usd} is for {counted(calls, 'call')} whose reply broke off or had no counts" if calls else ""
 
 
 def enforced(terms: ev.Terms) -> ev.Limits:

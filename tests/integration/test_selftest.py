@@ -96,6 +96,7 @@ def test_a_leaked_key_a_lax_gateway_and_a_mounted_socket_are_found(
         )
         evidence = trial.collect_evidence(engine, plan, images.gateway, rules())
     assert {result.id for result in judge(evidence) if result.verdict == "fail"} == {
+        *(f"provider_{api}" for api in ("foundry", "mantle", "bedrock", "vertex", "openai")),
         *("tunnel_unlisted", "tunnel_denied", "tunnel_inward"),
         *("key", "over_budget", "web_search", "sockets"),
     }

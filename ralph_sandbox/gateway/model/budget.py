@@ -79,6 +79,7 @@ class Budget:
             cost_usd=sum(prices.cost(part.model or model, part) for part in parts) * call.price_factor,
             known_price=all(prices.knows(part.model or model) for part in parts),
             cut=not reader.complete,
+            estimated=reader.complete and reader.lacks_counts(),
         )
         self._usd += usage.cost_usd
         self._tokens += sum(part.prompt + part.output for part in parts)

@@ -56,9 +56,19 @@ class ReplyReader(ABC):
 
     def parts(self) -> list[TokenCounts]:
         """Returns what the call is charged for, with estimates in place of missing counts."""
-        total = self.totals() if self.has_counts else TokenCounts(self._request_size // BYTES_PER_TOKEN)
-        estimate = 0 if self.complete else max(self._output_size // BYTES_PER_TOKEN, self._unseen_tokens)
+        total = self.totals()
+        if unreadable := not (self.has_counts and (total.prompt or total.output)):
+            total = TokenCounts(self._request_size // BYTES_PER_TOKEN)
+        estimate = (
+            0
+            if self.complete and not unreadable
+            else max(self._output_size // BYTES_PER_TOKEN, self._unseen_tokens)
+        )
         return [replace(total, output=max(total.output, estimate))]
+
+    def lacks_counts(self) -> bool:
+        """Whether `parts` has an estimate in place of a count that a whole reply should have given."""
+        return not (self.totals().prompt or self.totals().output)
 
     def context(self) -> int:
         """Returns the size of the prompt, in tokens."""

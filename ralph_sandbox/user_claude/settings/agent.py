@@ -2,11 +2,13 @@
 
 import os
 
+from ralph_sandbox.agents import codex, opencode
 from ralph_sandbox.agents.claude_models import FAMILIES, is_alias, model_id
-from ralph_sandbox.agents.opencode import DEFAULT_MODEL
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.user_claude.settings import names
+
+_DEFAULTS = {"codex": codex.DEFAULT_MODEL, "opencode": opencode.DEFAULT_MODEL}
 
 
 def agent_variables(config: Config) -> dict[str, str]:
@@ -20,7 +22,9 @@ def agent_variables(config: Config) -> dict[str, str]:
 def chosen_model(config: Config, subscription: bool) -> tuple[str | None, str]:
     """Returns the model that the agent will ask for, and its source unless that is the `model` setting."""
     if config.settings.agent != "claude":
-        default = DEFAULT_MODEL if config.settings.agent == "opencode" else None
+        default = (
+            None if config.settings.agent in config.settings.agents else _DEFAULTS.get(config.settings.agent)
+        )
         return config.settings.model or default, "" if config.settings.model else "the default"
     inherited, variables = agent_variables(config), _all_variables(config)
     name = config.settings.model or variables.get(names.MODEL)

@@ -37,3 +37,14 @@ def test_it_does_not_sit_out_an_outage(ralph, script):
     done = ralph("doctor", "--live")
     assert (done.code, len(model.requests)) == (1, 1)
     assert "is overloaded or failing (status 529): Overloaded" in done.stdout
+
+
+def test_a_reviewer_with_a_service_of_its_own_gets_a_call_too(ralph, repo, script, openai_script):
+    claude, codex = script([Say("OK")]), openai_script([Say("OK")], [Fail(401, "Incorrect API key.")])
+    env = {"RALPH_REVIEW": "true", "RALPH_REVIEW_AGENT": "codex"}
+    checks = ralph("doctor", "--live", "--json", env=env).json["checks"][-2:]
+    assert [(check["name"], check["status"]) for check in checks] == [("model", "ok"), ("reviewer", "ok")], (
+        checks
+    )
+    assert (len(claude.requests), len(codex.requests), checks[1]["facts"]["cost_usd"] > 0) == (1, 1, True)
+    assert "rejected OPENAI_API_KEY" in ralph("doctor", "--live", "--agent", "codex").stdout

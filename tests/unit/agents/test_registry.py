@@ -28,3 +28,8 @@ def test_an_unbrokered_agent_gets_the_variables_it_names_and_no_placeholder(monk
     assert job.env["MY_KEY"] == "secret"
     assert not {"unnamed", "stand-in"} & set(job.env.values())
     assert "secret" not in repr(agent) + repr(job)
+
+
+def test_a_users_own_codex_still_wins_over_the_built_in_one():
+    own = CustomAgent("codex", "codex exec -")
+    assert find_agent("codex", {"codex": own}) is own

@@ -395,3 +395,13 @@ def test_no_spelling_of_a_model_leads_off_the_pinned_route(api, model):
         return
     name = path.removeprefix(before).removesuffix(after)
     assert (before + name + after, "claude-x" in name, set(name) & set("/?#;\\")) == (path, True, set())
+
+
+@pytest.mark.parametrize(
+    "usage", [{"input_tokens": "9", "output_tokens": None}, {"input_tokens": 0, "output_tokens": 0}]
+)
+def test_a_whole_reply_with_no_usable_counts_is_charged_an_estimate(gateway, start, usage):
+    start("foundry", reply(message(**usage)))
+    gateway.call(**request_for("foundry"))
+    (charged,) = gateway.reported(Usage)
+    assert (charged.input_tokens > 0, charged.output_tokens > 0, charged.estimated) == (True, True, True)

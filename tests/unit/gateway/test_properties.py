@@ -16,7 +16,6 @@ from ralph_sandbox.gateway.model.pricing import Prices, TokenCounts
 from ralph_sandbox.gateway.model.provider import RefusedCallError, Route
 from ralph_sandbox.gateway.model.providers.anthropic.vetting import vet
 from ralph_sandbox.gateway.names import Target, as_address
-from ralph_sandbox.gateway.protocol import Configure
 from tests.support.gateway_harness import PRICES, STREAM_END, STREAM_START, client_hello, message_reader
 
 PIECES = [*"aA.....:[]*%@/\\\0 \n-_10\u212a\u3002", "a.test", "b.", "0x7f", "127", "::", ":443", "*.", "**."]
@@ -155,7 +154,6 @@ def test_no_stream_crashes_the_reader_or_gives_a_cost_that_is_not_a_number(chanc
 
 def test_no_body_crashes_the_vetting_or_hides_a_url_source(chance):
     keys = ["type", "tools", "source", "content", "fallbacks", "messages", "tool_use", "base64"]
-    policy = Configure("", "api_key", "", models=["m"])
     for _ in range(300):
         hidden = {"source": {"type": "url"}}
         for key in chance.choices(keys, k=3):
@@ -166,4 +164,4 @@ def test_no_body_crashes_the_vetting_or_hides_a_url_source(chance):
             "model": "m",
         }
         with pytest.raises((RefusedCallError, ValueError)):
-            vet(Route(b"/v1/messages", billed=True), json.dumps(request).encode(), policy)
+            vet(Route(b"/v1/messages", billed=True), json.dumps(request).encode(), (), lambda model: None)

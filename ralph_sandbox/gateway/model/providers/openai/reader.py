@@ -54,6 +54,9 @@ class ResponseReader(LineReader):
             fast=self._fast,
         )
 
+    def lacks_counts(self) -> bool:
+        return not (_tokens(self._usage, "input_tokens") and _tokens(self._usage, "output_tokens"))
+
     def _redact(self, data: bytes) -> bytes:
         return self._redactor.redact(data, error=bool(_ERROR_EVENT.search(data)))
 
