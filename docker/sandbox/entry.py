@@ -90,6 +90,10 @@ def prepare(request: dict[str, Any]) -> dict[str, str]:
     files = {".profile": f"export PATH={shlex.quote(env['PATH'])}\n", **request["files"]}
     write_files(Path(env["HOME"]), files)
     add_passwd_entry(env)
+    if pem := request.get("authority"):
+        import authority  # here, since most runs have none
+
+        authority.trust(pem, env, request["cwd"])
     for folder in request["folders"]:
         with suppress(OSError):  # the agent may have damaged the cache
             Path(folder).mkdir(parents=True, exist_ok=True)

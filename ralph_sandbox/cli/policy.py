@@ -1,4 +1,4 @@
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import click
@@ -13,6 +13,7 @@ from ralph_sandbox.config.locations import project_folder
 from ralph_sandbox.config.policy_files import descriptions
 from ralph_sandbox.config.trust_requests import TrustRequest
 from ralph_sandbox.core.text import one_line, plain
+from ralph_sandbox.gateway.egress.rules import Verdict
 
 
 @click.group()
@@ -80,6 +81,8 @@ def check(host: str, repo: Path, as_json: bool, **flags: object) -> None:
     target = explain.parse_target(host)
     config, waiting = _preview(repo, flags, offline=True)
     answer = explain.check(config.policy, target)
+    if answer.verdict == Verdict.NOT_ALLOWED:
+        answer = replace(answer, advice=config.machine.refusal(target) or answer.advice)
     if waiting:
         progress(
             "Warning: this leaves out what the repository asks for until `ralph-sandbox trust` accepts it."
@@ -89,6 +92,7 @@ def check(host: str, repo: Path, as_json: bool, **flags: object) -> None:
     else:
         lines = [f"{target.authority()} is {'allowed' if answer.allowed else 'refused'}."]
         lines += [f"Rule: {answer.rule}  [{answer.source}]"] if answer.rule else []
+        lines += [f"Read-only: {limit}" for limit in answer.limits]
         lines += [] if answer.allowed else [answer.advice]
         click.echo(plain("\n".join(lines)))
     raise click.exceptions.Exit(0 if answer.allowed else 1)

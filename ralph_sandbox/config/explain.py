@@ -27,6 +27,7 @@ class HostCheck:
     rule: str | None
     source: str | None
     advice: str
+    limits: tuple[str, ...] = ()  # the rules that make an allowed host read-only, each with its source
 
 
 def parse_target(text: str) -> Target:
@@ -49,11 +50,16 @@ def check(policy: Policy, target: Target) -> HostCheck:
     entry = next(matching, None)
     rule, source = (f"{entry.key} = {entry.value}", entry.source) if entry else (None, None)
     said = advice(target, ruling.verdict, ruling.detail)
-    return HostCheck(target.host, target.port, ruling.allowed, str(ruling.verdict), rule, source, said)
+    limiting = policy.read_only_entries(target) if ruling.allowed else ()
+    limits = tuple(f"{entry.key} = {entry.value}  [{entry.source}]" for entry in limiting)
+    verdict = str(ruling.verdict)
+    return HostCheck(target.host, target.port, ruling.allowed, verdict, rule, source, said, limits)
 
 
 def preset_that_allows(config: Config, target: Target) -> str | None:
     """The name of a policy that lists this host. Nothing is asked over the network."""
+    if config.machine.refusal(target):
+        return None
     for name in sorted(named_policies()):
         with suppress(UsageError):  # skip a policy of the user's that is broken
             policy = Policy(tuple(load_policy(name, Path.cwd(), name)))

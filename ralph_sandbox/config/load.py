@@ -9,8 +9,10 @@ from typing import Any
 
 from ralph_sandbox.config import locations, sources, trust
 from ralph_sandbox.config.document import read_text
+from ralph_sandbox.config.find_logins import find_logins, login_warnings, require_usable
+from ralph_sandbox.config.logins import Login
 from ralph_sandbox.config.machine import Machine, read_machine
-from ralph_sandbox.config.merge import entries_of, merge_sources
+from ralph_sandbox.config.merge import entries_of, merge_sources, overlay
 from ralph_sandbox.config.policy import Entry, Key, Policy
 from ralph_sandbox.config.prices import price_table
 from ralph_sandbox.config.registries.learn import Learner, unsettled
@@ -25,6 +27,9 @@ from ralph_sandbox.core.text import certificates_in
 from ralph_sandbox.gateway.protocol import Api
 
 _PUBLIC = "The policy lets the agent reach any public host, so it can send this repository's code anywhere."
+_PUBLIC_READ_ONLY = (
+    "The policy lets the agent read any public host, so it can still send this repository's code out in URLs."
+)
 _FIXED_AT_START = (
     "from_",
     "in_place",
@@ -57,10 +62,34 @@ class Config:
     folder: str = ""  # the project's, from the repository's root
     overrides: tuple[dict[str, Any], ...] = ()  # the sources of `explicit`, strongest first
     inherited: Inherited | None = None  # None until `inherit` in user_claude has read it
+    known_logins: tuple[Login, ...] = ()  # read afresh by `finalised`, and not stored
 
     @cached_property
     def policy(self) -> Policy:
-        return self.machine.restrict(self.chosen)
+        logins = (Entry(Key.LOGIN, login.host, login.source) for login in self.logins)
+        return self.machine.restrict(self.chosen).extended(logins)
+
+    @cached_property
+    def logins(self) -> tuple[Login, ...]:
+        """The logins of the hosts that the policy allows. A login opens no host by itself."""
+        if not self.known_logins:
+            return ()
+        rules = self.machine.restrict(self.chosen).rules()
+        usable = (login for login in self.known_logins if not login.plain_http)
+        return tuple(login for login in usable if rules.decide(login.target).allowed)
+
+    def require_logins(self) -> None:
+        """Raises if a login cannot be used. Commands that start no gateway can do without them."""
+        require_usable(self.logins, self.passed_variables)
+
+    @property
+    def passed_variables(self) -> tuple[str, ...]:
+        """The names of the user's variables that enter a sandbox: by the policy, or for a custom agent."""
+        agents = self.settings.agents
+        of_agents = (
+            name for agent in self.settings.agents_in_use if agent in agents for name in agents[agent].env
+        )
+        return (*self.policy.values(Key.PASS_ENV), *of_agents)
 
     @property
     def extra_ca(self) -> str:
@@ -142,7 +171,7 @@ class Config:
         amended = replace(
             self,
             settings=sources.merge([source, sources.from_settings(self.settings)]),
-            chosen=self.chosen.overlaid(entries),
+            chosen=overlay(self.chosen, source, entries),
             explicit=self.explicit | source.settings.model_fields_set,
             overrides=(sources.to_stored(source), *self.overrides) if flags else self.overrides,
         )
@@ -172,10 +201,11 @@ class Config:
             f"{name} is held to {show_value(Settings, name, ceiling)} by {locations.MACHINE_POLICY}."
             for name, ceiling in lowered.items()
         ]
-        config = replace(self, settings=self.settings.model_copy(update=lowered))
-        learner = Learner(config.settings, offline)
-        entries = list(learner.from_host(config.chosen))
-        return config._with(entries, [*notes, *_policy_warnings(config), *learner.warnings])
+        logins = tuple(find_logins(self.settings, self.chosen))
+        config = replace(self, settings=self.settings.model_copy(update=lowered), known_logins=logins)
+        learner = Learner(config.settings, offline, logins)
+        config = config._with(list(learner.from_host(config.chosen)), [])
+        return config._with([], [*notes, *_policy_warnings(config), *learner.warnings])
 
     def with_image(self, shell: Callable[[str], str], offline: bool = False) -> "Config":
         """Adds the registries that only the image can name. `shell` runs a command in the image."""
@@ -243,7 +273,11 @@ def _check(config: Config) -> None:
 
 def _policy_warnings(config: Config) -> Iterator[str]:
     if config.policy.public:
-        yield _PUBLIC
+        yield _PUBLIC_READ_ONLY if config.policy.read_only else _PUBLIC
+    if config.policy.read_only and not config.chosen.read_only and "read_only" in config.explicit:
+        yield f"Hosts stay read-only, as {locations.MACHINE_POLICY} requires."
+    yield from config.machine.allow_list_warnings(config.chosen)
+    yield from login_warnings(config.known_logins, config.policy)
     for name in config.policy.values(Key.PASS_ENV):
         if name not in os.environ:
             yield f"The policy passes {name} into the sandbox, but it is not set."

@@ -13,10 +13,13 @@ from ralph_sandbox.config.policy_files import PolicyFile, ResourcesTable
 from ralph_sandbox.config.settings import SETTINGS, Settings
 from ralph_sandbox.config.values import COMMA_SEPARATED, show_value, unit_of
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.gateway.egress.rules import Rule
+from ralph_sandbox.gateway.names import HTTP_PORT, HTTPS_PORT, Target, as_address
 
 _Feature = Literal[
     "public", "private", "server_tools", "mounts", "pass_env",
     "in_place", "include", "allow_overage", "repo_hooks", "repo_mcp", "agents", "prices", "add_hosts",
+    "logins", "registry_logins",
 ]  # fmt: skip
 
 
@@ -44,6 +47,7 @@ class Machine:
     entries: tuple[Entry, ...] = ()
     ceilings: Mapping[str, float] = field(default_factory=dict)
     forbidden: tuple[str, ...] = ()
+    allow: tuple[str, ...] | None = None  # if set, a policy can allow only what these rules do
 
     def restrict(self, policy: Policy) -> Policy:
         """Adds the machine's entries to `policy`, last, so that they are the strongest."""
@@ -54,7 +58,36 @@ class Machine:
         ]
         # `refuse_forbidden` has rejected all other private hosts, so this drops only a registry's.
         kept = (e for e in policy.entries if e.key is not Key.PRIVATE or "private" not in self.forbidden)
-        return Policy((*kept, *self.entries, *lowered))
+        narrowed = (new for entry in kept for new in self._narrowed(entry))
+        return Policy((*narrowed, *self.entries, *lowered))
+
+    def _narrowed(self, entry: Entry) -> list[Entry]:
+        """What is left of an entry under the allow list. Two host rules are either nested or disjoint."""
+        if self.allow is None or entry.key not in (Key.ALLOW, Key.PUBLIC):
+            return [entry]
+        listed = [Rule.parse(text) for text in self.allow]
+        if entry.key is Key.PUBLIC:
+            on_the_web = (rule for rule in listed if rule.port in (None, HTTPS_PORT, HTTP_PORT))
+            inside = [rule for rule in on_the_web if not as_address(rule.host)]
+        elif any(rule.includes(Rule.parse(entry.value)) for rule in listed):
+            return [entry]
+        else:
+            inside = list(filter(Rule.parse(entry.value).includes, listed))
+        source = f"{entry.source}, narrowed by {locations.MACHINE_POLICY}"
+        return [replace(entry, key=Key.ALLOW, value=str(rule), source=source) for rule in inside]
+
+    def allow_list_warnings(self, policy: Policy) -> Iterator[str]:
+        for entry in policy.entries:
+            if (left := self._narrowed(entry)) != [entry]:
+                asked = "any public host" if entry.key is Key.PUBLIC else entry.value
+                only = f"only {', '.join(each.value for each in left)}" if left else "none of it"
+                yield f"{entry.source} allows {asked}, but {locations.MACHINE_POLICY} allows {only}."
+
+    def refusal(self, target: Target) -> str | None:
+        """Says so if the allow list lacks the target, since no flag will then allow it."""
+        if self.allow is None or any(Rule.parse(text).allows(target) for text in self.allow):
+            return None
+        return f"It is not on the allow list in {locations.MACHINE_POLICY}. Ask the machine's administrator."
 
     def cap(self, name: str, value: float | None) -> float | None:
         """Lowers a limit to its ceiling. 0 and None mean unlimited, so they become the ceiling."""
@@ -74,6 +107,8 @@ class Machine:
             (f"ceilings.{name}", show_value(_Ceilings, name, value)) for name, value in self.ceilings.items()
         ]
         rows += [("forbid", feature) for feature in self.forbidden]
+        if self.allow is not None:
+            rows += [("ceilings.hosts", rule) for rule in self.allow or ("none",)]
         return [{"key": key, "value": value, "source": str(locations.MACHINE_POLICY)} for key, value in rows]
 
     def refuse_forbidden(self, settings: Settings, policy: Policy) -> None:
@@ -108,7 +143,8 @@ def read_machine() -> Machine:
     file = document.parse(MachineFile)
     if file.extends:
         raise UsageError(f"{document.subject(['extends'])} is not allowed here.", "Copy the denials in.")
-    entries = [Entry(key, value, document.where(key.split("."))) for key, value in file.rules(path.parent)]
+    rules = ((key, value) for key, value in file.rules(path.parent) if key is not Key.ALLOW)
+    entries = [Entry(key, value, document.where(key.split("."))) for key, value in rules]
     for entry in entries:
         if entry.key in (*ACCESS, *RESOURCES):
             raise UsageError(
@@ -116,4 +152,6 @@ def read_machine() -> Machine:
                 "Move it under [ceilings]." if entry.key in RESOURCES else "Put it in an ordinary policy.",
             )
     ceilings = file.model_dump(exclude_none=True).get("ceilings", {})
-    return Machine(tuple(entries), ceilings, file.forbid)
+    # Here `allow` opens nothing: it limits what others may open. An empty list leaves them no host.
+    allow = file.network.allow if file.network and "allow" in file.network.model_fields_set else None
+    return Machine(tuple(entries), ceilings, file.forbid, allow)

@@ -1,6 +1,6 @@
 """Merges every source of settings and policy, and lists what the repository needs trust for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -43,17 +43,23 @@ def merge_sources(folder: Path, flags: Mapping[str, object], job: tuple[Source, 
         of_repo = [entry for entry in of_repo if not entry.by_policy or entry.key in RESTRICTIONS]
     of_explicit = [entries_of(source) for source in reversed(explicit)]
     policy = Policy()
-    for entries in (of_user, of_repo, *of_explicit):
-        policy = policy.overlaid(entries)
+    for source, entries in zip(
+        (user, repo, *reversed(explicit)), (of_user, of_repo, *of_explicit), strict=True
+    ):
+        policy = overlay(policy, source, entries)
+    if policy.read_only and _lifts_read_only(repo):
+        warnings.append(
+            f"{repo.where('read_only')}: a repository cannot switch read_only off. Use --no-read-only."
+        )
     policy = policy.extended(list(_hidden_in_subfolders(policy, folder)))
 
-    # Always a subset of `all_trust_requests`, so after `trust` no run has to ask, whatever its flags.
-    requests = (
-        *policy_requests(of_repo, of_user, [entry for entries in of_explicit for entry in entries]),
-        *setting_requests(repo, user.settings, names),
-    )
     protected = Settings(protect=tuple(glob for source in outer for glob in source.settings.protect))
     settings = sources.merge([*explicit, repo, sources.from_settings(protected), user, proxy])
+    # Always a subset of `all_trust_requests`, so after `trust` no run has to ask, whatever its flags.
+    requests = (
+        *policy_requests(of_repo, of_user, settings, [entry for entries in of_explicit for entry in entries]),
+        *setting_requests(repo, user.settings, names),
+    )
     overrides = tuple(map(sources.to_stored, explicit))
     return Merged(settings, policy, names, requests, (*warnings, *claude.warnings), overrides)
 
@@ -62,11 +68,24 @@ def all_trust_requests(folder: Path, claude_settings: bool = True) -> list[Trust
     """What the repository asks for beyond the user's own file, with no flag or variable."""
     repo, user = sources.from_repo(folder), sources.from_user()
     entries = [*(read_claude_rules(folder).entries if claude_settings else ()), *entries_of(repo)]
-    return [*policy_requests(entries, entries_of(user)), *setting_requests(repo, user.settings)]
+    return [
+        *policy_requests(entries, entries_of(user), user.settings),
+        *setting_requests(repo, user.settings),
+    ]
+
+
+def overlay(policy: Policy, source: Source, entries: Sequence[Entry]) -> Policy:
+    """Adds a stronger source's entries. Only the user can switch read-only off: a repository cannot."""
+    policy = policy.overlaid(entries)
+    return policy.without(Key.READ_ONLY) if _lifts_read_only(source) and not source.repo_root else policy
+
+
+def _lifts_read_only(source: Source) -> bool:
+    return source.gives("read_only") and not source.settings.read_only
 
 
 def entries_of(source: Source) -> list[Entry]:
-    return [*_policies(source), *_hosts(source)]
+    return [*_policies(source), *_network(source)]
 
 
 def _hidden_in_subfolders(policy: Policy, folder: Path) -> Iterator[Entry]:
@@ -82,7 +101,9 @@ def _policies(source: Source) -> Iterator[Entry]:
         yield from load_policy(reference, source.folder, source.where("policy"), source.repo_root)
 
 
-def _hosts(source: Source) -> Iterator[Entry]:
+def _network(source: Source) -> Iterator[Entry]:
+    if source.settings.read_only:
+        yield Entry(Key.READ_ONLY, "true", source.where("read_only"))
     for key, name in ((Key.ALLOW, "allow"), (Key.DENY, "deny")):
         if hosts := getattr(source.settings, name):
             where = source.where(name)

@@ -10,7 +10,8 @@ from typing import Any
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.resources import Resources
 from ralph_sandbox.core.units import format_size
-from ralph_sandbox.gateway.egress.rules import NetworkRules
+from ralph_sandbox.gateway.egress.paths import PathRule
+from ralph_sandbox.gateway.egress.rules import NetworkRules, Rule
 from ralph_sandbox.gateway.names import Target
 from ralph_sandbox.workspace.rules import MANIFESTS
 
@@ -25,6 +26,8 @@ class Key(StrEnum):
     PRIVATE = "network.private"
     PUBLIC = "network.public"
     REGISTRIES = "network.registries"
+    READ_ONLY = "network.read_only"
+    PATHS = "network.paths"  # one entry holds a host rule and one whole list, separated by spaces
     MODELS = "model.allow"  # one entry holds one whole list, separated by spaces
     DENIED_MODELS = "model.deny"
     SERVER_TOOLS = "model.server_tools"
@@ -39,6 +42,7 @@ class Key(StrEnum):
     CLAUDE_DENY = "claude.deny"
 
     NAME = "policy"
+    LOGIN = "network.login"  # its host; the secret is in no entry
     NPM_REGISTRY = "registry.npm"  # a line of .npmrc
     PIP_INDEX = "registry.pip"
     PIP_EXTRA_INDEX = "registry.pip_extra"
@@ -48,7 +52,15 @@ class Key(StrEnum):
 RESOURCES = (Key.MEMORY, Key.CPUS, Key.PROCESSES, Key.TMP)
 # The rules that give the sandbox access to something.
 ACCESS = (Key.ALLOW, Key.PRIVATE, Key.PUBLIC, Key.REGISTRIES, Key.SERVER_TOOLS, Key.PASS_ENV, Key.MOUNTS)
-RESTRICTIONS = (Key.DENY, Key.MODELS, Key.DENIED_MODELS, Key.HIDDEN, Key.CLAUDE_DENY)
+RESTRICTIONS = (
+    Key.DENY,
+    Key.READ_ONLY,
+    Key.PATHS,
+    Key.MODELS,
+    Key.DENIED_MODELS,
+    Key.HIDDEN,
+    Key.CLAUDE_DENY,
+)
 # These survive when a stronger source names other policies.
 _LASTING = (*RESTRICTIONS, *RESOURCES, Key.RUNTIME)
 
@@ -82,6 +94,9 @@ class Policy:
             return self.extended(entries)
         kept = (entry for entry in self.entries if not entry.by_policy or entry.key in _LASTING)
         return Policy((*kept, *entries))
+
+    def without(self, *keys: Key) -> "Policy":
+        return Policy(tuple(entry for entry in self.entries if entry.key not in keys))
 
     def values(self, key: Key) -> tuple[str, ...]:
         return tuple(dict.fromkeys(entry.value for entry in self.entries if entry.key is key))
@@ -125,7 +140,34 @@ class Policy:
     @property
     def reach(self) -> list[list[str]]:
         """The network rules alone, in a form that can be compared."""
-        return [sorted(self.values(key)) for key in (Key.ALLOW, Key.DENY, Key.PRIVATE, Key.PUBLIC)]
+        keys = (Key.ALLOW, Key.DENY, Key.PRIVATE, Key.PUBLIC, Key.READ_ONLY, Key.PATHS, Key.LOGIN)
+        return [sorted(self.values(key)) for key in keys]
+
+    @property
+    def read_only(self) -> bool:
+        """Whether every host is."""
+        return bool(self.values(Key.READ_ONLY))
+
+    def read_only_entries(self, target: Target) -> list[Entry]:
+        """The entries that make the target read-only, and so have the gateway read its requests."""
+        named = (entry for entry in self.entries if entry.key in (Key.PATHS, Key.LOGIN))
+        everywhere = (entry for entry in self.entries if entry.key is Key.READ_ONLY)
+        return [*everywhere, *(entry for entry in named if _host_rule(entry.value).covers(target))]
+
+    @property
+    def inspects(self) -> bool:
+        """Whether the gateway reads the requests to any host."""
+        return self.inspected_hosts != set()
+
+    @property
+    def inspected_hosts(self) -> set[str] | None:
+        """The hosts and domains whose TLS may end at the gateway. None is any."""
+        if self.read_only and self.public:
+            return None
+        if not (self.public or self.values(Key.ALLOW)):
+            return set()
+        keys = (Key.ALLOW,) if self.read_only else (Key.PATHS, Key.LOGIN)
+        return {_host_rule(value).host for key in keys for value in self.values(key)}
 
     @property
     def public(self) -> bool:
@@ -195,6 +237,16 @@ class Policy:
             hosts[_HOSTS_IN_HEADLINE:] = [f"{len(hosts) - _HOSTS_IN_HEADLINE} more hosts"]
         reach = [*hosts, *self.server_tools]
         line = f"the model, {', '.join(reach)}" if reach else "the model only"
+        if hosts and self.read_only:
+            line += "; read-only"
+        for key, words in ((Key.PATHS, "only some paths of"), (Key.LOGIN, "your login for")):
+            if hosts and (named := dict.fromkeys(value.split()[0] for value in self.values(key))):
+                line += f"; {words} {', '.join(named)}"
         if denied := len(self.values(Key.DENY)):
             line += f"; {denied} deny rule{'s' * (denied > 1)}"
         return f"{' + '.join(self.values(Key.NAME)) or 'strict'}: {line}"
+
+
+def _host_rule(value: str) -> Rule:
+    """The host rule that an entry's value begins with."""
+    return PathRule.parse(value).hosts

@@ -17,6 +17,7 @@ from ralph_sandbox.config.policy import Entry, Key
 from ralph_sandbox.config.values import (
     COMMA_SEPARATED,
     Count,
+    DeniedHost,
     DeniedHosts,
     ExactHosts,
     Hosts,
@@ -29,11 +30,13 @@ from ralph_sandbox.config.values import (
     Text,
     Texts,
     VariableName,
+    hosts_as_keys,
     matching,
 )
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import closest, one_line
 from ralph_sandbox.core.units import MIB
+from ralph_sandbox.gateway.egress.paths import parse_prefix
 
 _MAX_FILES = 64  # in one chain of `extends`
 # A mount at, in or above one of these would hide the workspace, the gateway's sockets or our own programs.
@@ -66,6 +69,8 @@ _ModelPattern = Annotated[str, matching(r"[\w.:/@*-]+", "a model's name, or a pa
 _ModelPatterns = Annotated[tuple[_ModelPattern, ...], COMMA_SEPARATED]
 _ServerTool = Literal["web_search", "web_fetch", "code_execution", "mcp", "url_content"]
 _Registry = Literal["npm", "pip", "apt"]
+_Prefix = Annotated[str, AfterValidator(parse_prefix)]
+_Prefixes = Annotated[tuple[_Prefix, ...], COMMA_SEPARATED, Field(min_length=1)]
 _Passed = Annotated[VariableName, AfterValidator(_not_a_credential)]
 
 
@@ -75,6 +80,10 @@ class NetworkTable(Table):
     private: ExactHosts = ()
     public: bool = False
     registries: Annotated[tuple[_Registry, ...], COMMA_SEPARATED] = ()
+    read_only: bool = False
+    paths: Annotated[dict[DeniedHost, _Prefixes], hosts_as_keys(of_tables=False)] = Field(
+        default_factory=dict
+    )
 
 
 class ModelTable(Table):
@@ -124,6 +133,8 @@ class PolicyFile(Table):
                 continue
             if key is Key.MODELS:
                 yield key, " ".join(value)
+            elif key is Key.PATHS:
+                yield from ((key, " ".join((host, *prefixes))) for host, prefixes in value.items())
             elif key is Key.MOUNTS:
                 yield from ((key, f"{locations.resolve(folder, m.source)}:{m.target}") for m in value)
             elif isinstance(value, tuple):

@@ -10,7 +10,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ralph_sandbox.config.credentials import CREDENTIAL_VARIABLES, is_web_url
 from ralph_sandbox.config.declaration import Group, Setting, Trust, setting
-from ralph_sandbox.config.tables import AgentSettings, ImageSettings, OwnClaudeSettings, ServiceSettings
+from ralph_sandbox.config.tables import (
+    AgentSettings,
+    ImageSettings,
+    Logins,
+    OwnClaudeSettings,
+    ServiceSettings,
+)
 from ralph_sandbox.config.values import (
     Command,
     Commands,
@@ -198,6 +204,12 @@ class Settings(Table):
         (), "Let the sandbox reach HOST[:PORT].", Group.POLICY, Trust.AS_POLICY, metavar="HOST", adds_up=True)
     deny: DeniedHosts = setting(
         (), "Refuse HOST[:PORT], whatever allows it.", Group.POLICY, Trust.FREE, metavar="HOST", adds_up=True)
+    read_only: bool = setting(
+        False, "Allowed hosts serve downloads and git fetches, and take no upload.", Group.POLICY, Trust.FREE,
+        more="read-only.md", negatable=True)
+    registry_logins: bool = setting(
+        False, "Use your npm's and pip's logins, which stay outside the sandbox.", Group.POLICY,
+        Trust.NEVER, more="read-only.md#the-logins-of-npm-and-pip", negatable=True)
 
     model: _ModelName | None = setting(
         None, "The model that the agent asks for.", Group.MODEL, Trust.FREE,
@@ -243,6 +255,7 @@ class Settings(Table):
         OwnClaudeSettings(), "`load`, `mcp_servers` and `skip` choose copies of your own Claude Code files; "
         "`ignore` names settings of it to leave out.", more="agents.md#your-own-claude")
     agents: dict[Name, AgentSettings] = _users_own({}, "Commands to use as agents.", more="#agents")
+    logins: Logins = _users_own({}, "Logins that the gateway adds, by host.", more="read-only.md#logins")
     prices: _Prices = _users_own({}, "Prices of models, beside the built-in ones.", more="#prices")
     proxy: Annotated[str, AfterValidator(_proxy_url)] | None = _users_own(
         None, "A proxy for the gateway to go through.", default_text="HTTPS_PROXY", secret=True)

@@ -1,9 +1,11 @@
-"""The settings that are tables of their own: `[image]`, `[services]`, `[agents]` and `[claude]`."""
+"""The settings that are tables: `[image]`, `[services]`, `[agents]`, `[logins]` and `[claude]`."""
 
+import re
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from ralph_sandbox.config.credentials import CREDENTIAL_VARIABLES
 from ralph_sandbox.config.tools import Tools
 from ralph_sandbox.config.values import (
     COMMA_SEPARATED,
@@ -16,10 +18,12 @@ from ralph_sandbox.config.values import (
     Text,
     VariableName,
     VariableNames,
+    hosts_as_keys,
     matching,
 )
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import closest
+from ralph_sandbox.gateway.egress.rules import Rule
 from ralph_sandbox.workspace.rules import Globs
 
 _PACKAGE = r"[a-z0-9][a-z0-9+.-]+(:[a-z0-9]+)?(=[\w.+:~-]+)?"
@@ -53,6 +57,37 @@ class AgentSettings(Table):
     env: VariableNames = ()
     brokered: bool = False
 
+
+def _login_host(text: str) -> str:
+    rule = Rule.parse(text.strip(), denial=True)
+    if rule.wildcard:
+        raise ValueError("a login goes to one host, so it takes no wildcard")
+    return str(rule)
+
+
+def _token_variable(name: str) -> str:
+    # The value is not repeated: it may be the token itself.
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or re.search(r"(?=.*[a-z])[^\W_]{20}", name):
+        raise ValueError("it must be the name of a variable, such as NPM_TOKEN, with no $, and not the token")
+    if name in CREDENTIAL_VARIABLES:
+        raise ValueError(f"{name} is the model's key, which goes to the model alone")
+    return name
+
+
+def _user_name(name: str) -> str:
+    if ":" in name:
+        raise ValueError("it takes the name alone, with no colon and no password")
+    return name
+
+
+class LoginSettings(Table):
+    token_env: Annotated[str, AfterValidator(_token_variable)]
+    user: Annotated[Text, AfterValidator(_user_name)] | None = None
+
+
+Logins = Annotated[
+    dict[Annotated[str, AfterValidator(_login_host)], LoginSettings], hosts_as_keys(of_tables=True)
+]
 
 _CLAUDE_KINDS = ("instructions", "skills", "agents", "commands", "plugins")
 

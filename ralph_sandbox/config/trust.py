@@ -19,7 +19,7 @@ QUESTION = "Trust it with that?"
 
 def untrusted(root: Path, requests: Sequence[TrustRequest]) -> list[TrustRequest]:
     known = _hashes(root) if requests else set()
-    return [request for request in requests if request.hash not in known]
+    return [request for request in requests if not request.is_among(known)]
 
 
 def record(root: Path, requests: Iterable[TrustRequest], keep_earlier: bool = False) -> None:
@@ -52,7 +52,7 @@ def describe(requests: Iterable[TrustRequest]) -> str:
     """Lists the requests in full, with unprintable characters escaped, since the user agrees to this text."""
     lines = []
     for request in requests:
-        lines.append(f"  {request.key} = {request.value}  [{request.source}]")
+        lines.append(f"  {request.key} = {request.shown}  [{request.source}]")
         lines += [f"    | {line}" for line in request.content.split("\n") if line.strip()]
     spelled = ("".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line) for line in lines)
     return "\n".join(spelled)

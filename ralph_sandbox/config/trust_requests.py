@@ -2,12 +2,13 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ralph_sandbox.config.declaration import Setting, Trust
 from ralph_sandbox.config.document import read_text
+from ralph_sandbox.config.find_logins import own_logins
 from ralph_sandbox.config.policy import ACCESS, RESOURCES, Entry, Key, Policy
 from ralph_sandbox.config.settings import SETTINGS, Settings
 from ralph_sandbox.config.sources import Source
@@ -17,6 +18,7 @@ from ralph_sandbox.core.text import decode_leniently, one_line
 from ralph_sandbox.core.units import format_size
 from ralph_sandbox.images.dockerfile import read_dockerfile
 
+_HOSTS = (Key.ALLOW, Key.PUBLIC, Key.REGISTRIES)
 _MAX_SHOWN_BYTES = 8192  # of a file that a Dockerfile copies: a script, but not a lock file
 
 
@@ -30,14 +32,26 @@ class TrustRequest:
     exact: str = ""  # also hashed, but not shown: a file's hash, or the value before rounding
     content: str = ""  # the text of a Dockerfile, or of a file that it copies
     entry: Entry | None = None  # set if the request is for a policy entry, and not a setting
+    read_only: bool = False  # the repository asks only to read these hosts, and must ask again to write
+    with_login: bool = False  # the sandbox would read there as the user
 
     @property
     def hash(self) -> str:
-        return hashlib.sha256(repr((self.key, self.value, self.exact, self.content)).encode()).hexdigest()
+        parts = (self.key, self.value, self.exact, self.content, *(("read-only",) if self.read_only else ()))
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    def is_among(self, accepted: Set[str]) -> bool:
+        """A user who accepted writing to a host has accepted reading it."""
+        return self.hash in accepted or replace(self, read_only=False).hash in accepted
+
+    @property
+    def shown(self) -> str:
+        notes = ["read-only"] * self.read_only + ["with your login"] * self.with_login
+        return f"{self.value} ({', '.join(notes)})" if notes else self.value
 
 
 def policy_requests(
-    repo: Sequence[Entry], user: Sequence[Entry], explicit: Sequence[Entry] = ()
+    repo: Sequence[Entry], user: Sequence[Entry], settings: Settings, explicit: Sequence[Entry] = ()
 ) -> Iterator[TrustRequest]:
     own = Policy(tuple(user))
     given = {(entry.key, entry.value) for entry in (*user, *explicit)}
@@ -51,8 +65,21 @@ def policy_requests(
             widens = entry.key in ACCESS and (entry.key, entry.value) not in given
         if widens:
             yield TrustRequest(
-                str(entry.key), entry.shown, entry.source, entry.value + entry.file_hash, entry=entry
+                str(entry.key),
+                entry.shown,
+                entry.source,
+                entry.value + entry.file_hash,
+                entry=entry,
+                read_only=entry.key in _HOSTS and Policy(tuple(repo)).read_only,
+                with_login=_opens_a_login(entry, settings),
             )
+
+
+def _opens_a_login(entry: Entry, settings: Settings) -> bool:
+    if entry.key is Key.REGISTRIES:
+        return settings.registry_logins and entry.value != "apt"
+    rules = Policy((entry,)).rules()
+    return any(rules.decide(login.target).allowed for login in own_logins(settings))
 
 
 def setting_requests(

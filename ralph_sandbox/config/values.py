@@ -132,6 +132,20 @@ def _exact_host(text: str) -> str:
     return str(rule)
 
 
+def hosts_as_keys(of_tables: bool) -> BeforeValidator:
+    """Refuses the unquoted key git.example.com, which TOML reads as three tables, one inside the other."""
+
+    def read(table: Any) -> Any:
+        values = list(table.values()) if isinstance(table, dict) else []
+        if of_tables:
+            values = [inner for value in values if isinstance(value, dict) for inner in value.values()]
+        if any(isinstance(value, dict) for value in values):
+            raise ValueError('put the name of a host in quotes, as in "git.example.com"')
+        return table
+
+    return BeforeValidator(read)
+
+
 ONE_OR_MORE = _listed(None)
 COMMA_SEPARATED = _listed(r"\s*,\s*")
 
@@ -155,5 +169,6 @@ Names = Annotated[tuple[Text, ...], COMMA_SEPARATED]
 VariableNames = Annotated[tuple[VariableName, ...], COMMA_SEPARATED]
 Restrictions = Annotated[tuple[Annotated[Text, AfterValidator(_restriction)], ...], ONE_OR_MORE]
 Hosts = Annotated[tuple[Annotated[str, _host_rule(denial=False)], ...], COMMA_SEPARATED]
-DeniedHosts = Annotated[tuple[Annotated[str, _host_rule(denial=True)], ...], COMMA_SEPARATED]
+DeniedHost = Annotated[str, _host_rule(denial=True)]
+DeniedHosts = Annotated[tuple[DeniedHost, ...], COMMA_SEPARATED]
 ExactHosts = Annotated[tuple[Annotated[str, AfterValidator(_exact_host)], ...], COMMA_SEPARATED]

@@ -25,7 +25,7 @@ def spellings(variables: Mapping[str, str]) -> dict[str, str]:
         text: name
         for name, value in variables.items()
         for secret in _secrets(name, value.strip())
-        for text in _spelt(secret)
+        for text in spelt(secret)
     }
     return dict(sorted(found.items(), key=lambda item: -len(item[0])))
 
@@ -52,7 +52,8 @@ def _is_distinctive(value: str) -> bool:
     return len(value) >= (SHORTEST_WORD if value.isalpha() or value.isdigit() else SHORTEST)
 
 
-def _spelt(secret: str) -> Iterator[str]:
+def spelt(secret: str) -> Iterator[str]:
+    """Yields the secret as plain, JSON, URL and base64 text."""
     data = secret.encode(errors="surrogateescape")
     yield from (secret, json.dumps(secret)[1:-1], quote(data, safe=""))
     # In a login such as user:token, base64 may start its groups of three bytes at any of three places.

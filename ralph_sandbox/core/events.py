@@ -266,6 +266,11 @@ class NetworkDecided(Event):
     count: int = 1
     fix: str = ""  # for a refusal: the flag or setting that would allow it
 
+    @property
+    def about_one_request(self) -> bool:
+        """Whether the host may be read, and only the request in `detail` was refused."""
+        return self.verdict in ("read_only", "outside_paths")
+
 
 @dataclass(frozen=True)
 class Transferred(Event):

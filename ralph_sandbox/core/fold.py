@@ -133,9 +133,8 @@ def _apply_to_totals(state: State, event: ev.Event) -> None:
         case ev.NetworkDecided() | ev.Transferred() | ev.ModelTransferred():
             state.network.add(event)
             state.history.periods[-1].network.add(event)
-            denied = isinstance(event, ev.NetworkDecided) and not (event.allowed or state.reviewing)
-            if denied and state.last and len(state.last.denied) < DENIED_PER_ITERATION:
-                state.last.denied.add(event.host)
+            if isinstance(event, ev.NetworkDecided) and not (event.allowed or state.reviewing):
+                _note_denial(state, event)
 
 
 def _resume(state: State, event: ev.Resumed) -> None:
@@ -172,3 +171,10 @@ def _raise_limits(state: State, event: ev.LimitsRaised) -> None:
     state.terms = replace(state.terms, limits=replace(state.terms.limits, **raised))
     under_way = state.last.number if state.last and state.last.end is None else None
     state.history.note_terms(state.terms, event.at, under_way)
+
+
+def _note_denial(state: State, event: ev.NetworkDecided) -> None:
+    """Keeps it for the next iteration's feedback, which must not make a read-only host sound closed."""
+    kinds = {"read_only": "a write to ", "outside_paths": "a path on "}
+    if state.last and len(state.last.denied) < DENIED_PER_ITERATION:
+        state.last.denied.add(kinds.get(event.verdict, "") + event.host)

@@ -7,6 +7,7 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.events import Checked, IterationEnded, ModelCalled, Stage
 
 UNCOUNTED = ("refused", "cut")
+MAX_REFUSED_REQUESTS = 20  # listed for one host; the journal has the rest
 
 
 @dataclass
@@ -58,6 +59,7 @@ class Host:
     verdict: str = ""  # this and the next two describe the latest refusal
     detail: str = ""
     fix: str = ""
+    refused_requests: list[str] = field(default_factory=list)  # the first few, each with its method and path
 
 
 @dataclass
@@ -78,6 +80,9 @@ class Network:
         else:
             host.denied += event.count
             host.verdict, host.detail, host.fix = event.verdict, event.detail, event.fix
+            new = event.about_one_request and event.detail not in host.refused_requests
+            if new and len(host.refused_requests) < MAX_REFUSED_REQUESTS:
+                host.refused_requests.append(event.detail)
 
 
 @dataclass

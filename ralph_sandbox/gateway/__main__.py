@@ -64,6 +64,10 @@ async def main(folder: Path) -> None:
                 server.services.obey(command)
             case protocol.Caps() as caps:
                 server.budget.set_caps(caps)
+            case protocol.Inspect() as command:
+                server.inspect(command)
+            case protocol.Certificate() as certificate:
+                server.certificates.add(certificate)
             case protocol.Open() as command:
                 await server.open(command)
                 emit(protocol.Opened())

@@ -5,6 +5,7 @@ import base64
 import socket
 import ssl
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from ipaddress import ip_address
@@ -85,7 +86,9 @@ class Dialer:
         """Connects to one of `addresses`, with no lookup. A company's proxy is given the name instead."""
         proxy = self.proxy_for(target)
         if proxy is None:
-            return await self._connect(addresses, target.port)
+            remote = await self._connect(addresses, target.port)
+            remote.on_loopback = all(address.is_loopback for address in addresses)
+            return remote
         remote = await self._connect(await self.resolve(proxy.target.host), proxy.target.port)
         if proxy.tls:
             await self._start_tls(remote, proxy.target.host)
@@ -106,6 +109,18 @@ class Dialer:
         if upstream.tls:
             await self._start_tls(remote, target.host)
         return remote
+
+    async def secure(self, remote: Remote, target: Target) -> None:
+        """Starts TLS with the target, and verifies its certificate and name as any client would."""
+        await self._start_tls(remote, target.host)
+        # Bytes that came before the handshake are still buffered, and would pass for the host's reply.
+        early = remote.http.trailing_data[0]
+        with suppress(TimeoutError):
+            async with asyncio.timeout(0):
+                early = early or await remote.read()
+        if early:
+            raise ConnectionResetError("it sent data before it was asked")
+        remote.verified = True
 
     async def _connect(self, addresses: Sequence[Address], port: int) -> Remote:
         failure = OSError("the name has no address")

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 HTTPS_PORT = 443
 HTTP_PORT = 80
 MAX_NAME = 253  # the limit of DNS
+# In a sandbox, `localhost` is the sandbox. The gateway knows the host's loopback by this name.
+HOST_ALIAS = "host.ralph.internal"
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
@@ -87,10 +89,15 @@ class Target:
         return self.authority(HTTPS_PORT)
 
 
+def is_loopback(host: str) -> bool:
+    address = as_address(host)
+    return host == "localhost" or bool(address and address.is_loopback)
+
+
 def bypasses(no_proxy: Sequence[str], target: Target) -> bool:
     """Whether to dial the target directly. An entry is `*`, a domain with its subdomains, or an IP range."""
     address = as_address(target.host)
-    if target.host == "localhost" or (address and address.is_loopback):
+    if is_loopback(target.host):
         return True
     for written in no_proxy:
         entry = written.strip().lower().removesuffix(f":{target.port}").strip("[]")

@@ -11,7 +11,7 @@ gain fields and types, since the controller is never the older of the two.
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Literal, get_args
+from typing import Literal, TypedDict, get_args
 
 SOCKET_DIR = "/run/ralph"
 MODEL_SOCKET = "model.sock"
@@ -139,6 +139,43 @@ class RenewalWanted:
     api: Api
 
 
+class HostLogin(TypedDict):
+    host: str  # HOST or HOST:PORT
+    path: str  # chooses among several logins for one host
+    authorization: str  # the header's value
+    secrets: list[str]  # masked in that host's replies
+
+
+@dataclass(frozen=True)
+class Inspect:
+    """Names the hosts whose requests are read and held to read-only. Sent before the first `Open`."""
+
+    read_only: bool = False  # every host
+    paths: list[str] = field(default_factory=list)  # each is a host rule and its prefixes
+    logins: list[HostLogin] = field(default_factory=list, repr=False)
+
+
+@dataclass(frozen=True)
+class CertificateWanted:
+    """A sandbox's TLS handshake with an inspected host waits for a `Certificate`."""
+
+    host: str
+
+
+@dataclass(frozen=True)
+class Certificate:
+    host: str
+    pem: str = field(repr=False)  # with its key
+
+
+@dataclass(frozen=True)
+class Unauthorized:
+    """A host answered 401. Reported once a turn, and only where the gateway reads the replies."""
+
+    host: str
+    port: int
+
+
 @dataclass(frozen=True)
 class Alive:
     pass
@@ -251,7 +288,7 @@ class Paced:
 
 
 ServiceCommand = Service | Secret | RenewalFailed | UseService | CustomHeaders
-Command = Configure | Open | Close | Heartbeat | Recorded | Caps | ServiceCommand
+Command = Configure | Open | Close | Heartbeat | Recorded | Caps | ServiceCommand | Inspect | Certificate
 Report = (
     Alive
     | Ready
@@ -267,6 +304,8 @@ Report = (
     | Released
     | Flowing
     | RenewalWanted
+    | CertificateWanted
+    | Unauthorized
 )
 Message = Command | Report
 

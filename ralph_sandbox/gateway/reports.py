@@ -10,7 +10,18 @@ from dataclasses import dataclass, replace
 
 from .egress.rules import Ruling, Verdict
 from .names import Target
-from .protocol import Decision, Flowing, Held, ModelFailure, ModelTraffic, Paced, Released, Report, Traffic
+from .protocol import (
+    Decision,
+    Flowing,
+    Held,
+    ModelFailure,
+    ModelTraffic,
+    Paced,
+    Released,
+    Report,
+    Traffic,
+    Unauthorized,
+)
 
 NO_TARGET = Target("(none)")
 OTHER_TARGETS = Target("(others)")
@@ -38,6 +49,7 @@ class Reporter:
         self._targets: Counter[Verdict] = Counter()
         self._traffic: dict[Target, _Bytes] = {}
         self._model_traffic: dict[Target, _Bytes] = {}
+        self._unauthorized: set[Target] = set()
         self._failures: Counter[str] = Counter()
         self._held: set[object] = set()
         self._last_flowing: float | None = None
@@ -53,6 +65,11 @@ class Reporter:
         self._unreported[decision] += 1
         if self._seen[decision].bit_count() == 1:
             self.emit(replace(decision, count=self._unreported.pop(decision)))
+
+    def unauthorized(self, target: Target) -> None:
+        if target not in self._unauthorized and len(self._unauthorized) < MAX_TARGETS:
+            self._unauthorized.add(target)
+            self.emit(Unauthorized(target.host, target.port))
 
     def traffic(self, target: Target, sent: int, received: int) -> None:
         if target not in self._traffic and len(self._traffic) >= MAX_TARGETS:

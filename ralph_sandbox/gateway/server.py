@@ -8,13 +8,15 @@ from functools import partial
 from pathlib import Path
 
 from .dialer import Dialer, Network
+from .egress.inspection import Inspection
 from .egress.proxy import ProxySession, refuse
 from .egress.rules import NetworkRules, RefusedError, Verdict
+from .egress.tls import Certificates
 from .model.broker import Broker
 from .model.budget import Budget
 from .model.receipts import Receipts
 from .model.services import Services
-from .protocol import MODEL_SOCKET, PROXY_SOCKET, Configure, ModelFailure, Open
+from .protocol import MODEL_SOCKET, PROXY_SOCKET, Configure, Inspect, ModelFailure, Open
 from .reports import NO_TARGET, Emit, Reporter
 from .wire import BROKEN, CHUNK, SILENCE, Client
 
@@ -42,6 +44,8 @@ class Server:
             configure.private,
             configure.allow_public,
         )
+        self._inspection = Inspection(Inspect())
+        self.certificates = Certificates(emit)
         self.services = Services(configure, self._dialer, emit, self._rules.add_upstream)
         self.budget = Budget(configure, time.monotonic())
         self._turn: _Turn | None = None
@@ -55,6 +59,9 @@ class Server:
             # A sandbox may run as any user, and only this run's sandboxes mount the folder.
             (folder / name).chmod(0o666)
         return listeners
+
+    def inspect(self, command: Inspect) -> None:
+        self._inspection = Inspection(command)
 
     async def open(self, command: Open) -> None:
         await self.close()
@@ -93,7 +100,9 @@ class Server:
             elif over_limit:
                 await refuse(client, turn.reporter, RefusedError(NO_TARGET, Verdict.OVERLOADED, excess))
             else:
-                await ProxySession(client, self._rules, self._dialer, turn.reporter).serve()
+                await ProxySession(
+                    client, self._rules, self._inspection, self.certificates, self._dialer, turn.reporter
+                ).serve()
         client.writer.close()
         with suppress(OSError):
             async with asyncio.timeout(SILENCE):

@@ -99,6 +99,9 @@ class Peer:
     def gone(self) -> bool:
         return self.reader.at_eof() or self.writer.is_closing()
 
+    def write_eof(self) -> None:
+        self.writer.write_eof()
+
     def abort(self) -> None:
         self.writer.transport.abort()
 
@@ -127,7 +130,7 @@ class Client(Peer):
         if {b"content-length", b"transfer-encoding"} <= names:
             raise BadRequestError("it has both Content-Length and Transfer-Encoding")
         if b"upgrade" in names:
-            raise BadRequestError("Upgrade is not carried outside TLS")
+            raise BadRequestError("Upgrade is not carried outside TLS, nor to a read-only host")
         return event
 
     async def refuse(self, status: int, body: bytes, headers: Iterable[Header], reason: bytes = b"") -> None:
@@ -138,7 +141,7 @@ class Client(Peer):
             await self.send(head)
             with suppress(h11.LocalProtocolError):  # the answer to HEAD has no body
                 await self.send(h11.Data(body), h11.EndOfMessage())
-            self.writer.write_eof()
+            self.write_eof()
             async with asyncio.timeout(LINGER):
                 while await self.read():
                     pass
@@ -151,6 +154,8 @@ class Remote(Peer):
     # Set when plain HTTP goes by way of a company's proxy, which wants whole URLs and its password.
     url_prefix = b""
     extra_headers: tuple[Header, ...] = ()
+    verified = False  # TLS has shown the other end to be the host itself
+    on_loopback = False  # what is sent does not leave this machine
 
     def head(self, method: bytes, path: bytes, headers: Iterable[Header]) -> h11.Request:
         return h11.Request(

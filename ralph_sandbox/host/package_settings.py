@@ -19,6 +19,8 @@ from ralph_sandbox.host.system import output_of
 Setting = tuple[str, str, str]  # key, value, and where it was found
 
 PIP_INDEXES = ("index-url", "extra-index-url")
+UNSET_VARIABLE = re.compile(r"\$\{(\w+)\}")  # what is left of one in a value of npm's
+_VARIABLE = re.compile(r"\$\{(\w+)(\?)?\}")
 _SYSTEM_NPMRC = "/etc/npmrc"
 _NPM_PREFIX = "npm_config_"
 _QUOTED = re.compile(r"""("(?:\\.|[^"\\])*"|'[^']*')\s*(?:[;#].*)?""")
@@ -61,7 +63,12 @@ def _ask_npm() -> dict[str, str]:
 def _read_npmrc(path: Path) -> Iterator[Setting]:
     for number, line in enumerate(_lines(path), 1):
         key, _, value = line.partition("=")
-        yield _npm_text(key), os.path.expandvars(_npm_text(value)), f"{path}:{number}"
+        yield _expanded(_npm_text(key)), _expanded(_npm_text(value)), f"{path}:{number}"
+
+
+def _expanded(text: str) -> str:
+    """As in npm, `${NAME}` stays as it is if the variable is not set, and `${NAME?}` becomes nothing."""
+    return _VARIABLE.sub(lambda found: os.environ.get(found[1], "" if found[2] else found[0]), text)
 
 
 def _npm_text(written: str) -> str:

@@ -85,6 +85,7 @@ def rehearsal_spec(
     """The spec for `check` and `shell`, which need neither a key nor a task."""
     repo = Repo.open(directory)
     config = on_a_copy(load_config(locations.project_folder(directory), flags, ask))
+    config.require_logins()
     try:
         found, _ = read_task(repo, config, task, Path.cwd(), stdin, config.settings.tasks)
     except NoTaskError:
@@ -153,6 +154,7 @@ def read_task(
 
 def validated(spec: RunSpec, service: ModelService | None = None) -> RunSpec:
     """Adds the model services and the warnings of every start. Raises for whatever would stop the run."""
+    spec.config.require_logins()
     services: tuple[ModelService, ...] = (service,) if service else ()
     if not service:
         found = find_access(spec.config, spec.repo.root / spec.config.folder)

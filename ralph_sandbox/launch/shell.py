@@ -30,6 +30,7 @@ def spec_on_work_of(run: RunDir, flags: Flags) -> RunSpec:
     """The run's own settings, on a copy of its branch."""
     state, live = run.state_and_liveness()
     spec = stored_spec(run, state, flags)
+    spec.config.require_logins()
     warnings = []
     if live:
         warnings.append(f"Run {run.id} is still going. This is a copy of its latest checkpoint.")

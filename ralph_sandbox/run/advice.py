@@ -58,8 +58,17 @@ _SIGNS = {
         "leave out the tests that need the internet."
     ),
     rf"127\.0\.0\.1:{PROXY_PORT}\b": _SAW_PROXY,
-    r"ERR_PNPM_FETCH_40[14]|code E40[14]|No matching distribution found": (
-        "Your registry lacks a package or a version of it, or wants a login, which a sandbox is not given."
+    r"ERR_PNPM_FETCH_401|code E401|YN0041|HTTP error 401 while|Credentials not correct|User for [\w.:-]+:"
+    r"|lack of valid authentication credentials": (
+        "A registry wants a login. With --registry-logins, the gateway adds the one that your own npm or pip "
+        "has, and the sandbox never sees it."
+    ),
+    r"ERR_PNPM_FETCH_404|code E404|No matching distribution found": (
+        "Your registry lacks a package or a version of it, or shows it only with a login: see "
+        "--registry-logins."
+    ),
+    r"could not read Username for 'https://([\w.:-]+)": (
+        'The host wants a login. Add [logins."{}"] to your own config, and the gateway adds it.'
     ),
     r"YN0028|ERR_PNPM_OUTDATED_LOCKFILE|can only install|lock ?file .*needs to be updated": (
         "The lock file is missing or out of date, and the installer will not write one, as in CI. "

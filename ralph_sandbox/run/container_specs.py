@@ -13,14 +13,15 @@ from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.config.prices import price_table
 from ralph_sandbox.config.registries.handover import registry_files, registry_services, registry_variables
-from ralph_sandbox.config.registries.urls import HOST_ALIAS
 from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.core.env_secrets import spellings
 from ralph_sandbox.core.events import Limits
 from ralph_sandbox.engines.protocol import SANDBOX_USER, ContainerSpec, Engine, Mount
 from ralph_sandbox.engines.query import query
-from ralph_sandbox.gateway.protocol import Configure
+from ralph_sandbox.gateway.names import HOST_ALIAS
+from ralph_sandbox.gateway.protocol import Configure, Inspect
 from ralph_sandbox.images.recipe import Recipe
+from ralph_sandbox.sandbox.inspection import InspectionSpec
 from ralph_sandbox.sandbox.job import Service
 from ralph_sandbox.sandbox.sandbox import SandboxSpec
 from ralph_sandbox.user_claude.own_files.selection import own_copies
@@ -103,6 +104,17 @@ def from_host(names: Iterable[str]) -> dict[str, str]:
 def hosts(config: Config) -> dict[str, str]:
     """The extra names that the gateway resolves."""
     return {HOST_ALIAS: "127.0.0.1", **config.settings.add_hosts}
+
+
+def inspection(config: Config) -> InspectionSpec | None:
+    """The gateway's read-only rules and logins, with a new CA. None if no host needs them."""
+    policy = config.policy
+    if not policy.inspects:
+        return None
+    config.require_logins()
+    logins = [login.for_gateway() for login in config.logins]
+    command = Inspect(policy.read_only, list(policy.values(Key.PATHS)), logins)
+    return InspectionSpec(command, policy.inspected_hosts)
 
 
 def gateway_config(

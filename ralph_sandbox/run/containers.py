@@ -17,6 +17,7 @@ from ralph_sandbox.run import container_specs
 from ralph_sandbox.run.artifacts import Artifacts
 from ralph_sandbox.run.dependencies import DependencyCache
 from ralph_sandbox.run.gateway_monitor import GatewayMonitor
+from ralph_sandbox.run.network_notes import NetworkNotes
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.reports import Reports
 from ralph_sandbox.run.service_link import ServiceLink
@@ -55,7 +56,9 @@ class RunContainers(AbstractContextManager["RunContainers"]):
         self._spare: Future[Sandbox] | None = None
         self._starting: Future[None] | None = None
         self._image = state.terms.images["sandbox"]
-        self.monitor = GatewayMonitor(recorder)
+        self.monitor = GatewayMonitor(
+            recorder, NetworkNotes(spec.config.policy, spec.config.machine, spec.secrets)
+        )
         scratch, runtime = run.path / "scratch", spec.config.policy.runtime
         settings = spec.config.settings
         self.workspace = Workspace(
@@ -103,6 +106,9 @@ class RunContainers(AbstractContextManager["RunContainers"]):
         self._sandbox_spec = container_specs.sandbox_spec(
             self._spec.config, run_id, self._image, user, self._spec.author
         )
+        self._inspection = container_specs.inspection(self._spec.config)
+        if self._inspection:
+            self._sandbox_spec = replace(self._sandbox_spec, authority=self._inspection.ca)
         self._cache = volumes["cache"]
         self.dependencies = DependencyCache(engine, self._spec, self._sandbox_spec, self._recorder)
         self.files = TreeFiles(engine, self._sandbox_spec)
@@ -227,7 +233,9 @@ class RunContainers(AbstractContextManager["RunContainers"]):
         image, hosts = state.terms.images["gateway"], container_specs.hosts(spec.config)
         timeout = spec.config.settings.heartbeat_timeout
         self._link = ServiceLink(spec.config, spec.services, self._recorder.warn)
-        self._gateway = Gateway(self._engine, self._run.id, image, configure, self._on_report, hosts, timeout)
+        self._gateway = Gateway(
+            self._engine, self._run.id, image, configure, self._on_report, hosts, timeout, self._inspection
+        )
         self._gateway.start()
         self._link.start(self._gateway.tell)
         if not self._gateway.follows_controller:

@@ -7,14 +7,12 @@ import math
 import time
 from dataclasses import replace
 
-from ralph_sandbox.core import browser_hosts
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import WAITS
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.gateway import protocol as gw
-from ralph_sandbox.gateway.egress.rules import advice
 from ralph_sandbox.gateway.model.pricing import plain_name
-from ralph_sandbox.gateway.names import Target
+from ralph_sandbox.run.network_notes import NetworkNotes
 from ralph_sandbox.run.recorder import Recorder
 
 # Model failures that retrying cannot cure, and the ending that each gives a turn.
@@ -36,7 +34,8 @@ _MAYBE_ONE_MODEL = ("rejected_key", "usage_limit")
 class GatewayMonitor:
     """Reports arrive in the gateway's reader thread. Times are monotonic, except for `retry_at`."""
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, network: NetworkNotes | None = None) -> None:
+        self._network = network or NetworkNotes()
         self._recorder = recorder
         self._unreachable_since = math.inf
         self.begin_turn()
@@ -108,7 +107,9 @@ class GatewayMonitor:
                 if self._recorder.state.wait:
                     record(ev.Continued())
             case gw.Decision():
-                record(_decided(report))
+                record(self._network.decided(report))
+            case gw.Unauthorized():
+                self._recorder.warn(*self._network.unauthorized(report))
             case gw.Traffic():
                 record(ev.Transferred(one_line(report.host), report.port, report.sent, report.received))
             case gw.ModelTraffic():
@@ -167,13 +168,3 @@ class GatewayMonitor:
             self._unreachable_since = math.inf
         self._retry_due = None if failure.retry_after is None else time.monotonic() + failure.retry_after
         self.failure = failure
-
-
-def _decided(decision: gw.Decision) -> ev.NetworkDecided:
-    host, detail = one_line(decision.host), one_line(decision.detail)
-    fix = "" if decision.allowed else advice(Target(host, decision.port), decision.verdict, detail)
-    if fix and browser_hosts.is_background_host(host):
-        fix = browser_hosts.EXPLANATION
-    return ev.NetworkDecided(
-        host, decision.port, decision.allowed, decision.verdict, detail, decision.count, fix
-    )

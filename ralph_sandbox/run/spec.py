@@ -80,9 +80,6 @@ class RunSpec:
     @cached_property
     def secrets(self) -> Spellings:
         """Each secret value that the run knows of, for masking. Most never enter a sandbox."""
-        settings = self.config.settings
-        own_agents = (settings.agents[name] for name in settings.agents_in_use if name in settings.agents)
-        names = (*self.config.policy.values(Key.PASS_ENV), *(name for own in own_agents for name in own.env))
         of_servers = {
             name: value.removeprefix("Bearer ")
             for server in self.own_claude.mcp_servers.values()
@@ -92,7 +89,8 @@ class RunSpec:
         values = dict(of_servers)
         for credential in (service.credential for service in self.services):
             values |= {**credential.headers, credential.variable: credential.value}
-        return spellings(values | container_specs.from_host(names))
+        logins = {text: login.variable or "LOGIN" for login in self.config.logins for text in login.spellings}
+        return logins | spellings(values | container_specs.from_host(self.config.passed_variables))
 
     @cached_property
     def author(self) -> Author | None:

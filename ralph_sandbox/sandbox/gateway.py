@@ -11,13 +11,15 @@ from contextlib import suppress
 from dataclasses import replace
 from types import MappingProxyType
 
-from ralph_sandbox.core.errors import RESUME, InfrastructureError
+from ralph_sandbox.core.errors import RESUME, InfrastructureError, UsageError
+from ralph_sandbox.core.events import REFRESH_HINT
 from ralph_sandbox.core.resources import Resources
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import MIB, format_duration
 from ralph_sandbox.engines.protocol import Container, ContainerSpec, Engine, Exit, Mount
 from ralph_sandbox.gateway import protocol as gw
 from ralph_sandbox.sandbox.heartbeat import DEFAULT_TIMEOUT, HeartbeatSender, SilenceError
+from ralph_sandbox.sandbox.inspection import InspectionSpec
 from ralph_sandbox.sandbox.line_buffer import LineBuffer
 
 # A core dump would hold the key. Set here, since a ulimit given to Podman replaces all of its own.
@@ -46,12 +48,14 @@ class Gateway:
         on_report: Callable[[gw.Report], None],
         hosts: Mapping[str, str] = MappingProxyType({}),
         heartbeat_timeout: float = DEFAULT_TIMEOUT,
+        inspection: InspectionSpec | None = None,
     ) -> None:
         self._engine = engine
         self._spec = ContainerSpec(
             run_id, "gateway", image, COMMAND, resources=RESOURCES, network="host", hosts=hosts
         )
         self._configure = configure
+        self._inspection = inspection
         self._on_report = on_report
         self._timeout = heartbeat_timeout
         self._failure: InfrastructureError | None = InfrastructureError("The gateway is not running.", RESUME)
@@ -80,6 +84,9 @@ class Gateway:
         self._reader = threading.Thread(target=self._listen, name="gateway-reports", daemon=True)
         self._reader.start()
         self._ask(self._configure, gw.Ready)
+        if self._inspection and not self.tell(self._inspection.command):
+            self.stop()
+            raise UsageError("This run's gateway is too old for read-only hosts and logins.", REFRESH_HINT)
         beat = gw.Heartbeat(self._timeout)
         if self.tell(gw.Recorded(0)) and self.tell(beat):
             self._heartbeat = HeartbeatSender(lambda: self.tell(beat), self._timeout)
@@ -161,6 +168,8 @@ class Gateway:
             self._known_commands = message.commands
         if isinstance(message, gw.Ready | gw.Opened | gw.Closed):
             self._answers.put(message)
+        elif isinstance(message, gw.CertificateWanted) and self._inspection:
+            self.tell(self._inspection.certificate(message.host))
         elif not isinstance(message, gw.Command | gw.Alive):
             self._on_report(message)
         if isinstance(message, gw.Usage):

@@ -61,6 +61,7 @@ class SandboxSpec:
     heartbeat_timeout: float = DEFAULT_TIMEOUT
     secrets: Spellings = field(default_factory=dict, repr=False)  # masked in all that a job prints
     has_gateway: bool = True  # without its sockets, a sandbox has no way out at all
+    authority: str = ""  # PEM: the CA with which the gateway answers for inspected hosts
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,7 @@ class SandboxContainer:
             "folders": (*environment.FOLDERS, cwd),  # an agent may have removed the project's folder
             "files": {**environment.DOTFILES, **spec.files, **job.files},
             "relays": RELAYS,
+            "authority": spec.authority,
             "services": [{**vars(service), "env": dict(service.env)} for service in spec.services],
             "scratch": ("/tmp", HOME) if self._cache else ("/tmp", HOME, CACHE_DIR),
             "causes": _causes(spec),

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from tests.benchmarks.figures import Figure, at_most, interleave
-from tests.benchmarks.routes import NAME, Routes, routes_to
-from tests.support.gateway_harness import Wire, authority, reply, server_tls
+from tests.benchmarks.routes import HOST_CA, NAME, Routes, routes_to
+from tests.support.gateway_harness import Wire, reply, server_tls
 
 FAN_OUT = 6
 FILES, FILE_BYTES = 10, 5000  # of each package
 
 INSTALL = """
-mkdir /tmp/project && cd /tmp/project && echo "$AUTHORITY" >/tmp/ca.pem
+mkdir /tmp/project && cd /tmp/project && echo "$AUTHORITIES" >/tmp/ca.pem
 export NODE_EXTRA_CA_CERTS=/tmp/ca.pem
 began=$(date +%s%N)
 npm install --registry "$REGISTRY" --cache /tmp/cache --no-audit --no-fund --no-update-notifier package-0 >&2
@@ -40,16 +40,21 @@ class Registry:
 
 def measure(bench):
     packages = bench.size(300, 10)
-    with registry(bench, packages) as local:
+    yield _figure(bench, packages, "", 1.15, read_only=False)
+    yield _figure(bench, packages, " from a read-only host", 1.25, read_only=True)
+
+
+def _figure(bench, packages: int, how: str, target: float, read_only: bool) -> Figure:
+    with registry(bench, packages, read_only) as local:
         installs = [partial(local.install, route) for route in (local.routes.sandboxed, local.routes.direct)]
         interleave(1, *installs)  # the first install is the slowest, by either route
         # Single installs differ by a fifth, which is more than the target allows.
         ours, direct = interleave(bench.size(21, 1), *installs)
-    yield Figure(f"`npm install` of {packages} packages", ours, "Direct", direct, "s", at_most(1.15))
+    return Figure(f"`npm install` of {packages} packages{how}", ours, "Direct", direct, "s", at_most(target))
 
 
 @contextmanager
-def registry(bench, packages: int) -> Iterator[Registry]:
+def registry(bench, packages: int, read_only: bool = False) -> Iterator[Registry]:
     pages, connections = {}, []
 
     def serve(wire):
@@ -57,11 +62,11 @@ def registry(bench, packages: int) -> Iterator[Registry]:
         while request := wire.read():
             wire.send(pages[request.line.split()[1]])
 
-    with routes_to(bench, serve, server_tls(NAME)) as routes:
+    with routes_to(bench, serve, server_tls(NAME), read_only) as routes:
         url = f"https://{NAME}:{routes.port}"
         for number in range(packages):
             pages |= publish(url, number, packages)
-        env = {"AUTHORITY": authority().cert_pem.bytes().decode(), "REGISTRY": url, "PACKAGES": str(packages)}
+        env = {"AUTHORITIES": HOST_CA + routes.ca, "REGISTRY": url, "PACKAGES": str(packages)}
         yield Registry(routes, env, connections)
 
 

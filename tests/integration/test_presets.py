@@ -9,6 +9,7 @@ import os
 import tarfile
 import zipfile
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -33,8 +34,8 @@ def session(engine, images, run_id, tmp_path):
     """Gives a run's configuration, a way to run a script under it, and the gateway's decisions."""
 
     @contextmanager
-    def start(*policies):
-        config = load_config(tmp_path, {"policy": policies})
+    def start(*policies, read_only=False):
+        config = load_config(tmp_path, {"policy": policies, "read_only": read_only})
         config = container_specs.fit_to_image(config, engine, run_id, images.sandbox)
         credential = Credential("api_key", "dummy-key", "NONE")
         configure = container_specs.gateway_config(
@@ -48,13 +49,14 @@ def session(engine, images, run_id, tmp_path):
 
         def run(script):
             gateway.open(None)
-            finished = run_job(
-                engine, container_specs.sandbox_spec(config, run_id, images.sandbox), f"({script}) 2>&1"
-            )
+            finished = run_job(engine, spec, f"({script}) 2>&1")
             gateway.close()
             return finished.ended.code, finished.stdout
 
-        gateway = Gateway(engine, run_id, images.gateway, configure, note, container_specs.hosts(config))
+        inspection, hosts = container_specs.inspection(config), container_specs.hosts(config)
+        spec = container_specs.sandbox_spec(config, run_id, images.sandbox)
+        spec = replace(spec, authority=inspection.ca if inspection else "")
+        gateway = Gateway(engine, run_id, images.gateway, configure, note, hosts, inspection=inspection)
         gateway.start()
         try:
             yield config, run, decisions
@@ -64,8 +66,9 @@ def session(engine, images, run_id, tmp_path):
     return start
 
 
-def test_npm_pip_and_apt_fetch_real_packages_under_their_presets(session):
-    with session("npm", "pip", "apt") as (config, run, decisions):
+@pytest.mark.parametrize("read_only", [False, True])
+def test_npm_pip_and_apt_fetch_real_packages_under_their_presets(session, read_only):
+    with session("npm", "pip", "apt", read_only=read_only) as (config, run, decisions):
         for script, expected in ((NPM.format("ms"), "2000"), (PIP.format("six"), "six"), (APT, "hello")):
             decisions.clear()
             code, output = run(script)
@@ -90,7 +93,8 @@ def test_the_projects_own_node_and_npm_win_over_the_images(session):
     assert (code, output[0][:4], output[1][:3], output[-1]) == (0, "v24.", "11.", "2000"), output
 
 
-def test_yarn_1_installs_whatever_host_its_lock_file_names_and_corepack_brings_yarn_4(session):
+@pytest.mark.parametrize("read_only", [False, True])
+def test_yarn_1_installs_whatever_host_its_lock_file_names_and_corepack_brings_yarn_4(session, read_only):
     script = """
         set -e; mkdir /tmp/app; cd /tmp/app
         npm install --global --silent yarn@1.22.22
@@ -105,7 +109,7 @@ def test_yarn_1_installs_whatever_host_its_lock_file_names_and_corepack_brings_y
         rm -r yarn.lock; npm pkg set packageManager=yarn@4.9.2; corepack enable
         yarn install; echo "= $(yarn --version) $(yarn node -p 'require("ms")("2s")')"
     """
-    with session("npm") as (_, run, decisions):
+    with session("npm", read_only=read_only) as (_, run, decisions):
         _, output = run(script)
     results = [line for line in output if line.startswith("= ")]
     assert results == ["= 2 @types ms", "= a wrong hash is refused", "= 4.9.2 2000"], output

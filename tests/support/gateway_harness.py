@@ -17,14 +17,17 @@ from pathlib import Path
 import trustme
 
 from ralph_sandbox.gateway.dialer import Network
+from ralph_sandbox.gateway.egress.tls import Certificates
 from ralph_sandbox.gateway.model.providers.anthropic.reader import MessageReader
 from ralph_sandbox.gateway.model.redaction import Redactor
 from ralph_sandbox.gateway.protocol import (
     MODEL_SOCKET,
     PROXY_SOCKET,
+    CertificateWanted,
     Configure,
     CustomHeaders,
     Flowing,
+    Inspect,
     ModelTraffic,
     Open,
     Secret,
@@ -32,6 +35,7 @@ from ralph_sandbox.gateway.protocol import (
     UseService,
 )
 from ralph_sandbox.gateway.server import Server
+from ralph_sandbox.sandbox.inspection import InspectionSpec
 from tests.support.waiting import eventually
 
 KEY = "sk-ant-canary/0123456789abcdef"
@@ -80,7 +84,8 @@ class Message:
 class Wire:
     """A socket that shows exactly what was sent and received."""
 
-    def __init__(self, sock):
+    def __init__(self, sock, host=""):
+        self.host = host
         sock.settimeout(DEADLINE)
         self.sock = sock
         self.file = sock.makefile("rb")
@@ -88,6 +93,14 @@ class Wire:
     def send(self, data):
         self.sock.sendall(data.encode("latin-1") if isinstance(data, str) else data)
         return self
+
+    def ask(self, line, headers=None, body=b""):
+        """Sends one request, and returns the reply. The Host header is that of the URL, or of the tunnel."""
+        framing = {"Content-Length": len(body)} if body else {}
+        host = line.split("/")[2] if " http://" in line else self.host
+        return self.send(
+            _head(f"{line} HTTP/1.1", {"Host": host, **framing, **(headers or {})}) + body
+        ).read()
 
     def head(self):
         line = self.file.readline().decode().strip()
@@ -215,7 +228,25 @@ class GatewayHarness(ExitStack):
 
     def tunnel(self, target, early=b""):
         wire = self.connect().send(f"CONNECT {target} HTTP/1.1\r\nHost: x\r\n\r\n".encode("latin-1") + early)
+        wire.host = target
         return wire, wire.read()
+
+    def inspect(self, read_only=False, paths=(), logins=()):
+        """Gives the started gateway its read-only rules, and a CA as a controller does."""
+        command = Inspect(read_only, list(paths), [login.for_gateway() for login in logins])
+        self._inspection = InspectionSpec(command, None)
+        self._server.certificates = Certificates(self._report)
+        self._server.inspect(command)
+
+    def tls(self, target, trusting=None):
+        """A tunnel with TLS in it, from a strict client that trusts only the run's CA, or only `trusting`."""
+        wire, answer = self.tunnel(target)
+        assert answer.status == 200, answer
+        context = ssl.create_default_context(cadata=trusting or self._inspection.ca)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        wire = Wire(context.wrap_socket(wire.sock, server_hostname=target.partition(":")[0]), target)
+        self.callback(wire.close)
+        return wire
 
     def send_call(self, body=None, line="POST /v1/messages?beta=true", headers=None, **fields):
         body = json.dumps({"model": "m", **fields}).encode() if body is None else body
@@ -233,6 +264,8 @@ class GatewayHarness(ExitStack):
         return [report for report in self.reports if isinstance(report, kind)]
 
     def _report(self, report):
+        if isinstance(report, CertificateWanted):
+            self._loop.call_soon(self._server.certificates.add, self._inspection.certificate(report.host))
         {Flowing: self.flows, ModelTraffic: self.model_traffic}.get(type(report), self.reports).append(report)
 
     def _run(self, coroutine):

@@ -144,6 +144,7 @@ def hostile_run(repo: Path) -> Journal:
     journal.add(
         ev.Activity("said", HOSTILE),
         ev.NetworkDecided(HOSTILE, 443, False, "not_allowed", fix=HOSTILE),
+        ev.NetworkDecided(HOSTILE, 443, False, "read_only", HOSTILE, fix=HOSTILE),
         ev.Warned(HOSTILE),
     )
     files = {f".vscode/{HOSTILE}".replace("//", "/"): f"{HOSTILE}\n"} if journal.has_git else None

@@ -3,14 +3,16 @@
 import html
 import re
 import ssl
+from collections.abc import Sequence
 from contextlib import suppress
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import urljoin, urlsplit
-from urllib.request import HTTPRedirectHandler, HTTPSHandler, ProxyHandler, Request, build_opener
+from urllib.request import BaseHandler, HTTPRedirectHandler, HTTPSHandler, ProxyHandler, Request, build_opener
 
-from ralph_sandbox.config.registries.urls import on_loopback, target_of, without_login
+from ralph_sandbox.config.logins import Login
+from ralph_sandbox.config.registries.urls import by_alias, on_loopback, target_of, without_login
 from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.gateway.egress.addresses import AddressKind, classify
 from ralph_sandbox.gateway.names import as_address, bypasses
@@ -35,13 +37,31 @@ class _Redirects(HTTPRedirectHandler):
         return following
 
 
-def ask_index(index: str, settings: Settings) -> list[str]:
+class _Logins(BaseHandler):
+    """Adds a login to the requests for its own host. A redirect does not inherit it."""
+
+    def __init__(self, logins: Sequence[Login]) -> None:
+        self._logins = [login for login in logins if not login.problem]
+
+    def http_request(self, request: Request) -> Request:
+        return self.https_request(request) if on_loopback(request.full_url) else request
+
+    def https_request(self, request: Request) -> Request:
+        own = [login for login in self._logins if login.target == target_of(by_alias(request.full_url))]
+        nearest = (login for login in own if request.selector.startswith(login.path))
+        if login := max(nearest, key=lambda login: len(login.path), default=own[0] if own else None):
+            request.add_unredirected_header("Authorization", login.authorization)
+        return request
+
+
+def ask_index(index: str, settings: Settings, logins: Sequence[Login] = ()) -> list[str]:
     """The origins that a download passes through. Raises OSError, with the reason, if there is no answer."""
     trusted = ssl.create_default_context()
     if settings.extra_ca:
         trusted.load_verify_locations(settings.extra_ca)
     redirects = _Redirects(index)
-    opener = build_opener(ProxyHandler(_proxies(index, settings)), HTTPSHandler(context=trusted), redirects)
+    proxies = ProxyHandler(_proxies(index, settings))
+    opener = build_opener(proxies, HTTPSHandler(context=trusted), redirects, _Logins(logins))
     page = Request(f"{index.rstrip('/')}/{PROJECT}/", headers={"Accept": "text/html"})
     try:
         with opener.open(page, timeout=TIMEOUT_SECONDS) as reply:

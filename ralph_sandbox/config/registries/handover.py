@@ -4,9 +4,9 @@ from importlib.resources import files as package_files
 from urllib.parse import urlsplit
 
 from ralph_sandbox.config.policy import Key, Policy
-from ralph_sandbox.config.registries.urls import HOST_ALIAS, can_forward
+from ralph_sandbox.config.registries.urls import can_forward
 from ralph_sandbox.gateway.egress.rules import Rule
-from ralph_sandbox.gateway.names import HTTPS_PORT, Target, bracketed
+from ralph_sandbox.gateway.names import HOST_ALIAS, HTTPS_PORT, Target, bracketed
 from ralph_sandbox.host.package_settings import npmrc_line
 from ralph_sandbox.sandbox.environment import DOTFILES
 from ralph_sandbox.sandbox.job import HOME, PROXY_PORT, Service
@@ -18,6 +18,8 @@ _SSH_PORT = 22
 # git cannot rewrite `git@HOST:path` for every host at once, so the `public` policy covers these.
 _FORGES = ("github.com", "gitlab.com", "bitbucket.org", "codeberg.org")
 _UV_PYTHONS = Target("github.com", HTTPS_PORT)
+# An install's audit is a POST. A read-only host would refuse it, and the run would report a write.
+_NO_AUDITS = {"npm_config_audit": "false", "COMPOSER_NO_AUDIT": "1"}
 
 
 def registry_variables(policy: Policy) -> dict[str, str]:
@@ -30,6 +32,7 @@ def registry_variables(policy: Policy) -> dict[str, str]:
         "PIP_TRUSTED_HOST": " ".join(plain),
         # uv then names the Python that is missing, and not a download that was denied.
         "UV_PYTHON_DOWNLOADS": "manual" if indexes and not policy.rules().decide(_UV_PYTHONS).allowed else "",
+        **(_NO_AUDITS if policy.inspects else {}),
         **_node_variables(policy),
     }
     return {name: value for name, value in variables.items() if value}

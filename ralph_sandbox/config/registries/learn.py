@@ -1,9 +1,10 @@
 """Turns a policy's `registries` into hosts: from this machine's tools, or else from the sandbox image's."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from ralph_sandbox.config.logins import Login
 from ralph_sandbox.config.policy import Entry, Key, Policy
 from ralph_sandbox.config.registries import npm, pip
 from ralph_sandbox.config.registries.file_hosts import ask_index
@@ -32,6 +33,7 @@ def unsettled(policy: Policy) -> list[str]:
 class Learner:
     settings: Settings
     offline: bool = False  # do not contact a pip index; use only its cached answer
+    logins: Sequence[Login] = ()
     warnings: list[str] = field(default_factory=list)
 
     def from_host(self, policy: Policy) -> Iterator[Entry]:
@@ -70,12 +72,14 @@ class Learner:
             self.warnings.append(f"The pip index {name} has not been asked yet which host has its files.")
             return []
         try:
-            origins = ask_index(index, self.settings)
+            origins = ask_index(index, self.settings, self.logins)
         except OSError as error:
             if (known := recall(index, stale=True)) is None:
+                wants_login = str(error).endswith(" 401") and not self.settings.registry_logins
+                hint = "To use your pip's login, run with --registry-logins. " if wants_login else ""
                 self.warnings.append(
                     f"Could not ask the pip index {name} which host has its files ({one_line(str(error))}). "
-                    "The sandbox has no login for it. If a download is denied, --allow its host."
+                    f"{hint}If a download is denied, --allow its host."
                 )
             return known or []
         remember(index, origins)

@@ -7,11 +7,11 @@ from ralph_sandbox.config.policy import Entry, Key
 from ralph_sandbox.config.registries.urls import for_sandbox, learnt, opening, target_of
 from ralph_sandbox.host.package_settings import npm_settings
 
-_REGISTRY_KEY = re.compile(r"(@[\w.-]+:)?registry")
+REGISTRY_KEY = re.compile(r"(@[\w.-]+:)?registry")
 
 
 def npm_entries() -> Iterator[Entry]:
-    found = {key: (url, source) for key, url, source in npm_settings() if _REGISTRY_KEY.fullmatch(key)}
+    found = {key: (url, source) for key, url, source in npm_settings() if REGISTRY_KEY.fullmatch(key)}
     for key, (url, source) in found.items():
         yield from registry_entries(key, url, source)
 

@@ -4,10 +4,7 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from ralph_sandbox.config.policy import Entry, Key
-from ralph_sandbox.gateway.names import HTTP_PORT, HTTPS_PORT, Target, as_address
-
-# In a sandbox, `localhost` is the sandbox. The gateway knows the host's loopback by this name.
-HOST_ALIAS = "host.ralph.internal"
+from ralph_sandbox.gateway.names import HOST_ALIAS, HTTP_PORT, HTTPS_PORT, Target, is_loopback
 
 _FIRST_UNPRIVILEGED_PORT = 1024
 _PORTS = {"https": HTTPS_PORT, "http": HTTP_PORT}
@@ -29,9 +26,7 @@ def without_login(url: str) -> str:
 
 def on_loopback(url: str) -> bool:
     target = target_of(url)
-    host = target.host if target else ""
-    address = as_address(host)
-    return host in ("localhost", HOST_ALIAS) or bool(address and address.is_loopback)
+    return target is not None and (target.host == HOST_ALIAS or is_loopback(target.host))
 
 
 def can_forward(url: str) -> bool:

@@ -25,6 +25,10 @@ class Verdict(StrEnum):
     PRIVATE_ADDRESS = "private_address"
     FORBIDDEN_ADDRESS = "forbidden_address"
     NAME_MISMATCH = "name_mismatch"
+    READ_ONLY = "read_only"
+    OUTSIDE_PATHS = "outside_paths"
+    LOGIN_NEEDS_TLS = "login_needs_tls"
+    UNTRUSTED_CA = "untrusted_ca"  # the program in the sandbox refused the gateway's certificate
     MALFORMED = "malformed"
     OVERLOADED = "overloaded"
     UNREACHABLE = "unreachable"  # the policy allowed it, and the lookup or the connection failed
@@ -90,6 +94,16 @@ class Rule:
     def covers(self, target: Target) -> bool:
         """Whether the rule matches as a deny or private rule, where no port means every port."""
         return self.matches_host(target.host) and self.port in (None, target.port)
+
+    def includes(self, other: "Rule") -> bool:
+        """Whether this allow rule allows all that the other does."""
+        if (self.port or HTTPS_PORT) != (other.port or HTTPS_PORT):
+            return False
+        if not other.wildcard:
+            return self.matches_host(other.host)
+        if self.wildcard == "**.":
+            return self.matches_host(f"any.{other.host}")
+        return (self.wildcard, self.host) == (other.wildcard, other.host)
 
     def __str__(self) -> str:
         return self.wildcard + bracketed(self.host) + (f":{self.port}" if self.port else "")
@@ -165,6 +179,13 @@ _ADVICE = {
     ),
     Verdict.FORBIDDEN_ADDRESS: "It has a link-local, metadata or reserved address, which no policy allows.",
     Verdict.NAME_MISMATCH: "The connection then asked for another host ({detail}).",
+    Verdict.READ_ONLY: "The host is read-only here, which rules out {detail}.",
+    Verdict.OUTSIDE_PATHS: "The `paths` of a policy rule out {detail}.",
+    Verdict.LOGIN_NEEDS_TLS: "It has a login, which is never sent over plain HTTP. Use an https:// URL.",
+    Verdict.UNTRUSTED_CA: (
+        "The host is read-only, and a program refused the gateway's certificate for it ({detail}). Have that "
+        "program trust the file that $SSL_CERT_FILE names."
+    ),
     Verdict.MALFORMED: "The request was malformed: {detail}.",
     Verdict.OVERLOADED: "The gateway reached a limit: {detail}.",
     Verdict.UNREACHABLE: "The policy allows it, but it could not be reached: {detail}.",

@@ -56,9 +56,16 @@ async def _both(*directions: Coroutine[None, None, None]) -> None:
 async def _checked_opening(client: Client, target: Target) -> bytes:
     """Returns the client's first bytes, after checking that a TLS hello in them names the target."""
     data = client.http.trailing_data[0] or await client.read()
+    return await checked_hello(client, target, data) if must_be_tls(target, data) else data
+
+
+def must_be_tls(target: Target, opening: bytes) -> bool:
     # A rule that names another port may be for any protocol.
-    if not data or (target.port != HTTPS_PORT and data[0] != HANDSHAKE):
-        return data
+    return bool(opening) and (target.port == HTTPS_PORT or opening[0] == HANDSHAKE)
+
+
+async def checked_hello(client: Client, target: Target, data: bytes) -> bytes:
+    """Reads the rest of the TLS hello that `data` begins, and checks its name. Empty if the client leaves."""
     while True:
         try:
             name = server_name(data)

@@ -64,6 +64,12 @@ def test_a_killed_run_resumes_on_its_own_images_and_a_refresh_renews_them(
     assert any("lack newer guards" in warning for warning in resumed["warnings"])
     assert any("can drop a new file" in warning for warning in resumed["warnings"])
 
+    # Its gateway would let every write through, so the run does not go on.
+    unguarded = ralph("resume", "--allow", "good.test", "--read-only", "--prompt", "Read.", "--json").json
+    assert (unguarded["outcome"], len(seen)) == ("failed", 2)
+    assert "too old for read-only hosts" in unguarded["reason"]
+    assert "resume --refresh" in unguarded["reason"]
+
     refreshed = ralph("resume", "--refresh", "--prompt", "Once more.", "--json").json
 
     assert (refreshed["outcome"], seen[2]) == ("completed", {images.sandbox, images.gateway})

@@ -85,7 +85,7 @@ def test_a_spending_ceiling_refuses_an_agent_that_is_not_metered_and_free_prices
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('[network]\nallow = ["a.test"]', "machine.toml:2: network.allow is not a denial or a ceiling"),
+        ('[network]\nprivate = ["a.test"]', "machine.toml:2: network.private is not a denial or a ceiling"),
         ("[ceilings]\nmax_cots = 5", "machine.toml:2: ceilings.max_cots is not a known key"),
         ('extends = "github"', "machine.toml:1: extends is not allowed here"),
         ("[network", "machine.toml:1: this is not valid TOML"),

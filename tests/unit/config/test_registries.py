@@ -6,8 +6,8 @@ from ralph_sandbox.assets import asset_dir
 from ralph_sandbox.config.load import load_config
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.config.registries import learn, memory
-from ralph_sandbox.config.registries.urls import HOST_ALIAS
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.gateway.names import HOST_ALIAS
 from ralph_sandbox.host.apt import AptMirror
 from ralph_sandbox.run import container_specs
 from tests.support.mirror import serve_mirror
@@ -105,7 +105,7 @@ def test_an_index_is_asked_once_a_day_and_its_last_answer_outlives_an_outage(wor
 def test_an_index_that_wants_a_login_warns(world, index):
     index.pages["/simple/pip/"] = 401
     (warning,) = world.load(policy=("pip",)).warnings
-    assert "(it answered 401). The sandbox has no login for it." in warning
+    assert "(it answered 401). To use your pip's login, run with --registry-logins." in warning
 
 
 def test_the_index_is_asked_through_the_users_proxy(world, monkeypatch):

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import pytest
 
+from ralph_sandbox.config.logins import Login
 from ralph_sandbox.gateway.names import Target, bypasses
 from ralph_sandbox.gateway.protocol import ModelFailure
 from tests.support.gateway_harness import PUBLIC, authority, client_hello, message, reply, server_tls
@@ -23,7 +24,9 @@ def serve_proxy(gateway, tls=None):
     asked = []
 
     def handler(wire):
-        asked.append(request := wire.read())
+        if (request := wire.read()) is None:
+            return
+        asked.append(request)
         method, target, _ = request.line.split()
         if request.headers["proxy-authorization"] != LOGIN:
             wire.send(reply(status=407))
@@ -117,3 +120,17 @@ def test_a_host_in_no_proxy_is_dialled_directly(gateway):
 def test_no_proxy_is_read_as_other_tools_read_it(entry, direct, proxied):
     hosts = direct.split() + proxied.split()
     assert [host for host in hosts if bypasses([entry], Target.parse(host))] == direct.split()
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_hosts_login_passes_the_companys_proxy_only_inside_tls(gateway, extra_ca, scheme):
+    asked = serve_proxy(gateway, server_tls("proxy.test") if scheme == "https" else None)
+    gateway.serve_http(8443, reply(b"hello"), server_tls("good.test"))
+    gateway.network.names["good.test"] = ["127.0.0.1"]  # which the company's proxy need not dial
+    hosts = ["good.test:8443"]
+    gateway.start(allow=hosts, private=hosts, proxy=PROXY.replace("http", scheme), extra_ca=extra_ca)
+    gateway.inspect(logins=[Login("good.test:8443", "a test", "canary-token")])
+    assert gateway.tls("good.test:8443").ask("GET /").body == b"hello"
+    assert gateway.connect().ask("GET http://good.test:8443/").status == 403
+    assert [request.line for request in asked] == ["CONNECT good.test:8443 HTTP/1.1"]
+    assert gateway.requests[0].headers.items()[-1] == ("Authorization", "Bearer canary-token")
