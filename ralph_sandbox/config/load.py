@@ -277,6 +277,8 @@ def _policy_warnings(config: Config) -> Iterator[str]:
     if config.policy.read_only and not config.chosen.read_only and "read_only" in config.explicit:
         yield f"Hosts stay read-only, as {locations.MACHINE_POLICY} requires."
     yield from config.machine.allow_list_warnings(config.chosen)
+    if config.settings.registry_logins and "registry_logins" in config.explicit and not config.logins:
+        yield "--registry-logins found no login. It reads those of the registries in the npm and pip presets."
     yield from login_warnings(config.known_logins, config.policy)
     for name in config.policy.values(Key.PASS_ENV):
         if name not in os.environ:

@@ -1,7 +1,9 @@
 """A login that the gateway adds to a host's requests. Its secret is read at each start, and never stored."""
 
 import base64
+import html
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ralph_sandbox.core.env_secrets import SHORTEST, spelt
@@ -46,10 +48,18 @@ class Login:
         """The ways in which a reply might quote it. A short one is left out: it would match by chance."""
         # In https://TOKEN@host, the user's name is the secret.
         secret, sent = self.secret or self.user or "", self.authorization.partition(" ")[2]
-        found = {text for value in (secret, sent) if len(value) >= SHORTEST for text in spelt(value)}
-        return sorted(found | {text.replace("/", "\\/") for text in found}, key=len, reverse=True)
+        found = {text for value in (secret, sent) if len(value) >= SHORTEST for text in _quoted(value)}
+        return sorted(found, key=len, reverse=True)
 
     def for_gateway(self) -> HostLogin:
         return HostLogin(
             host=self.host, path=self.path, authorization=self.authorization, secrets=self.spellings
         )
+
+
+def _quoted(secret: str) -> Iterator[str]:
+    yield html.escape(secret)
+    for text in spelt(secret):
+        # Encoders differ in what they do with a slash, and in the case of their hex digits.
+        yield from (text, text.replace("/", "\\/"), text.replace("%2F", "/"))
+        yield re.sub(r"%[0-9A-F]{2}", lambda escape: escape[0].lower(), text)

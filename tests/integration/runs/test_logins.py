@@ -10,7 +10,7 @@ import pytest
 from ralph_sandbox.config import locations
 from ralph_sandbox.config.registries.memory import remember
 from ralph_sandbox.core import events as ev
-from ralph_sandbox.demo.script import Bash, Hang, Say
+from ralph_sandbox.demo.script import Bash, Hang, Say, Tool
 from tests.support.gateway_harness import authority, reply
 from tests.support.private_host import WHEEL, basic, serve_private_host
 from tests.support.repos import write_files
@@ -144,3 +144,13 @@ def test_a_login_is_nowhere_in_a_run_and_outlasts_a_new_gateway_and_a_resume(
     for text in (*model.tool_results, inspected, done.stdout, done.stderr, stored_text(ralph.run)):
         for secret in ("canary", "PRIVATE KEY", base64.b64encode(f"me:{PASSWORD}".encode()).decode()):
             assert secret not in text
+
+
+def test_claude_codes_own_web_fetch_reads_a_host_with_a_login_in_a_detached_run(ralph, hosts, script):
+    registry = hosts[0]
+    fetch = Tool("WebFetch", {"url": f"{registry.url}/whoami", "prompt": "Quote it."})
+    model = script([Tool("ToolSearch", {"query": "select:WebFetch"}), fetch, DONE])
+    assert ralph("run", "Read.", "--policy", "company", "--detach", env=configure(hosts)).code == 0
+    ralph.until(ev.IterationEnded)
+    assert registry.lines == ["GET /whoami"]
+    assert "You sent Bearer" in json.dumps([request.body for request in model.requests])

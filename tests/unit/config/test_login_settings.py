@@ -145,6 +145,7 @@ def test_npms_login_is_read_as_npm_reads_it_and_only_when_asked(world, monkeypat
     world.repo("//npm.test/team/:_authToken=the-repos\nregistry=https://evil.test/", ".npmrc")
     config = world.load(policy="npm", registry_logins=True)
     assert sent(config) == ([("npm.test", login)] if login else [])
+    assert any("found no login" in warning for warning in config.warnings) == (not login)
     assert ("npm_config_audit" in container_specs.sandbox_spec(config, "run", "image").env) == bool(login)
     assert sent(world.load(policy="npm")) == sent(world.load(allow="npm.test", registry_logins=True)) == []
 
@@ -183,7 +184,7 @@ def test_pips_login_comes_from_the_indexs_url_or_from_netrc(world, monkeypatch, 
 def test_the_login_of_a_registry_on_plain_http_is_left_out_with_a_warning(world):
     write_files(world.home, {".npmrc": f"registry=http://npm.test/\n//npm.test/:_authToken={TOKEN}"})
     config = world.load(policy="npm", registry_logins=True)
-    assert (sent(config), "plain HTTP" in config.warnings[0]) == ([], True)
+    assert (sent(config), "plain HTTP" in config.warnings[-1]) == ([], True)
 
 
 def test_a_broken_netrc_is_not_quoted(world, monkeypatch):

@@ -104,6 +104,7 @@ def test_of_several_on_one_host_the_one_with_the_longest_path_is_sent(gateway):
 def test_it_is_masked_in_every_part_of_a_reply(gateway, login):
     sent = login.authorization.split()[1]
     quotes = [SECRET, sent, quote(SECRET, safe=""), json.dumps(SECRET).replace("/", "\\/")]
+    quotes += [quote(SECRET), quote(SECRET, safe="").lower()]
     quotes += [base64.b64encode(f"{lead}{SECRET}".encode()).decode() for lead in ("", "a", "ab")]
     headers = {"location": f"https://other.test/?t={quotes[2]}", "x-echo": sent, "set-cookie": "session=1"}
     answer = reply(" ".join(quotes).encode(), 302, headers).replace(b"302 X", f"302 {SECRET}".encode())
