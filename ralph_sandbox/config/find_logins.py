@@ -21,7 +21,7 @@ def own_logins(settings: Settings) -> Iterator[Login]:
         target, secret = Target.parse(written), os.environ.get(table.token_env, "").strip()
         for name in (target.host, HOST_ALIAS) if is_loopback(target.host) else (target.host,):
             yield Login(
-                str(Target(name, target.port)), f'[logins."{written}"]', secret, table.user, table.token_env
+                str(Target(name, target.port)), f'logins."{written}"', secret, table.user, table.token_env
             )
 
 
@@ -51,7 +51,7 @@ def require_usable(logins: Sequence[Login], passed: Sequence[str]) -> None:
     for login in logins:
         if problem := login.problem:
             raise UsageError(
-                f"{login.source} is the login for {login.host}, but {problem}.",
+                f"{login.source}: the login for {login.host} cannot be sent, as {problem}.",
                 f"Export {login.variable} with the token." if login.variable else "Correct it there.",
             )
         for name in passed:

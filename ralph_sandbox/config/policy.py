@@ -28,6 +28,7 @@ class Key(StrEnum):
     REGISTRIES = "network.registries"
     READ_ONLY = "network.read_only"
     PATHS = "network.paths"  # one entry holds a host rule and one whole list, separated by spaces
+    LOGIN = "network.login"  # derived from the user's settings. It holds the host, and never the secret
     MODELS = "model.allow"  # one entry holds one whole list, separated by spaces
     DENIED_MODELS = "model.deny"
     SERVER_TOOLS = "model.server_tools"
@@ -42,7 +43,6 @@ class Key(StrEnum):
     CLAUDE_DENY = "claude.deny"
 
     NAME = "policy"
-    LOGIN = "network.login"  # its host; the secret is in no entry
     NPM_REGISTRY = "registry.npm"  # a line of .npmrc
     PIP_INDEX = "registry.pip"
     PIP_EXTRA_INDEX = "registry.pip_extra"

@@ -7,7 +7,6 @@ import io
 import json
 import os
 import tarfile
-import zipfile
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -22,6 +21,7 @@ from ralph_sandbox.gateway.protocol import Decision
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.sandbox.gateway import Gateway
 from tests.support.mirror import serve_mirror
+from tests.support.private_host import WHEEL, inhouse_wheel
 from tests.support.sandboxes import run_job
 
 NPM = 'cd /tmp && npm install --no-audit --fetch-retries 0 {0} && node -p \'require("{0}")("2s")\''
@@ -167,15 +167,6 @@ def publish(index, files):
     version = {**manifest, "dist": {"tarball": "http://@HOST@/npm/inhouse.tgz"}}
     index.pages["/npm/inhouse"] = json.dumps({"name": "inhouse", "versions": {"1.0.0": version}}).encode()
 
-    wheel = io.BytesIO()
-    with zipfile.ZipFile(wheel, "w") as contents:
-        contents.writestr("inhouse.py", "")
-        contents.writestr(
-            "inhouse-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: inhouse\nVersion: 1\n"
-        )
-        contents.writestr("inhouse-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        contents.writestr("inhouse-1.dist-info/RECORD", "")
-    name = "inhouse-1-py3-none-any.whl"
-    files.pages[f"/{name}"] = wheel.getvalue()
+    files.pages[f"/{WHEEL}"] = inhouse_wheel()
     index.pages["/simple/pip/"] = f'<a href="{files.url}/pip-1.whl">pip</a>'.encode()
-    index.pages["/simple/inhouse/"] = f'<a href="{files.url}/{name}">1</a>'.encode()
+    index.pages["/simple/inhouse/"] = f'<a href="{files.url}/{WHEEL}">1</a>'.encode()

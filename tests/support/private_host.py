@@ -20,7 +20,6 @@ from tests.benchmarks.npm_install import publish
 from tests.support.gateway_harness import Host, Message, Wire, reply, server_tls
 from tests.support.repos import make_repo
 
-NPM_PACKAGE = "package-0"
 WHEEL = "inhouse-1-py3-none-any.whl"
 
 
@@ -100,7 +99,7 @@ def serve_private_host(name: str, folder: Path, login: str | None = None) -> Ite
         host.stop()
 
 
-def _pip_pages() -> dict[str, bytes]:
+def inhouse_wheel() -> bytes:
     wheel = io.BytesIO()
     with zipfile.ZipFile(wheel, "w") as contents:
         contents.writestr("inhouse.py", "print('in-house')")
@@ -109,10 +108,15 @@ def _pip_pages() -> dict[str, bytes]:
         )
         contents.writestr("inhouse-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
         contents.writestr("inhouse-1.dist-info/RECORD", "")
-    link = json.dumps(f"/files/{WHEEL}#sha256={hashlib.sha256(wheel.getvalue()).hexdigest()}")
+    return wheel.getvalue()
+
+
+def _pip_pages() -> dict[str, bytes]:
+    wheel = inhouse_wheel()
+    link = json.dumps(f"/files/{WHEEL}#sha256={hashlib.sha256(wheel).hexdigest()}")
     return {
         "/simple/inhouse/": reply(
             f"<a href={link}>{WHEEL}</a>".encode(), headers={"content-type": "text/html"}
         ),
-        f"/files/{WHEEL}": reply(wheel.getvalue(), headers={"accept-ranges": "bytes"}),
+        f"/files/{WHEEL}": reply(wheel, headers={"accept-ranges": "bytes"}),
     }

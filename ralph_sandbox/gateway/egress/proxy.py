@@ -25,6 +25,7 @@ OPENING_TIMEOUT = 15  # seconds. A client that stays silent is waiting for a ser
 
 _URL = re.compile(r"http://([^/?#]*)([^#]*)", re.IGNORECASE)
 _METHOD = re.compile(rb"[A-Z]+(?: |$)")
+_CERTIFICATE_ALERT = re.compile("UNKNOWN_CA|CERTIFICATE")
 _STATUS = {Verdict.MALFORMED: 400, Verdict.UNREACHABLE: 502, Verdict.OVERLOADED: 503}
 
 
@@ -109,16 +110,15 @@ class ProxySession:
         try:
             await inner.handshake()
         except ssl.SSLError as error:
-            verdict = (
-                Verdict.UNTRUSTED_CA if re.search("_CA$|CERT", error.reason or "") else Verdict.MALFORMED
-            )
+            distrusted = _CERTIFICATE_ALERT.search(error.reason or "")
+            verdict = Verdict.UNTRUSTED_CA if distrusted else Verdict.MALFORMED
             raise RefusedError(target, verdict, f"TLS failed with {error.reason}") from None
         self._client, self._tls = inner, True
         return True
 
     async def _forward(self, request: h11.Request) -> None:
         target, named, url = self._destination(request)
-        self._ruling(target)
+        self._ruling(target)  # first, so that a host that no rule allows is refused for that
         headers, body = messages.end_to_end(request), None
         if guard := self._inspection.guard_for(target):
             guard.check(request, url)
