@@ -249,7 +249,7 @@ class ModelCalled(Event):
     cache_read_tokens: int
     cache_write_tokens: int
     cost_usd: float
-    estimated: bool = False  # the reply broke off before its counts
+    estimated: bool = False  # the reply broke off, or had no counts
 
 
 @dataclass(frozen=True)
@@ -271,6 +271,11 @@ class NetworkDecided(Event):
     detail: str = ""
     count: int = 1
     fix: str = ""  # for a refusal: the flag or setting that would allow it
+
+    @property
+    def about_one_request(self) -> bool:
+        """Whether the host may be read, and only the request in `detail` was refused."""
+        return self.verdict in ("read_only", "outside_paths")
 
 
 @dataclass(frozen=True)

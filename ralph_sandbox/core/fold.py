@@ -11,7 +11,7 @@ from ralph_sandbox.core.fold_lanes import apply_to_all_lanes, apply_to_lane
 from ralph_sandbox.core.fold_work import apply_to_reviews, apply_to_work
 from ralph_sandbox.core.history import PAUSE, History, Period
 from ralph_sandbox.core.state import State
-from ralph_sandbox.core.tallies import Streaks
+from ralph_sandbox.core.tallies import IterationRecord, Streaks
 
 DENIED_PER_ITERATION = 10
 HOUR = 3600.0
@@ -142,9 +142,8 @@ def _apply_to_totals(state: State, event: ev.Event) -> None:
         case ev.NetworkDecided() | ev.Transferred() | ev.ModelTransferred():
             state.network.add(event)
             state.history.periods[-1].network.add(event)
-            denied = isinstance(event, ev.NetworkDecided) and not (event.allowed or review)
-            if denied and iteration and len(iteration.denied) < DENIED_PER_ITERATION:
-                iteration.denied.add(event.host)
+            if isinstance(event, ev.NetworkDecided) and iteration and not (event.allowed or review):
+                _note_denial(iteration, event)
 
 
 def _resume(state: State, event: ev.Resumed) -> None:
@@ -181,3 +180,10 @@ def _raise_limits(state: State, event: ev.LimitsRaised) -> None:
     state.terms = replace(state.terms, limits=replace(state.terms.limits, **raised))
     under_way = state.last.number if state.last and state.last.end is None else None
     state.history.note_terms(state.terms, event.at, under_way)
+
+
+def _note_denial(iteration: IterationRecord, event: ev.NetworkDecided) -> None:
+    """Keeps it for the next iteration's feedback, which must not make a read-only host sound closed."""
+    kinds = {"read_only": "a write to ", "outside_paths": "a path on "}
+    if len(iteration.denied) < DENIED_PER_ITERATION:
+        iteration.denied.add(kinds.get(event.verdict, "") + event.host)

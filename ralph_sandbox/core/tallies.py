@@ -7,6 +7,7 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.events import Checked, IterationEnded, ModelCalled, Stage
 
 UNCOUNTED = ("refused", "cut")
+MAX_REFUSED_REQUESTS = 20  # listed for one host; the journal has the rest
 
 
 @dataclass
@@ -18,7 +19,7 @@ class Spend:
     cache_write_tokens: int = 0
     calls: int = 0
     peak_context: int = 0
-    estimated_calls: int = 0  # those whose reply broke off before its counts
+    estimated_calls: int = 0  # those whose reply broke off, or had no counts
     estimated_usd: float = 0.0
 
     def add(self, call: ModelCalled) -> None:
@@ -62,6 +63,7 @@ class Host:
     verdict: str = ""  # this and the next two describe the latest refusal
     detail: str = ""
     fix: str = ""
+    refused_requests: list[str] = field(default_factory=list)  # the first few, each with its method and path
 
 
 @dataclass
@@ -82,6 +84,9 @@ class Network:
         else:
             host.denied += event.count
             host.verdict, host.detail, host.fix = event.verdict, event.detail, event.fix
+            new = event.about_one_request and event.detail not in host.refused_requests
+            if new and len(host.refused_requests) < MAX_REFUSED_REQUESTS:
+                host.refused_requests.append(event.detail)
 
 
 @dataclass

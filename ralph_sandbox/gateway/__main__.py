@@ -67,6 +67,10 @@ async def main(folder: Path) -> None:
                 server.budget.set_caps(caps)
             case protocol.CallsElsewhere(count):
                 server.budget.count_call(time.monotonic(), count)
+            case protocol.Inspect() as command:
+                server.inspect(command)
+            case protocol.Certificate() as certificate:
+                server.certificates.add(certificate)
             case protocol.Open() as command:
                 await server.open(command)
                 emit(protocol.Opened())

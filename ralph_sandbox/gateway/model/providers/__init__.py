@@ -8,6 +8,7 @@ from .anthropic.provider import AnthropicProvider
 from .clouds.aws import BedrockProvider, MantleProvider
 from .clouds.foundry import FoundryProvider
 from .clouds.vertex import VertexProvider
+from .openai.provider import OpenAIProvider
 
 PROVIDERS: dict[Api, Callable[[Service, Configure], Provider]] = {
     "anthropic": AnthropicProvider,
@@ -15,6 +16,7 @@ PROVIDERS: dict[Api, Callable[[Service, Configure], Provider]] = {
     "mantle": MantleProvider,
     "bedrock": BedrockProvider,
     "vertex": VertexProvider,
+    "openai": OpenAIProvider,
 }
 
 

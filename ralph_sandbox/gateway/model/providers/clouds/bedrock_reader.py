@@ -6,9 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ....protocol import ModelFailure
-from ...failures import kind_of_status
+from ...failures import MAX_MESSAGE, kind_of_status
 from ...json_objects import parse_object
-from ..anthropic.failures import MAX_MESSAGE
 from ..anthropic.reader import MessageReader
 from .event_stream import Frame, take_frame
 
