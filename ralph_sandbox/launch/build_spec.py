@@ -207,6 +207,8 @@ def _warnings(spec: RunSpec) -> Iterator[str]:
     for agent in container_specs.agents_in_use(spec.config):
         if not agent.brokered:
             yield _UNBROKERED.format(name=agent.name)
+            if spec.config.policy.read_only:
+                yield f"Hosts are read-only, so {agent.name} cannot call a model there. Add --no-read-only."
     if spec.agent == BUILT_IN["codex"]:
         settings = spec.config.settings
         asked = {
