@@ -125,10 +125,14 @@ class RunContainers(AbstractContextManager["RunContainers"]):
         self._starting = self._workers.submit(self._start_gateway)
         if user != SANDBOX_USER:
             self._starting.result()  # Podman gives the sockets' volume to the first user to mount it
-        self.start_spare()
+        self._start_next()
 
     def start_spare(self) -> None:
-        """Starts the next sandbox in the background, if none is waiting."""
+        """Starts the next sandbox in the background. Lanes are short and share the cores, so they do not."""
+        if not self._state.terms.in_lane:
+            self._start_next()
+
+    def _start_next(self) -> None:
         if self._spare is None:
             self._spare = self._workers.submit(self._new_sandbox, self._mounts, self._cache)
 
@@ -217,7 +221,7 @@ class RunContainers(AbstractContextManager["RunContainers"]):
         return caps == self._caps
 
     def _take_spare(self) -> Sandbox:
-        self.start_spare()
+        self._start_next()
         assert self._spare
         spare, self._spare = self._spare, None
         sandbox = spare.result()

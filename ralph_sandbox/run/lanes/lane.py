@@ -47,7 +47,8 @@ class LaneRun:
         baseline = self.parent.baseline() if start.tip == state.commit else None
         self._inheritance: list[ev.Event] = [baseline, inherited] if baseline else [inherited]
 
-    def run(self) -> ev.LaneEnded:
+    def run(self, delay: float) -> ev.LaneEnded:
+        self.interrupted.wait(delay)
         run, parent = self.directory, self.parent
         stored = run.state() if run.started() else None
         if stored and stored.end and stored.end.outcome in ("completed", "blocked", "stalled"):

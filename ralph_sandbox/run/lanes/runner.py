@@ -4,9 +4,12 @@ Lanes and checks work in threads of their own. Only this thread starts them, rec
 moves the branch.
 """
 
+import math
+import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ralph_sandbox.core import decide_lanes as action
@@ -33,6 +36,9 @@ from ralph_sandbox.run.suite_history import SuiteHistory
 from ralph_sandbox.run.supervise import TICK
 from ralph_sandbox.sandbox.heartbeat import SilenceError
 
+# Seconds between two lanes' starts. Lanes that start together end together, and so queue for the cores twice.
+START_GAP = 0.5
+
 
 @dataclass
 class LaneRunner:
@@ -48,6 +54,7 @@ class LaneRunner:
         self._lanes: dict[Future[ev.LaneEnded], LaneRun] = {}
         self._checks: dict[Future[ev.Checked | None], CandidateCheck] = {}
         self._admitted: set[int] = set()
+        self._last_start = -math.inf
 
     def recover(self) -> None:
         """Records a landing that the last controller made, but did not live to record."""
@@ -110,7 +117,9 @@ class LaneRunner:
         self.recorder.record(again or self._landing.start(step.task, step.number))
         lane = lanes[step.number]
         child = LaneRun(self._parent, lane, LanePool(self.recorder, lane, self.pool, self._admitted))
-        self._lanes[in_background(child.run)] = child
+        now = time.monotonic()
+        self._last_start = max(now, self._last_start + START_GAP)
+        self._lanes[in_background(partial(child.run, self._last_start - now))] = child
 
     def _merge(self, lane: Lane, onto: str) -> None:
         self.recorder.record(self._landing.merge(lane, onto))
