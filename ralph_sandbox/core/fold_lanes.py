@@ -149,6 +149,7 @@ def _land(state: State, lane: Lane, event: ev.Landed) -> None:
     state.iterations.append(work)
     state.history.note_iteration(number)
     state.lanes.landings += 1
+    state.streaks.faults = 0
     state.standing, state.pending, state.list_is_agents = number, None, False
     state.commit, state.branch, state.stale_workspace = event.commit, event.branch, True
     state.evidence = state.evidence.accepting([lane.task])

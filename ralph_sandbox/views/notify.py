@@ -4,7 +4,6 @@ import re
 import threading
 import time
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
@@ -12,7 +11,7 @@ from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.core.units import format_duration
 from ralph_sandbox.findings.showing import safe_text
-from ralph_sandbox.host.python_packages import pip_command
+from ralph_sandbox.host.python_packages import is_installed, pip_command
 from ralph_sandbox.views.account import account_of
 from ralph_sandbox.views.lanes import describe_any
 from ralph_sandbox.views.overview import status_block
@@ -29,7 +28,7 @@ def check_targets(urls: Sequence[str]) -> None:
     """Validate the notification URLs before the run starts. They hold tokens, so no error repeats one."""
     if not urls:
         return
-    if find_spec("apprise") is None:
+    if not is_installed("apprise"):
         raise UsageError("Notifications need Apprise.", f"Install it: {pip_command('apprise')}")
     import apprise  # an optional extra
 

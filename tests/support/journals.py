@@ -136,6 +136,19 @@ def long_run(repo: Path, iterations: int, calls: int = 1) -> Journal:
     return journal
 
 
+def run_with_lanes(journal: Journal) -> Journal:
+    """Lane 1 is in the queue, and lane 2 at work."""
+    journal.tasks("Add the cart", "Add search", "Add export")
+    for lane in (1, 2):
+        start = ev.LaneStarted(str(lane), "base", "base", f"ralph/lane-{lane}", lane=lane)
+        journal.add(start).add(
+            ev.IterationStarted(1, str(lane), transcript=f"0001-lane{lane}-iteration-1", lane=lane)
+        )
+    return journal.add(ev.IterationEnded("finished", lane=1)).add(
+        ev.LaneEnded("completed", "", "work", "ralph/lane-1", lane=1)
+    )
+
+
 def hostile_run(repo: Path) -> Journal:
     """Unfinished, with HOSTILE in every place that an agent can reach."""
     journal = Journal(repo, title=HOSTILE).tasks(HOSTILE, HOSTILE)

@@ -225,6 +225,23 @@ def test_a_lane_is_reviewed_and_the_final_claim_can_send_a_task_to_a_new_lane(ra
     assert done.json["review_cost_usd"] == pytest.approx(done.json["cost_usd"] * 5 / 11)
 
 
+def test_markers_that_stay_never_land_and_protected_files_hold_in_a_lane(ralph, script, project):
+    project({"PRD.md": checklist("left", "right"), "shared": "old\n", "locked": "mine\n"})
+
+    def clash(name):
+        return lambda turn: finish(name, f"echo {name} | tee shared > locked" if turn == 1 else "true")
+
+    script(TaskAgent(left=clash("left"), right=clash("right")))
+    summary = ralph("run", "--parallel", 2, "--protect", "locked", "--json").json
+    assert (summary["outcome"], shown(ralph, "shared"), shown(ralph, "locked")) == (
+        "blocked",
+        *landed(ralph),
+        "mine",
+    )
+    assert "refused by the queue 3 times" in summary["reason"]
+    assert "restored" in [finding["kind"] for finding in summary["attention"]]
+
+
 def test_task_picks_without_lanes(ralph, script, project):
     project({"PRD.md": checklist("a", "b", "c")})
     agent = TaskAgent()

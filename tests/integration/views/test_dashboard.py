@@ -20,7 +20,7 @@ from ralph_sandbox.store.runs import Store
 from ralph_sandbox.views.dashboard.app import Dashboard
 from ralph_sandbox.views.dashboard.live import EVENTS_AT_ONCE
 from ralph_sandbox.views.following import Follower
-from tests.support.journals import TOKEN, Journal, hostile_run, long_run
+from tests.support.journals import TOKEN, Journal, hostile_run, long_run, run_with_lanes
 from tests.support.repos import make_repo
 
 DEADLINE = 60
@@ -292,3 +292,11 @@ async def test_a_run_at_a_cap_shows_its_account_and_is_resumed_with_more(repo):
         await user.sees("raises max_cost to 0.5")
         await user.press("y")
         await user.until(lambda: resumed == [(journal.run.id, {"max_cost": "0.5"})])
+
+
+@piloted
+async def test_the_lanes_and_the_queue_have_a_panel(repo):
+    journal = run_with_lanes(Journal(repo, start=time.time()))
+    with journal.run.lock():
+        async with watching(journal) as user:
+            await user.sees("Lanes", "1 queue 1 Add the cart", "2 working Add search", "and 1 in the queue")

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from ralph_sandbox.core import events as ev
 from tests.support.browser import PHONE, chromium, serving, tab
 from tests.support.command import Command
-from tests.support.journals import Journal, hostile_run
+from tests.support.journals import Journal, hostile_run, run_with_lanes
 from tests.support.repos import make_repo
 from tests.support.waiting import eventually
 
@@ -142,3 +142,12 @@ def test_what_the_agent_wrote_stays_text_on_every_served_page(browser, repo):
                     PHONE[0],
                     [],
                 )
+
+
+def test_the_lanes_appear_and_move_through_the_queue(browser, live):
+    with serving() as server, tab(browser, server.url(live.run)) as opened:
+        run_with_lanes(live)
+        expect(opened.page.locator("#lane-1")).to_contain_text("queue 1")
+        expect(opened.page.locator("#lane-2 summary").first).to_be_visible()
+        live.add(ev.Returned("It conflicts in app.py.", lane=1))
+        expect(opened.page.locator("#lane-1")).to_contain_text("returned")

@@ -1,5 +1,6 @@
 """A user, a repository and a machine of the test's own."""
 
+import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,8 @@ from ralph_sandbox.config.load import load_config
 from ralph_sandbox.config.registries import learn, pip
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.host import package_settings
+from ralph_sandbox.launch.model_access import find_access
+from ralph_sandbox.user_claude.settings import access
 from tests.support.repos import write_files
 
 
@@ -65,3 +68,22 @@ def world(tmp_path, monkeypatch):
     monkeypatch.setattr(pip, "output_of", lambda *argv: "")
     monkeypatch.setattr(learn, "find_mirror", lambda: None)
     return World(root, home)
+
+
+@pytest.fixture
+def start(world, monkeypatch):
+    """Finds the model service, given variables and the user's and the repo's Claude Code settings."""
+    monkeypatch.setattr(access, "MANAGED_SETTINGS", ())
+
+    def go(shell=(), own=None, repo=None, config=None, **flags):
+        for name, value in dict(shell).items():
+            monkeypatch.setenv(name, value)
+        if own is not None:
+            Path(os.environ["CLAUDE_CONFIG_DIR"], "settings.json").write_text(json.dumps(own))
+        if repo is not None:
+            world.repo(json.dumps(repo), ".claude/settings.json")
+        found = find_access(config or world.trusted(**flags), world.root)
+        assert "canary" not in f"{found.warnings} {found.config.dump()} {found!r}"
+        return found
+
+    return go

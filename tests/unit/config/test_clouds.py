@@ -1,16 +1,12 @@
 """Which service Claude's calls go to, from the variables that Claude Code uses."""
 
-import json
-import os
 import pickle
-from pathlib import Path
 
 import pytest
 
 from ralph_sandbox.config.clouds import login
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.core.errors import LoginError, UsageError
-from ralph_sandbox.launch.model_access import find_access
 from ralph_sandbox.run.renewal import next_renewal
 from ralph_sandbox.user_claude.settings.agent import chosen_model
 from tests.support.clouds import CLOUDS, REGION, Issuer
@@ -34,22 +30,6 @@ AWS_KEYS = {
     "AWS_ACCESS_KEY_ID": "ID",
     "AWS_SECRET_ACCESS_KEY": "canary",
 }
-
-
-@pytest.fixture
-def start(world, monkeypatch):
-    def go(shell=(), own=None, repo=None, config=None, **flags):
-        for name, value in dict(shell).items():
-            monkeypatch.setenv(name, value)
-        if own is not None:
-            Path(os.environ["CLAUDE_CONFIG_DIR"], "settings.json").write_text(json.dumps(own))
-        if repo is not None:
-            world.repo(json.dumps(repo), ".claude/settings.json")
-        found = find_access(config or world.trusted(**flags), world.root)
-        assert "canary" not in f"{found.warnings} {found.config.dump()} {found!r}"
-        return found
-
-    return go
 
 
 @pytest.mark.parametrize(

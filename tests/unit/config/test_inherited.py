@@ -10,31 +10,15 @@ from ralph_sandbox.config.load import Config
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.user_claude.settings import access as access_module
-from ralph_sandbox.user_claude.settings.access import inherit
 from ralph_sandbox.user_claude.settings.agent import agent_variables, chosen_model
 
 COMPANY = {"ANTHROPIC_BASE_URL": "https://company.test", "ANTHROPIC_AUTH_TOKEN": "canary-token"}
 LOCAL = {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}
 
 
-@pytest.fixture
-def start(world, monkeypatch):
-    """Sets the shell and the files, and gives what a run would get. No message may hold a canary."""
-    monkeypatch.setattr(access_module, "MANAGED_SETTINGS", ())
+@pytest.fixture(autouse=True)
+def key(monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "canary-key")
-
-    def go(shell=(), own=None, repo=None, config=None, **flags):
-        for name, value in dict(shell).items():
-            monkeypatch.setenv(name, value)
-        if own is not None:
-            Path(os.environ["CLAUDE_CONFIG_DIR"], "settings.json").write_text(json.dumps(own))
-        if repo is not None:
-            world.repo(json.dumps(repo), ".claude/settings.json")
-        found = inherit(config or world.trusted(**flags), world.root)
-        assert "canary" not in f"{found.warnings} {found.config.dump()} {found!r}"
-        return found
-
-    return go
 
 
 def said(found):

@@ -20,4 +20,4 @@ def test_an_order_that_the_first_release_stored_is_restored_whole():
     task, config = TaskSpec.restore(stored["brief"]), Config.restore(stored["config"])
     assert (task.prompt, config.settings.verify) == ("Work.", ("test -f cut.txt",))
     assert only_keys_of(stored["config"], config.dump()) == stored["config"]
-    assert set(asdict(task)) == {*stored["brief"], "promise_source", "issue"}
+    assert set(asdict(task)) == {*stored["brief"], "promise_source", "issue", "only"}

@@ -5,6 +5,7 @@ import pytest
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.host import python_packages
 from ralph_sandbox.views import notify
 from tests.support.journals import HOSTILE, TOKEN
 from tests.support.story import Story
@@ -18,7 +19,7 @@ from tests.support.story import Story
     ],
 )
 def test_without_apprise_the_advice_installs_it_where_this_program_is(monkeypatch, installed, command):
-    monkeypatch.setattr(notify, "find_spec", lambda name: name if name in installed else None)
+    monkeypatch.setattr(python_packages, "find_spec", lambda name: name if name in installed else None)
     monkeypatch.setattr(sys, "executable", "/my env/python")
     with pytest.raises(UsageError) as refusal:
         notify.check_targets(["json://hook.test"])
