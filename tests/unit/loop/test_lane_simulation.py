@@ -172,3 +172,13 @@ def test_tasks_that_all_edit_one_file_all_land():
     world = World(0, 12, 8)
     world.file = dict.fromkeys(world.file, 0)
     assert (world.run(), len(world.landed)) == (action.Leave(), 12)
+
+
+def test_a_merge_is_made_again_if_the_user_has_committed_since_even_with_no_checks():
+    world = World(0, 1, 2)
+    world.StartLane(action.decide_lanes(world.state, 0))
+    world.Watch(action.Watch())
+    world.Merge(action.decide_lanes(world.state, 0))
+    world.record(ev.Resumed(replace(world.terms, verify=())))
+    world.record(ev.Checkpointed("theirs", "branch", "", "resume", user_commit="theirs"))
+    assert action.decide_lanes(world.state, 0) == action.Merge(world.state.lanes.queue[0], "theirs")
