@@ -48,6 +48,7 @@ class Inherited:
     headers: Sequence[str] = ()  # the names of the custom headers at the last start
     api: Api = "anthropic"  # the service that Claude's calls go to
     model_overrides: Mapping[str, str] = field(default_factory=dict)  # a model, and a cloud's name for it
+    from_repo: Sequence[str] = ()  # the names of the `variables` that a repo's file set
 
 
 @dataclass(frozen=True)
@@ -278,7 +279,13 @@ def _policy_warnings(config: Config) -> Iterator[str]:
         yield f"Hosts stay read-only, as {locations.MACHINE_POLICY} requires."
     yield from config.machine.allow_list_warnings(config.chosen)
     if config.settings.registry_logins and "registry_logins" in config.explicit and not config.logins:
-        yield "--registry-logins found no login. It reads those of the registries in the npm and pip presets."
+        yield (
+            "--registry-logins found no login. It covers the registries that your own npm and pip settings "
+            "name. For one that only the repo's .npmrc names, add its host under [logins]."
+        )
+    for entry in config.policy.idle_paths():
+        if entry not in config.machine.entries:
+            yield f"{entry.source}: no rule allows {entry.value.split()[0]}, so its paths narrow nothing."
     yield from login_warnings(config.known_logins, config.policy)
     for name in config.policy.values(Key.PASS_ENV):
         if name not in os.environ:

@@ -12,7 +12,7 @@ from ralph_sandbox.core.resources import Resources
 from ralph_sandbox.core.units import format_size
 from ralph_sandbox.gateway.egress.paths import PathRule
 from ralph_sandbox.gateway.egress.rules import NetworkRules, Rule
-from ralph_sandbox.gateway.names import Target
+from ralph_sandbox.gateway.names import HOST_ALIAS, Target, is_loopback
 from ralph_sandbox.workspace.rules import MANIFESTS
 
 _HOSTS_IN_HEADLINE = 4
@@ -144,6 +144,34 @@ class Policy:
         return [sorted(self.values(key)) for key in keys]
 
     @property
+    def paths(self) -> list[str]:
+        """The rules for paths. One for the loopback also holds under a sandbox's name for it."""
+        rules = []
+        for value in self.values(Key.PATHS):
+            hosts, prefixes = _host_rule(value), value.partition(" ")[2]
+            aliases = [replace(hosts, host=HOST_ALIAS)] if is_loopback(hosts.host) else []
+            rules += [value, *(f"{alias} {prefixes}" for alias in aliases)]
+        return rules
+
+    def idle_paths(self) -> list[Entry]:
+        """The entries for paths that cover no allowed host. After a typo, the host that was meant is open."""
+        allowed = [Rule.parse(value) for value in self.values(Key.ALLOW)]
+
+        def is_idle(rule: Rule) -> bool:
+            host = HOST_ALIAS if is_loopback(rule.host) else rule.host
+            return not any(
+                each.host in (host, rule.host) or each.matches_host(host) or rule.matches_host(each.host)
+                for each in allowed
+            )
+
+        entries = (entry for entry in self.entries if entry.key is Key.PATHS)
+        return (
+            [entry for entry in entries if is_idle(_host_rule(entry.value))]
+            if allowed and not self.public
+            else []
+        )
+
+    @property
     def read_only(self) -> bool:
         """Whether every host is."""
         return bool(self.values(Key.READ_ONLY))
@@ -167,7 +195,8 @@ class Policy:
         if not (self.public or self.values(Key.ALLOW)):
             return set()
         keys = (Key.ALLOW,) if self.read_only else (Key.PATHS, Key.LOGIN)
-        return {_host_rule(value).host for key in keys for value in self.values(key)}
+        values = (value for key in keys for value in (self.paths if key is Key.PATHS else self.values(key)))
+        return {_host_rule(value).host for value in values}
 
     @property
     def public(self) -> bool:

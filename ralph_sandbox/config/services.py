@@ -31,6 +31,13 @@ class ModelService:
     named_models: Mapping[str, str] = field(default_factory=dict)  # as in the gateway's `Service`
     # Returns a new credential, for a service whose own ones expire. It raises LoginError.
     renew: Callable[[], Credential] | None = field(default=None, repr=False)
+    login_files: Mapping[str, str] = field(default_factory=dict)  # the variables that name one, and its path
+
+    @property
+    def description(self) -> str:
+        """Where the calls go. A resumed run must find the same."""
+        place = (SERVICE_NAMES[self.api], self.project, self.region)
+        return f"{', '.join(filter(None, place))}, at {urlsplit(self.upstream).hostname}"
 
     @property
     def host(self) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 from ralph_sandbox.config.declaration import Setting, Trust
@@ -34,15 +35,22 @@ class TrustRequest:
     entry: Entry | None = None  # set if the request is for a policy entry, and not a setting
     read_only: bool = False  # the repository asks only to read these hosts, and must ask again to write
     with_login: bool = False  # the sandbox would read there as the user
+    paths: tuple[str, ...] = ()  # the repository's own narrowing of hosts, which it must ask again to change
 
     @property
     def hash(self) -> str:
-        parts = (self.key, self.value, self.exact, self.content, *(("read-only",) if self.read_only else ()))
-        return hashlib.sha256(repr(parts).encode()).hexdigest()
+        terms = (*["read-only"] * self.read_only, *["with a login"] * self.with_login, *self.paths)
+        return hashlib.sha256(
+            repr((self.key, self.value, self.exact, self.content, *terms)).encode()
+        ).hexdigest()
 
     def is_among(self, accepted: Set[str]) -> bool:
-        """A user who accepted writing to a host has accepted reading it."""
-        return self.hash in accepted or replace(self, read_only=False).hash in accepted
+        """A user who accepted more, such as writing to a host, has accepted this."""
+        wider = product({self.read_only, False}, {self.with_login, True}, {self.paths, ()})
+        return any(
+            replace(self, read_only=read_only, with_login=with_login, paths=paths).hash in accepted
+            for read_only, with_login, paths in wider
+        )
 
     @property
     def shown(self) -> str:
@@ -71,6 +79,7 @@ def policy_requests(
                 entry.value + entry.file_hash,
                 entry=entry,
                 read_only=entry.key in _HOSTS and Policy(tuple(repo)).read_only,
+                paths=Policy(tuple(repo)).values(Key.PATHS) if entry.key in _HOSTS else (),
                 with_login=_opens_a_login(entry, settings),
             )
 

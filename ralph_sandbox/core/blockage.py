@@ -21,10 +21,16 @@ _ANY_OBSTACLE = re.compile(
 
 def common_blockage(state: State, max_stalls: int | None) -> str | None:
     """Why the run should stop, if task after task was parked as blocked and none was done in between."""
-    if not max_stalls or not (state.pending and state.pending.end and state.pending.end.blocked):
+    if not (state.pending and state.pending.end and state.pending.end.blocked):
+        return None
+    return blockage_in(_latest_reasons(state), max_stalls)
+
+
+def blockage_in(reasons: list[str], max_stalls: int | None) -> str | None:
+    """The same, from the reasons of the tasks that were blocked in a row, newest first."""
+    if not max_stalls:
         return None
     enough = max(FEWEST_TASKS, max_stalls)
-    reasons = _latest_reasons(state)
     if len(reasons) >= enough and set.intersection(*map(_distinctive_words, reasons[:enough])):
         return f"{enough} tasks in a row are blocked, it seems by one cause: {reasons[0]}"
     if len(reasons) >= enough + MORE_IF_UNLIKE:

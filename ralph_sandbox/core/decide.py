@@ -134,6 +134,7 @@ def decide(state: State, now: float) -> Action:
         or _failure(state)
         or _review(state, now)
         or _parking(state)
+        or (_lanes(state) if state.lanes.moving else None)  # landing finished work costs nothing
         or _dead_end(state)
         or spending_limit(state, now)
         or iteration_limit(state)
@@ -239,10 +240,14 @@ def _dead_end(state: State) -> Stop | None:
     if end and end.blocked and state.pending and state.pending.task not in parked:
         return Stop("blocked", f"The agent says that it is blocked: {end.blocked}")
     if state.listing.next and (cause := common_blockage(state, max_stalls)):
-        return Stop("blocked", f"{cause.rstrip('.')}. To try the other tasks anyway: resume --max-stalls 0")
+        return blocked_by(cause)
     if max_stalls and state.streaks.stalls >= max_stalls:
         return Stop("stalled", f"{state.streaks.stalls} iterations in a row changed nothing new.")
     return None
+
+
+def blocked_by(cause: str) -> Stop:
+    return Stop("blocked", f"{cause.rstrip('.')}. To try the other tasks anyway: resume --max-stalls 0")
 
 
 def spending_limit(state: State, now: float) -> Stop | None:

@@ -4,10 +4,12 @@ The queue checks ahead: each lane is merged onto the merge before it, and all ar
 first is ever judged, so a verdict is always about the very commit that the branch would move to.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ralph_sandbox.core import decide as run
+from ralph_sandbox.core.blockage import blockage_in
 from ralph_sandbox.core.decide import CANCELLED, Pause, Stop, Wait
+from ralph_sandbox.core.events import Checked
 from ralph_sandbox.core.feedback import failure_text
 from ralph_sandbox.core.lanes import TRIES_IN_QUEUE, Lane
 from ralph_sandbox.core.state import State
@@ -86,6 +88,8 @@ def hold_on_work(state: State, now: float) -> Stop | Pause | None:
     for lane in state.lanes.open.values():
         if lane.end and lane.end.outcome == "failed":
             return Stop("failed", f"In lane {lane.number}: {lane.end.reason}")
+    if cause := blockage_in(state.streaks.blocked_lanes, state.terms.limits.max_stalls):
+        return run.blocked_by(cause)
     return run.spending_limit(state, now) or (Pause() if state.request == "pause" else None)
 
 
@@ -133,13 +137,21 @@ def _judge(state: State, lane: Lane) -> Land | Return | ParkLane | Drop | None:
         reason = f"It conflicts with work that has landed since, in {join_first(lane.conflicts, 10)}."
     elif state.terms.verify and lane.check is None:
         return None
-    elif lane.check and not state.terms.allow_red_build and (broken := state.evidence.breakage(lane.check)):
+    elif lane.check and not state.terms.allow_red_build and (broken := _breakage(state, lane, lane.check)):
         reason = f"{broken}\n\n{failure_text('Merged with the work that has landed, it failed', lane.check)}"
     else:
         return Land(lane)
     if lane.attempt < TRIES_IN_QUEUE:
         return Return(lane, reason)
     return _park(lane, f"refused by the queue {TRIES_IN_QUEUE} times. {reason.splitlines()[0]}")
+
+
+def _breakage(state: State, lane: Lane, check: Checked) -> str:
+    """What the merge breaks that passed on the branch, or in the lane."""
+    in_lane = (result.command for result in (lane.own_check.commands if lane.own_check else ()) if result.ok)
+    return replace(state.evidence, passed_commands=state.evidence.passed_commands.union(in_lane)).breakage(
+        check
+    )
 
 
 def _park(lane: Lane, reason: str) -> ParkLane:

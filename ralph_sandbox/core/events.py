@@ -102,6 +102,7 @@ class Terms:
     review_model: str | None = None
     review_agent: str | None = None  # None if it is `agent`
     review_prompt: str = ""  # a hash of the user's own
+    services: dict[str, str] = field(default_factory=dict)  # by API, other than Anthropic's: where it is
     parallel: int = 1  # lanes at once
     only_tasks: tuple[str, ...] = ()  # the ids of the tasks to work on, if not all
     in_lane: bool = False  # this run is a lane of another

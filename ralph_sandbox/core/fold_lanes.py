@@ -50,6 +50,7 @@ def _start(state: State, event: ev.LaneStarted) -> None:
     lanes.all[event.lane] = lanes.open[event.task] = Lane(
         event, attempt, earlier, work, event.branch, event.base
     )
+    lanes.open[event.task].began_with = state.check
 
 
 def _apply_to_job(state: State, lane: Lane, event: ev.Event) -> None:
@@ -74,6 +75,7 @@ def _apply_to_job(state: State, lane: Lane, event: ev.Event) -> None:
             lane.checking = event
         case ev.Checked():
             lane.checking = None
+            lane.own_check = event if event.stage == "iteration" else lane.own_check
         case ev.ReviewStarted():
             lane.review = ReviewRecord(event)
             work.reviews.append(lane.review)
@@ -107,6 +109,8 @@ def _apply_to_queue(state: State, lane: Lane, event: ev.Event) -> None:
             _close(state, lane, "returned", event.reason)
         case ev.Parked():
             state.streaks.parked[lane.task] = event.reason
+            if lane.status == "stopped" and lane.work.end and lane.work.end.blocked:
+                state.streaks.blocked_lanes.insert(0, lane.work.end.blocked)
             _close(state, lane, "parked", event.reason)
         case ev.LaneDropped():
             _close(state, lane, "dropped")
@@ -149,7 +153,7 @@ def _land(state: State, lane: Lane, event: ev.Landed) -> None:
     state.iterations.append(work)
     state.history.note_iteration(number)
     state.lanes.landings += 1
-    state.streaks.faults = 0
+    state.streaks.faults, state.streaks.blocked_lanes = 0, []
     state.standing, state.pending, state.list_is_agents = number, None, False
     state.commit, state.branch, state.stale_workspace = event.commit, event.branch, True
     state.evidence = state.evidence.accepting([lane.task])

@@ -99,6 +99,8 @@ def _checkpoint(state: State, event: ev.Checkpointed) -> None:
     if event.cause != "iteration" or iteration is None:
         state.seen_trees.add(event.fingerprint)
         return
+    if state.terms.in_lane and event.files and (setup := state.checks.get("setup")) and not setup.ok:
+        del state.checks["setup"]  # it may have failed on a conflict in a manifest, which is now settled
     iteration.commit = event.commit
     iteration.files += event.files
     iteration.restored += event.restored

@@ -10,7 +10,7 @@ TRIES_IN_QUEUE = 3  # the last has the branch to itself, so that nothing can get
 
 LaneStatus = Literal[
     "working", "stopped", "queued",  # it is open
-    "landed", "returned", "parked", "dropped",
+    "landed", "returned", "parked", "dropped", "undone",
 ]  # fmt: skip
 
 
@@ -31,6 +31,8 @@ class Lane:
     wait: ev.Waiting | None = None
     notes_sent: tuple[str, ...] = ()
     end: ev.LaneEnded | None = None
+    began_with: ev.Checked | None = None  # the check of the tip that it began from
+    own_check: ev.Checked | None = None  # its latest, in its own workspace
     merge: ev.Merged | None = None
     check: ev.Checked | None = None  # of `merge`; it is recorded only once all ahead of it have landed
     reason: str = ""  # why it was returned or parked

@@ -64,6 +64,23 @@ def compare(
     )
 
 
+def broken_by_merge(
+    now: Mapping[str, Status], base: set[str], tip: set[str], lane: set[str], allowed: Sequence[str]
+) -> list[str]:
+    """The tests that passed on the branch's `tip` or in the `lane`, and that do not pass in their merge.
+
+    One that passed at their common `base` is not expected if either side has renamed or removed it.
+    """
+    expected, families = (tip | lane) - (base - tip) - (base - lane), _families(now)
+
+    def is_gone(name: str) -> bool:
+        # A case whose number has shifted is still there.
+        there = now[name] != "skipped" if name in now else next(iter(_families({name: "passed"}))) in families
+        return not there and not any(_matches(name, each) for each in allowed)
+
+    return sorted(name for name in expected if now.get(name) in FAILED or is_gone(name))
+
+
 def objection(tests: SuiteResult) -> str:
     """Why these reports refuse a claim, in a few words. Empty if they do not."""
     causes = {

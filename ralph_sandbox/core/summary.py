@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ralph_sandbox.core.events import Event, Finding, Outcome, SuiteResult
-from ralph_sandbox.core.lanes import LaneSummary
+from ralph_sandbox.core.lanes import Lane, LaneStatus, LaneSummary
 from ralph_sandbox.core.layers import Layer, layers
 from ralph_sandbox.core.next_steps import Status, next_steps
 from ralph_sandbox.core.notes import Note, open_notes
@@ -148,7 +148,7 @@ def lane_summaries(state: State, live: bool) -> list[LaneSummary]:
         LaneSummary(
             lane.number,
             state.task_title(lane.task),
-            "stopped" if lane.status == "working" and not live else lane.status,
+            _lane_status(lane, live),
             lane.attempt,
             lane.iterations,
             round(lane.spend.cost_usd, 6),
@@ -159,6 +159,12 @@ def lane_summaries(state: State, live: bool) -> list[LaneSummary]:
         )
         for lane in state.lanes.all.values()
     ]
+
+
+def _lane_status(lane: Lane, live: bool) -> LaneStatus:
+    if lane.status == "landed" and lane.work.undone:
+        return "undone"
+    return "stopped" if lane.status == "working" and not live else lane.status
 
 
 def latest_tests(state: State) -> SuiteResult | None:

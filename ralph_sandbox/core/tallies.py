@@ -102,6 +102,9 @@ class Streaks:
     rejections: Counter[str | None] = field(default_factory=Counter)  # by task; None is the final claim
     reviews_without_verdict: int = 0
     returns: Counter[str] = field(default_factory=Counter)  # by task: refusals by the merge queue
+    blocked_lanes: list[str] = field(
+        default_factory=list
+    )  # their reasons since the last landing, newest first
 
 
 @dataclass

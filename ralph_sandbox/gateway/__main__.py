@@ -65,8 +65,8 @@ async def main(folder: Path) -> None:
                 server.services.obey(command)
             case protocol.Caps() as caps:
                 server.budget.set_caps(caps)
-            case protocol.CallsElsewhere(count):
-                server.budget.count_call(time.monotonic(), count)
+            case protocol.SharedLimits(calls):
+                server.budget.share(calls, time.monotonic())
             case protocol.Inspect() as command:
                 server.inspect(command)
             case protocol.Certificate() as certificate:

@@ -94,10 +94,10 @@ class Caps:
 
 
 @dataclass(frozen=True)
-class CallsElsewhere:
-    """Other gateways under the same hourly limit have just made this many calls."""
+class SharedLimits:
+    """The caps are what other runs have left. Those under the same hourly limit have just made more calls."""
 
-    count: int
+    calls_elsewhere: int = 0
 
 
 @dataclass(frozen=True)
@@ -302,7 +302,7 @@ Command = (
     | Heartbeat
     | Recorded
     | Caps
-    | CallsElsewhere
+    | SharedLimits
     | ServiceCommand
     | Inspect
     | Certificate

@@ -4,12 +4,15 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from ralph_sandbox.config import locations
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.config.services import SERVICE_NAMES, ModelService, find_openai
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.user_claude.settings.access import Access, inherit
+from ralph_sandbox.workspace.repo import Repo
+from ralph_sandbox.workspace.rules import Globs
 
 
 def find_access(config: Config, project: Path) -> Access:
@@ -21,6 +24,7 @@ def find_access(config: Config, project: Path) -> Access:
     for service in access.services:
         if service.api != "anthropic":  # a policy cannot even name those variables
             _refuse_passed_key(config, service)
+            _refuse_login_in_reach(config, project, service)
     return access
 
 
@@ -32,4 +36,22 @@ def _refuse_passed_key(config: Config, service: ModelService) -> None:
                 f"The policy passes {name} into the sandbox, and it holds the credential for "
                 f"{SERVICE_NAMES[service.api]}. With that, the agent's calls could bypass the meter.",
                 "Take it out of `pass_env`, or give the model a credential of its own.",
+            )
+
+
+def _refuse_login_in_reach(config: Config, project: Path, service: ModelService) -> None:
+    root, settings = locations.enclosing_root(project).resolve(), config.settings
+    for variable, written in service.login_files.items():
+        path = Path(written).resolve()
+        in_reach = any(path.is_relative_to(folder.resolve()) for folder in config.policy.mounts.values())
+        if path.is_relative_to(root) and (root / ".git").exists():
+            name = path.relative_to(root).as_posix()
+            stays_out = Repo(root).ignores(name) and not (
+                settings.in_place or name in Globs(settings.include)
+            )
+            in_reach |= not stays_out
+        if in_reach and path.exists():
+            raise UsageError(
+                f"{variable} names {path}, which would enter the sandbox with your login in it.",
+                "Move it out of the repository, and of the folders that the policy mounts.",
             )

@@ -110,7 +110,20 @@ def plan_resume(run: RunDir, state: State, request: ResumeRequest, ask: Confirm)
     if spec.config.settings.parallel != before.config.settings.parallel or "parallel" in request.flags:
         spec = with_lanes_checked(spec)
     spec = with_pull_request_checked(spec, is_new=False)
-    return ResumePlan(validated(spec), new_prompt, names)
+    spec = validated(spec)
+    if not request.refresh:
+        _require_same_services(spec, state)
+    return ResumePlan(spec, new_prompt, names)
+
+
+def _require_same_services(spec: RunSpec, state: State) -> None:
+    """A forgotten variable must not send the code, and the key, somewhere else."""
+    for service in spec.services:
+        if (before := state.terms.services.get(service.api, service.description)) != service.description:
+            raise UsageError(
+                f"The run called {before}. Your variables now name {service.description}.",
+                "Set them as they were. To move the run, add --refresh.",
+            )
 
 
 def unused_edits(run: RunDir) -> tuple[str, ...]:

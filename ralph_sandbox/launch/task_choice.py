@@ -1,8 +1,10 @@
 """Checks `--task` and `--parallel` against the task list, before anything starts."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.text import join_first
 from ralph_sandbox.core.units import format_size
 from ralph_sandbox.engines.protocol import Engine
 from ralph_sandbox.run.spec import RunSpec
@@ -42,17 +44,22 @@ def with_lanes_checked(spec: RunSpec) -> RunSpec:
         )
     require_recent_git(spec.repo)
     tasks = _given_list(spec)
-    if not tasks or order.states_order(tasks) or len(order.ready(tasks)) < 2:
-        return spec
-    how = "the boxes of one section" if tasks.tasks[0].line else "its tasks"
-    cure = (
-        "headings, or mark with [P] only those that can"
-        if tasks.tasks[0].line
-        else '"dependsOn" to those that cannot'
-    )
-    return spec.with_warnings(
-        f"{spec.task.tasks_path} says nothing of dependencies, so {how} run side by side. Add {cure}."
-    )
+    return spec.with_warnings(*_order_warnings(spec.task.tasks_path, tasks)) if tasks else spec
+
+
+def _order_warnings(path: str, tasks: TaskList) -> Iterator[str]:
+    found = order.dependencies(tasks)
+    if found.not_followed:
+        yield (
+            f"These dependencies in {path} name no task, or a later section's, or form a cycle, so they are "
+            f"not followed: {join_first(found.not_followed, 5, '; ')}."
+        )
+    if order.states_order(tasks) or len(set(found.steps.values())) == len(found.steps):
+        return
+    how, cure = "its tasks", 'Add "dependsOn" to those that cannot.'
+    if tasks.tasks[0].line:
+        how, cure = "the boxes of one section", "Add headings, or mark with [P] only those that can."
+    yield f"{path} says nothing of dependencies, so {how} run side by side, even if numbered. {cure}"
 
 
 def memory_warnings(spec: RunSpec, engine: Engine) -> list[str]:

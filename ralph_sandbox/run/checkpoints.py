@@ -13,7 +13,7 @@ from ralph_sandbox.run.list_reader import ListReader
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.run.task_files import given_files
-from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, reopen, restore
+from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, reopen, restore, tick_removed
 from ralph_sandbox.workspace.repo import ABSENT_MODE, TreeChange
 from ralph_sandbox.workspace.workspace import Workspace
 
@@ -40,7 +40,7 @@ class Checkpoints:
         restored, notes = point.restored, point.notes
         changed = self._changes(point.commit)
         given = self._restore_given(changed, point.commit, user_commit or state.user_commit)
-        repairs = self._repair_list(point.commit, user_commit or state.user_commit)
+        repairs = self._repair_list(point.commit, user_commit or state.user_commit, self._is_work(changed))
         if given:
             notes += (f"The run works from these files, so they were put back: {list_paths(given)}.",)
         if repairs or given:
@@ -61,10 +61,7 @@ class Checkpoints:
             )
         )
         if self._draft or any(entry.path == self._path for entry in changed):
-            work = (
-                e for e in changed if e.path != self._path and not self._progress_notes.match_file(e.path)
-            )
-            self.task_list.read(worked=cause == "iteration" and any(work))
+            self.task_list.read(worked=cause == "iteration" and self._is_work(changed))
 
     def reopen(self, task_ids: Collection[str]) -> None:
         """Takes the done marks off these tasks, in a commit of its own."""
@@ -87,6 +84,9 @@ class Checkpoints:
         if self._repo.tip(self._state.branch or "") is None:
             self.save("resume", "Work found on putting the branch back")
 
+    def _is_work(self, changed: list[TreeChange]) -> bool:
+        return any(e.path != self._path and not self._progress_notes.match_file(e.path) for e in changed)
+
     def _changes(self, commit: str) -> list[TreeChange]:
         return self._repo.entries(self._state.commit, commit) if commit != self._state.commit else []
 
@@ -105,7 +105,7 @@ class Checkpoints:
             self._workspace.restore(self._state.commit, paths)
         return paths
 
-    def _repair_list(self, commit: str, user_commit: str) -> tuple[str, ...]:
+    def _repair_list(self, commit: str, user_commit: str, worked: bool) -> tuple[str, ...]:
         if self._path is None or commit == self._state.commit:
             return ()
         original, current, previous = (
@@ -115,6 +115,9 @@ class Checkpoints:
         if original is None or current == previous:
             return ()
         repair = restore(self._path, original, current, None if self._state.listing.error else previous)
+        task = self._state.listing.next if self._state.terms.only_tasks and worked else None
+        if repair is None and task and current is not None and previous is not None:
+            repair = tick_removed(self._path, task, current, previous)
         if repair is None:
             return ()
         self._workspace.write(self._path, repair.data)

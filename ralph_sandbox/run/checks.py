@@ -91,7 +91,7 @@ class Checks:
         return replace(
             verdict,
             tests=tests,
-            advice=(*advise_on_tests(self.recorder.run.id, verdict, tests), *verdict.advice),
+            advice=(*advise_on_tests(self.recorder.run.users_id, verdict, tests), *verdict.advice),
         )
 
     def _run_all(

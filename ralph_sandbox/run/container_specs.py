@@ -113,7 +113,7 @@ def inspection(config: Config) -> InspectionSpec | None:
         return None
     config.require_logins()
     logins = [login.for_gateway() for login in config.logins]
-    command = Inspect(policy.read_only, list(policy.values(Key.PATHS)), logins)
+    command = Inspect(policy.read_only, policy.paths, logins)
     return InspectionSpec(command, policy.inspected_hosts)
 
 

@@ -12,7 +12,7 @@ from dataclasses import replace
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.core.events import REFRESH_HINT
 from ralph_sandbox.engines.protocol import SANDBOX_USER, Engine, Mount
-from ralph_sandbox.gateway.protocol import Api, CallsElsewhere, Caps, Report
+from ralph_sandbox.gateway.protocol import Api, Caps, Report, SharedLimits
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.run.artifacts import Artifacts
 from ralph_sandbox.run.dependencies import DependencyCache
@@ -214,7 +214,7 @@ class RunContainers(AbstractContextManager["RunContainers"]):
         limits = self._state.terms.limits
         if limits.max_calls_per_hour and (new := self._pool.calls_elsewhere() - self._calls_elsewhere):
             self._calls_elsewhere += new
-            self._gateway.tell(CallsElsewhere(new))
+            self._gateway.tell(SharedLimits(new))
         caps = self._pool.caps(limits)
         if caps != self._caps and self._gateway.tell(caps):
             self._caps = caps
@@ -251,6 +251,8 @@ class RunContainers(AbstractContextManager["RunContainers"]):
         )
         self._gateway.start()
         self._link.start(self._gateway.tell)
+        if self._pool is not ALONE:
+            self._gateway.tell(SharedLimits())
         if not self._gateway.follows_controller:
             self._recorder.warn(OLDER_IMAGES)
 

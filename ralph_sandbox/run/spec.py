@@ -227,6 +227,7 @@ class RunSpec:
             review_prompt=_short_hash(self.review_prompt.encode()) if reviewed else "",
             review_model=settings.review_model if reviewed else None,
             review_agent=self.reviewer.name if reviewed and self.reviewer != self.agent else None,
+            services={each.api: each.description for each in self.services if each.api != "anthropic"},
             parallel=self.parallel,
             only_tasks=task.only,
             images=images,

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import RalphError
-from ralph_sandbox.core.suite import Status, Suite, compare
+from ralph_sandbox.core.lanes import Lane
+from ralph_sandbox.core.suite import Status, Suite, broken_by_merge, compare
+from ralph_sandbox.core.text import first_names
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.store.runs import write_file
 
@@ -35,12 +37,18 @@ class SuiteHistory:
             self._store(name, suite.statuses, ever_passed)
         return replace(result, stored=name if suite.statuses else "", is_baseline=is_baseline)
 
-    def compare_again(self, tests: ev.SuiteResult) -> ev.SuiteResult:
+    def compare_merge(self, tests: ev.SuiteResult, lane: Lane) -> ev.SuiteResult:
         """Judges a result from the merge queue, which ran before the work ahead of it had landed."""
-        suite = Suite(self._load(tests.stored).statuses, problem=tests.problem)
-        state = self.recorder.state
+        state, suite = self.recorder.state, Suite(self._load(tests.stored).statuses, problem=tests.problem)
         judged = self.compare(suite, tests.stored, state.evidence.needs_baseline(state.terms))
-        return replace(judged, failing=tests.failing)  # only the first reading has their messages
+        base, tip, own = map(self._passed_in, (lane.began_with, state.check, lane.own_check))
+        broken = broken_by_merge(suite.statuses, base, tip, own, state.terms.allow_lost_tests)
+        # Only the first reading has the failures' messages.
+        return replace(judged, failing=tests.failing, regressed=first_names(broken) or judged.regressed)
+
+    def _passed_in(self, check: ev.Checked | None) -> set[str]:
+        statuses = self._load(check.tests.stored).statuses if check and check.tests else {}
+        return {name for name, status in statuses.items() if status == "passed"}
 
     def _store(self, name: str, statuses: dict[str, Status], ever_passed: set[str]) -> None:
         formerly = sorted(test for test in ever_passed if statuses.get(test) != "passed")

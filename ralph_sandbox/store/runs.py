@@ -36,6 +36,11 @@ class RunDir:
         return self.path.name
 
     @property
+    def users_id(self) -> str:
+        """The id that commands take. A lane's is its parent's."""
+        return self._home.name
+
+    @property
     def label(self) -> str:
         """What sets the names of its transcripts apart from those of others in the same folder."""
         return ""

@@ -82,7 +82,7 @@ def parse_checklist(path: str, text: str) -> TaskList | None:
             parent=box.parent,
             section=tuple(section.title for section in box.section.lineage()),
             section_is_item=box.section.level >= ITEM_LEVEL or box.section.task is box.section,
-            is_step=box.section.task is not None,
+            is_step=box.section.task is not None or _is_numbered_item(box.section),
             comes_last=last,
         )
         tasks.append(task)
@@ -99,6 +99,10 @@ def tick(text: str, lines: list[int], mark: str = "x") -> str:
     for index in (2 * (line - 1) for line in lines):
         parts[index] = re.sub(r"\[[^\]\\]*(?=\\?\])", f"[{mark}", parts[index], count=1)
     return "".join(parts)
+
+
+def _is_numbered_item(section: Section) -> bool:
+    return section.level >= ITEM_LEVEL and bool(re.match(r"\d+[.)] ", section.title))
 
 
 def _titles(boxes: Iterable[_Box]) -> list[str]:

@@ -30,7 +30,7 @@ def parse_list(path: str, data: bytes, tag: str = "") -> TaskList | None:
     if len(data) > MAX_LIST_BYTES:
         raise UsageError(f"{path} is larger than {format_size(MAX_LIST_BYTES)}.", "Split the list.")
     text = decode(data, path)
-    return parse_stories(path, text, tag) if _is_json(path, text) else parse_checklist(path, text)
+    return parse_stories(path, text, tag) if _looks_like_json(path, text) else parse_checklist(path, text)
 
 
 def restore(
@@ -45,7 +45,7 @@ def restore(
     if current is None:
         return Repair(earlier, (f"{path} was deleted.",))
     try:
-        if not _is_json(path, decode(original, path)):
+        if not _looks_like_json(path, decode(original, path)):
             return None
         text, notes = repairs.put_back(path, *(decode(data, path) for data in (original, current, earlier)))
     except repairs.ListGoneError:
@@ -63,7 +63,7 @@ def restore(
 def reopen(path: str, data: bytes, task_ids: Collection[str], tag: str, users: bytes | None) -> bytes:
     """Takes the done marks off these tasks. The user's version of the list has its word for an open one."""
     text = decode(data, path)
-    if _is_json(path, text):
+    if _looks_like_json(path, text):
         return encode_like(reopen_stories(path, text, task_ids, tag, decode_leniently(users or b"")), data)
     found = parse_checklist(path, text)
     lines = [task.line for task in found.tasks if task.id in task_ids] if found else []
@@ -73,7 +73,7 @@ def reopen(path: str, data: bytes, task_ids: Collection[str], tag: str, users: b
 def mark_done(path: str, data: bytes, task_id: str, tag: str) -> bytes:
     """Marks a task and its parts as done, and changes nothing else."""
     text = decode(data, path)
-    if _is_json(path, text):
+    if _looks_like_json(path, text):
         return encode_like(mark_story(path, text, task_id, tag), data)
     parts = only(path, parse_checklist(path, text), [task_id]).open
     return encode_like(tick(text, [task.line for task in parts]), data)
@@ -82,15 +82,36 @@ def mark_done(path: str, data: bytes, task_id: str, tag: str) -> bytes:
 def carry_over(path: str, before: bytes, users: bytes, runs: bytes) -> tuple[bytes, tuple[str, ...]]:
     """Put the run's done marks on the user's edited list. Also returns a sentence for each that is lost."""
     text = decode(users, path)
-    is_json = _is_json(path, text)
+    in_json = _looks_like_json(path, text)
     try:
-        carry = repairs.carry_marks if is_json else _carry_ticks
+        carry = repairs.carry_marks if in_json else _carry_ticks
         marked, lost = carry(path, decode(before, path), text, decode(runs, path))
     except UsageError:
         parse_list(path, users)  # if the user's own is the broken one, that is an error
         return users, (f"The run's copy of {path} is broken, so its done marks are not kept.",)
     notes = tuple(f'"{title}" was done, but your list lacks it.' for title in lost)
     return encode_like(marked, users), notes
+
+
+def is_json(path: str, data: bytes) -> bool:
+    return _looks_like_json(path, decode(data, path))
+
+
+def tick_removed(path: str, task_id: str, current: bytes, previous: bytes) -> Repair | None:
+    """For a run of some tasks only: puts a box that the agent removed as finished back, ticked."""
+    try:
+        if is_json(path, previous):
+            return None
+        before, now = (
+            found.tasks if (found := parse_list(path, data)) else () for data in (previous, current)
+        )
+    except UsageError:
+        return None
+    known = {task.id for task in before}
+    if task_id not in known or any(task.id == task_id or task.id not in known for task in now):
+        return None
+    note = f'"{task_id}" was removed as finished, so the list was put back, with that task ticked.'
+    return Repair(mark_done(path, previous, task_id, ""), (note,))
 
 
 def _carry_ticks(path: str, before: str, users: str, runs: str) -> tuple[str, list[str]]:
@@ -103,5 +124,5 @@ def _carry_ticks(path: str, before: str, users: str, runs: str) -> tuple[str, li
     return tick(users, lines), list(ticked.values())
 
 
-def _is_json(path: str, text: str) -> bool:
+def _looks_like_json(path: str, text: str) -> bool:
     return path.lower().endswith(".json") or bool(re.match(r'\s*(?:\[\s*)?\{\s*"', text))

@@ -24,7 +24,7 @@ class Task:
     parent: int = 0  # the line of the box that it is nested in
     section: tuple[str, ...] = ()  # the headings above a box
     section_is_item: bool = False  # its heading names one piece of work, as `### Task 2` does
-    is_step: bool = False  # it is one of the steps of a `Task N` section
+    is_step: bool = False  # it is one of the steps under a heading such as `Task 2`
     comes_last: bool = False  # it checks work that has no box, so it is never given to the agent as its task
 
 

@@ -2,8 +2,10 @@
 
 import graphlib
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 
+from ralph_sandbox.core.text import one_line
 from ralph_sandbox.tasks.model import Task, TaskList
 
 _PARALLEL = re.compile(r"\[P\]")
@@ -11,8 +13,23 @@ _PARALLEL = re.compile(r"\[P\]")
 _GROUP = re.compile(
     r"\[P: ?(?P<a>[\w-]+)\]|\[G(?P<b>\d+)\]|[\[(](?i:(?:parallel[ _-])?group)[:= ] ?(?P<c>[\w-]+)[\])]"
 )
-_LABEL = r"[A-Z]+-?\d+[a-z]?"  # as in T012
-_DEPENDS = re.compile(r"\b(?i:depends on|blocked by)\b:?(?P<labels>[^)\]\n]*)")
+_LABEL = r"(?:[A-Z]+-?\d+[a-z]?|\d+(?:\.\d+)*)"  # as in T012 or 2.1
+_NAMED = rf"(?:(?i:tasks?|steps?) ?)?#?{_LABEL}"
+_OWN_LABEL = re.compile(rf"(?:\[P\]|\W)*?(?:(?i:task|step) ?)?({_LABEL})\b")
+_DEPENDS = re.compile(
+    rf"\b(?i:depends on|blocked by|dependenc(?:y|ies)(?=\W*:))[*_: ]*"
+    rf"({_NAMED}(?:(?:[,&] ?|,? and | ){_NAMED})*)"
+)
+
+
+@dataclass(frozen=True)
+class Dependencies:
+    """Among the open tasks. A box stands for the boxes under it too."""
+
+    tasks: dict[str, Task]
+    steps: dict[str, int]  # no task begins before all of the earlier steps are done
+    needs: dict[str, list[str]]
+    not_followed: list[str]  # what a box says that it depends on, where that cannot be followed
 
 
 def states_order(tasks: TaskList) -> bool:
@@ -22,42 +39,52 @@ def states_order(tasks: TaskList) -> bool:
 
 
 def ready(tasks: TaskList, parked: Collection[str] = ()) -> list[Task]:
-    """The open tasks that wait for no other: by priority, then by the longest chain that waits for each.
-
-    A box stands for the boxes under it too.
-    """
-    units, steps = _units(tasks), _steps(tasks)
-    needs = {
-        key: [need for need in wanted if need in units]
-        for key, wanted in _needs(tasks, steps).items()
-        if key in units
-    }
-    first_step = min((steps[key] for key in units), default=0)
-    free = (task for key, task in units.items() if steps[key] == first_step and not needs[key])
-    chains = dict.fromkeys(units, 1)
+    """The open tasks that wait for no other: by priority, then by the longest chain that waits for each."""
+    found = dependencies(tasks)
+    needs, first_step = found.needs, min(found.steps.values(), default=0)
+    free = (task for key, task in found.tasks.items() if found.steps[key] == first_step and not needs[key])
+    chains = dict.fromkeys(needs, 1)
     for key in reversed(list(graphlib.TopologicalSorter(needs).static_order())):
         for need in needs[key]:
             chains[need] = max(chains[need], chains[key] + 1)
     return sorted((t for t in free if t.id not in parked), key=lambda task: (task.priority, -chains[task.id]))
 
 
-def _units(tasks: TaskList) -> dict[str, Task]:
-    """The open tasks that are not under an open box."""
-    units: dict[str, Task] = {}
-    covered: set[int] = set()
+def dependencies(tasks: TaskList) -> Dependencies:
+    unit_of, all_steps = _units(tasks), _steps(tasks)
+    units = {task.id: task for task in tasks.tasks if unit_of.get(task.id) == task.id}
+    needs = {key: [need for need in task.needs if need in units] for key, task in units.items()}
+    found = Dependencies(units, {key: all_steps[key] for key in units}, needs, [])
+    for task, label, needed, is_said in _named_needs(tasks):
+        later, first = unit_of.get(task.id), needed and unit_of.get(needed.id)
+        if later is None or (needed and first in (None, later)):
+            continue  # one of them is done, or they share a lane
+        if first and found.steps[first] <= found.steps[later] and not _leads_to(needs, first, later):
+            needs[later].append(first)
+        elif is_said:
+            found.not_followed.append(f'"{one_line(task.title, 40)}" on {label}')
+    return found
+
+
+def _units(tasks: TaskList) -> dict[str, str]:
+    """For each open task, the outermost open box that it is or lies in."""
+    unit_of: dict[str, str] = {}
+    by_line: dict[int, str] = {}
     for task in tasks.tasks:
         is_open = task.required and not task.done and not task.comes_last
-        if is_open and task.parent not in covered:
-            units[task.id] = task
-        if task.line and (is_open or task.parent in covered):
-            covered.add(task.line)
-    return units
+        if unit := by_line.get(task.parent) or (task.id if is_open else None):
+            if is_open:
+                unit_of[task.id] = unit
+            if task.line:
+                by_line[task.line] = unit
+    return unit_of
 
 
 def _steps(tasks: TaskList) -> dict[str, int]:
-    """Each task's step. No task begins before all of the earlier steps are done."""
     if not tasks.tasks[0].line:
-        return {task.id: 0 if tasks.has_dependency_keys else task.phase for task in tasks.tasks}
+        phases = {task.id: task.phase for task in tasks.tasks}
+        overruled = any(phases[need] > task.phase for task in tasks.tasks for need in task.needs)
+        return dict.fromkeys(phases, 0) if overruled else phases
     has_marks = any(map(_is_marked, tasks.tasks))
     steps: dict[str, int] = {}
     by_line: dict[int, int] = {}
@@ -77,20 +104,39 @@ def _steps(tasks: TaskList) -> dict[str, int]:
     return steps
 
 
-def _needs(tasks: TaskList, steps: dict[str, int]) -> dict[str, list[str]]:
-    """Adds what a box says in words. Only a box above it counts, so there can be no cycle."""
-    needs, labelled = {}, dict[str, str]()
-    for task in tasks.tasks:
-        named = (labelled[label] for label in _labels_needed(task) if label in labelled)
-        needs[task.id] = [*task.needs, *(key for key in named if steps[key] <= steps[task.id])]
-        if task.line and (label := re.match(rf"(?:\W|\[P\])*?({_LABEL})\b", task.title)):
-            labelled[label[1]] = task.id
-    return needs
+def _named_needs(tasks: TaskList) -> Iterator[tuple[Task, str, Task | None, bool]]:
+    """Each box that needs another, that one's label and box, and whether it says so in words.
+
+    Without words, 2.2 needs 2.1, and 2 needs its parts, since Kiro does not always indent them.
+    """
+    boxes = [task for task in tasks.tasks if task.line]
+    labelled = {own[1]: task for task in reversed(boxes) if (own := _OWN_LABEL.match(task.title))}
+    headings = {own[1] for task in boxes for title in task.section if (own := _OWN_LABEL.match(title))}
+    for task in boxes:
+        for label in _labels_needed(task):
+            if label in labelled or label not in headings:  # sections run in order anyway
+                yield task, label, labelled.get(label), True
+    if not any(map(_is_marked, boxes)):
+        for label, task in labelled.items():
+            whole, dot, part = label.rpartition(".")
+            if dot and (before := labelled.get(f"{whole}.{int(part) - 1}")):
+                yield task, label, before, False
+            if dot and whole in labelled:
+                yield labelled[whole], label, task, False
+
+
+def _leads_to(needs: dict[str, list[str]], start: str, goal: str) -> bool:
+    seen, pending = {start}, [start]
+    while pending and goal not in seen:
+        new = set(needs[pending.pop()]) - seen
+        seen |= new
+        pending += new
+    return goal in seen
 
 
 def _labels_needed(task: Task) -> list[str]:
-    said = _DEPENDS.finditer(f"{task.title}\n{task.detail}") if task.line else ()
-    return [label for each in said for label in re.findall(_LABEL, each["labels"])]
+    said = _DEPENDS.finditer(f"{task.title}\n{task.detail}")
+    return [label for each in said for label in re.findall(_LABEL, each[1])]
 
 
 def _is_marked(task: Task) -> bool:

@@ -1,11 +1,13 @@
 """Narrows a task list to some of its tasks: those of `--task`, or a lane's own."""
 
 import re
+import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import closest, join_first, one_line
+from ralph_sandbox.tasks import order
 from ralph_sandbox.tasks.model import Task, TaskList
 
 
@@ -17,11 +19,12 @@ def pick(path: str, tasks: TaskList, names: Sequence[str]) -> tuple[str, ...]:
     if not picked:
         raise UsageError(f"Every task that --task names is already done in {path}.", "Name an open one.")
     left_out = {task.id for task in tasks.open} - {task.id for task in picked}
+    needs = order.dependencies(tasks).needs
     for task in picked:
-        if missing := [need for need in task.needs if need in left_out]:
+        if missing := [need for need in needs.get(task.id, ()) if need in left_out]:
             raise UsageError(
                 f"{one_line(task.id)} depends on {join_first(missing, 5)}, which is still open.",
-                f"Add --task {one_line(missing[0])}, or take the dependency out of {path}.",
+                f"Add --task {shlex.quote(one_line(missing[0]))}, or take the dependency out of {path}.",
             )
     return ids
 

@@ -50,7 +50,9 @@ def parse_stories(path: str, text: str, tag: str = "") -> TaskList:
     if any(story.groups for story in stories):
         order = {rank: float(place) for place, rank in enumerate(sorted(set(ranks)))}
         tasks = [replace(task, priority=order[rank]) for task, rank in zip(tasks, ranks, strict=True)]
-        tasks = list(_with_phases(tasks, stories))
+        # Phases that name their own dependencies need no other order.
+        if not any(keys_for(group, Role.NEEDS, Role.BLOCKS) for story in stories for group in story.groups):
+            tasks = list(_with_phases(tasks, stories))
     top = found.whole if isinstance(found.whole, Object) else Object()
     name = items.name_of(top.get("project")) or items.name_of(top.get("name"))
     remarks = tuple(_remarks(path, found, tag, stories, tasks))

@@ -37,6 +37,7 @@ def start_block(state: State, resumed: Resumed | None = None) -> list[Words]:
         "Folder": one_line(terms.folder),
         "Scope": one_line(", ".join(terms.scope)),
         "Agent": one_line(f"{terms.agent}, {terms.model}{model_source}" if terms.model else terms.agent),
+        "Service": one_line("; ".join(terms.services.values())),
         "Policy": terms.policy_headline,
         "Limits": _limits(enforced(terms)),
         "Lanes": f"{terms.parallel} at once, with a merge queue" if terms.parallel > 1 else "",

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.workspace.git import IDENTITY, Author, Git, GitError, author_variables
+from ralph_sandbox.workspace.git import IDENTITY, Author, Git, GitError, author_variables, nul_joined
 from ralph_sandbox.workspace.repo import REGULAR_MODES, Repo
 from ralph_sandbox.workspace.rules import Globs
 
@@ -75,6 +75,11 @@ def merge_lane(
         }
         files |= replaced
         git.run("read-tree", tree)
+        # Git keeps a file that one side deleted and the other changed. A deletion that has landed stands.
+        deleted = [path for path, sides in clashes.items() if sides.keys() == {1, 3} and path not in files]
+        if deleted:
+            entries = (f"0 {'0' * len(onto)}\t{path}" for path in deleted)
+            git.run("update-index", "-z", "--index-info", stdin=nul_joined(entries))
         for path, data in files.items():
             blob = git.line("hash-object", "-w", "--stdin", stdin=data)
             mode = git.line("ls-tree", onto, "--", f":(literal){path}")[:6]
@@ -106,6 +111,14 @@ def _both(git: Git, sides: _Sides) -> bytes:
         # Git's own union would fold together the lines that two entries share, such as `---`.
         added = theirs.removeprefix(base) if ours else theirs
         return ours + b"\n" * bool(ours and not ours.endswith(b"\n")) + added
-    for name, data in (("base", base), ("ours", ours), ("theirs", theirs)):
-        (git.root / name).write_bytes(data)
-    return git.attempt("merge-file", "--union", "--stdout", "ours", "base", "theirs").stdout or ours + theirs
+    return merge_text(base, ours, theirs, union=True) or ours + theirs
+
+
+def merge_text(base: bytes, ours: bytes, theirs: bytes, union: bool) -> bytes | None:
+    """Merges one file. With `union`, a clash keeps the lines of both; without, it gives None."""
+    with tempfile.TemporaryDirectory(prefix="ralph-queue-") as name:
+        for side, data in (("ours", ours), ("base", base), ("theirs", theirs)):
+            Path(name, side).write_bytes(data)
+        options = ["--stdout", *["--union"] * union]
+        done = Git(Path(name), _NO_SETTINGS).attempt("merge-file", *options, "ours", "base", "theirs")
+    return None if done.returncode else done.stdout

@@ -1,11 +1,13 @@
 """Works out a cloud's address, region and credential from its variables."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from ralph_sandbox.config.clouds.login import Login
-from ralph_sandbox.config.clouds.variables import URL_VARIABLES, is_on, skip_login_of, switch_of
+from ralph_sandbox.config.clouds.variables import LOGIN_FILES, URL_VARIABLES, is_on, skip_login_of, switch_of
 from ralph_sandbox.config.credentials import Credential, custom_headers, read_key, upstream
 from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.core.errors import UsageError
@@ -25,7 +27,8 @@ _LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"  # it becomes part of a host's name
 
 def find_cloud(api: Api, env: Variables) -> ModelService:
     """Logs in if there is no plain key. Raises UsageError for whatever is missing or malformed."""
-    login, credential = Login(api, env), _plain_credential(api, env)
+    files = {name: _absolute(env[name]) for name in LOGIN_FILES if env.get(name)}
+    login, credential = Login(api, {**env, **files}), _plain_credential(api, env)
     region, project = _region(api, env), _project(env) if api == "vertex" else ""
     if api == "foundry":
         _address(api, region, env)  # a mistake here is told before the slower login
@@ -37,7 +40,13 @@ def find_cloud(api: Api, env: Variables) -> ModelService:
         raise _missing(api, "AWS_REGION", "us-east-1")
     credential = replace(credential, headers=custom_headers(env, credential.kind)[0])
     address = _address(api, region, env)
-    return ModelService(address, credential, api, URL_VARIABLES[api], region, project, renew=renew)
+    return ModelService(
+        address, credential, api, URL_VARIABLES[api], region, project, renew=renew, login_files=files
+    )
+
+
+def _absolute(path: str) -> str:
+    return str(Path(os.path.expanduser(path)).absolute())  # noqa: PTH111 (pathlib's own can raise)
 
 
 def _plain_credential(api: Api, env: Variables) -> Credential | None:
@@ -77,8 +86,10 @@ def _project(env: Variables) -> str:
 
 
 def _address(api: Api, region: str, env: Variables) -> str:
-    if env.get(URL_VARIABLES[api]):
-        return upstream(env, URL_VARIABLES[api])
+    of_sdk = ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME",) if api == "bedrock" else ()
+    for variable in (URL_VARIABLES[api], *of_sdk):
+        if env.get(variable):
+            return upstream(env, variable)
     if api == "foundry":
         if not (resource := _name(env, ("ANTHROPIC_FOUNDRY_RESOURCE",), f"(?i){_LABEL}", "my-resource")):
             raise _missing(api, "ANTHROPIC_FOUNDRY_RESOURCE", "my-resource")

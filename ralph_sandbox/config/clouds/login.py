@@ -109,5 +109,9 @@ class Login:
         if "error" in answer:
             cause = f"{failed}: {one_line(answer['error'], 400).rstrip('.')}."
             step = library.how_to_log_in if answer["lasting"] else "Check this machine's network."
+            if "CERTIFICATE_VERIFY_FAILED" in answer["error"]:
+                step = (
+                    f"Name your company's CA bundle in {'AWS' if library is _AWS else 'REQUESTS'}_CA_BUNDLE."
+                )
             raise LoginError(cause, step, answer["lasting"])
         return answer

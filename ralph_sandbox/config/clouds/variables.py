@@ -18,11 +18,29 @@ URL_VARIABLES: Mapping[Api, str] = {
 }
 # Patterns for what Claude Code or the cloud's own library reads to find the service and its login.
 CLOUD_VARIABLES: Mapping[Api, tuple[str, ...]] = {
-    "foundry": ("ANTHROPIC_FOUNDRY_*", "AZURE_*"),
+    "foundry": ("ANTHROPIC_FOUNDRY_*", "AZURE_*", "REQUESTS_CA_BUNDLE"),
     "mantle": (URL_VARIABLES["mantle"], "AWS_*"),
     "bedrock": (URL_VARIABLES["bedrock"], "AWS_*"),
-    "vertex": ("ANTHROPIC_VERTEX_*", "CLOUD_ML_REGION", "GOOGLE_*", "GCLOUD_PROJECT", "CLOUDSDK_*"),
+    "vertex": (
+        "ANTHROPIC_VERTEX_*",
+        "CLOUD_ML_REGION",
+        "GOOGLE_*",
+        "GCLOUD_PROJECT",
+        "CLOUDSDK_*",
+        "REQUESTS_CA_BUNDLE",
+    ),
 }
+ABOUT_CLOUDS = (
+    *SWITCHES,
+    "CLAUDE_CODE_SKIP_*_AUTH",
+    *(name for each in CLOUD_VARIABLES.values() for name in each),
+)
+# These name a file or folder that holds a login, or a command that fetches one.
+LOGIN_FILES = (
+    "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "AZURE_CONFIG_DIR",
+    "AZURE_CLIENT_CERTIFICATE_PATH", "AZURE_FEDERATED_TOKEN_FILE", "CLOUDSDK_CONFIG",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+)  # fmt: skip
 
 
 def switch_of(api: Api) -> str:

@@ -9,6 +9,7 @@ from .provider import VettedCall
 from .reply_reader import ReplyReader
 
 HOUR = 3600
+_SPENT = "The budget is spent."
 
 
 class Budget:
@@ -19,6 +20,7 @@ class Budget:
         self._calls = deque(sorted(now - ago for ago in limits.recent_calls), limits.max_calls_per_hour or 0)
         self._max_context: int | None = None
         self._context = 0
+        self._shared = False  # the caps are then only what is left, so no message names them
         self._overage: ModelFailure | None = None
         self._overage_ends: float | None = None
         self._overage_reported = False
@@ -36,12 +38,11 @@ class Budget:
         """Returns why no further call may be sent, if a limit is reached. Clients do not retry a 402."""
         cost, tokens, context = self._limits.max_cost_usd, self._limits.max_tokens, self._max_context
         if cost is not None and self._usd >= cost:
-            return ModelFailure(
-                "max_cost", f"The run has spent ${self._usd:.2f} of its ${cost:.2f} (--max-cost).", 402
-            )
+            message = f"The run has spent ${self._usd:.2f} of its ${cost:.2f} (--max-cost)."
+            return ModelFailure("max_cost", _SPENT if self._shared else message, 402)
         if tokens is not None and self._tokens >= tokens:
             message = f"The run has used {self._tokens:,} of its {tokens:,} tokens (--max-tokens)."
-            return ModelFailure("max_tokens", message, 402)
+            return ModelFailure("max_tokens", _SPENT if self._shared else message, 402)
         if self._overage and (self._overage_ends is None or now < self._overage_ends):
             self._overage_reported = True
             return replace(self._overage, retry_after=self._overage_ends and self._overage_ends - now)
@@ -62,8 +63,12 @@ class Budget:
         full = self._calls and len(self._calls) == self._calls.maxlen
         return max(0.0, self._calls[0] + HOUR - now) if full else 0.0
 
-    def count_call(self, now: float, count: int = 1) -> None:
-        self._calls.extend([now] * count)
+    def count_call(self, now: float) -> None:
+        self._calls.append(now)
+
+    def share(self, calls_elsewhere: int, now: float) -> None:
+        self._shared = True
+        self._calls.extend([now] * calls_elsewhere)
 
     def charge(self, call: VettedCall, reader: ReplyReader, prices: Prices) -> Usage:
         # A company's own gateway may answer under an alias that has no price.

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from ralph_sandbox.core import events as ev
-from ralph_sandbox.core.errors import RalphError, UsageError
+from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.lanes import Lane
-from ralph_sandbox.core.text import join_first, one_line
+from ralph_sandbox.core.text import one_line
+from ralph_sandbox.run.lanes.list_edits import ListEdits
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
-from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, mark_done, parse_list
+from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list, reopen
 from ralph_sandbox.tasks.picking import only
 from ralph_sandbox.workspace.branch import PREFIX, MoveLog, advance, is_checked_out
 from ralph_sandbox.workspace.lane_merge import LaneMerge, merge_lane, unsettled
@@ -27,9 +28,14 @@ class Landing:
         state, repo = self.recorder.state, self.spec.repo
         base, conflicts = state.commit, tuple[str, ...]()
         earlier = state.lanes.unlanded.get(task)
-        if earlier and repo.has(earlier.commit) and not repo.contains(base, earlier.commit):
-            merged = self._merge(base, earlier, "Merge the earlier work on", self._list_at(base))
-            left = unsettled(repo, earlier.commit, earlier.start.conflicts)
+        # The branch's tip, since the user may have committed a fix there.
+        work = earlier and (repo.tip(earlier.branch) or earlier.commit)
+        if earlier and work and repo.has(work) and not repo.contains(base, work):
+            marked = self._list_with(earlier, work, base)
+            users = self._list_at(state.user_commit)
+            unmarked = reopen(self._path, marked, [task], state.listing.tag, users)
+            merged = self._merge(base, work, f"Merge the earlier work on {state.task_title(task)}", unmarked)
+            left = unsettled(repo, work, earlier.start.conflicts)
             base, conflicts = merged.commit, tuple(dict.fromkeys((*merged.conflicts, *left)))
         branch = f"{PREFIX}/{self.recorder.run.child('lane', number).id}"
         return ev.LaneStarted(task, base, state.commit, branch, conflicts[:MAX_CONFLICTS], lane=number)
@@ -37,11 +43,11 @@ class Landing:
     def merge(self, lane: Lane, onto: str) -> ev.Merged:
         """The commit that the branch would move to. Its list is the branch's own, with this task done."""
         path, tag = self._path, self.recorder.state.listing.tag
-        ticked = mark_done(path, self._list_at(onto), lane.task, tag)
+        ticked = self._list_with(lane, lane.commit, onto)
         if only(path, parse_list(path, ticked, tag), [lane.task]).open:
             cause = f'"{one_line(lane.task)}" could not be marked done in {path}.'
             raise RalphError(cause, f"Its work is on {lane.branch}. Resume without --parallel.")
-        merged = self._merge(onto, lane, "Merge", ticked)
+        merged = self._merge(onto, lane.commit, f"Merge {self.recorder.state.task_title(lane.task)}", ticked)
         conflicts = merged.conflicts or unsettled(self.spec.repo, lane.commit, lane.start.conflicts)
         return ev.Merged(
             onto, "" if conflicts else merged.commit, conflicts[:MAX_CONFLICTS], lane=lane.number
@@ -66,33 +72,32 @@ class Landing:
 
     def _record_landing(self, lane: Lane, commit: str, branch: str) -> None:
         repo = self.spec.repo
-        self._warn_of_new_tasks(lane)
         tried: Lane | None = lane
         while tried:
-            # A branch that the user has committed to, or checked out, stays.
-            if not is_checked_out(repo, tried.branch) and repo.contains(commit, tried.commit):
-                repo.git.attempt("update-ref", "--no-deref", "-d", f"refs/heads/{tried.branch}", tried.commit)
+            # A branch that holds more than has landed, or is checked out, stays.
+            tip = repo.tip(tried.branch)
+            if tip and repo.contains(commit, tip) and not is_checked_out(repo, tried.branch):
+                repo.git.attempt("update-ref", "--no-deref", "-d", f"refs/heads/{tried.branch}", tip)
             tried = tried.earlier
         files = len(repo.entries(self.recorder.state.commit, commit))
         self.recorder.record(ev.Landed(commit, branch, files, lane=lane.number))
 
-    def _warn_of_new_tasks(self, lane: Lane) -> None:
-        state = self.recorder.state
-        try:
-            theirs = parse_list(self._path, self._list_at(lane.commit), state.listing.tag)
-        except UsageError:
-            return
-        known = {task.id for task in state.listing.tasks or ()}
-        if added := [task.title for task in (theirs.open if theirs else ()) if task.id not in known]:
-            self.recorder.warn(
-                f"Lane {lane.number} added tasks, which a run with lanes does not take in: "
-                f"{join_first(added, 5, '; ')}. To see them: git show {lane.commit[:12]}:{self._path}"
-            )
+    def _list_with(self, lane: Lane, work: str, onto: str) -> bytes:
+        """The list at `onto`, with the lane's task done and the notes that its `work` has in the list."""
+        edits, ours = ListEdits(self._path, self.recorder.state.listing.tag, lane.task), self._list_at(onto)
+        if merged := edits.with_notes(self._list_at(lane.start.tip), ours, self._list_at(work)):
+            return merged
+        self.recorder.warn(
+            f"Lane {lane.number} changed other tasks in {self._path}, or its edits there clash, so only "
+            f"its mark is taken in. To see them: git diff {lane.start.tip[:12]} {work[:12]} -- {self._path}"
+        )
+        return edits.marked(ours)
 
-    def _merge(self, onto: str, lane: Lane, lead: str, task_list: bytes) -> LaneMerge:
-        spec, title = self.spec, self.recorder.state.task_title(lane.task)
-        message, notes = one_line(f"{lead} {title}", 72), Globs(spec.task.notes)
-        return merge_lane(spec.repo, onto, lane.commit, message, {self._path: task_list}, notes, spec.author)
+    def _merge(self, onto: str, work: str, subject: str, task_list: bytes) -> LaneMerge:
+        spec, replaced = self.spec, {self._path: task_list}
+        return merge_lane(
+            spec.repo, onto, work, one_line(subject, 72), replaced, Globs(spec.task.notes), spec.author
+        )
 
     @property
     def _path(self) -> str:

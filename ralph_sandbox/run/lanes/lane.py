@@ -20,7 +20,8 @@ _COPIED = (
 )  # fmt: skip
 _CONFLICTS = (
     "Your workspace now holds both your work and theirs. Where they clash, it has conflict markers or one "
-    "side's version: {paths}. Keep what each side meant, remove the markers, and mark the task done again."
+    "side's version: {paths}. A file that they deleted is gone. To see yours: git show {commit}:PATH\n"
+    "Keep what each side meant, remove the markers, and mark the task done again."
 )
 
 
@@ -42,7 +43,10 @@ class LaneRun:
         self._terms = child_terms(state.terms, start.task)
         self._spec = child_spec(self.parent.spec, state.seed, start.base)
         reasons = [state.evidence.reasons.get(start.task, ""), earlier.reason if earlier else ""]
-        reasons += [_CONFLICTS.format(paths=join_first(start.conflicts, 50))] if start.conflicts else []
+        if earlier and start.conflicts:
+            reasons.append(
+                _CONFLICTS.format(paths=join_first(start.conflicts, 50), commit=earlier.commit[:12])
+            )
         inherited = ev.Inherited(start.base, start.tip, start.task, "\n\n".join(filter(None, reasons)))
         baseline = self.parent.baseline() if start.tip == state.commit else None
         self._inheritance: list[ev.Event] = [baseline, inherited] if baseline else [inherited]

@@ -171,8 +171,12 @@ class LaneRunner:
 
     def _record_verdict(self, verdict: ev.Checked | None, lane: Lane) -> None:
         assert verdict
-        tests = verdict.tests and SuiteHistory(self.recorder).compare_again(verdict.tests)
-        if tests and verdict.ok and (cause := objection(tests)):
+        tests = verdict.tests and SuiteHistory(self.recorder).compare_merge(verdict.tests, lane)
+        if (
+            tests
+            and verdict.ok
+            and (cause := objection(tests) or "tests are missing" * bool(tests.regressed))
+        ):
             verdict = replace(verdict, ok=False, cause=cause)
         self.recorder.record(replace(verdict, tests=tests, lane=lane.number))
 

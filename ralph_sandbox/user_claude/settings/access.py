@@ -67,6 +67,7 @@ def inherit(config: Config, project: Path) -> Access:
         tuple(credential.headers),
         api,
         before.model_overrides if before else overrides,
+        before.from_repo if before else tuple(name for name, each in passed.items() if each.in_repo),
     )
     if left_out := credentials.custom_headers(variables, credential.kind)[1]:
         warnings.append(f"Ignored in {credentials.CUSTOM_HEADERS}: {'; '.join(left_out)}.")

@@ -4,7 +4,8 @@ import os
 
 from ralph_sandbox.agents import codex, opencode
 from ralph_sandbox.agents.claude_models import FAMILIES, is_alias, model_id
-from ralph_sandbox.config.load import Config
+from ralph_sandbox.config import sources
+from ralph_sandbox.config.load import Config, Inherited
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.user_claude.settings import names
 
@@ -42,10 +43,23 @@ def chosen_model(config: Config, subscription: bool) -> tuple[str | None, str]:
 
 
 def named_models(config: Config) -> dict[str, str]:
-    """Returns each model that the user's settings name, and the model that it stands for if that is known."""
-    settings, overrides = config.settings, config.inherited.model_overrides if config.inherited else {}
-    given = [value for name, value in _all_variables(config).items() if name.endswith("MODEL")]
-    given += [settings.model or "", settings.review_model or ""]
+    """Returns each model that the user has named, and the model that it stands for if that is known.
+
+    One that only the repo names is left out, since it could be in another geography or another vendor's.
+    """
+    settings, inherited = config.settings, config.inherited or Inherited()
+    own = sources.merge([*map(sources.from_stored, config.overrides), sources.from_user()])
+    by_repo = {
+        *inherited.from_repo,
+        *(name for name, value in settings.env.items() if own.env.get(name) != value),
+    }
+    given = [
+        value
+        for name, value in _all_variables(config).items()
+        if name.endswith("MODEL") and name not in by_repo
+    ]
+    given += [own.model or "", own.review_model or ""]
+    overrides = inherited.model_overrides
     named = {name.removesuffix("[1m]") for name in given if name and not is_alias(name)}
     return {name: name for name in sorted(named)} | {name: model for model, name in overrides.items()}
 

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ralph_sandbox.config import locations
 from ralph_sandbox.config.claude_rules import FILES
-from ralph_sandbox.config.clouds.variables import CLOUD_VARIABLES, SWITCHES
+from ralph_sandbox.config.clouds.variables import ABOUT_CLOUDS, SWITCHES
 from ralph_sandbox.config.credentials import CONNECTION_VARIABLES
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.user_claude.own_files.folder import ClaudeFolder, read_json, resolved
@@ -52,15 +53,25 @@ def read_all(project: Path, repo_files: bool) -> tuple[list[FoundSetting], list[
         try:
             found += _from_file(read_json(path), place, in_repo=path != own)
         except UsageError as error:
+            if path == own and _mentions_a_cloud(path):
+                raise UsageError(
+                    error.cause, "Correct it: it chooses the cloud that your code goes to."
+                ) from None
             warnings.append(f"{error.cause} Its model and variables are ignored.")
     if _lies_in_repo(own, root):  # so an agent can edit it, and must not choose where the key is sent
         found = [replace(each, in_repo=True) if _is_about_connection(each) else each for each in found]
     return sorted(found, key=lambda each: not each.is_key), warnings
 
 
+def _mentions_a_cloud(path: Path) -> bool:
+    with suppress(OSError):
+        text = path.read_bytes().replace(b"\0", b"")  # also as UTF-16
+        return any(switch.encode() in text for switch in SWITCHES)
+    return False
+
+
 def _is_about_connection(setting: FoundSetting) -> bool:
-    of_clouds = (name for patterns in CLOUD_VARIABLES.values() for name in patterns)
-    patterns = (*CONNECTION_VARIABLES, *SWITCHES, "CLAUDE_CODE_SKIP_*_AUTH", names.OVERRIDES, *of_clouds)
+    patterns = (*CONNECTION_VARIABLES, *ABOUT_CLOUDS, names.OVERRIDES)
     return setting.place != SHELL and names.among(setting.name, patterns)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from ralph_sandbox.agents.claude import FIXED_VARIABLES
 from ralph_sandbox.agents.claude_models import is_alias, model_id
 from ralph_sandbox.config import credentials, locations
-from ralph_sandbox.config.clouds.variables import is_on
+from ralph_sandbox.config.clouds.variables import ABOUT_CLOUDS, is_on
 from ralph_sandbox.config.credentials import BASE_URL, CONNECTION_VARIABLES, CREDENTIAL_VARIABLES, Credential
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key
@@ -23,7 +23,9 @@ _MAX_LISTED = 12  # of one place's names
 
 
 def switched_off(setting: FoundSetting, config: Config) -> bool:
-    """Whether `claude.ignore` lists it. The shell's key and address stay: a glob must not redirect a run."""
+    """Whether `claude.ignore` lists it. A glob must not redirect a run, so some need their own name."""
+    if names.among(setting.name, ABOUT_CLOUDS):
+        return setting.name in config.settings.claude.ignore
     protected = setting.place == SHELL and setting.name in CONNECTION_VARIABLES
     return not protected and names.among(setting.name, config.settings.claude.ignore)
 

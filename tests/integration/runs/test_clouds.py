@@ -124,6 +124,8 @@ def test_a_login_that_has_ended_stops_the_run_and_only_that_cloud_resumes_it(ral
     }
     refused = ralph("resume", env=elsewhere)
     assert (refused.code, "The run calls Amazon Bedrock" in refused.stderr) == (2, True)
+    moved = ralph("resume", env={"AWS_REGION": "us-east-1"})
+    assert (moved.code, f"The run called Amazon Bedrock, {REGION}" in moved.stderr) == (2, True)
     assert ralph("resume", "--detach").code == 0
     assert ralph.until(ev.Ended, 2)[-1].outcome == "completed"
 

@@ -9,7 +9,7 @@ import pytest
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.demo.script import Bash, Hang, Say, Tokens, Tool, usage_limit
 from ralph_sandbox.store.journal import Reader
-from tests.support.repos import git, make_repo
+from tests.support.repos import commit_files, git, make_repo
 from tests.support.task_agent import TaskAgent, checklist, finish, hold
 from tests.support.waiting import eventually
 
@@ -125,6 +125,12 @@ def test_a_test_that_landed_meanwhile_counts_and_a_task_that_keeps_breaking_it_i
     assert "These tests passed before, and now fail: new" in ralph.events(ev.Returned)[0].reason
     kept = done.json["parked"]["bad"].rpartition(" ")[2]
     assert "bad" in git(ralph.repo, "ls-tree", "--name-only", kept).split()
+
+    git(ralph.repo, "switch", "-q", kept)
+    commit_files(ralph.repo, {"check.sh": report.replace("test -f bad", "false")})
+    git(ralph.repo, "switch", "-q", "main")
+    ralph("resume", "--max-iterations", 7)
+    assert sorted(landed(ralph)) == ["after", "bad", "free", "new"]
 
 
 def test_one_budget_serves_whichever_lane_needs_it_and_a_raised_one_goes_on(ralph, script, project):
@@ -242,13 +248,42 @@ def test_markers_that_stay_never_land_and_protected_files_hold_in_a_lane(ralph, 
     assert "restored" in [finding["kind"] for finding in summary["attention"]]
 
 
+def test_a_conflict_in_a_manifest_is_set_up_again_and_notes_in_the_list_are_kept(ralph, script, project):
+    project({"PRD.md": checklist("left", "right"), "needs": "old\n", ".gitignore": "installed"})
+
+    def clash(name):
+        note = f"echo 'Seen by {name}.' >> PRD.md; echo {name} > needs"
+        return lambda turn: finish(name, note if turn == 1 else "echo both > needs")
+
+    script(TaskAgent(left=clash("left"), right=clash("right")))
+    setup = "! grep -q '<<<' needs && touch installed"
+    done = ralph("run", "--parallel", 2, "--setup", setup, "--verify", "test -f installed", "--json")
+    assert (done.json["outcome"], done.json["iterations"]) == ("completed", 3), done.stderr
+    assert sorted(shown(ralph, "PRD.md").splitlines()[-2:]) == ["Seen by left.", "Seen by right."]
+
+
+def test_tasks_that_are_all_blocked_by_one_cause_stop_the_run(ralph, script, project):
+    project({"PRD.md": checklist(*"abcdefg")})
+    agent = TaskAgent(lambda name: [Say("<blocked>postgres is unreachable</blocked>")])
+    script(agent)
+    assert "by one cause: postgres" in ralph("run", "--parallel", 2, "--json").json["reason"]
+    assert len(agent.turns) <= 4
+
+
+def test_after_a_kill_finished_work_lands_although_the_limit_is_reached(ralph, script, project):
+    project({"PRD.md": checklist("a", "b")})
+    script(TaskAgent())
+    ralph.start("Merged", 1, False, "run", "--parallel", 2, "--max-iterations", 1, program=KILLER).wait()
+    assert (ralph("resume", "--json").json["outcome"], landed(ralph)) == ("max_iterations", ["a"])
+
+
 def test_task_picks_without_lanes(ralph, script, project):
     project({"PRD.md": checklist("a", "b", "c")})
-    agent = TaskAgent()
+    agent = TaskAgent(c=lambda turn: [Bash("touch c; sed -i '/] c/d' PRD.md"), Say("Done, and removed.")])
     script(agent)
     done = ralph("run", "--task", "c", "--task", "b", "--json")
     assert (done.json["outcome"], list(agent.turns), done.json["lanes"]) == ("completed", ["b", "c"], [])
-    assert "[ ] a" in shown(ralph, "PRD.md")
+    assert shown(ralph, "PRD.md").endswith("- [ ] a\n- [x] b\n- [x] c")
 
 
 KILLER = """

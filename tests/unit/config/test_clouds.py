@@ -1,6 +1,8 @@
 """Which service Claude's calls go to, from the variables that Claude Code uses."""
 
+import os
 import pickle
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +12,7 @@ from ralph_sandbox.core.errors import LoginError, UsageError
 from ralph_sandbox.run.renewal import next_renewal
 from ralph_sandbox.user_claude.settings.agent import chosen_model
 from tests.support.clouds import CLOUDS, REGION, Issuer
+from tests.support.repos import make_repo
 
 MODEL = {"ANTHROPIC_MODEL": "claude-opus-5-5"}
 BEDROCK = {
@@ -177,3 +180,41 @@ def test_a_missing_library_is_named_with_its_command(monkeypatch):
 @pytest.mark.parametrize(("left", "wait"), [(3600, 3000), (600, 300), (10, 5), (-1, 60)])
 def test_a_renewal_comes_ten_minutes_early_and_then_at_half_the_time_left(left, wait):
     assert next_renewal(1000 + left, 1000) == 1000 + wait
+
+
+def test_a_model_that_only_the_repo_names_opens_nothing(start, world):
+    world.repo('review_model = "theirs-1"\nenv = { OTHER_MODEL = "theirs-2" }')
+    world.user('env = { ANTHROPIC_SMALL_FAST_MODEL = "mine-1" }')
+    found = start(BEDROCK, repo={"env": {"CLAUDE_CODE_SUBAGENT_MODEL": "theirs-3"}}, model="mine-2")
+    assert list(found.services[0].named_models) == ["mine-1", "mine-2"]
+    assert start(config=Config.restore(found.config.dump())).services == found.services
+
+
+def test_neither_a_glob_nor_a_broken_file_sends_a_clouds_user_to_anthropics_own_api(start, world):
+    world.user('claude.ignore = ["*"]')
+    assert start({**BEDROCK, "ANTHROPIC_API_KEY": "canary"}).services[0].api == "bedrock"
+    Path(os.environ["CLAUDE_CONFIG_DIR"], "settings.json").write_text(
+        '{"env": {"CLAUDE_CODE_USE_VERTEX": "1",}}'
+    )
+    with pytest.raises(UsageError, match="it chooses the cloud"):
+        start({"CLAUDE_CODE_USE_BEDROCK": ""})
+
+
+def test_the_aws_sdks_own_variable_for_a_private_endpoint_is_followed(start):
+    assert (
+        start({**BEDROCK, "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": "https://vpce.test"}).services[0].host
+        == "vpce.test"
+    )
+
+
+def test_a_logins_file_in_the_repo_is_refused_unless_it_stays_out_of_the_sandbox(start, world, monkeypatch):
+    make_repo(world.root, {"README": ""})
+    (world.root / "sa.json").write_text("{}")
+    monkeypatch.chdir(world.root)
+    shell = {**VERTEX, "CLOUD_ML_REGION": "eu", "GOOGLE_APPLICATION_CREDENTIALS": "./sa.json"}
+    with pytest.raises(UsageError, match="would enter the sandbox"):
+        start(shell)
+    (world.root / ".gitignore").write_text("sa.json")
+    assert start().services[0].login_files["GOOGLE_APPLICATION_CREDENTIALS"] == str(world.root / "sa.json")
+    with pytest.raises(UsageError, match="would enter the sandbox"):
+        start(include=["*.json"])

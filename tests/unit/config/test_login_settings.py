@@ -202,3 +202,10 @@ def test_an_index_is_asked_for_its_file_host_with_the_login_and_that_host_does_n
         world.load(policy="pip", registry_logins=True)
     assert [login for _, login in index.requests] == [basic("me", TOKEN)] * 2
     assert files.requests == [("/pip-1.whl", None)]
+
+
+def test_a_login_that_is_added_after_a_repo_was_trusted_has_it_ask_again(world):
+    world.repo('allow = "git.test"')
+    world.trusted()
+    world.user(LOGIN)
+    assert "git.test (with your login)" in world.refusal()

@@ -8,6 +8,7 @@ import pytest
 
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key
+from ralph_sandbox.gateway.egress.inspection import Inspection
 from ralph_sandbox.gateway.names import Target
 from ralph_sandbox.run import container_specs
 
@@ -143,3 +144,24 @@ for read_only in (False, True):
     print("cryptography" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False", "True"]
+
+
+def test_a_repo_that_was_trusted_with_some_paths_must_ask_again_to_drop_them(world):
+    world.repo('[network.paths]\n"git.test" = ["/team"]', "p.toml")
+    world.repo('allow = "git.test"\npolicy = "./p.toml"')
+    world.trusted()
+    world.repo('allow = "git.test"')
+    assert "network.allow = git.test" in world.refusal()
+
+
+def test_paths_that_cover_no_allowed_host_are_named_and_a_loopbacks_cover_its_alias(world):
+    world.repo('[network.paths]\n"gti.test" = ["/team"]\n"localhost" = ["/team"]', "p.toml")
+    config = world.trusted(
+        policy=[str(world.root / "p.toml")], allow=["git.test", "host.ralph.internal:8443"]
+    )
+    (warning,) = (text for text in config.warnings if "narrow" in text)
+    assert "gti.test" in warning
+    guard = Inspection(container_specs.inspection(config).command).guard_for(
+        Target("host.ralph.internal", 8443)
+    )
+    assert [rule.allows("/rival") for rule in guard.paths] == [False]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from ralph_sandbox.core.suite import compare, objection
+from ralph_sandbox.core.suite import broken_by_merge, compare, objection
 from ralph_sandbox.run import junit
 from ralph_sandbox.run.junit import read_reports
 from ralph_sandbox.views.wording import suite_words
@@ -116,3 +116,10 @@ def test_a_long_list_of_names_keeps_its_count():
         suite_words(replace(result, stored="0001-check"))[1].text
         == "Missing tests: t[0]; t[1]; t[2] and 70 more"
     )
+
+
+def test_a_merge_must_keep_what_passed_on_either_side_unless_a_side_removed_it():
+    base = {"old", "renamed by the lane", "removed on the tip", "test[case1-x]"}
+    tip, lane = base - {"removed on the tip"} | {"landed", "waived"}, base - {"renamed by the lane"} | {"new"}
+    now = {"old": "passed", "new": "failed", "test[case2-x]": "passed", "always": "failed"}
+    assert broken_by_merge(now, base, tip, lane, ["waiv*"]) == ["landed", "new"]

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.run.lanes.list_edits import ListEdits
 from ralph_sandbox.tasks import order
 from ralph_sandbox.tasks.lists import mark_done, parse_list
 from ralph_sandbox.tasks.picking import only, pick
@@ -46,12 +47,21 @@ def stories(*rows):
         ),
         ("## A\n- [ ] [P] a\n## B\n- [ ] [P] b\n", ["a", "b"], True),
         ("- [ ] T1 [P] a\n- [ ] T2 [P] b\n- [ ] T3 [P] c (depends on T2, T9)\n", ["T2 T1", "T3"], True),
-        ("- [ ] T1 a (depends on T2)\n- [ ] T2 b\n  Depends on: T1\n", ["T1", "T2"], True),
+        ("- [ ] T1 a (depends on T2)\n- [ ] T2 b\n  Depends on: T1\n", ["T2", "T1"], True),
         (
             "- [ ] a [G1]\n- [ ] b (group 2)\n- [ ] c [P:1]\n- [ ] d [parallel_group: 2]\n- [ ] e\n",
             ["a c", "b d", "e"],
             True,
         ),
+        ("- [ ] 1. a\n- [ ] 2. b\n- [ ] 2.1 c\n- [ ] 2.2 d\n", ["2.1 1.", "2.2", "2."], False),
+        ("### 1. Parser\n- [ ] write\n- [ ] test\n", ["write", "test"], False),
+        ("- [ ] T1 a\n  - [ ] T2 b\n- [ ] T3 c (depends on T2)\n", ["T1", "T3"], True),
+        (
+            "- [ ] 1. a (depends on Task 3)\n- [ ] 2. b\n  **Dependencies**: 1 and 3\n- [ ] 3. c\n",
+            ["3.", "1.", "2."],
+            True,
+        ),
+        ("- [ ] a, which depends on Python 3.12\n- [ ] b\n", ["a, b"], False),
         ("- [ ] a [P1]\n- [ ] b (group by day)\n", ["a b"], False),
         (stories({"id": "a"}, {"id": "b"}), ["a b"], False),
         (
@@ -138,3 +148,36 @@ def test_a_picked_box_may_gain_a_remark_but_cannot_vanish():
     assert len(only("list", parsed("- [ ] Add login - under way\n"), ["Add login"]).open) == 1
     with pytest.raises(UsageError, match="was removed from list, or reworded"):
         only("list", parsed("- [x] Add login page\n- [ ] Other\n"), ["Add login"])
+
+
+def test_phases_keep_their_order_beside_a_tasks_own_dependencies():
+    first = [{"id": "a", "passes": False}, {"id": "b", "passes": False, "dependsOn": ["a"]}]
+    assert waves(json.dumps({"phases": [{"tasks": first}, {"tasks": [{"id": "c", "passes": False}]}]})) == [
+        "a",
+        "b",
+        "c",
+    ]
+
+
+def test_a_dependency_that_cannot_be_followed_is_named():
+    text = "## A\n- [ ] T1 a (depends on T2, T9)\n## B\n- [ ] T2 b\n"
+    assert [each.split()[-1] for each in order.dependencies(parsed(text)).not_followed] == ["T2", "T9"]
+
+
+def test_a_pick_needs_the_box_that_it_says_it_depends_on():
+    with pytest.raises(UsageError, match="Add --task 'T1 a'"):
+        pick("list", parsed("- [ ] T1 a\n- [ ] T2 b (depends on T1)\n"), ["T2"])
+
+
+@pytest.mark.parametrize(
+    ("theirs", "expected"),
+    [
+        ("- [x] a\n- [ ] b\n\nA bug in a.\n", "- [x] a\n- [x] b\n\nA bug in a.\n"),
+        ("- [x] a\n- [ ] b\n- [ ] new\n", None),
+        ("- [x] a\n", None),
+    ],
+)
+def test_a_lanes_notes_in_the_list_are_kept_but_no_change_to_its_tasks(theirs, expected):
+    base, ours = b"- [ ] a\n- [ ] b\n", b"- [ ] a\n- [x] b\n"
+    merged = ListEdits("list", "", "a").with_notes(base, ours, theirs.encode())
+    assert merged == (expected and expected.encode())

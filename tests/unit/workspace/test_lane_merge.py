@@ -52,6 +52,7 @@ def test_a_conflict_is_named_and_its_markers_are_recognised_and_the_list_never_c
     )
     result = merged(root, ours, theirs, {"list, 1.md": b"ticked\n"})
     assert result.conflicts == ("a, b", "gone")
+    assert "gone" not in Repo(root).files(result.commit)
     assert unsettled(Repo(root), result.commit, (*files,)) == ("a, b",)
     assert Repo(root).read(result.commit, "list, 1.md") == b"ticked\n"
 

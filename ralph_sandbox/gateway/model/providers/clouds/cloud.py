@@ -40,8 +40,8 @@ class CloudProvider(AnthropicProvider):
         named, policy = self._service.named_models, self._policy
         if name not in named and not self._serves(name):
             return (
-                f"{name} is neither a Claude model of this run's region nor one that your settings name. "
-                "To use it, name it with --model or in an ANTHROPIC_DEFAULT_*_MODEL variable."
+                f"{name} is neither a Claude model of this run's region nor one that you have named. "
+                "To use it, name it with --model or in a variable of your own, such as ANTHROPIC_MODEL."
             )
         # The policy may go by the cloud's name or by the model behind it.
         names = (name, named.get(name, name))
