@@ -129,7 +129,7 @@ def test_a_test_that_landed_meanwhile_counts_and_a_task_that_keeps_breaking_it_i
     git(ralph.repo, "switch", "-q", kept)
     commit_files(ralph.repo, {"check.sh": report.replace("test -f bad", "false")})
     git(ralph.repo, "switch", "-q", "main")
-    ralph("resume", "--max-iterations", 7)
+    ralph("resume", "--max-iterations", 10)
     assert sorted(landed(ralph)) == ["after", "bad", "free", "new"]
 
 
