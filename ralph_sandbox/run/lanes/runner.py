@@ -172,12 +172,11 @@ class LaneRunner:
     def _record_verdict(self, verdict: ev.Checked | None, lane: Lane) -> None:
         assert verdict
         tests = verdict.tests and SuiteHistory(self.recorder).compare_merge(verdict.tests, lane)
-        if (
-            tests
-            and verdict.ok
-            and (cause := objection(tests) or "tests are missing" * bool(tests.regressed))
-        ):
-            verdict = replace(verdict, ok=False, cause=cause)
+        if tests and verdict.ok:
+            if cause := objection(tests):
+                verdict = replace(verdict, ok=False, cause=cause)
+            elif tests.regressed:
+                verdict = replace(verdict, ok=False, cause="tests are missing")
         self.recorder.record(replace(verdict, tests=tests, lane=lane.number))
 
     def _recover_from(self, error: InfrastructureError, lane: Lane) -> None:
