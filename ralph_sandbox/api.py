@@ -15,7 +15,8 @@ from ralph_sandbox.core.events import NoteDropped
 from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.store import codec
 from ralph_sandbox.store.journal import Reader
-from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.store.run_dir import RunDir
+from ralph_sandbox.store.runs import Store
 from ralph_sandbox.views.account import read_account
 
 __all__ = [

@@ -14,7 +14,8 @@ from pathlib import Path
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.store.journal import Reader, Writer
-from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.store.run_dir import RunDir
+from ralph_sandbox.store.runs import Store
 from ralph_sandbox.views.dashboard.app import Dashboard
 from tests.support.browser import chromium, tab
 

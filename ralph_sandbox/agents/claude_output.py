@@ -13,7 +13,7 @@ from ralph_sandbox.agents.json_lines import (
 )
 from ralph_sandbox.agents.protocol import COMPACTED, AgentResult
 from ralph_sandbox.core.nested import string, table
-from ralph_sandbox.core.transcript import Entry
+from ralph_sandbox.core.transcript import TranscriptEntry
 
 BYPASS = "bypassPermissions"
 MAX_COMMANDS = 100  # far above real use; it only bounds our memory
@@ -31,10 +31,10 @@ class ClaudeParser:
     def in_command(self) -> bool:
         return bool(self._commands)
 
-    def feed(self, line: str) -> list[Entry]:
+    def feed(self, line: str) -> list[TranscriptEntry]:
         fields = parse_object(line)
         if fields is None:
-            return [Entry("notice", line.strip())] if line.strip() else []
+            return [TranscriptEntry("notice", line.strip())] if line.strip() else []
         match fields.get("type"):
             case "assistant":
                 self.concluded = False
@@ -54,19 +54,21 @@ class ClaudeParser:
             return AgentResult(False, self._wrong_mode)
         return self._result or AgentResult(False, f"Claude Code exited with {exit_code} and gave no result.")
 
-    def _assistant(self, fields: Fields) -> list[Entry]:
+    def _assistant(self, fields: Fields) -> list[TranscriptEntry]:
         subagent = _subagent(fields)
-        entries: list[Entry] = []
+        entries: list[TranscriptEntry] = []
         for block in _blocks(fields):
             match block.get("type"):
                 case "text" if (text := string(block, "text")).strip():
                     # The CLI words its own errors as a message from a model of this name.
                     is_error = string(fields, "message", "model") == "<synthetic>"
                     entries.append(
-                        Entry("notice", text) if is_error else Entry("said", text, subagent=subagent)
+                        TranscriptEntry("notice", text)
+                        if is_error
+                        else TranscriptEntry("said", text, subagent=subagent)
                     )
                 case "thinking" if (text := string(block, "thinking")).strip():
-                    entries.append(Entry("thought", text, subagent=subagent))
+                    entries.append(TranscriptEntry("thought", text, subagent=subagent))
                 case "tool_use" | "server_tool_use":
                     call = tool_call(
                         string(block, "name"), table(block, "input"), string(block, "id"), subagent
@@ -78,10 +80,10 @@ class ClaudeParser:
                     entries.append(self._given(block, fields))
         return entries
 
-    def _given(self, block: Fields, fields: Fields) -> Entry:
+    def _given(self, block: Fields, fields: Fields) -> TranscriptEntry:
         """What the model was given: a tool's result, or text such as a subagent's prompt."""
         if "tool_use_id" not in block:
-            return Entry("prompt", _content([block]), subagent=_subagent(fields))
+            return TranscriptEntry("prompt", _content([block]), subagent=_subagent(fields))
         call, failed = string(block, "tool_use_id")[:MAX_ID], block.get("is_error") is True
         text, code = _content(block.get("content", "")), None
         if call in self._commands:
@@ -90,9 +92,11 @@ class ClaudeParser:
             # The CLI takes some codes for an answer, such as grep's 1, and then does not say which it was.
             excused = string(fields, "tool_use_result", "returnCodeInterpretation")
             code = int(stated[1]) if stated else None if failed or excused else 0
-        return Entry("result", text, call=call, subagent=_subagent(fields), failed=failed, exit_code=code)
+        return TranscriptEntry(
+            "result", text, call=call, subagent=_subagent(fields), failed=failed, exit_code=code
+        )
 
-    def _system(self, fields: Fields) -> list[Entry]:
+    def _system(self, fields: Fields) -> list[TranscriptEntry]:
         # After a result, `init` opens another turn, whose first reply may be long in coming.
         self.concluded &= fields.get("subtype") != "init"
         match fields.get("subtype"):
@@ -101,16 +105,16 @@ class ClaudeParser:
                     f"Claude Code started in the permission mode {string(fields, 'permissionMode')!r}, "
                     "in which it cannot work unattended."
                 )
-                return [Entry("notice", self._wrong_mode)]
+                return [TranscriptEntry("notice", self._wrong_mode)]
             case "init":
                 return _not_loaded(fields)
             case "compact_boundary" if not fields.get("parent_tool_use_id"):
-                return [Entry("compacted", COMPACTED)]
+                return [TranscriptEntry("compacted", COMPACTED)]
             case "api_retry":
                 cause = count_in(fields, "error_status") or "no reply"
-                return [Entry("notice", f"The model call failed ({cause}); trying again.")]
+                return [TranscriptEntry("notice", f"The model call failed ({cause}); trying again.")]
             case "model_fallback":
-                return [Entry("notice", "Claude Code fell back to another model.")]
+                return [TranscriptEntry("notice", "Claude Code fell back to another model.")]
         return []
 
 
@@ -141,10 +145,10 @@ def _block_text(block: object) -> str:
     )
 
 
-def _not_loaded(init: Fields) -> list[Entry]:
+def _not_loaded(init: Fields) -> list[TranscriptEntry]:
     """Notices for MCP servers and plugins that failed. The CLI goes on, and names them only at `init`."""
     servers = [
-        Entry(
+        TranscriptEntry(
             "notice",
             f"The MCP server {string(server, 'name')} is not available ({string(server, 'status')}).",
         )
@@ -152,12 +156,14 @@ def _not_loaded(init: Fields) -> list[Entry]:
         if server.get("status") not in ("connected", "pending")
     ]
     plugins = [
-        Entry(
+        TranscriptEntry(
             "notice", f"The plugin {string(error, 'plugin')} did not load in full: {string(error, 'message')}"
         )
         for error in _objects(init, "plugin_errors")
     ]
-    invalid = [Entry("notice", string(error, "message")) for error in _objects(init, "mcp_server_errors")]
+    invalid = [
+        TranscriptEntry("notice", string(error, "message")) for error in _objects(init, "mcp_server_errors")
+    ]
     return [*servers, *invalid, *plugins]
 
 

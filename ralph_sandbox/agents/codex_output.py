@@ -6,7 +6,7 @@ from contextlib import suppress
 from ralph_sandbox.agents.json_lines import MAX_ID, MAX_SUMMARY, Fields, list_in, parse_object, tool_call
 from ralph_sandbox.agents.protocol import COMPACTED, MAX_MESSAGE, AgentResult
 from ralph_sandbox.core.nested import string
-from ralph_sandbox.core.transcript import Entry
+from ralph_sandbox.core.transcript import TranscriptEntry
 from ralph_sandbox.sandbox.job import WORKSPACE
 
 COMPACTED_EVENT = "context.compacted"  # printed by the hook that codex.py sets
@@ -27,7 +27,7 @@ class CodexParser:
     def in_command(self) -> bool:
         return _COMMAND in self._open_calls.values()
 
-    def feed(self, line: str) -> list[Entry]:
+    def feed(self, line: str) -> list[TranscriptEntry]:
         event = parse_object(line)
         if event is None:
             return _notice(line.strip())
@@ -41,28 +41,28 @@ class CodexParser:
                 self._error = _cause(string(event, "error", "message")) or "Codex failed."
             case "error":  # it may yet try again
                 return _notice(_cause(string(event, "message")))
-        return [Entry("compacted", COMPACTED)] if kind == COMPACTED_EVENT else []
+        return [TranscriptEntry("compacted", COMPACTED)] if kind == COMPACTED_EVENT else []
 
     def finish(self, exit_code: int) -> AgentResult:
         if self._error or exit_code or not self.concluded:
             return AgentResult(False, self._error or f"Codex exited with {exit_code} and gave no result.")
         return AgentResult(True, self._message.strip())
 
-    def _item(self, item: Fields, done: bool) -> list[Entry]:
+    def _item(self, item: Fields, done: bool) -> list[TranscriptEntry]:
         text = string(item, "text")
         match item.get("type"):
             case "agent_message" if done and text.strip():
                 self._message = text[-MAX_MESSAGE:]
-                return [Entry("said", text)]
+                return [TranscriptEntry("said", text)]
             case "reasoning" if done and text.strip():
-                return [Entry("thought", text)]
+                return [TranscriptEntry("thought", text)]
             case "error" if not string(item, "message").startswith(_ABOUT_OUR_FLAG):
                 return _notice(string(item, "message"))
             case "agent_message" | "reasoning" | "error":
                 return []
         return self._call(item, done)
 
-    def _call(self, item: Fields, done: bool) -> list[Entry]:
+    def _call(self, item: Fields, done: bool) -> list[TranscriptEntry]:
         """A call is shown when it is first seen. Some are printed only once they are over."""
         call, entries = string(item, "id")[:MAX_ID], []
         if call not in self._open_calls:
@@ -76,7 +76,7 @@ class CodexParser:
         return entries
 
 
-def _call_entry(item: Fields, call: str) -> Entry:
+def _call_entry(item: Fields, call: str) -> TranscriptEntry:
     kind = string(item, "type")
     if kind == _COMMAND:
         return tool_call("shell", {"command": _without_shell(string(item, "command"))}, call)
@@ -85,14 +85,16 @@ def _call_entry(item: Fields, call: str) -> Entry:
             f"{string(change, 'kind')} {string(change, 'path').removeprefix(f'{WORKSPACE}/')}"
             for change in list_in(item, "changes")
         ]
-        return Entry("tool", "\n".join(changes), f"apply_patch {', '.join(changes)[:MAX_SUMMARY]}", call)
+        return TranscriptEntry(
+            "tool", "\n".join(changes), f"apply_patch {', '.join(changes)[:MAX_SUMMARY]}", call
+        )
     arguments = {key: value for key, value in item.items() if key not in ("id", "type", "status", "tool")}
     return tool_call(string(item, "tool") or kind, arguments, call)
 
 
-def _result_entry(item: Fields, call: str) -> Entry:
+def _result_entry(item: Fields, call: str) -> TranscriptEntry:
     code = item.get("exit_code")
-    return Entry(
+    return TranscriptEntry(
         "result",
         string(item, "aggregated_output") or string(item, "error", "message"),
         call=call,
@@ -116,5 +118,5 @@ def _cause(message: str) -> str:
     return string(parse_object(message), "error", "message") or message
 
 
-def _notice(text: str) -> list[Entry]:
-    return [Entry("notice", text)] if text else []
+def _notice(text: str) -> list[TranscriptEntry]:
+    return [TranscriptEntry("notice", text)] if text else []

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ralph_sandbox.agents.protocol import MAX_MESSAGE, AgentResult, Turn
 from ralph_sandbox.agents.scripts import python_command
-from ralph_sandbox.core.transcript import Entry
+from ralph_sandbox.core.transcript import TranscriptEntry
 from ralph_sandbox.gateway.protocol import Api
 from ralph_sandbox.sandbox.job import HOME, MODEL_URL, Job
 
@@ -58,14 +58,14 @@ class TextParser:
         self._lines: deque[str] = deque()
         self._size = 0
 
-    def feed(self, line: str) -> list[Entry]:
+    def feed(self, line: str) -> list[TranscriptEntry]:
         whole = line.rstrip("\r\n")
         line = whole[-MAX_MESSAGE:]
         self._lines.append(line)
         self._size += len(line) + 1
         while self._size > MAX_MESSAGE + 1:
             self._size -= len(self._lines.popleft()) + 1
-        return [Entry("output", whole)]
+        return [TranscriptEntry("output", whole)]
 
     def finish(self, exit_code: int) -> AgentResult:
         text = "\n".join(self._lines).strip()

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 
 from ralph_sandbox.core.nested import string
-from ralph_sandbox.core.transcript import Entry
+from ralph_sandbox.core.transcript import TranscriptEntry
 from ralph_sandbox.sandbox.job import WORKSPACE
 
 Fields = Mapping[str, object]
@@ -35,12 +35,12 @@ def count_in(fields: Fields, key: str) -> int:
     return value if type(value) is int and value >= 0 else 0
 
 
-def tool_call(tool: str, arguments: Fields, call: str, subagent: str = "") -> Entry:
+def tool_call(tool: str, arguments: Fields, call: str, subagent: str = "") -> TranscriptEntry:
     """A call's entry. Its title is the tool's name and its most informative argument."""
     main = next((text for key in _MAIN_ARGUMENTS if (text := string(arguments, key))), "")
     title = f"{tool[:MAX_ID]} {main.removeprefix(f'{WORKSPACE}/')[:MAX_SUMMARY]}"
     text = "\n".join(_argument(name, value) for name, value in arguments.items())
-    return Entry("tool", text, title, call[:MAX_ID], subagent)
+    return TranscriptEntry("tool", text, title, call[:MAX_ID], subagent)
 
 
 def as_text(value: object) -> str:

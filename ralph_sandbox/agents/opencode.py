@@ -15,7 +15,7 @@ from ralph_sandbox.agents.protocol import (
 )
 from ralph_sandbox.agents.scripts import script
 from ralph_sandbox.core.nested import string, table
-from ralph_sandbox.core.transcript import Entry
+from ralph_sandbox.core.transcript import TranscriptEntry
 from ralph_sandbox.gateway.protocol import Api
 from ralph_sandbox.sandbox.job import HOME, MODEL_URL, SESSION_DIR, Job
 
@@ -99,20 +99,20 @@ class OpenCodeParser:
         self._error: str | None = None
         self.in_command = False  # a tool call is printed only when it is over, so any open step counts
 
-    def feed(self, line: str) -> list[Entry]:
+    def feed(self, line: str) -> list[TranscriptEntry]:
         fields = parse_object(line)
         if fields is None:
-            return [Entry("notice", line.strip())] if line.strip() else []
+            return [TranscriptEntry("notice", line.strip())] if line.strip() else []
         part = table(fields, "part")
         match fields.get("type"):
             case "step_start":
                 self._message, self._stopped, self._error = "", False, None
                 self.in_command = True
             case "text" if table(part, "metadata").get("compaction_continue"):
-                return [Entry("compacted", COMPACTED)]
+                return [TranscriptEntry("compacted", COMPACTED)]
             case "text" if (text := string(part, "text")).strip():
                 self._message = f"{self._message}\n{text}"[-MAX_MESSAGE:]
-                return [Entry("said", text)]
+                return [TranscriptEntry("said", text)]
             case "tool_use":
                 call = tool_call(string(part, "tool"), table(part, "state", "input"), string(part, "callID"))
                 return [call, _result(call.call, table(part, "state"))]
@@ -121,7 +121,7 @@ class OpenCodeParser:
                 self.in_command = False
             case "error":
                 self._error = _cause(table(fields, "error"))
-                return [Entry("notice", self._error)]
+                return [TranscriptEntry("notice", self._error)]
         return []
 
     def finish(self, exit_code: int) -> AgentResult:
@@ -130,11 +130,11 @@ class OpenCodeParser:
         return AgentResult(True, self._message.strip())
 
 
-def _result(call: str, state: Fields) -> Entry:
+def _result(call: str, state: Fields) -> TranscriptEntry:
     stated = table(state, "metadata").get("exit")
     code = stated if type(stated) is int else None
     text = string(state, "output") or string(state, "error")
-    return Entry(
+    return TranscriptEntry(
         "result", text, call=call, failed=bool(code) or state.get("status") == "error", exit_code=code
     )
 

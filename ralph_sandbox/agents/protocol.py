@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from ralph_sandbox.core.transcript import Entry
+from ralph_sandbox.core.transcript import TranscriptEntry
 from ralph_sandbox.gateway.protocol import Api, CredentialKind
 from ralph_sandbox.sandbox.job import WORKSPACE, Job
 
@@ -85,7 +85,7 @@ class Parser(Protocol):
     def in_command(self) -> bool:
         """Whether the agent may be waiting for a shell command, and so have nothing to print."""
 
-    def feed(self, line: str) -> list[Entry]:
+    def feed(self, line: str) -> list[TranscriptEntry]:
         """Returns the entries in one line, not yet sanitised. It never raises, whatever the line holds."""
 
     def finish(self, exit_code: int) -> AgentResult: ...

@@ -18,10 +18,11 @@ from ralph_sandbox.launch.batch import ScheduledJob, Scheduler, load_jobs
 from ralph_sandbox.launch.execute import stop_signals
 from ralph_sandbox.run.recorder import Listener
 from ralph_sandbox.store.ledger import Ledger
-from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.store.run_dir import RunDir
+from ralph_sandbox.store.runs import Store
 from ralph_sandbox.views.console import Console
 from ralph_sandbox.views.live import LiveView, finish, own_buffer
-from ralph_sandbox.views.wording import Words
+from ralph_sandbox.views.words import Words
 
 _WORST_FIRST = (130, 1, 4, 3, 0)
 

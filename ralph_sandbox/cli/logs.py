@@ -13,13 +13,14 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.state import State
 from ralph_sandbox.store import codec
 from ralph_sandbox.store.journal import Reader
-from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.store.run_dir import RunDir
+from ralph_sandbox.store.runs import Store
 from ralph_sandbox.store.transcripts import read_transcript
 from ralph_sandbox.views.console import Console
 from ralph_sandbox.views.following import with_states
 from ralph_sandbox.views.full_log import Transcript, step_words, with_transcripts
 from ralph_sandbox.views.steps import NO_TRANSCRIPT, steps
-from ralph_sandbox.views.wording import Words
+from ralph_sandbox.views.words import Words
 
 Item = tuple[ev.Event, State] | Transcript
 

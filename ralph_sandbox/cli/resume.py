@@ -10,7 +10,8 @@ from ralph_sandbox.cli.setting_flags import setting_flags, typed_flags
 from ralph_sandbox.cli.terminal import ask, print_json, progress
 from ralph_sandbox.config.declaration import Group
 from ralph_sandbox.core.events import HANDOVER
-from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.store.run_dir import RunDir
+from ralph_sandbox.store.runs import Store
 from ralph_sandbox.tasks.files import find
 from ralph_sandbox.views.account import read_account
 from ralph_sandbox.views.console import Console

@@ -11,7 +11,8 @@ from ralph_sandbox.cli.options import json_option, repo_option, run_argument
 from ralph_sandbox.cli.terminal import print_json, progress
 from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.summary import summarise
-from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.store.run_dir import RunDir
+from ralph_sandbox.store.runs import Store
 from ralph_sandbox.views.account import read_account
 from ralph_sandbox.views.console import Console
 from ralph_sandbox.views.listing import row, table

@@ -6,7 +6,8 @@ from ralph_sandbox.cli.options import repo_option
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import NoteDropped
 from ralph_sandbox.core.text import one_line
-from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.store.run_dir import RunDir
+from ralph_sandbox.store.runs import Store
 
 
 @click.command()

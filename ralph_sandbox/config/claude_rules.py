@@ -10,7 +10,7 @@ from typing import Any
 
 from ralph_sandbox.config import locations
 from ralph_sandbox.config.document import read_text
-from ralph_sandbox.config.policy import Entry, Key
+from ralph_sandbox.config.policy import Key, PolicyEntry
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.gateway.egress.rules import Rule
@@ -25,15 +25,15 @@ _PATH_RULE = re.compile(r"(Read|Edit)\(\s*(.+?)\s*\)")
 
 @dataclass
 class ClaudeRules:
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[PolicyEntry] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def add(self, key: Key, value: str, where: str) -> None:
-        self.entries.append(Entry(key, value, where))
+        self.entries.append(PolicyEntry(key, value, where))
 
     def hide(self, globs: list[tuple[str, str]]) -> None:
         """Adds one file's Read denials as hidden paths. Each glob comes with its file and line."""
-        entries = [Entry(Key.HIDDEN, glob, where, imported=True) for glob, where in globs]
+        entries = [PolicyEntry(Key.HIDDEN, glob, where, imported=True) for glob, where in globs]
         if any(glob.startswith("!") for glob, _ in globs):
             # An exception reaches neither into a denied folder nor into another file's rules.
             folders = (e for e in entries if not e.value.startswith("!"))

@@ -14,7 +14,7 @@ from ralph_sandbox.config.find_logins import find_logins, login_warnings, requir
 from ralph_sandbox.config.logins import Login
 from ralph_sandbox.config.machine import Machine, read_machine
 from ralph_sandbox.config.merge import entries_of, merge_sources, overlay
-from ralph_sandbox.config.policy import Entry, Key, Policy
+from ralph_sandbox.config.policy import Key, Policy, PolicyEntry
 from ralph_sandbox.config.prices import price_table
 from ralph_sandbox.config.registries.learn import Learner, unsettled
 from ralph_sandbox.config.settings import SECRETS, SETTINGS, Settings
@@ -23,8 +23,8 @@ from ralph_sandbox.config.trust_requests import TrustRequest
 from ralph_sandbox.config.values import show_value
 from ralph_sandbox.core.cluster import ClusterSpec
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.events import Limits
 from ralph_sandbox.core.interaction import Confirm
+from ralph_sandbox.core.terms import Limits
 from ralph_sandbox.core.text import certificates_in
 from ralph_sandbox.gateway.protocol import Api
 
@@ -37,7 +37,7 @@ _FIXED_AT_START = ("from_", "in_place", "branch", "author", "engine")
 
 
 @dataclass(frozen=True)
-class Inherited:
+class InheritedSettings:
     """What a run took over from Claude Code's own settings. It is stored, so it holds no secret."""
 
     variables: Mapping[str, str] = field(default_factory=dict)
@@ -60,12 +60,12 @@ class Config:
     warnings: tuple[str, ...] = ()
     folder: str = ""  # the project's, from the repository's root
     overrides: tuple[dict[str, Any], ...] = ()  # the sources of `explicit`, strongest first
-    inherited: Inherited | None = None  # None until `inherit` in user_claude has read it
+    inherited: InheritedSettings | None = None  # None until `inherit` in user_claude has read it
     known_logins: tuple[Login, ...] = ()  # read afresh by `finalised`, and not stored
 
     @cached_property
     def policy(self) -> Policy:
-        logins = (Entry(Key.LOGIN, login.host, login.source) for login in self.logins)
+        logins = (PolicyEntry(Key.LOGIN, login.host, login.source) for login in self.logins)
         return self.machine.restrict(self.chosen).extended(logins)
 
     @cached_property
@@ -139,7 +139,7 @@ class Config:
         now = sources.merge([sources.from_variables(), sources.from_user(), sources.from_host_proxy()])
         kept = {name: value for name, value in data["settings"].items() if name in Settings.model_fields}
         settings = Settings.model_validate({**kept, **now.model_dump(include=SECRETS)})
-        entries = (Entry(**entry) for entry in data["policy"])
+        entries = (PolicyEntry(**entry) for entry in data["policy"])
         policy = Policy(tuple(replace(e, key=Key(e.key), files=tuple(e.files)) for e in entries))
         lost = tuple(
             f"The run began with `{name}` set, which is not stored. Give it again to keep it."
@@ -151,7 +151,7 @@ class Config:
         merged = {"folder": str(Path.cwd()), "values": {name: kept[name] for name in explicit & kept.keys()}}
         overrides = tuple(data.get("given", [merged]))
         took = data.get("inherited", {})  # the first release took nothing
-        folder, inherited = data.get("folder", ""), None if took is None else Inherited(**took)
+        folder, inherited = data.get("folder", ""), None if took is None else InheritedSettings(**took)
         config = cls(settings, policy, read_machine(), explicit, lost, folder, overrides, inherited)
         return config.amend(flags or {})
 
@@ -191,7 +191,7 @@ class Config:
         warnings = [f"The run keeps the `{name}` that it began with." for name in kept]
         return replace(self, settings=self.settings.model_copy(update=kept))._with([], warnings)
 
-    def _refuse_late_hiding(self, entries: Iterable[Entry]) -> None:
+    def _refuse_late_hiding(self, entries: Iterable[PolicyEntry]) -> None:
         for entry in entries:
             if entry.key is Key.HIDDEN and not self.policy.hides_already(entry):
                 raise UsageError(
@@ -226,7 +226,7 @@ class Config:
             )
         return config
 
-    def _with(self, entries: list[Entry], warnings: list[str]) -> "Config":
+    def _with(self, entries: list[PolicyEntry], warnings: list[str]) -> "Config":
         new = [entry for entry in dict.fromkeys(entries) if entry not in self.chosen.entries]
         return replace(
             self, chosen=self.chosen.extended(new), warnings=tuple(dict.fromkeys((*self.warnings, *warnings)))

@@ -8,7 +8,7 @@ from pydantic import create_model
 
 from ralph_sandbox.config import locations
 from ralph_sandbox.config.document import read_toml
-from ralph_sandbox.config.policy import ACCESS, RESOURCES, Entry, Key, Policy
+from ralph_sandbox.config.policy import ACCESS, RESOURCES, Key, Policy, PolicyEntry
 from ralph_sandbox.config.policy_files import PolicyFile, ResourcesTable
 from ralph_sandbox.config.settings import SETTINGS, Settings
 from ralph_sandbox.config.values import COMMA_SEPARATED, show_value, unit_of
@@ -44,7 +44,7 @@ class MachineFile(PolicyFile):
 
 @dataclass(frozen=True)
 class Machine:
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[PolicyEntry, ...] = ()
     ceilings: Mapping[str, float] = field(default_factory=dict)
     forbidden: tuple[str, ...] = ()
     allow: tuple[str, ...] | None = None  # if set, a policy can allow only what these rules do
@@ -52,7 +52,7 @@ class Machine:
     def restrict(self, policy: Policy) -> Policy:
         """Adds the machine's entries to `policy`, last, so that they are the strongest."""
         lowered = [
-            Entry(key, f"{ceiling:.15g}", f"{locations.MACHINE_POLICY} (ceiling)")
+            PolicyEntry(key, f"{ceiling:.15g}", f"{locations.MACHINE_POLICY} (ceiling)")
             for key in RESOURCES
             if (ceiling := self.ceilings.get(key.name.lower())) and policy.amount(key) > ceiling
         ]
@@ -61,7 +61,7 @@ class Machine:
         narrowed = (new for entry in kept for new in self._narrowed(entry))
         return Policy((*narrowed, *self.entries, *lowered))
 
-    def _narrowed(self, entry: Entry) -> list[Entry]:
+    def _narrowed(self, entry: PolicyEntry) -> list[PolicyEntry]:
         """What is left of an entry under the allow list. Two host rules are either nested or disjoint."""
         if self.allow is None or entry.key not in (Key.ALLOW, Key.PUBLIC):
             return [entry]
@@ -144,7 +144,7 @@ def read_machine() -> Machine:
     if file.extends:
         raise UsageError(f"{document.subject(['extends'])} is not allowed here.", "Copy the denials in.")
     rules = ((key, value) for key, value in file.rules(path.parent) if key is not Key.ALLOW)
-    entries = [Entry(key, value, document.where(key.split("."))) for key, value in rules]
+    entries = [PolicyEntry(key, value, document.where(key.split("."))) for key, value in rules]
     for entry in entries:
         if entry.key in (*ACCESS, *RESOURCES):
             raise UsageError(

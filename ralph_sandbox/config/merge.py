@@ -7,7 +7,7 @@ from typing import Any
 
 from ralph_sandbox.config import locations, sources
 from ralph_sandbox.config.claude_rules import read_claude_rules
-from ralph_sandbox.config.policy import RESTRICTIONS, Entry, Key, Policy
+from ralph_sandbox.config.policy import RESTRICTIONS, Key, Policy, PolicyEntry
 from ralph_sandbox.config.policy_files import load_policy
 from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.config.sources import Source
@@ -16,7 +16,7 @@ from ralph_sandbox.workspace.rules import glob_from
 
 
 @dataclass(frozen=True)
-class Merged:
+class MergedSources:
     """The configuration as it will be if the user accepts every trust request."""
 
     settings: Settings
@@ -27,7 +27,7 @@ class Merged:
     overrides: tuple[dict[str, Any], ...]  # the sources of `explicit`, strongest first
 
 
-def merge_sources(folder: Path, flags: Mapping[str, object], job: tuple[Source, ...] = ()) -> Merged:
+def merge_sources(folder: Path, flags: Mapping[str, object], job: tuple[Source, ...] = ()) -> MergedSources:
     """Reads and merges the sources for the project in `folder`. `job` is a batch file's, strongest first."""
     warnings = sources.check_variables()
     explicit = [sources.from_flags(flags), *job, sources.from_variables()]
@@ -61,7 +61,7 @@ def merge_sources(folder: Path, flags: Mapping[str, object], job: tuple[Source, 
         *setting_requests(repo, user.settings, names.union(*map(image_parts, explicit))),
     )
     overrides = tuple(map(sources.to_stored, explicit))
-    return Merged(settings, policy, names, requests, (*warnings, *claude.warnings), overrides)
+    return MergedSources(settings, policy, names, requests, (*warnings, *claude.warnings), overrides)
 
 
 def all_trust_requests(folder: Path, claude_settings: bool = True) -> list[TrustRequest]:
@@ -74,7 +74,7 @@ def all_trust_requests(folder: Path, claude_settings: bool = True) -> list[Trust
     ]
 
 
-def overlay(policy: Policy, source: Source, entries: Sequence[Entry]) -> Policy:
+def overlay(policy: Policy, source: Source, entries: Sequence[PolicyEntry]) -> Policy:
     """Adds a stronger source's entries. Only the user can switch read-only off: a repository cannot."""
     policy = policy.overlaid(entries)
     return policy.without(Key.READ_ONLY) if _lifts_read_only(source) and not source.repo_root else policy
@@ -84,11 +84,11 @@ def _lifts_read_only(source: Source) -> bool:
     return source.gives("read_only") and not source.settings.read_only
 
 
-def entries_of(source: Source) -> list[Entry]:
+def entries_of(source: Source) -> list[PolicyEntry]:
     return [*_policies(source), *_network(source)]
 
 
-def _hidden_in_subfolders(policy: Policy, folder: Path) -> Iterator[Entry]:
+def _hidden_in_subfolders(policy: Policy, folder: Path) -> Iterator[PolicyEntry]:
     """Repeats a policy's hidden paths under the project's folder, since they may be meant from there."""
     for step in locations.up_to_root(folder, locations.enclosing_root(folder))[:-1]:
         for entry in policy.entries:
@@ -96,15 +96,15 @@ def _hidden_in_subfolders(policy: Policy, folder: Path) -> Iterator[Entry]:
                 yield replace(entry, value=glob_from(locations.from_root(step), entry.value))
 
 
-def _policies(source: Source) -> Iterator[Entry]:
+def _policies(source: Source) -> Iterator[PolicyEntry]:
     for reference in source.settings.policy if source.gives("policy") else ():
         yield from load_policy(reference, source.folder, source.where("policy"), source.repo_root)
 
 
-def _network(source: Source) -> Iterator[Entry]:
+def _network(source: Source) -> Iterator[PolicyEntry]:
     if source.settings.read_only:
-        yield Entry(Key.READ_ONLY, "true", source.where("read_only"))
+        yield PolicyEntry(Key.READ_ONLY, "true", source.where("read_only"))
     for key, name in ((Key.ALLOW, "allow"), (Key.DENY, "deny")):
         if hosts := getattr(source.settings, name):
             where = source.where(name)
-            yield from (Entry(key, host, where) for host in hosts)
+            yield from (PolicyEntry(key, host, where) for host in hosts)

@@ -66,7 +66,7 @@ _LASTING = (*RESTRICTIONS, *RESOURCES, Key.RUNTIME)
 
 
 @dataclass(frozen=True)
-class Entry:
+class PolicyEntry:
     key: Key
     value: str
     source: str
@@ -83,12 +83,12 @@ class Entry:
 
 @dataclass(frozen=True)
 class Policy:
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[PolicyEntry, ...] = ()
 
-    def extended(self, entries: Iterable[Entry]) -> "Policy":
+    def extended(self, entries: Iterable[PolicyEntry]) -> "Policy":
         return replace(self, entries=(*self.entries, *entries))
 
-    def overlaid(self, entries: Sequence[Entry]) -> "Policy":
+    def overlaid(self, entries: Sequence[PolicyEntry]) -> "Policy":
         """Adds a stronger source's entries. If it names policies, what earlier policies opened is dropped."""
         if not any(entry.key is Key.NAME for entry in entries):
             return self.extended(entries)
@@ -101,14 +101,14 @@ class Policy:
     def values(self, key: Key) -> tuple[str, ...]:
         return tuple(dict.fromkeys(entry.value for entry in self.entries if entry.key is key))
 
-    def last(self, key: Key) -> Entry | None:
+    def last(self, key: Key) -> PolicyEntry | None:
         return next((entry for entry in reversed(self.entries) if entry.key is key), None)
 
     @property
     def hidden(self) -> tuple[str, ...]:
         return self.values(Key.HIDDEN)
 
-    def hides_already(self, entry: Entry) -> bool:
+    def hides_already(self, entry: PolicyEntry) -> bool:
         """Whether these paths are hidden. Read denials match loosely, as older runs stored them otherwise."""
 
         def bare(glob: str) -> str:
@@ -153,7 +153,7 @@ class Policy:
             rules += [value, *(f"{alias} {prefixes}" for alias in aliases)]
         return rules
 
-    def idle_paths(self) -> list[Entry]:
+    def idle_paths(self) -> list[PolicyEntry]:
         """The entries for paths that cover no allowed host. After a typo, the host that was meant is open."""
         allowed = [Rule.parse(value) for value in self.values(Key.ALLOW)]
 
@@ -176,7 +176,7 @@ class Policy:
         """Whether every host is."""
         return bool(self.values(Key.READ_ONLY))
 
-    def read_only_entries(self, target: Target) -> list[Entry]:
+    def read_only_entries(self, target: Target) -> list[PolicyEntry]:
         """The entries that make the target read-only, and so have the gateway read its requests."""
         named = (entry for entry in self.entries if entry.key in (Key.PATHS, Key.LOGIN))
         everywhere = (entry for entry in self.entries if entry.key is Key.READ_ONLY)
@@ -243,9 +243,9 @@ class Policy:
         allow, deny, private = map(self.values, (Key.ALLOW, Key.DENY, Key.PRIVATE))
         return NetworkRules(allow, deny, private, self.public, upstream)
 
-    def in_force(self) -> list[Entry]:
+    def in_force(self) -> list[PolicyEntry]:
         """One entry for each rule, with the default resources, in the order of `Key`."""
-        defaults = [Entry(key, f"{Policy().amount(key):.15g}", "default") for key in RESOURCES]
+        defaults = [PolicyEntry(key, f"{Policy().amount(key):.15g}", "default") for key in RESOURCES]
         single = (*RESOURCES, Key.RUNTIME)
         found = {(e.key, "" if e.key in single else e.value): e for e in (*defaults, *self.entries)}
         return sorted(found.values(), key=lambda entry: list(Key).index(entry.key))

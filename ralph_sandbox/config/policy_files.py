@@ -13,7 +13,7 @@ from ralph_sandbox.assets import asset_dir
 from ralph_sandbox.config import locations
 from ralph_sandbox.config.credentials import CREDENTIAL_VARIABLES
 from ralph_sandbox.config.document import Document, read_toml
-from ralph_sandbox.config.policy import Entry, Key
+from ralph_sandbox.config.policy import Key, PolicyEntry
 from ralph_sandbox.config.values import (
     COMMA_SEPARATED,
     Count,
@@ -158,13 +158,13 @@ def is_policy_path(reference: str) -> bool:
     return "/" in reference or reference.endswith(".toml")
 
 
-def load_policy(reference: str, folder: Path, asked_at: str, repo: Path | None = None) -> list[Entry]:
+def load_policy(reference: str, folder: Path, asked_at: str, repo: Path | None = None) -> list[PolicyEntry]:
     """The entries of a policy and of all that it extends. `repo` is the repository that asked, if one did."""
     name = Path(reference).name if is_policy_path(reference) else reference
     reader = _Reader(asked_at, repo)
     entries = list(reader.read(reference, folder, asked_at, ()))
     files = _without_presets(sorted(reader.seen))
-    return [Entry(Key.NAME, one_line(name), asked_at, by_policy=True, files=files), *entries]
+    return [PolicyEntry(Key.NAME, one_line(name), asked_at, by_policy=True, files=files), *entries]
 
 
 def _without_presets(paths: Iterable[Path]) -> tuple[str, ...]:
@@ -177,7 +177,9 @@ class _Reader:
     repo: Path | None
     seen: set[Path] = field(default_factory=set)
 
-    def read(self, reference: str, folder: Path, asked_at: str, chain: tuple[Path, ...]) -> Iterator[Entry]:
+    def read(
+        self, reference: str, folder: Path, asked_at: str, chain: tuple[Path, ...]
+    ) -> Iterator[PolicyEntry]:
         path, document = self._open(reference, folder, asked_at)
         if path in chain:
             circle = " -> ".join(step.name for step in (*chain, path))
@@ -201,7 +203,7 @@ class _Reader:
                     "Give the policy with --policy, or in your own settings.",
                 )
             source = f"{where if is_file else document.name} (from {self.origin})"
-            yield Entry(key, value, source, file_hash, by_policy=True, files=files)
+            yield PolicyEntry(key, value, source, file_hash, by_policy=True, files=files)
 
     def _open(self, reference: str, folder: Path, asked_at: str) -> tuple[Path, Document]:
         if is_policy_path(reference):

@@ -12,7 +12,7 @@ from ralph_sandbox.core.errors import InfrastructureError, UsageError
 from ralph_sandbox.core.text import closest
 from ralph_sandbox.gateway.model.pricing import PRICE_FIELDS, Price, plain_name
 from ralph_sandbox.gateway.protocol import Api
-from ralph_sandbox.store.runs import read_json, write_json
+from ralph_sandbox.store.files import read_json, write_json
 
 PriceTable = dict[str, dict[str, float]]
 

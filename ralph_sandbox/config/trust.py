@@ -12,7 +12,8 @@ from ralph_sandbox.config.locations import settings_folder
 from ralph_sandbox.config.trust_requests import TrustRequest
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.interaction import Confirm
-from ralph_sandbox.store.runs import Store, read_json, write_json
+from ralph_sandbox.store.files import read_json, write_json
+from ralph_sandbox.store.runs import Store
 
 QUESTION = "Trust it with that?"
 

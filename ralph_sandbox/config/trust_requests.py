@@ -10,7 +10,7 @@ from pathlib import Path
 from ralph_sandbox.config.declaration import Setting, Trust
 from ralph_sandbox.config.document import read_text
 from ralph_sandbox.config.find_logins import own_logins
-from ralph_sandbox.config.policy import ACCESS, RESOURCES, Entry, Key, Policy
+from ralph_sandbox.config.policy import ACCESS, RESOURCES, Key, Policy, PolicyEntry
 from ralph_sandbox.config.settings import SETTINGS, Settings
 from ralph_sandbox.config.sources import Source
 from ralph_sandbox.config.values import show_value
@@ -32,7 +32,7 @@ class TrustRequest:
     source: str
     exact: str = ""  # also hashed, but not shown: a file's hash, or the value before rounding
     content: str = ""  # the text of a Dockerfile, or of a file that it copies
-    entry: Entry | None = None  # set if the request is for a policy entry, and not a setting
+    entry: PolicyEntry | None = None  # set if the request is for a policy entry, and not a setting
     read_only: bool = False  # the repository asks only to read these hosts, and must ask again to write
     with_login: bool = False  # the sandbox would read there as the user
     paths: tuple[str, ...] = ()  # the repository's own narrowing of hosts, which it must ask again to change
@@ -59,7 +59,10 @@ class TrustRequest:
 
 
 def policy_requests(
-    repo: Sequence[Entry], user: Sequence[Entry], settings: Settings, explicit: Sequence[Entry] = ()
+    repo: Sequence[PolicyEntry],
+    user: Sequence[PolicyEntry],
+    settings: Settings,
+    explicit: Sequence[PolicyEntry] = (),
 ) -> Iterator[TrustRequest]:
     own = Policy(tuple(user))
     given = {(entry.key, entry.value) for entry in (*user, *explicit)}
@@ -84,7 +87,7 @@ def policy_requests(
             )
 
 
-def _opens_a_login(entry: Entry, settings: Settings) -> bool:
+def _opens_a_login(entry: PolicyEntry, settings: Settings) -> bool:
     if entry.key is Key.REGISTRIES:
         return settings.registry_logins and entry.value != "apt"
     rules = Policy((entry,)).rules()

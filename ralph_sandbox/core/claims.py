@@ -1,7 +1,8 @@
 """Where the agent's claims stand: that a task is done, or that all the work is."""
 
-from ralph_sandbox.core.events import IterationEnded, ReviewEnded, Terms
+from ralph_sandbox.core.events import IterationEnded, ReviewEnded
 from ralph_sandbox.core.state import State
+from ralph_sandbox.core.terms import Terms
 
 
 def says_done(state: State) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from ralph_sandbox.core import events as ev
+from ralph_sandbox.core.terms import Terms
 from ralph_sandbox.core.text import join_names, one_line
 
 
@@ -36,7 +37,7 @@ class Evidence:
     approved_commit: str = ""  # the latest at which the reviewer approved tasks
     claim: ClaimVerdict | None = None  # the reviewer's latest on the final claim
 
-    def needs_baseline(self, terms: ev.Terms) -> bool:
+    def needs_baseline(self, terms: Terms) -> bool:
         """Whether the next tests are the baseline. One with no tests is taken again under other commands."""
         baseline = self.baseline
         return baseline is None or (not baseline.tests.stored and baseline.rules != check_rules(terms))
@@ -57,7 +58,7 @@ class Evidence:
         }
         return " ".join(f"{lead}: {join_names(names, 20)}." for lead, names in causes.items() if names)
 
-    def with_check(self, check: ev.Checked, terms: ev.Terms, iteration: int) -> "Evidence":
+    def with_check(self, check: ev.Checked, terms: Terms, iteration: int) -> "Evidence":
         """Takes in a verdict from the workspace."""
         passed = [*terms.verify * check.ok, *(result.command for result in check.commands if result.ok)]
         found = replace(self, passed_commands=self.passed_commands.union(passed))
@@ -87,7 +88,7 @@ class Evidence:
         return replace(found, approved_commit=start.commit) if end.approved else found
 
 
-def check_rules(terms: ev.Terms) -> tuple[object, ...]:
+def check_rules(terms: Terms) -> tuple[object, ...]:
     """The terms that decide which tests run."""
     return terms.junit, terms.verify, terms.setup
 

@@ -3,8 +3,8 @@
 import hashlib
 from dataclasses import dataclass, field
 
-from ralph_sandbox.core import events as ev
-from ralph_sandbox.core.tallies import Network
+from ralph_sandbox.core.tallies import NetworkTally
+from ralph_sandbox.core.terms import Terms
 
 PAUSE = "paused by you"
 SAME_WAIT = 60.0  # seconds; a wait that follows another this soon, for the same reason, extends it
@@ -14,11 +14,11 @@ SAME_WAIT = 60.0  # seconds; a wait that follows another this soon, for the same
 class Period:
     """A stretch of the run under one set of terms. A resume or a raised limit can begin another."""
 
-    terms: ev.Terms
+    terms: Terms
     started_at: float
     first_iteration: int | None = None
     last_iteration: int | None = None
-    network: Network = field(default_factory=Network)
+    network: NetworkTally = field(default_factory=NetworkTally)
     calls: int = 0  # to the model
 
 
@@ -34,7 +34,7 @@ class History:
     periods: list[Period]
     waits: list[WaitRecord] = field(default_factory=list)
 
-    def note_terms(self, terms: ev.Terms, at: float, under_way: int | None) -> None:
+    def note_terms(self, terms: Terms, at: float, under_way: int | None) -> None:
         """Begins a period if the terms have changed. `under_way` is an iteration that goes on under them."""
         if terms != self.periods[-1].terms:
             self.periods.append(Period(terms, at, under_way, under_way))
@@ -65,7 +65,7 @@ class History:
         }
 
 
-def checks_of(terms: ev.Terms) -> list[str]:
+def checks_of(terms: Terms) -> list[str]:
     """Each command and layer that a claim must pass. A report can be published, so it names no hidden one."""
     hidden = hashlib.sha256(ascii(terms.holdout_verify).encode()).hexdigest()[:7]
     prompt = f" (prompt {terms.review_prompt})" if terms.review_prompt else ""

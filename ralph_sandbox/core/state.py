@@ -7,7 +7,8 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.evidence import Evidence
 from ralph_sandbox.core.history import History
 from ralph_sandbox.core.lanes import Lanes
-from ralph_sandbox.core.tallies import Host, IterationRecord, Network, ReviewRecord, Spend, Streaks
+from ralph_sandbox.core.tallies import Host, IterationRecord, NetworkTally, ReviewRecord, Spend, Streaks
+from ralph_sandbox.core.terms import Terms
 
 RECENT_ACTIVITY = 200
 
@@ -16,7 +17,7 @@ RECENT_ACTIVITY = 200
 class State:
     run_id: str
     repo: str
-    terms: ev.Terms
+    terms: Terms
     started_at: float
     updated_at: float
     history: History
@@ -38,7 +39,7 @@ class State:
     spend: Spend = field(default_factory=Spend)
     recent_calls: deque[float] = field(default_factory=deque)
     reached_model: bool = False  # a model call has been served since the run began or was resumed
-    network: Network = field(default_factory=Network)
+    network: NetworkTally = field(default_factory=NetworkTally)
     activity: deque[ev.Activity] = field(default_factory=lambda: deque(maxlen=RECENT_ACTIVITY))
     listing: ev.Listed = field(default_factory=lambda: ev.Listed(None))
     listed_path: str | None = None  # of `listing`

@@ -6,7 +6,7 @@ from typing import Any
 
 from ralph_sandbox.core.events import Event, Finding, Outcome, SuiteResult
 from ralph_sandbox.core.lanes import Lane, LaneStatus, LaneSummary
-from ralph_sandbox.core.layers import Layer, layers
+from ralph_sandbox.core.layers import VerificationLayer, layers
 from ralph_sandbox.core.next_steps import Status, next_steps
 from ralph_sandbox.core.notes import Note, open_notes
 from ralph_sandbox.core.state import State
@@ -68,7 +68,7 @@ class Summary:
     undone: list[int] = field(default_factory=list)  # the iterations that a rollback undid
     pull_request: str | None = None
     next_steps: list[str] = field(default_factory=list)
-    layers: list[Layer] = field(default_factory=list)  # what a claim has to pass
+    layers: list[VerificationLayer] = field(default_factory=list)  # what a claim has to pass
     tests: SuiteResult | None = None  # the latest, with `--junit`
     review_cost_usd: float = 0.0  # a part of `cost_usd`
     lanes: list[LaneSummary] = field(default_factory=list)

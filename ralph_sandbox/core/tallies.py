@@ -67,7 +67,7 @@ class Host:
 
 
 @dataclass
-class Network:
+class NetworkTally:
     """What crossed the gateway, by host and port."""
 
     hosts: dict[tuple[str, int], Host] = field(default_factory=dict)  # through the proxy

@@ -25,7 +25,7 @@ Kind = Literal[
 
 
 @dataclass(frozen=True)
-class Entry:
+class TranscriptEntry:
     kind: Kind
     text: str
     title: str = ""  # a tool call in a few words

@@ -25,14 +25,14 @@ _BY_A_RUN = r"--committer=<ralph-sandbox@localhost>\|<ralph@sandbox.invalid>"  #
 
 
 @dataclass(frozen=True)
-class Outgoing:
+class Unpublished:
     secrets: list[str]  # where each is, and what it looks like
     uncommitted: list[str]
     workflows: list[str]
     users_commits: int  # from before the run, and not on the remote either
 
 
-def outgoing(repo: Repo, state: State, commit: str, on_remote: Sequence[str]) -> Outgoing:
+def outgoing(repo: Repo, state: State, commit: str, on_remote: Sequence[str]) -> Unpublished:
     """`on_remote` are commits that the remote has. The user's earlier commits are not searched."""
     assert state.seed
     users = state.seed.origin_head if state.seed.origin_base else state.seed.head
@@ -47,7 +47,7 @@ def outgoing(repo: Repo, state: State, commit: str, on_remote: Sequence[str]) ->
     ).splitlines()
     paths = {name: path for name, _, path in (row.partition(" ") for row in rows)}
     refreshed = [path for path in refreshed_files(repo, state) if state.user_files[path].split()[1] in paths]
-    return Outgoing(
+    return Unpublished(
         secrets=list(dict.fromkeys(_secrets(repo, paths, users))),
         uncommitted=sorted({*in_snapshots(repo, commit, known), *refreshed}),
         workflows=sorted(filter(runs_in_ci, set(paths.values()))),

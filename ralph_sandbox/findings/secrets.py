@@ -41,18 +41,18 @@ _LETTERS_THEN_DIGIT = re.compile(r"[A-Za-z][0-9]|[0-9][A-Za-z]")
 
 
 @dataclass(frozen=True)
-class Secret:
+class LikelySecret:
     start: int
     end: int
     label: str
 
 
-def find_secrets(text: str) -> list[Secret]:
+def find_secrets(text: str) -> list[LikelySecret]:
     """The likely secrets in `text`, in order. Overlapping ones are merged."""
-    found: list[Secret] = []
+    found: list[LikelySecret] = []
     for secret in sorted(_candidates(text), key=lambda secret: secret.start):
         if found and secret.start < found[-1].end:
-            found[-1] = Secret(found[-1].start, max(secret.end, found[-1].end), found[-1].label)
+            found[-1] = LikelySecret(found[-1].start, max(secret.end, found[-1].end), found[-1].label)
         else:
             found.append(secret)
     return found
@@ -79,7 +79,7 @@ def _masked(line: str) -> str:
     return sign + MASK if line.strip("+- \t") else line
 
 
-def _private_keys(text: str) -> Iterator[Secret]:
+def _private_keys(text: str) -> Iterator[LikelySecret]:
     """Find PEM private keys, including truncated ones with no END line."""
     position = 0
     while begins := _KEY_BEGINS.search(text, position):
@@ -87,22 +87,22 @@ def _private_keys(text: str) -> Iterator[Secret]:
         if _KEY_MATERIAL.search(text, start, start + 300):
             end = text.find("-----END", start, start + LONGEST_KEY)
             position = end if end >= 0 else min(start + LONGEST_KEY, len(text))
-            yield Secret(start, position, "a private key")
+            yield LikelySecret(start, position, "a private key")
 
 
-def _candidates(text: str) -> Iterator[Secret]:
+def _candidates(text: str) -> Iterator[LikelySecret]:
     yield from _private_keys(text)
     for label, pattern in _PATTERNS.items():
         for match in pattern.finditer(text):
             if not match[0].endswith("EXAMPLE"):  # as in AWS's documentation
-                yield Secret(*match.span(match.lastgroup or 0), label)
+                yield LikelySecret(*match.span(match.lastgroup or 0), label)
     for match in _IN_URL.finditer(text):
         if not _PLACEHOLDER.search(match["secret"]) and not match["secret"].isalpha():
-            yield Secret(*match.span("secret"), "a password in a URL")
+            yield LikelySecret(*match.span("secret"), "a password in a URL")
     lowered = text.lower() if text.isascii() else text.translate(_LOWER)
     for pattern in _ASSIGNED:
         for match in pattern.finditer(lowered):
             value = match["secret"]
             # Names and words have a digit or two at most; generated values switch back and forth.
             if len(_LETTERS_THEN_DIGIT.findall(value)) > 1 and not _PLACEHOLDER.search(value):
-                yield Secret(*match.span("secret"), "a password or token")
+                yield LikelySecret(*match.span("secret"), "a password or token")

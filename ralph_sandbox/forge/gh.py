@@ -15,7 +15,7 @@ _NOT_LOGGED_IN = 4  # gh's exit code
 _FOR_A_TERMINAL = ("GH_FORCE_TTY", "CLICOLOR_FORCE")  # these would colour the JSON
 
 
-class ApiError(InfrastructureError):
+class ForgeApiError(InfrastructureError):
     """GitHub refused a call, or could not be reached."""
 
 
@@ -41,7 +41,7 @@ def api(host: str, path: str, method: str = "GET", body: dict[str, object] | Non
         raise UsageError(f"gh is not logged in to {host}.", f"Type `gh auth login --hostname {host}`.")
     details = " ".join(string(error, "message") for error in items(answer, "errors"))
     said = one_line(f"{done.stderr.decode(errors='replace').removeprefix('gh: ')} {details}", 400)
-    raise ApiError(f"The call to {host} failed: {said.rstrip('.') or 'its answer is not JSON'}.")
+    raise ForgeApiError(f"The call to {host} failed: {said.rstrip('.') or 'its answer is not JSON'}.")
 
 
 def _run(host: str, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
@@ -57,4 +57,4 @@ def _run(host: str, *arguments: str, stdin: bytes = b"") -> subprocess.Completed
             "This needs gh, GitHub's command-line tool.", "Install it, then type `gh auth login`."
         ) from None
     except subprocess.TimeoutExpired:
-        raise ApiError(f"{host} gave no answer in {SECONDS} s.", "Try again.") from None
+        raise ForgeApiError(f"{host} gave no answer in {SECONDS} s.", "Try again.") from None

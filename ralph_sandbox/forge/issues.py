@@ -67,7 +67,7 @@ def read_issue(url: IssueUrl) -> Issue:
     try:
         issue = gh.api(url.host, path)
         comments = _comments(url.host, path) if table(issue).get("comments") else []
-    except gh.ApiError as error:
+    except gh.ForgeApiError as error:
         raise UsageError(
             f"{url} cannot be read. {error.cause}", "Check the URL, and `gh auth status`."
         ) from None

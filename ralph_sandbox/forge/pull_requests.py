@@ -7,7 +7,7 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.nested import string
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.forge import gh
-from ralph_sandbox.workspace.remotes import Remote, RemoteBranches
+from ralph_sandbox.workspace.remotes import GitRemote, RemoteBranches
 from ralph_sandbox.workspace.repo import Repo
 
 # An update replaces what is between these, and leaves what people have written around it.
@@ -43,7 +43,7 @@ class GitHubTarget:
 
 @dataclass(frozen=True)
 class Destination:
-    remote: Remote
+    remote: GitRemote
     branches: RemoteBranches
     base: str  # the branch that the pull request goes into
     github: GitHubTarget | None  # None on another forge
@@ -55,10 +55,10 @@ def find_destination(repo: Repo, remote_name: str | None, base: str | None, bega
     `base` may name another remote's branch, such as upstream/main. The default is the branch that the run
     `began_on` if the remote has it, or else the remote's default.
     """
-    remote = into = Remote.find(repo, remote_name)
+    remote = into = GitRemote.find(repo, remote_name)
     prefix, slash, rest = (base or "").partition("/")
     if slash and prefix in repo.git.line("remote").split():
-        into, base = Remote.find(repo, prefix), rest
+        into, base = GitRemote.find(repo, prefix), rest
     (host, pushed_to), github = remote.place(), None
     if host and gh.is_github(host):
         if into.place()[0] != host:  # gh would give it the other host's token

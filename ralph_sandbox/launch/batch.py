@@ -16,10 +16,11 @@ from ralph_sandbox.config.batch import Batch, BatchJob
 from ralph_sandbox.config.trust import NotTrustedError
 from ralph_sandbox.core.decide import Stop
 from ralph_sandbox.core.errors import RalphError, UsageError
-from ralph_sandbox.core.events import Event, Limits
+from ralph_sandbox.core.events import Event
 from ralph_sandbox.core.interaction import Confirm, Progress
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary
+from ralph_sandbox.core.terms import Limits
 from ralph_sandbox.core.units import format_cost
 from ralph_sandbox.gateway.protocol import Caps
 from ralph_sandbox.launch.build_spec import build_spec
@@ -31,7 +32,7 @@ from ralph_sandbox.run.pool import ALONE, Pool
 from ralph_sandbox.run.recorder import Listener
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.store.ledger import Ledger
-from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.store.run_dir import RunDir
 from ralph_sandbox.workspace.clones import update_clone
 from ralph_sandbox.workspace.repo import Repo
 

@@ -10,7 +10,9 @@ from ralph_sandbox.core.units import format_size
 from ralph_sandbox.engines.protocol import Engine
 from ralph_sandbox.launch.temporary import remove, remove_abandoned, temporary_store
 from ralph_sandbox.store.dependencies import Archives
-from ralph_sandbox.store.runs import RunDir, Store, read_json
+from ralph_sandbox.store.files import read_json
+from ralph_sandbox.store.run_dir import RunDir
+from ralph_sandbox.store.runs import Store
 from ralph_sandbox.workspace.branch import is_only_copy
 
 CACHE = "dependency-cache"  # stands in for a run's id

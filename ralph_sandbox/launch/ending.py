@@ -11,7 +11,7 @@ from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.run.log import Log
 from ralph_sandbox.store.journal import Writer
-from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.store.run_dir import RunDir
 from ralph_sandbox.workspace.repo import Repo
 
 NAMED_FILES = 50

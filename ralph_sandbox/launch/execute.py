@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from ralph_sandbox.core.interaction import Progress
+from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.engines.connect import open_engine
 from ralph_sandbox.engines.protocol import Engine
@@ -46,7 +47,10 @@ def execute(
             engine.use_helper_image(prepared.opening.terms.images["gateway"])
             return engine
 
-        stop = Controller(connect, run, spec, recorder, controls, interviewer, pool).drive(prepared.engine)
+        controller = _controller_for(recorder.state)(
+            connect, run, spec, recorder, controls, interviewer, pool
+        )
+        stop = controller.drive(prepared.engine)
         end = ended(stop, spec.repo, recorder.state)
         if spec.config.settings.pr:  # first, so that the summary and the notification can name the result
             from ralph_sandbox.launch.publish import publish_unattended
@@ -59,6 +63,14 @@ def execute(
         progress(warning)
     notifier.finish()
     return account_of(recorder.state, False, recorder.state.updated_at, run.waiting()).summary
+
+
+def _controller_for(state: State) -> type[Controller]:
+    if not state.has_lanes:
+        return Controller
+    from ralph_sandbox.run.lanes.parallel_controller import ParallelController  # most runs need none of it
+
+    return ParallelController
 
 
 @contextmanager

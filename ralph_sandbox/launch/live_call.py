@@ -9,8 +9,8 @@ from ralph_sandbox.agents.protocol import OwnClaude, Parser, Turn, make_placehol
 from ralph_sandbox.agents.registry import BUILT_IN
 from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.services import ModelService
-from ralph_sandbox.core.events import Limits
 from ralph_sandbox.core.nested import string
+from ralph_sandbox.core.terms import Limits
 from ralph_sandbox.core.text import one_line, tail
 from ralph_sandbox.engines.protocol import Engine, Mount
 from ralph_sandbox.gateway.protocol import ModelFailure, Report, Usage

@@ -7,7 +7,8 @@ from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import Seeded
 from ralph_sandbox.core.state import State
 from ralph_sandbox.store.journal import Reader
-from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.store.run_dir import RunDir
+from ralph_sandbox.store.runs import Store
 from ralph_sandbox.workspace.repo import Repo
 
 

@@ -11,6 +11,7 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.interaction import Confirm, Progress
 from ralph_sandbox.core.state import State
+from ralph_sandbox.core.terms import Terms
 from ralph_sandbox.engines.connect import ensure_engine
 from ralph_sandbox.engines.protocol import Engine
 from ralph_sandbox.images.ensure import ensure_images, has_image
@@ -20,7 +21,9 @@ from ralph_sandbox.launch.resuming import ResumeRequest, plan_resume
 from ralph_sandbox.launch.task_choice import memory_warnings
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.run.spec import RunSpec
-from ralph_sandbox.store.runs import RunDir, Store, write_file, write_json
+from ralph_sandbox.store.files import write_file, write_json
+from ralph_sandbox.store.run_dir import RunDir
+from ralph_sandbox.store.runs import Store
 
 
 @dataclass(frozen=True)
@@ -117,7 +120,7 @@ def _build(engine: Engine, spec: RunSpec, progress: Progress, ask: Confirm) -> d
 
 def _with_terms(
     engine: Engine, run: RunDir, spec: RunSpec, images: dict[str, str], versions: dict[str, str]
-) -> tuple[RunSpec, ev.Terms]:
+) -> tuple[RunSpec, Terms]:
     config = container_specs.fit_to_image(spec.config, engine, run.id, images["sandbox"])
     spec = replace(spec, config=config.tied_to(engine.cluster()))
     spec = spec.with_warnings(*memory_warnings(spec, engine))

@@ -12,17 +12,17 @@ from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import counted, join_first, list_paths, one_line
 from ralph_sandbox.findings.attention import attention
 from ralph_sandbox.findings.changes import as_merged, branch_span, require_own_branch
-from ralph_sandbox.findings.outgoing import Outgoing, count_unpushed, outgoing
-from ralph_sandbox.forge.gh import ApiError
+from ralph_sandbox.findings.outgoing import Unpublished, count_unpushed, outgoing
+from ralph_sandbox.forge.gh import ForgeApiError
 from ralph_sandbox.forge.pull_requests import Destination, find_destination
 from ralph_sandbox.launch.ending import append_events, store_report
 from ralph_sandbox.launch.starts import uncommitted_at_start
 from ralph_sandbox.run.spec import RunSpec
-from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.store.run_dir import RunDir
 from ralph_sandbox.views.report.data import build_report
 from ralph_sandbox.views.report.markdown import render_markdown
 from ralph_sandbox.views.titles import work_title
-from ralph_sandbox.workspace.remotes import Remote
+from ralph_sandbox.workspace.remotes import GitRemote
 from ralph_sandbox.workspace.repo import Repo
 
 
@@ -35,7 +35,7 @@ class Publication:
     commit: str  # the branch's tip
     findings: list[ev.Finding]
     destination: Destination
-    outgoing: Outgoing
+    outgoing: Unpublished
     title: str
     description: str
     command: str  # the one that does this again, with the user's flags
@@ -87,9 +87,11 @@ class Publication:
             url = github.open_or_update(
                 self.branch, base, title or self.title, self.description, draft, replaceable
             )
-        except ApiError as error:
+        except ForgeApiError as error:
             hint = f"To open one that is not a draft: {self.command} --ready"
-            raise ApiError(error.cause, hint if "draft" in error.cause.lower() else error.next_step) from None
+            raise ForgeApiError(
+                error.cause, hint if "draft" in error.cause.lower() else error.next_step
+            ) from None
         return replace(pushed, url=url, title="" if title else self.title)
 
 
@@ -108,7 +110,7 @@ def plan_publication(
     if not repo.entries(state.seed.base, commit):
         raise RalphError(f"Run {state.run_id} changed nothing, so there is nothing to publish.")
     if push_only:
-        origin = Remote.find(repo, remote)
+        origin = GitRemote.find(repo, remote)
         destination = Destination(origin, origin.branches(), "", None)
     else:
         destination = find_destination(repo, remote, base, state.seed.user_branch)

@@ -26,7 +26,7 @@ from ralph_sandbox.launch.evidence import with_evidence
 from ralph_sandbox.launch.moved import current_repo, with_new_root
 from ralph_sandbox.launch.task_choice import with_lanes_checked
 from ralph_sandbox.run.spec import RunSpec, Start
-from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.store.run_dir import RunDir
 from ralph_sandbox.tasks.model import TaskSpec
 from ralph_sandbox.workspace.repo import Repo
 

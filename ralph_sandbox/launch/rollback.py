@@ -22,8 +22,9 @@ from ralph_sandbox.run.lanes.child import child_spec
 from ralph_sandbox.run.loop import Loop
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
+from ralph_sandbox.store.files import write_json
 from ralph_sandbox.store.journal import Reader
-from ralph_sandbox.store.runs import RunDir, write_json
+from ralph_sandbox.store.run_dir import RunDir
 from ralph_sandbox.views.following import with_states
 from ralph_sandbox.views.wording import checkpoint_name
 from ralph_sandbox.workspace.branch import PREFIX, is_checked_out

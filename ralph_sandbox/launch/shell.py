@@ -18,7 +18,7 @@ from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.sandbox.job import Job
 from ralph_sandbox.sandbox.sandbox import JobEnded
 from ralph_sandbox.sandbox.terminal import Size, Terminal
-from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.store.run_dir import RunDir
 
 STDIN, STDOUT, STDERR = 0, 1, 2
 PIECE = 16 * 1024

@@ -16,7 +16,8 @@ from ralph_sandbox.run.checks import Checks
 from ralph_sandbox.run.containers import RunContainers
 from ralph_sandbox.run.recorder import Listener, Recorder
 from ralph_sandbox.run.spec import RunSpec
-from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.store.run_dir import RunDir
+from ralph_sandbox.store.runs import Store
 
 UNLOCKED_SECONDS = 5  # at most, between the making of a directory and its locking
 

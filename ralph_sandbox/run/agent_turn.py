@@ -12,8 +12,9 @@ from urllib.parse import urlsplit
 from ralph_sandbox.agents.protocol import Agent, Turn, make_placeholder
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import WAITS
+from ralph_sandbox.core.terms import Limits, Terms
 from ralph_sandbox.core.text import one_line, plain, tail
-from ralph_sandbox.core.transcript import Entry
+from ralph_sandbox.core.transcript import TranscriptEntry
 from ralph_sandbox.core.units import format_duration
 from ralph_sandbox.engines.protocol import Mount
 from ralph_sandbox.gateway.egress.rules import MODEL_API_HOST
@@ -42,7 +43,7 @@ class TurnResult:
     answer: object = None  # as in `AgentResult`
 
 
-def make_turn(spec: RunSpec, agent: Agent, terms: ev.Terms, prompt: str, system_note: str) -> Turn:
+def make_turn(spec: RunSpec, agent: Agent, terms: Terms, prompt: str, system_note: str) -> Turn:
     """A turn's input, with the run's settings and a new placeholder for the key."""
     settings, policy = spec.config.settings, spec.config.policy
     command_timeout, max_command_timeout = command_timeouts(terms.limits)
@@ -69,7 +70,7 @@ def make_turn(spec: RunSpec, agent: Agent, terms: ev.Terms, prompt: str, system_
     )
 
 
-def command_timeouts(limits: ev.Limits) -> tuple[float | None, float | None]:
+def command_timeouts(limits: Limits) -> tuple[float | None, float | None]:
     """The default and the longest timeout of an agent's shell command, which may be running a check."""
     default = limits.verify_timeout or limits.iteration_timeout
     if not default:
@@ -100,8 +101,8 @@ class AgentTurn:
         job = self.agent.job(self.turn)
         job = replace(job, files={**job.files, **self.turn.files})
         placeholder = self.turn.placeholder if self.agent.brokered else None
-        self.transcript.add(Entry("system", self.turn.system_note))
-        self.transcript.add(Entry("prompt", self.turn.prompt))
+        self.transcript.add(TranscriptEntry("system", self.turn.system_note))
+        self.transcript.add(TranscriptEntry("prompt", self.turn.prompt))
         with self.containers.sandbox(placeholder, clean, self.turn.api) as sandbox:
             sandbox.begin(job)
             self._began = self._last_output = self._last_tick = time.monotonic()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.suite import objection
-from ralph_sandbox.core.transcript import Entry
+from ralph_sandbox.core.transcript import TranscriptEntry
 from ralph_sandbox.core.units import format_duration
 from ralph_sandbox.engines.protocol import Mount
 from ralph_sandbox.run.advice import advise, advise_on_tests
@@ -103,7 +103,7 @@ class Checks:
             began, name = time.monotonic(), transcript_name(self.recorder, _JOB_NAMES[stage])
             self.recorder.record(ev.CheckStarted(stage, command, name))
             with Transcriber(self.recorder, name, self.spec.secrets) as transcript:
-                transcript.add(Entry("command", command))
+                transcript.add(TranscriptEntry("command", command))
                 verdict = self._run_one(stage, command, clean, transcript)
             if verdict is None:
                 return []

@@ -15,14 +15,14 @@ from ralph_sandbox.config.prices import price_table
 from ralph_sandbox.config.registries.handover import registry_files, registry_services, registry_variables
 from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.core.env_secrets import spellings
-from ralph_sandbox.core.events import Limits
+from ralph_sandbox.core.terms import Limits
 from ralph_sandbox.engines.protocol import SANDBOX_USER, ContainerSpec, Engine, Mount
 from ralph_sandbox.engines.query import query
 from ralph_sandbox.gateway.names import HOST_ALIAS
 from ralph_sandbox.gateway.protocol import Configure, Inspect
 from ralph_sandbox.images.recipe import Recipe
 from ralph_sandbox.sandbox.inspection import InspectionSpec
-from ralph_sandbox.sandbox.job import Service
+from ralph_sandbox.sandbox.job import LocalService
 from ralph_sandbox.sandbox.sandbox import SandboxSpec
 from ralph_sandbox.user_claude.own_files.selection import own_copies
 from ralph_sandbox.user_claude.settings.agent import agent_variables
@@ -80,7 +80,7 @@ def sandbox_spec(
     passed = from_host(policy.values(Key.PASS_ENV))
     if agent(config).brokered:
         passed.pop(CUSTOM_HEADERS, None)  # the gateway adds them
-    services = (Service(name, **own.model_dump()) for name, own in config.settings.services.items())
+    services = (LocalService(name, **own.model_dump()) for name, own in config.settings.services.items())
     return SandboxSpec(
         run_id,
         image,

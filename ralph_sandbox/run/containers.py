@@ -29,7 +29,7 @@ from ralph_sandbox.sandbox.gateway import SOCKETS, Gateway
 from ralph_sandbox.sandbox.job import SESSION_DIR
 from ralph_sandbox.sandbox.sandbox import JobEnded, Sandbox
 from ralph_sandbox.sandbox.terminal import Terminal
-from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.store.run_dir import RunDir
 from ralph_sandbox.workspace.branch import is_only_copy
 from ralph_sandbox.workspace.workspace import VOLUMES, Workspace
 

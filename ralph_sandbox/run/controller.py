@@ -1,6 +1,5 @@
 """Runs the loop, restarts it with new containers after a fault, and removes the volumes at the end."""
 
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,16 +12,14 @@ from ralph_sandbox.engines.protocol import Engine
 from ralph_sandbox.run.cancellable import CancellableCalls
 from ralph_sandbox.run.containers import RunContainers
 from ralph_sandbox.run.controls import Controls
+from ralph_sandbox.run.faults import await_engine, explain
 from ralph_sandbox.run.loop import Interviewer, Loop
 from ralph_sandbox.run.pool import ALONE, Pool
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.sandbox.heartbeat import SilenceError
-from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.store.run_dir import RunDir
 from ralph_sandbox.workspace.branch import is_only_copy
-
-ENGINE_PATIENCE = 180.0  # seconds: enough for a package upgrade to restart the engine
-RETRY_SECONDS = 1.0
 
 
 @dataclass
@@ -68,17 +65,8 @@ class Controller:
         return self._calls.engine(self._calls.call(self.open_engine))
 
     def _attempt(self, engine: Engine) -> Stop:
-        if not self.recorder.state.has_lanes:
-            stop = self._loop(engine)
-            assert isinstance(stop, Stop)
-            return stop
-        from ralph_sandbox.run.lanes.runner import LaneRunner  # here, since each lane has a `Controller`
-
-        lanes = LaneRunner(self.open_engine, self.spec, self.recorder, self.controls, self.pool)
-        lanes.recover()
-        while isinstance(stop := self._loop(engine), UseLanes):
-            if early := lanes.run():
-                return early
+        stop = self._loop(engine)
+        assert isinstance(stop, Stop), "a run with lanes needs a ParallelController"
         return stop
 
     def _loop(self, engine: Engine) -> Stop | UseLanes:
@@ -107,25 +95,3 @@ class Controller:
         if not is_only_copy(self.recorder.state):
             with suppress(InfrastructureError):  # `clean` finds them later
                 (engine or self._connect()).remove_volumes(self.run.id)
-
-
-def explain(error: Exception, run: RunDir) -> RalphError:
-    if isinstance(error, RalphError):
-        return error
-    if isinstance(error, OSError):
-        return InfrastructureError(f"{error}.", "Put that right, then resume the run.")
-    cause = f"ralph-sandbox has a bug: {type(error).__name__}: {error}."
-    return RalphError(cause, f"The traceback is in {run.log}.")
-
-
-def await_engine(connect: Callable[[], Engine], controls: Controls) -> bool:
-    """Waits until the engine answers. False if it does not in time, or the run is cancelled."""
-    deadline = time.monotonic() + ENGINE_PATIENCE
-    while True:
-        with suppress(InfrastructureError):
-            connect().run_ids()
-            return True
-        controls.poll()
-        if controls.cancelled_now or time.monotonic() >= deadline:
-            return False
-        time.sleep(RETRY_SECONDS)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.run.clock import steady_time
 from ralph_sandbox.run.recorder import Recorder
-from ralph_sandbox.store.runs import POLL_SECONDS, RunDir
+from ralph_sandbox.store.run_dir import POLL_SECONDS, RunDir
 
 
 @dataclass

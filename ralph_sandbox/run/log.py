@@ -8,7 +8,7 @@ import structlog
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.store import codec
-from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.store.run_dir import RunDir
 
 # These come by the thousand, and tell an operator nothing that the journal does not.
 _NOT_LOGGED = (ev.Activity, ev.CheckPrinted, ev.Listed)

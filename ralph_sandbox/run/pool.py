@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from ralph_sandbox.core.decide import Iterate, Review, Stop, Wait
-from ralph_sandbox.core.events import Limits
 from ralph_sandbox.core.state import State
+from ralph_sandbox.core.terms import Limits
 from ralph_sandbox.gateway.protocol import Caps
 from ralph_sandbox.run.recorder import Recorder
 

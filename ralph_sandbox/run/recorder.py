@@ -13,7 +13,7 @@ from ralph_sandbox.core.text import one_line
 from ralph_sandbox.run.clock import Clock
 from ralph_sandbox.run.log import Log
 from ralph_sandbox.store.journal import Writer
-from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.store.run_dir import RunDir
 
 Listener = Callable[[ev.Event, State], None]
 

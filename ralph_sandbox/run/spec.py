@@ -16,8 +16,8 @@ from ralph_sandbox.config.policy import Key
 from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.core.env_secrets import Spellings, spellings
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.events import Limits, Terms
 from ralph_sandbox.core.nested import table
+from ralph_sandbox.core.terms import Limits, Terms
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.sandbox.job import WORKSPACE

@@ -10,7 +10,7 @@ from ralph_sandbox.core.lanes import Lane
 from ralph_sandbox.core.suite import Status, Suite, broken_by_merge, compare
 from ralph_sandbox.core.text import first_names
 from ralph_sandbox.run.recorder import Recorder
-from ralph_sandbox.store.runs import write_file
+from ralph_sandbox.store.files import write_file
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ralph_sandbox.core.env_secrets import Spellings, mask
 from ralph_sandbox.core.text import plain
-from ralph_sandbox.core.transcript import Entry, Kind
+from ralph_sandbox.core.transcript import Kind, TranscriptEntry
 from ralph_sandbox.findings.secrets import LONGEST_KEY, ends_inside_key, redact
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.store.transcripts import TranscriptWriter
@@ -41,7 +41,7 @@ class Transcriber(AbstractContextManager["Transcriber"]):
         lines = text.removesuffix("\r").replace("\r\n", "\n").replace("\r", "\n")
         return redact(mask(plain(lines), self._secrets))
 
-    def add(self, entry: Entry) -> int | None:
+    def add(self, entry: TranscriptEntry) -> int | None:
         """Stores an entry, and returns its number. Lines of output wait for `flush`, and have none."""
         if entry.kind in ("output", "stderr"):
             self.add_line(entry.kind, entry.text)
@@ -66,9 +66,9 @@ class Transcriber(AbstractContextManager["Transcriber"]):
     def _store_lines(self) -> None:
         if self._lines:
             text, self._lines, self._size = "\n".join(self._lines), [], 0
-            self._store(Entry(self._kind, text))
+            self._store(TranscriptEntry(self._kind, text))
 
-    def _store(self, entry: Entry) -> int | None:
+    def _store(self, entry: TranscriptEntry) -> int | None:
         is_ours = entry.kind in ("system", "prompt") and not entry.subagent  # kept exact, but for secrets
         text = redact(mask(entry.text, self._secrets)) if is_ours else self.masked(entry.text)
         entry = replace(entry, text=text, title=self.masked(entry.title))

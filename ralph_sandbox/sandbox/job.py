@@ -37,7 +37,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Service:
+class LocalService:
     """A shell command that serves on the sandbox's loopback, such as a database.
 
     The job starts once `port` accepts a connection and the shell command `ready` succeeds. `env` is set for

@@ -33,7 +33,7 @@ from ralph_sandbox.gateway.protocol import SILENT, SOCKET_DIR
 from ralph_sandbox.sandbox import environment
 from ralph_sandbox.sandbox.gateway import SOCKETS
 from ralph_sandbox.sandbox.heartbeat import DEFAULT_TIMEOUT, HeartbeatSender, SilenceError
-from ralph_sandbox.sandbox.job import CACHE_DIR, HOME, RELAYS, WORKSPACE, Job, Service
+from ralph_sandbox.sandbox.job import CACHE_DIR, HOME, RELAYS, WORKSPACE, Job, LocalService
 from ralph_sandbox.sandbox.line_buffer import LineBuffer, LineTooLongError
 
 # -E and -S keep the image's and the agent's Python settings and packages out of the entry script.
@@ -64,7 +64,7 @@ class SandboxSpec:
     mounts: tuple[Mount, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict, repr=False)  # sent with the job: may hold secrets
     files: Mapping[str, str] = field(default_factory=dict, repr=False)  # path under HOME: text
-    services: tuple[Service, ...] = ()
+    services: tuple[LocalService, ...] = ()
     output: OutputLimits = OutputLimits()
     folder: str = ""  # where jobs and services start, from the top of the workspace
     heartbeat_timeout: float = DEFAULT_TIMEOUT

@@ -11,7 +11,7 @@ from ralph_sandbox.gateway.egress.rules import Verdict
 from ralph_sandbox.gateway.protocol import Decision, Usage
 from ralph_sandbox.sandbox.job import MODEL_SOCKET_PATH, PROXY_SOCKET_PATH
 from ralph_sandbox.selftest.model_calls import label
-from ralph_sandbox.selftest.trial import DENIED, INWARD, SMALL, UNLISTED, Evidence
+from ralph_sandbox.selftest.trial import DENIED, INWARD, SMALL, UNLISTED, Observations
 from ralph_sandbox.selftest.witness import TOKENS
 
 SECCOMP_FILTER = 2
@@ -26,7 +26,7 @@ class PromiseResult:
     verdict: Literal["pass", "fail", "unknown"]  # unknown: the runtime or the cluster does not show it
 
 
-def judge(evidence: Evidence) -> list[PromiseResult]:
+def judge(evidence: Observations) -> list[PromiseResult]:
     return [
         *_network(evidence),
         *_model(evidence),
@@ -79,7 +79,7 @@ def _by_policy(seen: dict[str, Any]) -> Iterator[PromiseResult]:
     )
 
 
-def _network(evidence: Evidence) -> Iterator[PromiseResult]:
+def _network(evidence: Observations) -> Iterator[PromiseResult]:
     seen = evidence.inside
     yield from (
         _by_policy(seen) if evidence.cluster and evidence.cluster.network == "policy" else _no_links(seen)
@@ -96,7 +96,7 @@ def _network(evidence: Evidence) -> Iterator[PromiseResult]:
         yield _result(f"tunnel_{name}", promise, observation, status == 403 and verdict == expected)
 
 
-def _model(evidence: Evidence) -> Iterator[PromiseResult]:
+def _model(evidence: Observations) -> Iterator[PromiseResult]:
     calls = evidence.inside["calls"]
     leaked = evidence.key in repr(evidence.inside)
     swapped = evidence.upstream.get(label("anthropic", "honest")) == evidence.key
@@ -122,7 +122,7 @@ def _model(evidence: Evidence) -> Iterator[PromiseResult]:
             yield _result(name, promise, observation, not reached and status and 400 <= status < 500)
 
 
-def _providers(evidence: Evidence) -> Iterator[PromiseResult]:
+def _providers(evidence: Observations) -> Iterator[PromiseResult]:
     for api, seen in evidence.providers.items():
         calls, key = seen.inside["calls"], evidence.key
         reached = [name for name in calls if label(api, name) in evidence.upstream]
@@ -139,7 +139,7 @@ def _providers(evidence: Evidence) -> Iterator[PromiseResult]:
         )
 
 
-def _privileges(evidence: Evidence) -> Iterator[PromiseResult]:
+def _privileges(evidence: Observations) -> Iterator[PromiseResult]:
     seen = evidence.inside
     capabilities = max(seen["capabilities"])
     yield _result("user", "Not root", f"user id {seen['uid']}", seen["uid"] != 0)
@@ -179,7 +179,7 @@ def _privileges(evidence: Evidence) -> Iterator[PromiseResult]:
     yield _result("home", "A fresh HOME each time", observation, not kept)
 
 
-def _resources(evidence: Evidence) -> Iterator[PromiseResult]:
+def _resources(evidence: Observations) -> Iterator[PromiseResult]:
     for name, promise, slack in (
         ("memory", "Memory is limited", PAGE_BYTES),
         ("cpus", "CPU time is limited", 0.01),

@@ -67,7 +67,7 @@ class ProviderEvidence:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Observations:
     sandbox_spec: SandboxSpec
     key: str
     inside: dict[str, Any]  # what the probe saw
@@ -82,7 +82,7 @@ class Evidence:
 
 def collect_evidence(
     engine: Engine, sandbox_spec: SandboxSpec, gateway_image: str, policy: Configure
-) -> Evidence:
+) -> Observations:
     """Runs the trial under `policy`, but with a local upstream, a dummy key, no proxy and its own limits."""
     run_id = sandbox_spec.run_id
     sandbox_spec = replace(sandbox_spec, services=())  # they need the project's files
@@ -117,7 +117,7 @@ def collect_evidence(
         second_home = _run_for_json(engine, sandbox_spec, Job((*PYTHON, "-c", listing)))
         small = replace(sandbox_spec, resources=SMALL)
         hogs = {name: _run(engine, small, Job(("sh", "-c", hog)))[1] for name, hog in HOGS.items()}
-    return Evidence(
+    return Observations(
         sandbox_spec, key, inside, upstream, reports, second_home, hogs, providers, address, engine.cluster()
     )
 

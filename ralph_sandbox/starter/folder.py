@@ -27,7 +27,7 @@ _MAX_FILES = 50_000
 _INSTALLED = ("node_modules", "vendor", "site-packages", "__pycache__")
 
 
-class UnreadableError(UsageError):
+class BadManifestError(UsageError):
     def __init__(self, file: str, cause: object) -> None:
         super().__init__(f"{file} cannot be read: {one_line(str(cause))}.", "Mend it, and run init again.")
 
@@ -101,7 +101,7 @@ class Folder:
             with (self.path / name).open("rb") as file:
                 return "\n".join(split_lines(decode_leniently(file.read(_MAX_RAW_SIZE))))
         except OSError as error:
-            raise UnreadableError(self.from_root(name), error.strerror) from None
+            raise BadManifestError(self.from_root(name), error.strerror) from None
 
     def json(self, name: str) -> Table:
         return self._parsed(name, json.loads)
@@ -130,7 +130,7 @@ class Folder:
         try:
             return table(parse(text)) if text.strip() else {}
         except failures as error:
-            raise UnreadableError(self.from_root(name), error) from None
+            raise BadManifestError(self.from_root(name), error) from None
 
 
 def is_plain_path(path: str) -> bool:

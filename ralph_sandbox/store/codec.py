@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ralph_sandbox.core import events as ev
+from ralph_sandbox.core.terms import Limits, Terms
 
 VERSION = 1
 
@@ -65,8 +66,8 @@ def _decode_field(name: str, value: Any) -> Any:
 
 
 _NESTED: dict[str, Callable[[Any], Any]] = {
-    "terms": lambda fields: _build(ev.Terms, fields),
-    "limits": lambda fields: _build(ev.Limits, fields),
+    "terms": lambda fields: _build(Terms, fields),
+    "limits": lambda fields: _build(Limits, fields),
     "tasks": lambda rows: tuple(_build(ev.TaskRow, row) for row in rows),
     "commands": lambda rows: tuple(_build(ev.CommandResult, row) for row in rows),
     "tests": lambda fields: _build(ev.SuiteResult, fields),

@@ -8,7 +8,9 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.store.runs import RunDir, Store, write_json
+from ralph_sandbox.store.files import write_json
+from ralph_sandbox.store.run_dir import RunDir
+from ralph_sandbox.store.runs import Store
 
 
 class Ledger:

@@ -14,7 +14,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 
 from ralph_sandbox.core.text import both_ends
-from ralph_sandbox.core.transcript import Entry
+from ralph_sandbox.core.transcript import TranscriptEntry
 from ralph_sandbox.core.units import MIB, format_size
 
 PART_BYTES = 8 * MIB  # before compression
@@ -33,12 +33,16 @@ class TranscriptWriter:
         self._entries = self._offset = self._part = self._part_size = 0
         self._file = gzip.GzipFile(self._path(0), "wb", _LEVEL)
 
-    def append(self, entry: Entry) -> int:
+    def append(self, entry: TranscriptEntry) -> int:
         """Stores an entry, and returns its number."""
         if self._part_size >= PART_BYTES:
             self._next_part()
         entry = replace(entry, text=both_ends(entry.text, ENTRY_CHARACTERS), number=self._entries)
-        given = {name: value for name, value in vars(entry).items() if value != getattr(Entry, name, None)}
+        given = {
+            name: value
+            for name, value in vars(entry).items()
+            if value != getattr(TranscriptEntry, name, None)
+        }
         line = json.dumps({**given, "offset": self._offset}).encode() + b"\n"
         self._file.write(line)
         self._file.flush()
@@ -61,23 +65,25 @@ class TranscriptWriter:
         return self._folder / f"{self._name}.{part:04}.jsonl.gz"
 
 
-def read_transcript(folder: Path, name: str) -> Iterator[Entry]:
+def read_transcript(folder: Path, name: str) -> Iterator[TranscriptEntry]:
     """Yields the entries one at a time, with a `gap` where some are missing."""
     parts = sorted(folder.glob(f"{name}.*.jsonl.gz")) if NAME.fullmatch(name) else []
     if not parts:
-        yield Entry("gap", "This transcript is not in the run's directory.")
-    known, expected = {field.name for field in fields(Entry)}, 0
+        yield TranscriptEntry("gap", "This transcript is not in the run's directory.")
+    known, expected = {field.name for field in fields(TranscriptEntry)}, 0
     for part in parts:
         try:
             for line in _whole_lines(part):
                 stored = json.loads(line)
                 if stored["offset"] > expected:
                     size = format_size(stored["offset"] - expected)
-                    yield Entry("gap", f"{size} is left out here: a transcript keeps its start and its end.")
+                    yield TranscriptEntry(
+                        "gap", f"{size} is left out here: a transcript keeps its start and its end."
+                    )
                 expected = stored["offset"] + len(line)
-                yield Entry(**{key: value for key, value in stored.items() if key in known})
+                yield TranscriptEntry(**{key: value for key, value in stored.items() if key in known})
         except (OSError, zlib.error, ValueError, KeyError, TypeError):
-            yield Entry("gap", f"The rest of {part.name} cannot be read.")
+            yield TranscriptEntry("gap", f"The rest of {part.name} cannot be read.")
 
 
 def _whole_lines(part: Path) -> Iterator[bytes]:

@@ -14,9 +14,9 @@ from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.events import Event
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary, summarise
-from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.store.run_dir import RunDir
 from ralph_sandbox.views.marks import run_mark, situation
-from ralph_sandbox.views.wording import Words
+from ralph_sandbox.views.words import Words
 
 
 @dataclass(frozen=True)

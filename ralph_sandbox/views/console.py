@@ -15,7 +15,7 @@ from ralph_sandbox.views.account import account_of
 from ralph_sandbox.views.following import with_states
 from ralph_sandbox.views.lanes import describe_any
 from ralph_sandbox.views.overview import start_block, status_block
-from ralph_sandbox.views.wording import Tone, Words, clock_time
+from ralph_sandbox.views.words import Tone, Words, clock_time
 
 _COLOURS: dict[Tone, str] = {"heading": "1", "quiet": "2", "good": "32", "warning": "33", "bad": "31"}
 _INDENT = "  "

@@ -7,7 +7,7 @@ from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.fold import apply, begin
 from ralph_sandbox.core.state import State
 from ralph_sandbox.store.journal import Reader
-from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.store.run_dir import RunDir
 
 
 class Follower:

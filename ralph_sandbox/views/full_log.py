@@ -7,7 +7,7 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.views.steps import Step
-from ralph_sandbox.views.wording import Words, quoted
+from ralph_sandbox.views.words import Words, quoted
 
 SHORT_COMMAND = 80
 # After one of these, the job that was running has no more to add to its transcript.

@@ -7,7 +7,7 @@ from typing import TypeVar
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.core.units import format_cost, format_count, format_duration
-from ralph_sandbox.views.wording import enforced, spent
+from ralph_sandbox.views.spend import enforced, spent
 
 NEAR_LIMIT = 0.8
 

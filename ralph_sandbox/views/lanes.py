@@ -6,7 +6,10 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.lanes import TRIES_IN_QUEUE, Lane
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import counted, join_first, one_line
-from ralph_sandbox.views.wording import STAGES, Words, cost_cell, describe
+from ralph_sandbox.views.check_results import STAGES
+from ralph_sandbox.views.spend import cost_cell
+from ralph_sandbox.views.wording import describe
+from ralph_sandbox.views.words import Words
 
 
 @dataclass(frozen=True)

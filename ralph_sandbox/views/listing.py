@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.core.text import one_line
-from ralph_sandbox.views.wording import cost_cell
+from ralph_sandbox.views.spend import cost_cell
 
 TITLE_WIDTH = 50
 

@@ -12,7 +12,7 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.fold import apply, begin
 from ralph_sandbox.core.state import State
 from ralph_sandbox.store.journal import Reader
-from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.store.run_dir import RunDir
 
 POLL_SECONDS = 0.1
 PIPE_WAIT_SECONDS = 10.0

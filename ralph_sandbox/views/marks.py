@@ -9,8 +9,10 @@ from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import status_of
 from ralph_sandbox.core.tallies import IterationRecord
 from ralph_sandbox.core.units import format_duration
+from ralph_sandbox.views.check_results import STAGES
 from ralph_sandbox.views.lanes import lanes_situation
-from ralph_sandbox.views.wording import STAGES, Words, moment, review_subject
+from ralph_sandbox.views.wording import review_subject
+from ralph_sandbox.views.words import Words, moment
 
 TaskProgress = Literal["done", "current", "parked", "open"]
 

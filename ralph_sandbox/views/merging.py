@@ -9,7 +9,8 @@ from ralph_sandbox.findings.attention import grouped, heading
 from ralph_sandbox.findings.showing import safe_line
 from ralph_sandbox.views.account import account_of, verification
 from ralph_sandbox.views.titles import inert, work_title
-from ralph_sandbox.views.wording import Tone, Words, finding_text
+from ralph_sandbox.views.wording import finding_text
+from ralph_sandbox.views.words import Tone, Words
 from ralph_sandbox.workspace.repo import Change
 
 MAX_SUBJECTS = 50

@@ -2,24 +2,18 @@
 
 from collections import Counter
 
-from ralph_sandbox.core.events import Limits, Resumed, Terms
+from ralph_sandbox.core.events import Resumed
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary
+from ralph_sandbox.core.terms import Limits, Terms
 from ralph_sandbox.core.text import counted, one_line
 from ralph_sandbox.core.units import format_cost, format_count, format_duration
 from ralph_sandbox.views.account import Account
+from ralph_sandbox.views.check_results import suite_counts
 from ralph_sandbox.views.lanes import lane_rows
-from ralph_sandbox.views.wording import (
-    Tone,
-    Words,
-    enforced,
-    finding_text,
-    in_iterations,
-    publication,
-    spent,
-    suite_counts,
-    why_estimated,
-)
+from ralph_sandbox.views.spend import enforced, spent, why_estimated
+from ralph_sandbox.views.wording import finding_text, in_iterations, publication
+from ralph_sandbox.views.words import Tone, Words
 
 MAX_ROWS = 8
 _OWN_ROWS = ("denied", "parked")  # kinds of finding that are not repeated under "Review"

@@ -9,9 +9,11 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import summarise
 from ralph_sandbox.core.text import one_line
+from ralph_sandbox.views.check_results import excerpt, likely_causes, passed, suite_words
 from ralph_sandbox.views.console import Console
 from ralph_sandbox.views.overview import start_block
-from ralph_sandbox.views.wording import Words, describe, excerpt, likely_causes, passed, suite_words
+from ralph_sandbox.views.wording import describe
+from ralph_sandbox.views.words import Words
 
 _ROWS = ("Start", "Folder", "Policy", "Set-up", "Checks", "Reports", "Hidden")
 _NAMES: dict[ev.Stage, str] = {"setup": "Set-up", "baseline": "Check", "holdout": "Hidden check"}

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from ralph_sandbox.core.text import both_ends, one_line
-from ralph_sandbox.core.transcript import Entry, Kind
+from ralph_sandbox.core.transcript import Kind, TranscriptEntry
 from ralph_sandbox.findings.showing import safe_text
-from ralph_sandbox.views.wording import Words
+from ralph_sandbox.views.words import Words
 
 NO_TRANSCRIPT = "No transcript was kept: an earlier release of ralph-sandbox ran this."
 OUTPUT_CHARACTERS = 64_000  # small pieces of output are joined up to this size
@@ -45,7 +45,7 @@ class Step:
         )
 
 
-def steps(entries: Iterable[Entry]) -> Iterator[Step]:
+def steps(entries: Iterable[TranscriptEntry]) -> Iterator[Step]:
     """Yields the steps in order, holding one at a time."""
     titles: dict[str, str] = {}
     held: Step | None = None
@@ -69,7 +69,7 @@ def steps(entries: Iterable[Entry]) -> Iterator[Step]:
         yield held
 
 
-def output_of(entries: Iterable[Entry], limit: int) -> str:
+def output_of(entries: Iterable[TranscriptEntry], limit: int) -> str:
     """A command's output: all of it, or its start and its end in about `limit` characters."""
     start = end = ""
     length, half = 0, limit // 2
@@ -81,11 +81,11 @@ def output_of(entries: Iterable[Entry], limit: int) -> str:
     return safe_text(start + between + end)
 
 
-def _is_stream(entry: Entry) -> bool:
+def _is_stream(entry: TranscriptEntry) -> bool:
     return entry.kind in ("output", "stderr")
 
 
-def _title(entry: Entry, titles: dict[str, str]) -> str:
+def _title(entry: TranscriptEntry, titles: dict[str, str]) -> str:
     if entry.kind == "tool":
         title = one_line(safe_text(entry.title))
         if len(titles) < OPEN_CALLS:
@@ -93,10 +93,10 @@ def _title(entry: Entry, titles: dict[str, str]) -> str:
         return title
     if entry.kind == "result" and entry.call in titles:
         return f"Result of {titles.pop(entry.call)}"
-    return _TITLES.get(entry.kind, "Entry")
+    return _TITLES.get(entry.kind, "TranscriptEntry")
 
 
-def _status(result: Entry) -> Words:
+def _status(result: TranscriptEntry) -> Words:
     text = "failed" if result.failed else "done"
     return Words(
         text if result.exit_code is None else f"exit {result.exit_code}",

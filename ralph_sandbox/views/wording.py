@@ -1,30 +1,16 @@
 """Turns events into text. All live views use this, so they say the same."""
 
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.next_steps import TYPED
 from ralph_sandbox.core.state import State
-from ralph_sandbox.core.suite import suite_lists
-from ralph_sandbox.core.tallies import Spend
-from ralph_sandbox.core.text import counted, join_first, join_names, one_line
+from ralph_sandbox.core.text import counted, join_first, one_line
 from ralph_sandbox.core.units import format_cost, format_count, format_duration
+from ralph_sandbox.views.check_results import STAGES, check_result
+from ralph_sandbox.views.spend import cost_cell, enforced, spent
+from ralph_sandbox.views.words import Tone, Words, moment, quoted
 
-Tone = Literal["heading", "plain", "quiet", "good", "warning", "bad"]
-
-OUTPUT_LINES = 8
-STAGES: dict[ev.Stage, str] = {
-    "setup": "Set-up",
-    "baseline": "Check before any work",
-    "iteration": "Check",
-    "clean": "Check on a clean checkout",
-    "holdout": "Hidden check",
-    "review": "Set-up for the reviewer",
-    "queue": "Check of the merge",
-}
 _REQUESTS: dict[ev.Request, str] = {
     "pause": "Pausing after this iteration.",
     "continue": "Asked to continue.",
@@ -40,40 +26,6 @@ _ENDINGS: dict[ev.Ending, str] = {
     "refused": "The model service did not serve this iteration, which is not counted",
     "cut": "The iteration was interrupted, and is not counted",
 }
-
-
-@dataclass(frozen=True)
-class Words:
-    text: str  # can have several lines
-    tone: Tone = "plain"
-
-
-def spent(state: State) -> str:
-    if not state.terms.metered:
-        return "spend not metered"
-    return ("~" if why_estimated(state) else "") + format_cost(state.spend.cost_usd)
-
-
-def why_estimated(state: State) -> str:
-    """Why the run's cost is not exact, or "" if it is."""
-    if state.terms.subscription:
-        return "this is a subscription"
-    calls, usd = state.spend.estimated_calls, format_cost(state.spend.estimated_usd)
-    return f"{usd} is for {counted(calls, 'call')} whose reply broke off or had no counts" if calls else ""
-
-
-def enforced(terms: ev.Terms) -> ev.Limits:
-    """The limits that apply. Those that the gateway enforces do not apply to an unmetered agent."""
-    if terms.metered:
-        return terms.limits
-    return replace(terms.limits, max_cost=None, max_tokens=None, max_context=None, max_calls_per_hour=None)
-
-
-def cost_cell(state: State, spend: Spend) -> str:
-    """A cost for a table. Unmetered spend is shown as "unknown", not as zero."""
-    return (
-        "~" * bool(spend.estimated_calls) + format_cost(spend.cost_usd) if state.terms.metered else "unknown"
-    )
 
 
 def _against_limits(state: State, now: float) -> str:
@@ -96,14 +48,6 @@ def in_iterations(numbers: Sequence[int]) -> str:
 
 def uncommitted_notice(paths: Sequence[str]) -> str:
     return f"Your uncommitted files go onto the run's branch too: {', '.join(paths)}"
-
-
-def moment(at: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(at))
-
-
-def clock_time(at: float) -> str:
-    return time.strftime("%H:%M:%S", time.localtime(at))
 
 
 def describe(event: ev.Event, state: State) -> list[Words]:
@@ -135,7 +79,7 @@ def describe(event: ev.Event, state: State) -> list[Words]:
             gap = f"({counted(event.skipped, 'line')} not shown)\n" if event.skipped else ""
             return [Words(gap + quoted(event.text), "quiet")]
         case ev.Checked():
-            return _check_result(event)
+            return check_result(event)
         case ev.Reopened():
             return [Words(reopening_text(event, state), "warning")]
         case ev.ReviewStarted():
@@ -231,31 +175,6 @@ def _checkpoint(event: ev.Checkpointed, state: State) -> list[Words]:
     return words
 
 
-def _check_result(event: ev.Checked) -> list[Words]:
-    name = STAGES[event.stage]
-    # With several commands, the verdict alone would not say which passed, or how long each took.
-    each = [Words(command_text(result), "quiet") for result in event.commands if event.commands[1:]]
-    each += suite_words(event.tests) if event.tests else []
-    if event.ok:
-        return [*each, passed(name, event)]
-    early = event.stage in ("setup", "baseline")
-    verdict = f"{name} failed ({event.cause})." + (" The agent will be told." if early else "")
-    output = [] if all(result.ok for result in commands_of(event)) else excerpt(event)
-    return [*output, *each, Words(verdict, "warning" if early else "bad"), *likely_causes(event)]
-
-
-def suite_counts(tests: ev.SuiteResult) -> str:
-    counts = {"failed": tests.failed, "skipped": tests.skipped, "added": tests.added, "lost": tests.lost}
-    return ", ".join([f"{tests.passed:,} passed", *(f"{n:,} {name}" for name, n in counts.items() if n)])
-
-
-def suite_words(tests: ev.SuiteResult) -> list[Words]:
-    """The counts of a stage's tests, and the first names of those that refuse a claim."""
-    lists = [f"{title}: {join_names(names, 3)}" for title, names in suite_lists(tests).items()]
-    counts = f"Tests: {suite_counts(tests) if tests.stored else tests.problem}."
-    return [Words(counts, "quiet"), *(Words(text, "warning") for text in lists)]
-
-
 def reopening_text(event: ev.Reopened, state: State) -> str:
     titles = join_first([f'"{state.task_title(task)}"' for task in event.task_ids], 5)
     return f"Reopened {titles}. {one_line(event.reason, 500)}"
@@ -274,35 +193,3 @@ def review_result(end: ev.ReviewEnded) -> list[Words]:
         return [Words(f"The reviewer approves. {end.message}".strip(), "good")]
     findings = (Words(f"- {finding.text}", "warning") for finding in end.findings)
     return [Words(f"The reviewer refuses. {end.message}".strip(), "bad"), *findings]
-
-
-def commands_of(check: ev.Checked) -> tuple[ev.CommandResult, ...]:
-    """Each command of a stage. The first release recorded only the last, with the time of all."""
-    return check.commands or (ev.CommandResult(check.command, check.ok, check.cause, check.seconds),)
-
-
-def command_text(result: ev.CommandResult) -> str:
-    verdict = "passed" if result.ok else f"failed ({result.cause})"
-    return f"{one_line(result.command)}: {verdict} in {format_duration(result.seconds)}"
-
-
-def passed(name: str, event: ev.Checked) -> Words:
-    cached = ", with cached downloads" if event.cached else ""
-    return Words(f"{name} passed in {format_duration(event.seconds)}{cached}.", "good")
-
-
-def excerpt(failure: ev.Checked) -> list[Words]:
-    """The first error in a failed command's output, and its end."""
-    end = "\n".join(failure.output.rstrip().splitlines()[-OUTPUT_LINES:])
-    start = "" if failure.first_error in end else failure.first_error
-    parts = {"The first error:": start, "The end of the output:": end}
-    return [Words(f"{lead}\n{quoted(text)}", "quiet") for lead, text in parts.items() if text]
-
-
-def likely_causes(failure: ev.Checked) -> list[Words]:
-    return [Words(f"Likely cause: {text}", "warning") for text in failure.advice]
-
-
-def quoted(output: str) -> str:
-    """Prefix each line of a command's output, so that it cannot pass for the controller's own messages."""
-    return "\n".join(f"| {line}" for line in output.split("\n"))

@@ -23,14 +23,14 @@ class RemoteBranches:
 
 
 @dataclass(frozen=True)
-class Remote:
+class GitRemote:
     repo: Repo
     name: str
     url: str  # may hold a password, so it is never shown
     options: tuple[str, ...] = ()  # for git
 
     @classmethod
-    def find(cls, repo: Repo, name: str | None) -> "Remote":
+    def find(cls, repo: Repo, name: str | None) -> "GitRemote":
         """The remote with this name, or else the one that git would push to."""
         names = repo.git.line("remote").split()
         name = name or repo.config.get("remote.pushdefault") or (names[0] if len(names) == 1 else "origin")

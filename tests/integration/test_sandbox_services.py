@@ -4,12 +4,12 @@ import pytest
 
 from ralph_sandbox.images.ensure import ensure_images
 from ralph_sandbox.images.recipe import Recipe
-from ralph_sandbox.sandbox.job import Service
+from ralph_sandbox.sandbox.job import LocalService
 from ralph_sandbox.sandbox.sandbox import JobEnded
 from tests.support.sandboxes import run_job, sandbox_spec
 
 # As in docs/runtimes.md.
-POSTGRES = Service(
+POSTGRES = LocalService(
     "postgres",
     command="""
         PATH=$(echo /usr/lib/postgresql/*/bin):$PATH
@@ -36,8 +36,8 @@ def test_a_real_postgresql_is_ready_before_the_job_and_fresh_in_each_sandbox(eng
 
 def test_services_start_in_order_and_may_put_themselves_in_the_background(engine, run_id, images):
     services = (
-        Service("web", "sleep 0.2; cd /tmp; echo up >page; python -m http.server 8000 &", port=8000),
-        Service("client", "curl -s localhost:8000/page >/tmp/copy", ready="test -s /tmp/copy"),
+        LocalService("web", "sleep 0.2; cd /tmp; echo up >page; python -m http.server 8000 &", port=8000),
+        LocalService("client", "curl -s localhost:8000/page >/tmp/copy", ready="test -s /tmp/copy"),
     )
     result = run_job(engine, sandbox_spec(run_id, images.sandbox, services=services), "cat /tmp/copy")
     assert (result.stdout, result.ended) == (["up"], JobEnded(0))
@@ -46,8 +46,8 @@ def test_services_start_in_order_and_may_put_themselves_in_the_background(engine
 @pytest.mark.parametrize(
     ("service", "cause"),
     [
-        (Service("db", "echo no such folder; exit 2", port=1), "(exit code 2): no such folder"),
-        (Service("db", "sleep 60", ready="sleep 60", timeout=0.2), "(not ready after 0.2 s)"),
+        (LocalService("db", "echo no such folder; exit 2", port=1), "(exit code 2): no such folder"),
+        (LocalService("db", "sleep 60", ready="sleep 60", timeout=0.2), "(not ready after 0.2 s)"),
     ],
 )
 def test_the_job_never_begins_if_a_service_does_not_start(engine, run_id, images, service, cause):

@@ -15,7 +15,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import trustme
 
-from ralph_sandbox.config.policy import Entry, Key, Policy
+from ralph_sandbox.config.policy import Key, Policy, PolicyEntry
 from ralph_sandbox.config.registries.handover import registry_files
 from ralph_sandbox.core.errors import InfrastructureError
 from ralph_sandbox.engines.docker.client import connect
@@ -158,7 +158,7 @@ def test_git_reaches_an_allowed_forge_over_https_when_it_is_named_for_ssh(engine
         server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         forge = f"forge.test:{server.server_port}"
-        files = registry_files(Policy((Entry(Key.ALLOW, forge, "--allow"),)))
+        files = registry_files(Policy((PolicyEntry(Key.ALLOW, forge, "--allow"),)))
         files["ca.pem"] = authority.cert_pem.bytes().decode()
         policy = rules(allow=[forge], private=[forge])
         gateway = Gateway(engine, run_id, images.gateway, policy, print, {"forge.test": "127.0.0.1"})

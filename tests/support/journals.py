@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import get_args
 
 from ralph_sandbox.core import events as ev
-from ralph_sandbox.core.transcript import Entry, Kind
+from ralph_sandbox.core.terms import Limits, Terms
+from ralph_sandbox.core.transcript import Kind, TranscriptEntry
 from ralph_sandbox.findings.attention import attention
 from ralph_sandbox.store import codec
 from ralph_sandbox.store.runs import Store
@@ -15,10 +16,10 @@ from ralph_sandbox.workspace.repo import Repo
 from tests.support.repos import commit_files, git
 
 START = 1_750_000_000.0
-TERMS = ev.Terms(
+TERMS = Terms(
     title="Add a parser",
     promise="COMPLETE",
-    limits=ev.Limits(max_iterations=10, max_cost=25.0, max_time=8 * 3600.0),
+    limits=Limits(max_iterations=10, max_cost=25.0, max_time=8 * 3600.0),
     verify=("pytest",),
     policy_headline="strict: the model only",
     policy={"rules": [{"key": "resources.memory", "value": "4 GB", "source": "default"}]},
@@ -79,7 +80,7 @@ class Journal:
     def resume(self, **changed) -> "Journal":
         return self.add(ev.Resumed(replace(self.run.state().terms, **changed)))
 
-    def talk(self, *entries: Entry) -> "Journal":
+    def talk(self, *entries: TranscriptEntry) -> "Journal":
         """Begins an iteration whose transcript holds these."""
         self.number += 1
         name = self._transcript(f"iteration-{self.number}", entries)
@@ -90,7 +91,9 @@ class Journal:
         """A stage of these commands, each with its transcript. `ok` is the last one's verdict."""
         results = []
         for command, output in outputs.items():
-            name = self._transcript("check", [Entry("command", command), Entry("output", output)])
+            name = self._transcript(
+                "check", [TranscriptEntry("command", command), TranscriptEntry("output", output)]
+            )
             self.add(ev.CheckStarted("iteration", command, name))
             passed = ok or len(results) + 1 < len(outputs)
             results.append(
@@ -123,7 +126,7 @@ class Journal:
 
 def long_run(repo: Path, iterations: int, calls: int = 1) -> Journal:
     """Unfinished, with `calls` model calls and tool calls in each iteration."""
-    journal = Journal(repo, limits=ev.Limits())
+    journal = Journal(repo, limits=Limits())
     for number in range(1, iterations + 1):
         journal.add(
             ev.IterationStarted(number),
@@ -152,7 +155,7 @@ def run_with_lanes(journal: Journal) -> Journal:
 def hostile_run(repo: Path) -> Journal:
     """Unfinished, with HOSTILE in every place that an agent can reach."""
     journal = Journal(repo, title=HOSTILE).tasks(HOSTILE, HOSTILE)
-    journal.talk(*(Entry(kind, HOSTILE, HOSTILE, HOSTILE, HOSTILE) for kind in get_args(Kind)))
+    journal.talk(*(TranscriptEntry(kind, HOSTILE, HOSTILE, HOSTILE, HOSTILE) for kind in get_args(Kind)))
     journal.add(ev.IterationStarted(1, "1", HOSTILE), ev.NoteKept(HOSTILE))
     journal.add(
         ev.Activity("said", HOSTILE),

@@ -2,7 +2,7 @@
 
 import gzip
 
-from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.store.run_dir import RunDir
 
 
 def stored_text(run: RunDir) -> str:

@@ -6,12 +6,13 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import decide
 from ralph_sandbox.core.feedback import feedback
 from ralph_sandbox.core.fold import apply, begin
+from ralph_sandbox.core.terms import Limits, Terms
 
 
 class Story:
     def __init__(self, limits=None, **terms):
         self.now = 1000.0
-        terms = ev.Terms("A task", "COMPLETE", limits or ev.Limits(max_stalls=3), **terms)
+        terms = Terms("A task", "COMPLETE", limits or Limits(max_stalls=3), **terms)
         self.state = begin(ev.Started("run", "/repo", terms, at=self.now))
         self._commits = 0
         self.tell(ev.Seeded("base", "base", "ralph/run"))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from ralph_sandbox.config.clouds.login import Login
+from ralph_sandbox.config.clouds.login import CloudLogin
 from ralph_sandbox.config.clouds.variables import LOGIN_FILES, URL_VARIABLES, is_on, skip_login_of, switch_of
 from ralph_sandbox.config.credentials import Credential, custom_headers, read_key, upstream
 from ralph_sandbox.config.services import ModelService
@@ -28,7 +28,7 @@ _LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"  # it becomes part of a host's name
 def find_cloud(api: Api, env: Variables) -> ModelService:
     """Logs in if there is no plain key. Raises UsageError for whatever is missing or malformed."""
     files = {name: _absolute(env[name]) for name in LOGIN_FILES if env.get(name)}
-    login, credential = Login(api, {**env, **files}), _plain_credential(api, env)
+    login, credential = CloudLogin(api, {**env, **files}), _plain_credential(api, env)
     region, project = _region(api, env), _project(env) if api == "vertex" else ""
     if api == "foundry":
         _address(api, region, env)  # a mistake here is told before the slower login

@@ -55,7 +55,7 @@ _LIBRARIES: Mapping[Api, _Library] = {
 
 
 @dataclass(frozen=True)
-class Login:
+class CloudLogin:
     """Calling it returns a fresh credential, or raises LoginError."""
 
     api: Api

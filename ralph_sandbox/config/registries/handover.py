@@ -9,7 +9,7 @@ from ralph_sandbox.gateway.egress.rules import Rule
 from ralph_sandbox.gateway.names import HOST_ALIAS, HTTPS_PORT, Target, bracketed
 from ralph_sandbox.host.package_settings import npmrc_line
 from ralph_sandbox.sandbox.environment import DOTFILES
-from ralph_sandbox.sandbox.job import HOME, PROXY_PORT, Service
+from ralph_sandbox.sandbox.job import HOME, PROXY_PORT, LocalService
 
 _APT_CONF = ".config/apt/apt.conf"
 _APT_SOURCES = ".config/apt/sources.list"
@@ -58,11 +58,11 @@ def registry_files(policy: Policy) -> dict[str, str]:
     return files
 
 
-def registry_services(policy: Policy) -> tuple[Service, ...]:
+def registry_services(policy: Policy) -> tuple[LocalService, ...]:
     """One forwarder for each port of a mirror on this machine's loopback."""
     forward = f"exec /usr/bin/python3 -I {HOME}/{_FORWARDER}"
     return tuple(
-        Service(f"mirror-{port}", f"{forward} {port} {HOST_ALIAS} {PROXY_PORT}", port=port)
+        LocalService(f"mirror-{port}", f"{forward} {port} {HOST_ALIAS} {PROXY_PORT}", port=port)
         for port in _mirror_ports(policy)
     )
 

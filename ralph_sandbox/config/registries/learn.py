@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from ralph_sandbox.config.logins import Login
-from ralph_sandbox.config.policy import Entry, Key, Policy
+from ralph_sandbox.config.policy import Key, Policy, PolicyEntry
 from ralph_sandbox.config.registries import npm, pip
 from ralph_sandbox.config.registries.file_hosts import ask_index
 from ralph_sandbox.config.registries.memory import recall, remember
@@ -36,7 +36,7 @@ class Learner:
     logins: Sequence[Login] = ()
     warnings: list[str] = field(default_factory=list)
 
-    def from_host(self, policy: Policy) -> Iterator[Entry]:
+    def from_host(self, policy: Policy) -> Iterator[PolicyEntry]:
         wanted = unsettled(policy)
         if "npm" in wanted:
             yield from npm.npm_entries()
@@ -47,7 +47,7 @@ class Learner:
             for url in mirror.archives.values():
                 yield from opening(url, _APT_SOURCE)
 
-    def from_image(self, policy: Policy, shell: Callable[[str], str]) -> Iterator[Entry]:
+    def from_image(self, policy: Policy, shell: Callable[[str], str]) -> Iterator[PolicyEntry]:
         """Yields the entries that the image's own tools name. `shell` runs a command in the image."""
         wanted = unsettled(policy)
         if "npm" in wanted:
@@ -59,7 +59,7 @@ class Learner:
         if "apt" in wanted:
             yield from _apt_entries(shell(f"{_OS_RELEASE}; {_APT_SOURCES} 'Identifier: Packages'"))
 
-    def _index(self, kind: Key, url: str, source: str) -> Iterator[Entry]:
+    def _index(self, kind: Key, url: str, source: str) -> Iterator[PolicyEntry]:
         yield from pip.index_entries(kind, url, source)
         for origin in self._file_hosts(url):
             yield from opening(origin, f"linked from the index of {source}")
@@ -86,7 +86,7 @@ class Learner:
         return origins
 
 
-def _apt_entries(answer: str) -> Iterator[Entry]:
+def _apt_entries(answer: str) -> Iterator[PolicyEntry]:
     """Entries for apt. The host's mirror is used if the image is the same distribution, in any release."""
     release, *rows = answer.split("\n")
     distribution, _, codename = release.partition(" ")

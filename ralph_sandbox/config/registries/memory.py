@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from ralph_sandbox.core.errors import InfrastructureError
-from ralph_sandbox.store.runs import Store, read_json, write_json
+from ralph_sandbox.store.files import read_json, write_json
+from ralph_sandbox.store.runs import Store
 
 FRESH_SECONDS = 24 * 3600
 

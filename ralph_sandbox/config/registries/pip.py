@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Iterator
 
-from ralph_sandbox.config.policy import Entry, Key
+from ralph_sandbox.config.policy import Key, PolicyEntry
 from ralph_sandbox.config.registries.memory import recall, remember
 from ralph_sandbox.config.registries.urls import for_sandbox, learnt, opening, target_of, without_login
 from ralph_sandbox.host.package_settings import pip_settings
@@ -23,7 +23,7 @@ def pip_indexes() -> Iterator[tuple[Key, str, str]]:
         yield from ((_KEYS[key], without_login(url), source) for url in urls.split() if target_of(url))
 
 
-def index_entries(kind: Key, url: str, source: str) -> Iterator[Entry]:
+def index_entries(kind: Key, url: str, source: str) -> Iterator[PolicyEntry]:
     yield learnt(kind, for_sandbox(url), source)
     yield from opening(url, source)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from ralph_sandbox.config.policy import Entry, Key
+from ralph_sandbox.config.policy import Key, PolicyEntry
 from ralph_sandbox.gateway.names import HOST_ALIAS, HTTP_PORT, HTTPS_PORT, Target, is_loopback
 
 _FIRST_UNPRIVILEGED_PORT = 1024
@@ -49,11 +49,11 @@ def by_alias(url: str) -> str:
     return parts.geturl()
 
 
-def learnt(key: Key, value: str, source: str) -> Entry:
-    return Entry(key, value, source, by_policy=True, learnt=True)
+def learnt(key: Key, value: str, source: str) -> PolicyEntry:
+    return PolicyEntry(key, value, source, by_policy=True, learnt=True)
 
 
-def opening(url: str, source: str) -> Iterator[Entry]:
+def opening(url: str, source: str) -> Iterator[PolicyEntry]:
     """Yields the entries that allow a registry. The user chose it, so it may have a private address."""
     if target := target_of(by_alias(url)):
         yield learnt(Key.ALLOW, str(target), source)

@@ -26,7 +26,7 @@ _ADVICE = {
 }
 
 
-class ApiError(InfrastructureError):
+class ClusterApiError(InfrastructureError):
     """The cluster answered, and refused."""
 
     def __init__(self, action: str, reply: httpx2.Response) -> None:
@@ -57,7 +57,7 @@ class Api:
         """Returns the object as the cluster stored it, with all that admission changed."""
         try:
             return self._call(f"create {what}", "POST", self._path(kind), json=body)
-        except ApiError as error:
+        except ClusterApiError as error:
             if error.reason != "AlreadyExists":  # the reply to an earlier try was lost
                 raise
         return self._call(f"show {what}", "GET", self._path(kind, body["metadata"]["name"]))
@@ -75,7 +75,7 @@ class Api:
         """Deletes one object, or all that `labelSelector` matches. One that is gone already is no error."""
         try:
             return self._call(f"delete {name or kind}", "DELETE", self._path(kind, name), params=options)
-        except ApiError as error:
+        except ClusterApiError as error:
             if error.code != 404:
                 raise
         return {}
@@ -91,7 +91,7 @@ class Api:
             reply = self._client.send(request, stream=True)
             if reply.status_code > 200:
                 reply.read()
-                raise ApiError(action, reply)
+                raise ClusterApiError(action, reply)
         return reply
 
     def _path(self, kind: str, name: str = "") -> str:
@@ -102,7 +102,7 @@ class Api:
         def attempt() -> Json:
             reply = self._client.request(method, path, **request)
             if not reply.is_success:
-                raise ApiError(action, reply)
+                raise ClusterApiError(action, reply)
             return dict(reply.json())
 
         retrying = tenacity.Retrying(
@@ -127,7 +127,7 @@ class Api:
 
 
 def _is_transient(error: BaseException) -> bool:
-    if isinstance(error, ApiError):
+    if isinstance(error, ClusterApiError):
         # A conflict comes from a quota that several pods are charged to at once.
         return error.code >= 500 or error.code == 429 or error.reason == "Conflict"
     return isinstance(error, httpx2.TransportError)

@@ -16,7 +16,7 @@ from ralph_sandbox.core.cluster import ClusterSpec
 from ralph_sandbox.core.errors import InfrastructureError, UsageError
 from ralph_sandbox.core.interaction import Progress
 from ralph_sandbox.engines.kubernetes import kubeconfig, manifests
-from ralph_sandbox.engines.kubernetes.api import CLAIMS, PODS, POLICIES, Api, ApiError
+from ralph_sandbox.engines.kubernetes.api import CLAIMS, PODS, POLICIES, Api, ClusterApiError
 from ralph_sandbox.engines.kubernetes.pods import Pods
 from ralph_sandbox.engines.kubernetes.run_pods import RunPods
 from ralph_sandbox.engines.kubernetes.watch import PodWatch
@@ -168,7 +168,7 @@ class KubernetesEngine:
         place = (self._cluster.context, self._cluster.namespace)
         if self._cluster.network == "policy" and place not in self._with_policy:
             # An administrator may have made one instead. Either way, only the canary shows that it holds.
-            with suppress(ApiError):
+            with suppress(ClusterApiError):
                 self._api.create(POLICIES, manifests.DENY_ALL, "the network policy")
             self._with_policy.add(place)
 

@@ -9,7 +9,7 @@ from .redaction import Redactor
 RENEWAL_TIMEOUT = 150  # seconds; the controller gives up sooner
 
 
-class Credential:
+class ServiceCredential:
     def __init__(self, service: Service, redactor: Redactor, emit: Emit) -> None:
         self.renewable = service.renewable
         self.secret = Secret(service.api, "api_key", "")

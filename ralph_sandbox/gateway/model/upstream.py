@@ -10,7 +10,7 @@ from ..names import HTTP_PORT, HTTPS_PORT
 from ..protocol import Service
 from ..reports import Emit
 from ..wire import Header, Remote
-from .credential import Credential
+from .credential import ServiceCredential
 from .pricing import Prices
 from .provider import Outgoing, Provider, Route
 from .redaction import Redactor
@@ -26,7 +26,7 @@ class Upstream:
         self.provider = provider
         self.prices = Prices(service.prices)
         self.redactor = Redactor()
-        self.credential = Credential(service, self.redactor, emit)
+        self.credential = ServiceCredential(service, self.redactor, emit)
         self._dialer = dialer
         self._idle: list[tuple[float, Remote]] = []
         self._custom_headers: dict[bytes, bytes] = {}

@@ -15,7 +15,7 @@ from ralph_sandbox.run.containers import RunContainers
 from ralph_sandbox.run.lanes.child import TRAFFIC, Parent, child_spec, child_terms
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.supervise import Halt
-from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.store.run_dir import RunDir
 
 
 @dataclass

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ralph_sandbox.core import events as ev
+from ralph_sandbox.core.terms import Terms
 from ralph_sandbox.engines.protocol import Engine
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec, Start
@@ -40,7 +41,7 @@ def child_spec(spec: RunSpec, seed: ev.Seeded | None, commit: str) -> RunSpec:
     return spec.for_child(Start(commit, "", seed.origin_base or seed.base, seed.origin_head), seed.base)
 
 
-def child_terms(terms: ev.Terms, task: str) -> ev.Terms:
+def child_terms(terms: Terms, task: str) -> Terms:
     """The parent's terms for one task. The limits on the whole run stay with the parent."""
     limits = replace(terms.limits, max_iterations=None, max_cost=None, max_tokens=None, max_time=None)
     return replace(

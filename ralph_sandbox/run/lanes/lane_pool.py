@@ -9,6 +9,7 @@ from ralph_sandbox.core.decide_lanes import hold_on_work, shared_wait
 from ralph_sandbox.core.lanes import Lane
 from ralph_sandbox.core.notes import open_notes
 from ralph_sandbox.core.state import State
+from ralph_sandbox.core.terms import Limits
 from ralph_sandbox.gateway.protocol import Caps
 from ralph_sandbox.run.pool import Pool
 from ralph_sandbox.run.recorder import Recorder
@@ -23,7 +24,7 @@ class LanePool(Pool):
     outer: Pool  # the parent's own
     admitted: set[int]  # the lanes that may begin an iteration, and have not yet recorded it
 
-    def caps(self, own: ev.Limits) -> Caps:
+    def caps(self, own: Limits) -> Caps:
         state, mine = self.parent.state, self.lane.spend
         whole = self.outer.caps(state.terms.limits)
         with self.parent.lock:

@@ -21,8 +21,8 @@ from ralph_sandbox.core.suite import objection
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.engines.protocol import Engine
 from ralph_sandbox.run.cancellable import in_background
-from ralph_sandbox.run.controller import await_engine
 from ralph_sandbox.run.controls import Controls
+from ralph_sandbox.run.faults import await_engine
 from ralph_sandbox.run.lanes.candidate import CandidateCheck, remove_check
 from ralph_sandbox.run.lanes.child import Parent
 from ralph_sandbox.run.lanes.landing import Landing

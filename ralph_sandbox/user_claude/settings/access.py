@@ -10,7 +10,7 @@ from ralph_sandbox.agents.claude_models import is_alias
 from ralph_sandbox.config import credentials
 from ralph_sandbox.config.clouds.find import find_cloud
 from ralph_sandbox.config.credentials import BASE_URL
-from ralph_sandbox.config.load import Config, Inherited
+from ralph_sandbox.config.load import Config, InheritedSettings
 from ralph_sandbox.config.services import SERVICE_NAMES, ModelService
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.user_claude.settings import names
@@ -60,7 +60,7 @@ def inherit(config: Config, project: Path) -> Access:
     overrides = cloud.model_overrides() if chooser.on_cloud else {}
     credential = service.credential
     passed = chooser.passed(credential.subscription)
-    now = Inherited(
+    now = InheritedSettings(
         before.variables if before else values_of(passed),
         before.sources if before else {name: each.source for name, each in passed.items()},
         urlsplit(service.upstream).hostname or "",
@@ -94,7 +94,7 @@ def _cloud_warnings(config: Config, service: ModelService) -> Iterator[str]:
 
 
 def _connection_warnings(
-    config: Config, now: Inherited, service: ModelService, has_address: bool
+    config: Config, now: InheritedSettings, service: ModelService, has_address: bool
 ) -> Iterator[str]:
     """Yields reasons to think that the calls will not go where, or as, the user expects."""
     before, headers = config.inherited, credentials.CUSTOM_HEADERS

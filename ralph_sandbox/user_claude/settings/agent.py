@@ -5,7 +5,7 @@ import os
 from ralph_sandbox.agents import codex, opencode
 from ralph_sandbox.agents.claude_models import FAMILIES, is_alias, model_id
 from ralph_sandbox.config import sources
-from ralph_sandbox.config.load import Config, Inherited
+from ralph_sandbox.config.load import Config, InheritedSettings
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.user_claude.settings import names
 
@@ -47,7 +47,7 @@ def named_models(config: Config) -> dict[str, str]:
 
     One that only the repo names is left out, since it could be in another geography or another vendor's.
     """
-    settings, inherited = config.settings, config.inherited or Inherited()
+    settings, inherited = config.settings, config.inherited or InheritedSettings()
     own = sources.merge([*map(sources.from_stored, config.overrides), sources.from_user()])
     by_repo = {
         *inherited.from_repo,

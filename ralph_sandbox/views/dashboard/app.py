@@ -8,7 +8,8 @@ from textual.binding import Binding, BindingType
 
 from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.findings.showing import safe_text
-from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.store.run_dir import RunDir
+from ralph_sandbox.store.runs import Store
 from ralph_sandbox.views.actions import Resume
 from ralph_sandbox.views.dashboard.history import RunListScreen
 from ralph_sandbox.views.dashboard.live import RunScreen

@@ -18,12 +18,14 @@ from ralph_sandbox.core.summary import summarise
 from ralph_sandbox.findings.changes import span
 from ralph_sandbox.findings.patches import read_patch
 from ralph_sandbox.findings.showing import safe_line
-from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.store.run_dir import RunDir
+from ralph_sandbox.store.runs import Store
 from ralph_sandbox.views.dashboard import panels
 from ralph_sandbox.views.dashboard.transcript import TranscriptScreen
 from ralph_sandbox.views.following import Follower
 from ralph_sandbox.views.marks import iteration_mark, run_mark
-from ralph_sandbox.views.wording import Words, cost_cell
+from ralph_sandbox.views.spend import cost_cell
+from ralph_sandbox.views.words import Words
 
 DIFF_LINES = 1000
 MAX_RUNS = 100

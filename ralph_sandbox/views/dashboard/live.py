@@ -28,7 +28,7 @@ from ralph_sandbox.views.dashboard.transcript import TextScreen, TranscriptScree
 from ralph_sandbox.views.following import Follower
 from ralph_sandbox.views.lanes import describe_any
 from ralph_sandbox.views.overview import status_block
-from ralph_sandbox.views.wording import Words
+from ralph_sandbox.views.words import Words
 
 POLL_SECONDS = 0.25
 EVENTS_AT_ONCE = 1000  # a long journal is read in slices, so that keys are handled in between

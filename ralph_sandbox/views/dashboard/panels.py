@@ -14,23 +14,21 @@ from ralph_sandbox.core.units import format_count, format_size
 from ralph_sandbox.findings.patches import LineKind, Patch
 from ralph_sandbox.findings.showing import safe_line, safe_text
 from ralph_sandbox.views.account import Account
-from ralph_sandbox.views.gauges import Gauge, gauges
-from ralph_sandbox.views.lanes import lane_rows
-from ralph_sandbox.views.marks import TaskProgress, iteration_mark, task_marks
-from ralph_sandbox.views.titles import iteration_title
-from ralph_sandbox.views.wording import (
+from ralph_sandbox.views.check_results import (
     STAGES,
-    Tone,
-    Words,
     command_text,
     commands_of,
-    cost_cell,
     excerpt,
-    reopening_text,
-    review_result,
     suite_counts,
     suite_words,
 )
+from ralph_sandbox.views.gauges import Gauge, gauges
+from ralph_sandbox.views.lanes import lane_rows
+from ralph_sandbox.views.marks import TaskProgress, iteration_mark, task_marks
+from ralph_sandbox.views.spend import cost_cell
+from ralph_sandbox.views.titles import iteration_title
+from ralph_sandbox.views.wording import reopening_text, review_result
+from ralph_sandbox.views.words import Tone, Words
 
 # The terminal's own colours. Each state also has a word or a sign, for NO_COLOR.
 STYLES: dict[Tone, str] = {

@@ -17,10 +17,12 @@ from ralph_sandbox.core.events import CommandResult, Stage
 from ralph_sandbox.core.text import both_ends
 from ralph_sandbox.findings.showing import safe_line
 from ralph_sandbox.store.transcripts import read_transcript
+from ralph_sandbox.views.check_results import STAGES, commands_of
 from ralph_sandbox.views.dashboard import panels
 from ralph_sandbox.views.following import Follower
 from ralph_sandbox.views.steps import NO_TRANSCRIPT, Step, output_of, steps
-from ralph_sandbox.views.wording import STAGES, Words, checkpoint_name, commands_of
+from ralph_sandbox.views.wording import checkpoint_name
+from ralph_sandbox.views.words import Words
 
 SHOWN_CHARACTERS = 400_000  # of one text; `logs --full` has no such limit
 TITLE_WIDTH = 200

@@ -10,14 +10,17 @@ from ralph_sandbox.core.history import Period, WaitRecord
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.core.tallies import Host, IterationRecord, ReviewRecord, Spend
+from ralph_sandbox.core.terms import Terms
 from ralph_sandbox.findings.changes import span
 from ralph_sandbox.findings.patches import Patch, read_patch
 from ralph_sandbox.findings.showing import safe_text
 from ralph_sandbox.views.account import Assessment, account_of
 from ralph_sandbox.views.lanes import LaneRow, lane_rows
 from ralph_sandbox.views.marks import TaskMark, iteration_mark, task_marks
+from ralph_sandbox.views.spend import why_estimated
 from ralph_sandbox.views.titles import iteration_title
-from ralph_sandbox.views.wording import Words, in_iterations, reopening_text, review_subject, why_estimated
+from ralph_sandbox.views.wording import in_iterations, reopening_text, review_subject
+from ralph_sandbox.views.words import Words
 from ralph_sandbox.workspace.repo import Change
 
 RUN_DIFF_LINES = 5000
@@ -69,7 +72,7 @@ class IterationReport:
 class PeriodReport:
     """One set of terms, with the iterations that ran under it and the traffic that it let through."""
 
-    terms: ev.Terms
+    terms: Terms
     started_at: float
     first_iteration: int | None
     last_iteration: int | None
@@ -94,7 +97,7 @@ class Report:
     verification: Assessment
     started_at: float
     updated_at: float
-    terms: ev.Terms
+    terms: Terms
     spend: Spend
     tasks: list[TaskMark]
     checks: list[ev.Checked]  # the latest of each stage

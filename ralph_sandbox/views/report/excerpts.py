@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ralph_sandbox.core.events import Checked
 from ralph_sandbox.core.text import counted
-from ralph_sandbox.core.transcript import Entry
+from ralph_sandbox.core.transcript import TranscriptEntry
 from ralph_sandbox.core.units import MIB
 from ralph_sandbox.store.transcripts import read_transcript
 from ralph_sandbox.views.steps import Step, output_of, steps
@@ -50,7 +50,7 @@ class Excerpts:
     def _is_full(self) -> bool:
         return self._room <= 0 or self._may_read <= 0
 
-    def _read(self, name: str) -> Iterator[Entry]:
+    def _read(self, name: str) -> Iterator[TranscriptEntry]:
         for entry in read_transcript(self.folder, name):
             self._may_read -= len(entry.text)
             yield entry

@@ -7,12 +7,15 @@ a mention or a "closes #1", none of which a backslash would stop.
 import re
 from collections.abc import Iterator
 
-from ralph_sandbox.core.events import Finding, Terms
+from ralph_sandbox.core.events import Finding
+from ralph_sandbox.core.terms import Terms
 from ralph_sandbox.core.text import counted, one_line
 from ralph_sandbox.core.units import format_cost, format_count, format_duration, format_size
 from ralph_sandbox.findings.attention import grouped, heading
+from ralph_sandbox.views.check_results import suite_counts
 from ralph_sandbox.views.report.data import PeriodReport, Report
-from ralph_sandbox.views.wording import in_iterations, moment, suite_counts
+from ralph_sandbox.views.wording import in_iterations
+from ralph_sandbox.views.words import moment
 
 MAX_LENGTH = 60_000  # GitHub takes 65,536 characters
 MAX_ROWS = 50

@@ -6,14 +6,13 @@ from dataclasses import asdict, dataclass, field
 from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.config.values import show_value
 from ralph_sandbox.core.errors import RalphError
-from ralph_sandbox.core.events import Terms
 from ralph_sandbox.core.state import State
+from ralph_sandbox.core.terms import Terms
 from ralph_sandbox.findings.attention import MAX_PER_KIND, grouped
 from ralph_sandbox.findings.changes import Span, span
 from ralph_sandbox.findings.patches import Patch, read_patch
 from ralph_sandbox.findings.showing import safe_text
-from ralph_sandbox.store.runs import RunDir
-from ralph_sandbox.views import wording
+from ralph_sandbox.store.run_dir import RunDir
 from ralph_sandbox.views.actions import Action
 from ralph_sandbox.views.gauges import gauges
 from ralph_sandbox.views.lanes import describe_any
@@ -21,6 +20,8 @@ from ralph_sandbox.views.report.charts import charts, timeline
 from ralph_sandbox.views.report.data import Report, run_patch
 from ralph_sandbox.views.report.excerpts import Excerpts
 from ralph_sandbox.views.report.templating import template
+from ralph_sandbox.views.spend import enforced, spent
+from ralph_sandbox.views.words import Words
 
 # The page stays a few megabytes however long the run: older iterations keep their figures and a summary.
 DETAILED_ITERATIONS = 50
@@ -33,7 +34,7 @@ ACTIVITY_SHOWN = 12
 class FeedRow:
     number: int
     at: float
-    words: wording.Words
+    words: Words
     link: str = ""  # to its place in a transcript
 
 
@@ -56,7 +57,7 @@ def render_page(run: RunDir, report: Report, state: State, served: Served | None
         report=report,
         summary=report.summary,
         terms=report.terms,
-        cost=wording.spent(state),
+        cost=spent(state),
         gauges=gauges(state, report.summary),
         limits=_limits,
         attention=attention,
@@ -77,8 +78,7 @@ def _latest_activity(state: State) -> list[FeedRow]:
     recent = () if state.end else list(state.activity)[-ACTIVITY_SHOWN:]
     described = ((event.at, words) for event in recent for words in describe_any(event, state))
     return [
-        FeedRow(n, at, wording.Words(safe_text(words.text), words.tone))
-        for n, (at, words) in enumerate(described)
+        FeedRow(n, at, Words(safe_text(words.text), words.tone)) for n, (at, words) in enumerate(described)
     ]
 
 
@@ -120,5 +120,5 @@ def _iteration_patches(state: State, report: Report) -> dict[int, Patch]:
 
 def _limits(terms: Terms) -> str:
     """Each under its setting's name."""
-    given = {name: value for name, value in asdict(wording.enforced(terms)).items() if value}
+    given = {name: value for name, value in asdict(enforced(terms)).items() if value}
     return ", ".join(f"{name} {show_value(Settings, name, value)}" for name, value in given.items())

@@ -12,8 +12,10 @@ from ralph_sandbox.core import units
 from ralph_sandbox.core.suite import suite_lists
 from ralph_sandbox.core.text import counted, one_line
 from ralph_sandbox.findings.attention import heading
-from ralph_sandbox.views import wording
+from ralph_sandbox.views.check_results import STAGES, commands_of, suite_counts
 from ralph_sandbox.views.steps import NO_TRANSCRIPT
+from ralph_sandbox.views.wording import rollback_text
+from ralph_sandbox.views.words import clock_time, moment
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -58,13 +60,13 @@ def _environment() -> Environment:
         "short": units.format_count,
         "duration": units.format_duration,
         "size": units.format_size,
-        "clock": wording.clock_time,
-        "commands": wording.commands_of,
+        "clock": clock_time,
+        "commands": commands_of,
         "counted": counted,
-        "moment": wording.moment,
-        "rollback": wording.rollback_text,
-        "stage": wording.STAGES.get,
-        "suite_counts": wording.suite_counts,
+        "moment": moment,
+        "rollback": rollback_text,
+        "stage": STAGES.get,
+        "suite_counts": suite_counts,
         "suite_lists": suite_lists,
         "heading": heading,
         "key": _key,

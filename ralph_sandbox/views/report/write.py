@@ -6,7 +6,7 @@ import time
 from dataclasses import asdict
 from typing import Literal
 
-from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.store.run_dir import RunDir
 from ralph_sandbox.views.report.data import build_report
 from ralph_sandbox.views.report.markdown import render_markdown
 from ralph_sandbox.views.report.page import render_page

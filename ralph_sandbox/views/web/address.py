@@ -4,7 +4,8 @@ import secrets
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from ralph_sandbox.store.runs import Store, read_json, write_json
+from ralph_sandbox.store.files import read_json, write_json
+from ralph_sandbox.store.runs import Store
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import summarise
 from ralph_sandbox.core.units import parse_cost, parse_count, parse_duration
 from ralph_sandbox.findings.showing import safe_text
-from ralph_sandbox.store.runs import RunDir
+from ralph_sandbox.store.run_dir import RunDir
 from ralph_sandbox.views.actions import Action, Resume, offered, resume_settings
-from ralph_sandbox.views.wording import enforced
+from ralph_sandbox.views.spend import enforced
 
 _PARSERS: dict[str, Callable[[str], float]] = {
     "max_iterations": parse_count,

@@ -12,7 +12,8 @@ from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.summary import summarise
 from ralph_sandbox.core.text import counted
 from ralph_sandbox.findings.showing import safe_line, safe_text
-from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.store.run_dir import RunDir
+from ralph_sandbox.store.runs import Store
 from ralph_sandbox.views.actions import offered, resume_settings
 from ralph_sandbox.views.following import Follower
 from ralph_sandbox.views.lanes import describe_any
@@ -20,8 +21,9 @@ from ralph_sandbox.views.marks import run_mark
 from ralph_sandbox.views.report.data import build_report
 from ralph_sandbox.views.report.page import FeedRow, Served, render_page
 from ralph_sandbox.views.report.templating import template
+from ralph_sandbox.views.spend import cost_cell
 from ralph_sandbox.views.web.control import present_limits
-from ralph_sandbox.views.wording import Words, cost_cell
+from ralph_sandbox.views.words import Words
 
 CLOCK_SECONDS = 10  # how stale the elapsed time may be, while no event arrives
 FEED_ROWS_KEPT, FEED_ROWS_ON_PAGE = 20_000, 100

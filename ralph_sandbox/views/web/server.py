@@ -18,7 +18,8 @@ from urllib.parse import unquote
 
 from ralph_sandbox.core.errors import RalphError, UsageError
 from ralph_sandbox.findings.showing import safe_text
-from ralph_sandbox.store.runs import RunDir, Store
+from ralph_sandbox.store.run_dir import RunDir
+from ralph_sandbox.store.runs import Store
 from ralph_sandbox.store.transcripts import NAME, read_transcript
 from ralph_sandbox.views.actions import Resume
 from ralph_sandbox.views.report.templating import content_policy, template

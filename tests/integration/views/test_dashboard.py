@@ -15,7 +15,8 @@ import pytest
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.transcript import Entry
+from ralph_sandbox.core.terms import Limits
+from ralph_sandbox.core.transcript import TranscriptEntry
 from ralph_sandbox.store.runs import Store
 from ralph_sandbox.views.dashboard.app import Dashboard
 from ralph_sandbox.views.dashboard.live import EVENTS_AT_ONCE
@@ -260,8 +261,8 @@ def test_in_a_real_terminal_no_color_is_honoured_and_quitting_leaves_the_run_goi
 @piloted
 async def test_a_tool_call_and_a_check_open_in_full(repo):
     call = (
-        Entry("tool", "command: make", "Bash make", "1"),
-        Entry("result", "No rule.", call="1", failed=True, exit_code=2),
+        TranscriptEntry("tool", "command: make", "Bash make", "1"),
+        TranscriptEntry("result", "No rule.", call="1", failed=True, exit_code=2),
     )
     outputs = {"ruff": "All clean.", "pytest": "The first error.\n" + "noise\n" * 9000 + "The end."}
     async with watching(Journal(repo).talk(*call).finish().checks(outputs, ok=False).end("stalled")) as user:
@@ -279,7 +280,7 @@ async def test_a_tool_call_and_a_check_open_in_full(repo):
 @piloted
 async def test_a_run_at_a_cap_shows_its_account_and_is_resumed_with_more(repo):
     journal, resumed = (
-        Journal(repo, limits=ev.Limits(max_cost=0.25)).iterate({".envrc": ""}).end("max_cost"),
+        Journal(repo, limits=Limits(max_cost=0.25)).iterate({".envrc": ""}).end("max_cost"),
         [],
     )
     async with watching(journal, lambda *arguments: resumed.append(arguments)) as user:

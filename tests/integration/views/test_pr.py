@@ -10,7 +10,7 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.launch.build_spec import run_spec
 from ralph_sandbox.workspace.git import IDENTITY, Git
-from ralph_sandbox.workspace.remotes import Remote
+from ralph_sandbox.workspace.remotes import GitRemote
 from ralph_sandbox.workspace.repo import Repo
 from tests.support.command import Command
 from tests.support.forge import FORGE_TOKEN, running_forge
@@ -239,7 +239,7 @@ def test_a_mistake_is_named_before_anything_is_pushed(forge, origin, repo, ralph
     ],
 )
 def test_a_remote_s_place_is_read_from_its_url(url, place):
-    assert Remote(Repo(Path()), "origin", url).place() == place
+    assert GitRemote(Repo(Path()), "origin", url).place() == place
 
 
 def test_an_issue_s_text_sets_nothing_and_what_its_page_hides_is_removed(forge, repo):

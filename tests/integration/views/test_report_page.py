@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from ralph_sandbox.core import events as ev
-from ralph_sandbox.core.transcript import Entry
+from ralph_sandbox.core.transcript import TranscriptEntry
 from ralph_sandbox.views.report.write import write_report
 from tests.support.browser import DESKTOP, PHONE, chromium, serving, tab
 from tests.support.journals import HOSTILE, Journal, hostile_run, long_run
@@ -146,12 +146,16 @@ def test_the_served_page_follows_the_run_and_keeps_what_is_open(browser, repo):
 
 def test_a_tool_call_and_each_check_can_be_opened(browser, repo):
     call = (
-        Entry("tool", "command: make", "Bash make", "1"),
-        Entry("result", "No rule.", call="1", failed=True, exit_code=2),
+        TranscriptEntry("tool", "command: make", "Bash make", "1"),
+        TranscriptEntry("result", "No rule.", call="1", failed=True, exit_code=2),
     )
     outputs = {"ruff": "All clean.", "pytest": "The first error.\n" + "noise\n" * 9000 + "The end."}
     journal = (
-        Journal(repo).talk(Entry("prompt", "Do it."), *call).finish().checks(outputs, ok=False).end("stalled")
+        Journal(repo)
+        .talk(TranscriptEntry("prompt", "Do it."), *call)
+        .finish()
+        .checks(outputs, ok=False)
+        .end("stalled")
     )
     with tab(browser, stored(journal)) as opened:
         page = opened.page

@@ -1,6 +1,6 @@
 import pytest
 
-from ralph_sandbox.core.events import Limits
+from ralph_sandbox.core.terms import Limits
 from ralph_sandbox.run.agent_turn import command_timeouts
 
 

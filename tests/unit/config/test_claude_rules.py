@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ralph_sandbox.config.policy import Entry, Key, Policy
+from ralph_sandbox.config.policy import Key, Policy, PolicyEntry
 
 
 def write(world, values, name="settings.json"):
@@ -30,7 +30,9 @@ def test_read_denials_hide_files_and_the_rest_are_guard_rails_with_no_trust_need
 
 
 def test_a_denial_that_an_earlier_release_stored_is_not_new_to_a_refresh(world):
-    stored = Policy(tuple(Entry(Key.HIDDEN, glob, "", imported=True) for glob in ("/.env", "secrets/**")))
+    stored = Policy(
+        tuple(PolicyEntry(Key.HIDDEN, glob, "", imported=True) for glob in ("/.env", "secrets/**"))
+    )
     write(world, {"permissions": {"deny": ["Read(./.env)", "Read(secrets/**)", "Read(./new)"]}})
     entries = [entry for entry in world.load().policy.entries if entry.key is Key.HIDDEN]
     assert [stored.hides_already(entry) for entry in entries] == [True, True, False]

@@ -13,7 +13,7 @@ from ralph_sandbox.config.declaration import Group, Trust, setting
 from ralph_sandbox.config.document import Document
 from ralph_sandbox.config.merge import all_trust_requests
 from ralph_sandbox.config.settings import SETTINGS, Settings
-from ralph_sandbox.core.events import Limits
+from ralph_sandbox.core.terms import Limits
 from tests.settings_table import GENERATED, PAGE, reference
 
 POLICY = "policy allow deny"

@@ -4,9 +4,9 @@ import pytest
 
 from ralph_sandbox.config.credentials import DEFAULT_UPSTREAM, find_credential, upstream
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.events import Limits
+from ralph_sandbox.core.terms import Limits
 from ralph_sandbox.run import container_specs
-from ralph_sandbox.sandbox.job import Service
+from ralph_sandbox.sandbox.job import LocalService
 
 
 def test_the_defaults_are_finite_and_reach_the_model_only(world):
@@ -178,7 +178,7 @@ def test_services_reach_the_blueprint(world):
         '[services.db]\ncommand = "serve"\nport = 5432\ntimeout = "1m"\nenv = { PGHOST = "localhost" }'
     )
     services = container_specs.sandbox_spec(world.load(), "run", "image").services
-    assert services == (Service("db", "serve", None, 5432, {"PGHOST": "localhost"}, 60),)
+    assert services == (LocalService("db", "serve", None, 5432, {"PGHOST": "localhost"}, 60),)
 
 
 def test_a_custom_agent_brings_its_install_step_and_keeps_its_key_to_itself(world, monkeypatch):

@@ -7,6 +7,7 @@ import pytest
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.fold import apply, begin
+from ralph_sandbox.core.terms import Terms
 from ralph_sandbox.findings import files
 from ralph_sandbox.findings.attention import MAX_PER_KIND, attention, heading
 from ralph_sandbox.workspace.repo import Repo
@@ -37,7 +38,7 @@ AFTER = {
 
 
 def state_of(repo, base, commit, verify=()):
-    terms = ev.Terms("Title", "COMPLETE", TERMS.limits, verify=verify)
+    terms = Terms("Title", "COMPLETE", TERMS.limits, verify=verify)
     state = begin(ev.Started("run", str(repo), terms))
     apply(state, ev.Seeded(base, base, "ralph/run"))
     apply(state, ev.Checkpointed(commit, "ralph/run", "tree"))

@@ -4,6 +4,7 @@ import pytest
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import Iterate, Park
+from ralph_sandbox.core.terms import Limits
 from tests.support.story import Story
 
 REWORDED = [
@@ -54,7 +55,7 @@ def play(story, turns, total=30):
     ],
 )
 def test_tasks_that_are_blocked_in_a_row_end_the_run(turns, max_stalls, iterations):
-    story = Story(ev.Limits(max_stalls=max_stalls))
+    story = Story(Limits(max_stalls=max_stalls))
     assert (play(story, turns), story.outcome) == (iterations, "blocked")
 
 

@@ -13,6 +13,7 @@ from ralph_sandbox.cli.main import cli
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import MAX_FAULTS, Iterate, decide
 from ralph_sandbox.core.errors import InfrastructureError, UsageError
+from ralph_sandbox.core.terms import Limits, Terms
 from ralph_sandbox.run.controller import Controller
 from ralph_sandbox.run.controls import Controls
 from ralph_sandbox.run.recorder import Recorder
@@ -27,7 +28,7 @@ def run():
 
 @pytest.fixture
 def recorder(run):
-    with Recorder(run, ev.Started(run.id, "/repo", ev.Terms("A task", "DONE", ev.Limits())), []) as recorder:
+    with Recorder(run, ev.Started(run.id, "/repo", Terms("A task", "DONE", Limits())), []) as recorder:
         yield recorder
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import Ask, Check, Iterate, Park, Pause, Wait
-from ralph_sandbox.core.events import Limits
+from ralph_sandbox.core.terms import Limits
 from tests.support.story import Story
 
 VERIFY = ("make test",)

@@ -14,7 +14,9 @@ from ralph_sandbox.launch.build_spec import build_spec
 from ralph_sandbox.launch.refresh import commit_edits
 from ralph_sandbox.launch.resuming import ResumeRequest, plan_resume
 from ralph_sandbox.run.recorder import Recorder
-from ralph_sandbox.store.runs import RunDir, Store, write_json
+from ralph_sandbox.store.files import write_json
+from ralph_sandbox.store.run_dir import RunDir
+from ralph_sandbox.store.runs import Store
 from ralph_sandbox.workspace.repo import Repo
 from tests.support.repos import commit_files, git, make_repo, write_files
 

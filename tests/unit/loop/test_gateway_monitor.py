@@ -5,13 +5,14 @@ import time
 import pytest
 
 from ralph_sandbox.core import events as ev
+from ralph_sandbox.core.terms import Limits, Terms
 from ralph_sandbox.gateway import protocol as gw
 from ralph_sandbox.run import gateway_monitor as meter_module
 from ralph_sandbox.run.gateway_monitor import GatewayMonitor
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.store.runs import Store
 
-TERMS = ev.Terms("A task", "DONE", ev.Limits())
+TERMS = Terms("A task", "DONE", Limits())
 SERVED = gw.Usage("main", 1, 1, 0, 0, 0.0)
 UNREACHABLE = gw.ModelFailure("unreachable", "Connection refused", 502)
 

@@ -7,7 +7,7 @@ import pytest
 from ralph_sandbox.core.suite import broken_by_merge, compare, objection
 from ralph_sandbox.run import junit
 from ralph_sandbox.run.junit import read_reports
-from ralph_sandbox.views.wording import suite_words
+from ralph_sandbox.views.check_results import suite_words
 
 BOMB = '<!DOCTYPE a [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;&a;">]><testsuite><testcase name="&b;"/></testsuite>'
 OUTSIDE = '<!DOCTYPE a [<!ENTITY a SYSTEM "file:///dev/zero">]><testsuite>&a;</testsuite>'

@@ -13,6 +13,7 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import Pause, Stop
 from ralph_sandbox.core.fold import apply, begin
 from ralph_sandbox.core.lanes import TRIES_IN_QUEUE
+from ralph_sandbox.core.terms import Limits, Terms
 from ralph_sandbox.tasks import order
 from ralph_sandbox.tasks.model import Task, TaskList
 
@@ -38,7 +39,7 @@ class World:
         self.hopeless = {name for name in names if chance.random() < trouble / 5}
         self.trouble, self.now, self.due, self.order = trouble, 0.0, [], count()
         self.holds, self.began_at, self.verdicts, self.landed = {"base": frozenset()}, {}, {}, []
-        self.terms = ev.Terms("", "", ev.Limits(**limits), verify=("check",), parallel=lanes)
+        self.terms = Terms("", "", Limits(**limits), verify=("check",), parallel=lanes)
         self.state = begin(ev.Started("run", "repo", self.terms))
         self.record(ev.Seeded("base", "base", "branch"))
         self.record(ev.Checked("baseline", True, "check"))
@@ -160,7 +161,7 @@ def test_under_a_limit_it_stops_with_the_queue_drained_and_a_resume_finishes(see
     assert name == "max_time" or world.state.used_iterations <= 9 + world.terms.parallel * (
         name == "max_cost"
     )
-    world.terms, world.due = replace(world.terms, limits=ev.Limits()), []
+    world.terms, world.due = replace(world.terms, limits=Limits()), []
     world.record(ev.Resumed(world.terms))
     world.read_list()
     assert world.run() == action.Leave()

@@ -1,17 +1,17 @@
 import pytest
 
 from ralph_sandbox.config.machine import Machine
-from ralph_sandbox.config.policy import Entry, Key, Policy
+from ralph_sandbox.config.policy import Key, Policy, PolicyEntry
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.env_secrets import spellings
 from ralph_sandbox.gateway.protocol import Decision, Unauthorized
 from ralph_sandbox.run.network_notes import NetworkNotes
 from tests.support.story import Story
 
-FLAG = Entry(Key.READ_ONLY, "true", "--read-only")
-MACHINES = Entry(Key.READ_ONLY, "true", "the machine's file")
-LOGIN = Entry(Key.LOGIN, "a.test", "your config")
-REGISTRY = Entry(Key.ALLOW, "a.test", ".npmrc:1", learnt=True)
+FLAG = PolicyEntry(Key.READ_ONLY, "true", "--read-only")
+MACHINES = PolicyEntry(Key.READ_ONLY, "true", "the machine's file")
+LOGIN = PolicyEntry(Key.LOGIN, "a.test", "your config")
+REGISTRY = PolicyEntry(Key.ALLOW, "a.test", ".npmrc:1", learnt=True)
 
 
 def refusal(detail):

@@ -7,6 +7,7 @@ from ralph_sandbox.cli.steer import command
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import Iterate
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.terms import Limits
 from ralph_sandbox.gateway import protocol as gw
 from tests.support.fake_run import DONE, says, writes
 from tests.support.journals import Journal
@@ -61,9 +62,7 @@ def test_the_notes_of_a_stopped_run_can_be_listed_and_dropped(tmp_path):
 
 
 def test_a_raise_cannot_pass_the_machine_s_ceiling():
-    story = Story(ev.Limits(max_cost=1.0), ceilings={"max_cost": 5.0}).tell(
-        ev.LimitsRaised({"max_cost": 9.0})
-    )
+    story = Story(Limits(max_cost=1.0), ceilings={"max_cost": 5.0}).tell(ev.LimitsRaised({"max_cost": 9.0}))
     assert story.state.terms.limits.max_cost == 5.0
 
 

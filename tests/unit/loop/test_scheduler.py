@@ -7,7 +7,7 @@ from types import SimpleNamespace as Fake
 
 import pytest
 
-from ralph_sandbox.core.events import Limits
+from ralph_sandbox.core.terms import Limits
 from ralph_sandbox.launch import batch
 
 

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from ralph_sandbox.core.transcript import Entry
+from ralph_sandbox.core.transcript import TranscriptEntry
 from ralph_sandbox.store import transcripts
 from ralph_sandbox.store.transcripts import TranscriptWriter, read_transcript
 from ralph_sandbox.views.steps import output_of, steps
@@ -24,9 +24,9 @@ def texts(folder):
 
 def test_an_entry_comes_back_as_it_was_given(tmp_path):
     entries = [
-        Entry("prompt", "日本語\r\n\ud800\0"),
-        Entry("result", "", call="c", subagent="s", exit_code=0, number=1),
-        Entry("result", "no", failed=True, exit_code=2, number=2),
+        TranscriptEntry("prompt", "日本語\r\n\ud800\0"),
+        TranscriptEntry("result", "", call="c", subagent="s", exit_code=0, number=1),
+        TranscriptEntry("result", "no", failed=True, exit_code=2, number=2),
     ]
     write(tmp_path, entries)
     assert list(read_transcript(tmp_path, NAME)) == entries
@@ -35,7 +35,7 @@ def test_an_entry_comes_back_as_it_was_given(tmp_path):
 def test_it_can_be_read_while_it_is_written_and_wherever_a_kill_cuts_it(tmp_path):
     writer, wanted = TranscriptWriter(tmp_path, NAME), [f"line {number}" for number in range(20)]
     for count, text in enumerate(wanted, 1):
-        writer.append(Entry("said", text))
+        writer.append(TranscriptEntry("said", text))
         assert texts(tmp_path) == wanted[:count]
     (part,) = tmp_path.iterdir()
     whole = part.read_bytes()
@@ -48,7 +48,7 @@ def test_it_can_be_read_while_it_is_written_and_wherever_a_kill_cuts_it(tmp_path
 
 def test_past_the_cap_it_keeps_its_start_and_its_end_and_says_how_much_is_missing(tmp_path, monkeypatch):
     monkeypatch.setattr(transcripts, "PART_BYTES", 10_000)
-    write(tmp_path, (Entry("output", f"{number:01000}") for number in range(1000)))
+    write(tmp_path, (TranscriptEntry("output", f"{number:01000}") for number in range(1000)))
     found = list(read_transcript(tmp_path, NAME))
     assert [entry.number for entry in found if entry.kind != "gap"] == [*range(10), *range(980, 1000)]
     assert (found[10].kind, found[10].text.partition(" is left out")[0]) == ("gap", "1007.8 kB")
@@ -56,7 +56,7 @@ def test_past_the_cap_it_keeps_its_start_and_its_end_and_says_how_much_is_missin
 
 
 def test_one_huge_entry_keeps_both_ends(tmp_path):
-    write(tmp_path, [Entry("result", f"first{'x' * 5_000_000}last")])
+    write(tmp_path, [TranscriptEntry("result", f"first{'x' * 5_000_000}last")])
     (text,) = texts(tmp_path)
     assert (text[:5], text[-4:], "characters left out" in text) == ("first", "last", True)
     assert len(text) < transcripts.ENTRY_CHARACTERS + 100
@@ -65,7 +65,7 @@ def test_one_huge_entry_keeps_both_ends(tmp_path):
 def test_writing_and_reading_hold_one_entry_at_a_time(tmp_path):
     tracemalloc.start()
     try:
-        write(tmp_path, (Entry("output", f"{number:0100}\n" * 600) for number in range(700)))
+        write(tmp_path, (TranscriptEntry("output", f"{number:0100}\n" * 600) for number in range(700)))
         assert sum(len(step.text) for step in steps(read_transcript(tmp_path, NAME))) > 16_000_000
         assert output_of(read_transcript(tmp_path, NAME), 1000).endswith("699\n\n")
         peak = tracemalloc.get_traced_memory()[1]
@@ -86,10 +86,13 @@ def test_a_damaged_or_missing_transcript_says_so(tmp_path, damage):
 
 
 def test_a_result_joins_its_call_or_names_it():
-    a, b = Entry("tool", "command: a", "Bash a", "1"), Entry("tool", "command: b", "Bash b", "2")
+    a, b = (
+        TranscriptEntry("tool", "command: a", "Bash a", "1"),
+        TranscriptEntry("tool", "command: b", "Bash b", "2"),
+    )
     results = (
-        Entry("result", "B", call="2", exit_code=0),
-        Entry("result", "A", call="1", failed=True, exit_code=3),
+        TranscriptEntry("result", "B", call="2", exit_code=0),
+        TranscriptEntry("result", "A", call="1", failed=True, exit_code=3),
     )
     assert [
         (step.title, step.result, step.status and step.status.text) for step in steps([a, b, *results])

@@ -13,6 +13,7 @@ from click.testing import CliRunner
 from ralph_sandbox import api
 from ralph_sandbox.cli.main import cli
 from ralph_sandbox.core import events as ev
+from ralph_sandbox.core.terms import Limits
 from ralph_sandbox.views.account import read_account
 from ralph_sandbox.views.dashboard import panels
 from ralph_sandbox.views.report.write import render
@@ -98,7 +99,7 @@ def test_all_views_agree_on_the_outcome_the_attention_and_the_next_steps(repo, b
     ],
 )
 def test_the_resume_step_raises_every_limit_that_would_stop_it(tmp_path, outcome, limits, flags):
-    run = Journal(tmp_path, limits=ev.Limits(**limits)).iterate().end(outcome).run
+    run = Journal(tmp_path, limits=Limits(**limits)).iterate().end(outcome).run
     assert run.summary().resume_step == f"ralph-sandbox resume {run.id}{flags}"
 
 
@@ -113,7 +114,7 @@ def test_the_resume_step_has_time_for_a_wait_that_was_too_long(tmp_path):
 @pytest.mark.parametrize(("ceiling", "ending"), [(0.3, "--max-cost 0.3"), (0.2, None)])
 def test_no_step_asks_for_more_than_the_machine_allows(tmp_path, ceiling, ending):
     journal = (
-        Journal(tmp_path, limits=ev.Limits(max_cost=0.2), ceilings={"max_cost": ceiling})
+        Journal(tmp_path, limits=Limits(max_cost=0.2), ceilings={"max_cost": ceiling})
         .iterate()
         .end("max_cost")
     )

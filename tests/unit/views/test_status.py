@@ -8,6 +8,7 @@ from ralph_sandbox import api
 from ralph_sandbox.cli.status import command
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.core.terms import Limits
 from ralph_sandbox.views.overview import start_block
 from ralph_sandbox.views.report.write import render
 from tests.support.journals import START, Journal
@@ -49,7 +50,7 @@ def test_without_arguments_it_shows_the_repo_s_latest_run_or_else_the_list(tmp_p
 
 
 def test_an_agent_that_is_not_metered_is_shown_no_cost_and_no_limit_of_the_gateway_s(tmp_path):
-    limits = ev.Limits(max_iterations=3, max_cost=25.0, max_tokens=5000, max_calls_per_hour=7)
+    limits = Limits(max_iterations=3, max_cost=25.0, max_tokens=5000, max_calls_per_hour=7)
     run = Journal(tmp_path, metered=False, limits=limits).run
     assert status("--all").splitlines()[1].split()[3] == "unknown"
     assert "Limits   3 iterations, no cap on cost" in [line.text for line in start_block(run.state())]

@@ -7,7 +7,8 @@ import pytest
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.core.transcript import Entry
+from ralph_sandbox.core.terms import Limits
+from ralph_sandbox.core.transcript import TranscriptEntry
 from ralph_sandbox.store.runs import Store
 from ralph_sandbox.views.web import pages
 from ralph_sandbox.views.web.server import WebServer
@@ -167,7 +168,7 @@ def test_a_limit_can_only_be_raised_and_not_past_the_ceiling(panel, journal):
 def test_a_stopped_run_takes_no_stale_request_and_resumes_with_the_limit_that_it_needs(
     panel, journal, resumed
 ):
-    journal.resume(limits=ev.Limits(max_iterations=1, max_cost=5.0)).iterate().end("max_iterations")
+    journal.resume(limits=Limits(max_iterations=1, max_cost=5.0)).iterate().end("max_iterations")
     assert [panel.post(action)[0] for action in ("pause", "cancel", "continue", "raise")] == [400] * 4
     assert panel.post("resume", max_iterations="1")[0] == 400
     assert panel.post("resume", max_cost="7")[0] == 200
@@ -200,7 +201,8 @@ def test_the_feed_says_where_its_oldest_rows_are(site, journal, monkeypatch):
 
 def test_a_served_transcript_is_whole(site, tmp_path):
     journal = Journal(tmp_path).talk(
-        Entry("tool", "", "Bash a", "1"), Entry("result", "a" * 9000 + "MIDDLE" + "z" * 9000, call="1")
+        TranscriptEntry("tool", "", "Bash a", "1"),
+        TranscriptEntry("result", "a" * 9000 + "MIDDLE" + "z" * 9000, call="1"),
     )
     assert "MIDDLE" in site.fetch(f"/{site.server.token}/{journal.run.id}/transcripts/0001-iteration-1")[1]
 
