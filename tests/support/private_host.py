@@ -16,9 +16,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ralph_sandbox.config import locations
 from tests.benchmarks.npm_install import publish
-from tests.support.gateway_harness import Host, Message, Wire, reply, server_tls
-from tests.support.repos import make_repo
+from tests.support.gateway_harness import Host, Message, Wire, authority, reply, server_tls
+from tests.support.repos import make_repo, write_files
 
 WHEEL = "inhouse-1-py3-none-any.whl"
 
@@ -120,3 +121,15 @@ def _pip_pages() -> dict[str, bytes]:
         ),
         f"/files/{WHEEL}": reply(wheel, headers={"accept-ranges": "bytes"}),
     }
+
+
+def use_private_hosts(hosts, more_settings=""):
+    """Writes the user's settings that reach these hosts, and a policy `company` that allows them."""
+    names = json.dumps([host.authority for host in hosts])
+    addresses = ", ".join(f'"{host.name}" = "127.0.0.1"' for host in hosts)
+    files = {
+        "config.toml": f'extra_ca = "ca.pem"\nadd_hosts = {{ {addresses} }}\n{more_settings}',
+        "ca.pem": authority().cert_pem.bytes().decode(),
+        "policies/company.toml": f"[network]\nallow = {names}\nprivate = {names}\n",
+    }
+    write_files(locations.user_dir(), files)

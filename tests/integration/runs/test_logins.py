@@ -7,12 +7,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from ralph_sandbox.config import locations
 from ralph_sandbox.config.registries.memory import remember
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.demo.script import Bash, Hang, Say, Tool
-from tests.support.gateway_harness import authority, reply
-from tests.support.private_host import WHEEL, basic, serve_private_host
+from tests.support.gateway_harness import reply
+from tests.support.private_host import WHEEL, basic, serve_private_host, use_private_hosts
 from tests.support.repos import write_files
 from tests.support.stored import stored_text
 from tests.support.waiting import eventually
@@ -33,8 +32,6 @@ def hosts(ralph, tmp_path):
 
 def configure(hosts, logins=True):
     registry, forge, _ = hosts
-    names = json.dumps([host.authority for host in hosts])
-    addresses = ", ".join(f'"{host.name}" = "127.0.0.1"' for host in hosts)
     tables = f"""
         [logins."{registry.authority}"]
         token_env = "REGISTRY_TOKEN"
@@ -42,12 +39,7 @@ def configure(hosts, logins=True):
         token_env = "FORGE_PASSWORD"
         user = "me"
     """
-    files = {
-        "config.toml": f'extra_ca = "ca.pem"\nadd_hosts = {{ {addresses} }}\n{tables if logins else ""}',
-        "ca.pem": authority().cert_pem.bytes().decode(),
-        "policies/company.toml": f"[network]\nallow = {names}\nprivate = {names}\n",
-    }
-    write_files(locations.user_dir(), files)
+    use_private_hosts(hosts, tables if logins else "")
     return {"REGISTRY_TOKEN": TOKEN, "FORGE_PASSWORD": PASSWORD}
 
 
