@@ -3,10 +3,10 @@
 from functools import partial
 from itertools import pairwise
 
-from ralph_sandbox.demo.model import ScriptedModel
 from tests.benchmarks import rivals
-from tests.benchmarks.figures import Figure, at_most, busy_seconds, interleave, line
-from tests.benchmarks.runs import CHANGE, Loop, openings, our_loop, work
+from tests.benchmarks.figures import Figure, at_most, interleave, line
+from tests.benchmarks.runs import CHANGE, Loop, openings, our_loop
+from tests.support.releases import RELEASES, unpack_release
 
 TOOL_SECONDS = 1
 
@@ -32,25 +32,13 @@ def iteration(bench):
 
 
 def start(bench):
-    loops = (our_loop(bench, bench.small_repo()), rivals.docker_loop(bench))
+    first = our_loop(bench, bench.small_repo(), **unpack_release(RELEASES[0], bench.folder()))
+    loops = (our_loop(bench, bench.small_repo()), first, rivals.docker_loop(bench))
     for loop in loops:
         openings(loop, 1)  # fills the caches that a second run finds full
-    ours, docker = interleave(bench.size(21, 1), *(partial(openings, loop, 1) for loop in loops))
-    yield Figure("Command to first model request", ours, "One `docker run`", docker, "s", at_most(3))
-    ours, docker = interleave(bench.size(7, 1), *(partial(busy_until_request, loop) for loop in loops))
-    yield Figure("The machine's CPU time in that wait", ours, "One `docker run`", docker, "s")
-
-
-def busy_until_request(loop: Loop) -> float:
-    readings = [busy_seconds()]
-
-    def pick(prompt, number):
-        readings.append(busy_seconds())
-        return work(CHANGE)
-
-    with ScriptedModel(pick) as model:
-        loop(model, 1)
-    return readings[1] - readings[0]
+    ours, before, docker = interleave(bench.size(21, 1), *(partial(openings, loop, 1) for loop in loops))
+    yield Figure("Command to first model request", ours, f"Release {RELEASES[0]}", before, "s", at_most(1.2))
+    yield Figure("The same", ours, "One `docker run`", docker, "s")
 
 
 def overheads(loop: Loop, iterations: int) -> list[float]:

@@ -33,12 +33,14 @@ def require_work(model: ScriptedModel, iterations: int) -> None:
 
 
 class Run:
-    def __init__(self, bench: Bench, repo: Path, model: ScriptedModel, iterations: int, *flags: str) -> None:
+    def __init__(
+        self, bench: Bench, repo: Path, model: ScriptedModel, iterations: int, *flags: str, **env: str
+    ) -> None:
         self._bench = bench
         self._store = bench.folder()
         self._log = self._store / "output"
         self._iterations = iterations
-        env = {
+        env |= {
             "ANTHROPIC_API_KEY": model.key,
             "ANTHROPIC_BASE_URL": model.url,
             "RALPH_STATE_DIR": self._store,
@@ -132,9 +134,9 @@ def stepped(bench: Bench, repo: Path, steps: int, *flags: str) -> Iterator[Turns
 Loop = Callable[[ScriptedModel, int], None]  # runs this many iterations against the model
 
 
-def our_loop(bench: Bench, repo: Path) -> Loop:
+def our_loop(bench: Bench, repo: Path, **env: str) -> Loop:
     def loop(model: ScriptedModel, iterations: int) -> None:
-        with Run(bench, repo, model, iterations) as run:
+        with Run(bench, repo, model, iterations, **env) as run:
             run.finish()
 
     return loop

@@ -1,32 +1,19 @@
-"""A run that an earlier release began, with its own code and images, goes on under today's controller.
-
-The releases come from git's history, so a shallow clone fails here.
-"""
-
-import subprocess
-import sys
+"""A run that an earlier release began, with its own code and images, goes on under today's controller."""
 
 import pytest
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.demo.script import Bash, Hang, Say
+from tests.support.releases import RELEASES, unpack_release
 from tests.support.repos import git
 from tests.support.waiting import eventually
 
-RELEASES = ["66c3897"]
 DONE = Say("<promise>COMPLETE</promise>")
 
 
 @pytest.fixture(scope="session", params=RELEASES)
 def release(request, tmp_path_factory, images):
-    """The variables that make the command that release's."""
-    folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.check_output(["git", "archive", request.param], cwd=request.config.rootpath)
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    env = {"PYTHONPATH": str(folder)}
-    asked = [sys.executable, "-P", "-c", "import ralph_sandbox; print(ralph_sandbox.__file__)"]
-    assert subprocess.check_output(asked, env=env, text=True).startswith(str(folder))
-    return env
+    return unpack_release(request.param, tmp_path_factory.mktemp("release"))
 
 
 def test_a_killed_run_resumes_on_its_own_images_and_a_refresh_renews_them(
