@@ -42,6 +42,8 @@ def ensure_venv(kind: Kind) -> None:
         extra = "[dev]" if kind == "dev" else ""
         with announce(_progress, f"Installing ralph-sandbox{extra} into {VENV}"):
             _run("-m", "pip", "install", "--disable-pip-version-check", "--editable", f"{ROOT}{extra}")
+            # pip compiles no editable package, and with PYTHONDONTWRITEBYTECODE nothing else would.
+            _run("-m", "compileall", "-q", str(ROOT / "ralph_sandbox"))
         current = {_stamp("runtime"), _stamp(kind)}
         for stamp in set(VENV.glob("installed-*")) - {_stamp("dev")}:
             stamp.unlink()

@@ -106,6 +106,7 @@ def _develop(target: str, args: list[str], env: dict[str, str]) -> NoReturn:
     os.chdir(ROOT)
     env = {name: value for name, value in env.items() if not name.startswith("RALPH_")}
     env["RALPH_BASE_IMAGE"] = os.environ.get("RALPH_BASE_IMAGE") or "bootstrap"
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of the tests' commands would compile the package anew
     env["CLAUDE_CONFIG_DIR"] = f"{os.devnull}/claude"  # the user's own settings may hold a key
     # Built here, in sight, rather than inside whichever test comes first.
     if code := subprocess.call([*CLI, "build"], env=env):
