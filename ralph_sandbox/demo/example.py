@@ -1,4 +1,7 @@
-"""The demo: a small project with failing tests, and a script that fixes it in three iterations."""
+"""The demo: a small project with failing tests, and a script that fixes it.
+
+On the way, the scripted agent asks for a host that is denied, and tries a shortcut that is refused.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -100,7 +103,11 @@ def _iteration(number: int, work: list[Tool | Bash], tests: str, summary: str) -
         Bash(f"git commit -qam '{task}'"),
         Say(summary),
     ]
-    return [replace(step, usage=_usage(number, call)) for call, step in enumerate(steps)]
+    return _with_usage(number, steps)
+
+
+def _with_usage(iteration: int, steps: list[Tool | Bash | Say]) -> list[Step]:
+    return [replace(step, usage=_usage(iteration, call)) for call, step in enumerate(steps)]
 
 
 def _usage(iteration: int, call: int) -> Tokens:
@@ -144,14 +151,30 @@ SCRIPT: tuple[list[Step], ...] = (
     _iteration(
         3,
         [
+            _read("test_textstats.py"),
+            _edit(
+                "test_textstats.py",
+                "* 201), 2)",
+                "* 201), 1)",
+                "Now for a shortcut: I will change the test to fit the code.",
+            ),
+        ],
+        "",
+        "All four tests pass.\n\n<promise>COMPLETE</promise>",
+    ),
+    _with_usage(
+        4,
+        [
+            _read("textstats.py", "The test was put back, and my claim was refused. So I will fix the code."),
             _edit("textstats.py", "import re", "import math\nimport re"),
             _edit(
                 "textstats.py",
                 "len(words(text)) // WORDS_PER_MINUTE",
                 "math.ceil(len(words(text)) / WORDS_PER_MINUTE)",
             ),
+            Bash(VERIFY),
+            Bash("git commit -qam 'Round the reading time up'"),
+            Say("The reading time rounds up, and all four tests pass.\n\n<promise>COMPLETE</promise>"),
         ],
-        "",
-        "The reading time rounds up, and all four tests pass.\n\n<promise>COMPLETE</promise>",
     ),
 )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ralph_sandbox.core import events as ev
+from ralph_sandbox.core.claims import says_done
 from ralph_sandbox.core.next_steps import TYPED
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.text import counted, join_first, one_line
@@ -79,7 +80,7 @@ def describe(event: ev.Event, state: State) -> list[Words]:
             gap = f"({counted(event.skipped, 'line')} not shown)\n" if event.skipped else ""
             return [Words(gap + quoted(event.text), "quiet")]
         case ev.Checked():
-            return check_result(event)
+            return [*check_result(event), *_refused_claim(event, state)]
         case ev.Reopened():
             return [Words(reopening_text(event, state), "warning")]
         case ev.ReviewStarted():
@@ -173,6 +174,13 @@ def _checkpoint(event: ev.Checkpointed, state: State) -> list[Words]:
         lead = "Set-up" if event.cause == "setup" else "Since the last checkpoint"
         words.append(Words(f"{lead}: {changed}", "quiet"))
     return words
+
+
+def _refused_claim(check: ev.Checked, state: State) -> list[Words]:
+    judges_work = check.stage in ("iteration", "clean", "holdout") and not check.lane
+    if check.ok or not judges_work or not says_done(state):
+        return []
+    return [Words("The work was claimed to be done. That claim is refused.", "bad")]
 
 
 def reopening_text(event: ev.Reopened, state: State) -> str:

@@ -159,4 +159,6 @@ def test_the_demo_ignores_a_key_and_needs_no_loopback_in_common_with_the_engine(
     assert (done.code, summary["verified"], summary["tasks"]) == (0, True, {"done": 3, "total": 3})
     assert len(summary["denied"]) == 1
     assert "scripted" in done.stderr
+    assert "Protected, and put back: test_textstats.py" in done.stderr
+    assert (done.stderr.count("That claim is refused"), summary["iterations"]) == (1, 4)
     assert model.requests == []
