@@ -43,7 +43,7 @@ def _cost(context: click.Context, parameter: click.Parameter, text: str | None) 
     "--round", "round_name", default="", metavar="NAME", help="Continue only what began under this name."
 )
 @click.option("--quiet", is_flag=True, help="Print nothing of the repos' contents, or of the agents' words.")
-@detach_option
+@detach_option()
 @json_option
 def command(
     file: Path,

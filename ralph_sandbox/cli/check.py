@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli import options
+from ralph_sandbox.cli.grouped_help import GroupedCommand
 from ralph_sandbox.cli.setting_flags import ALL_GROUPS, setting_flags, typed_flags
 from ralph_sandbox.cli.terminal import ask, print_json, progress
 from ralph_sandbox.core.errors import UsageError
@@ -17,7 +18,7 @@ _SANDBOX_FLAGS = {"setup", "policy", "allow", "deny", "include", "from_"}
 _LOOK_INSIDE = "To look inside, type `ralph-sandbox shell`"
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.argument("task", required=False)
 @options.repo_option
 @setting_flags(*ALL_GROUPS)

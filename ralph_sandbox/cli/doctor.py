@@ -16,7 +16,7 @@ _COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
 @repo_option
 @click.option("--live", is_flag=True, help="Also make one smallest call to the model, for a cent or less.")
 @click.option("--agent", metavar="NAME", help="The agent to check, such as codex.")
-@click.option("--model", metavar="NAME", help="The model to check, in place of the one that a run would use.")
+@click.option("--model", metavar="ID", help="The model to check, in place of the one that a run would use.")
 @setting_flags("engine")
 @json_option
 def command(

@@ -1,5 +1,6 @@
 """Options that several commands share. Those that are settings come from setting_flags.py."""
 
+from functools import partial
 from pathlib import Path
 
 import click
@@ -22,4 +23,6 @@ repo_option = click.option(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
-detach_option = click.option("--detach", is_flag=True, help="Run in the background, and survive logout.")
+detach_option = partial(
+    click.option, "--detach", is_flag=True, help="Run in the background, and survive logout."
+)

@@ -4,13 +4,14 @@ import click
 
 from ralph_sandbox.cli import options
 from ralph_sandbox.cli.foreground import draft
+from ralph_sandbox.cli.grouped_help import GroupedCommand
 from ralph_sandbox.cli.setting_flags import setting_flags, typed_flags
 from ralph_sandbox.cli.terminal import ask
 from ralph_sandbox.config.declaration import Group
 from ralph_sandbox.launch.build_spec import planning_spec
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.argument("goal", required=False)
 @options.repo_option
 @setting_flags(Group.LIMITS, Group.POLICY, Group.MODEL, Group.AGENT)

@@ -27,7 +27,8 @@ _BY_SUFFIX: dict[str, Form] = {".md": "md", ".json": "json"}
     metavar="FILE",
     help="Where to write it; - is standard output.",
 )
-def command(run_id: str | None, repo: Path, form: Form | None, output: Path | None) -> None:
+@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
+def command(run_id: str | None, repo: Path, form: Form | None, output: Path | None, as_json: bool) -> None:
     """Write a run's report: whether it finished and was verified, its cost, and what to look at.
 
     Without --output, the page goes to the run's directory and its path is printed; md and json are printed.
@@ -36,8 +37,11 @@ def command(run_id: str | None, repo: Path, form: Form | None, output: Path | No
     Examples:
       open "$(ralph-sandbox report)"
       ralph-sandbox report 3fa9c1 --output night.html
-      ralph-sandbox report --format json | jq .summary.attention
+      ralph-sandbox report --json | jq .summary.attention
     """
+    if as_json and form not in (None, "json"):
+        raise UsageError(f"--json and --format {form} ask for different things.", "Give only one of them.")
+    form = "json" if as_json else form
     run = Store().find(run_id, repo)
     form = form or _BY_SUFFIX.get(output.suffix.lower() if output else "", "html")
     if output is None and form == "html":

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli import options
+from ralph_sandbox.cli.grouped_help import GroupedCommand, GroupedOption
 from ralph_sandbox.cli.setting_flags import setting_flags, typed_flags
 from ralph_sandbox.cli.terminal import ask, print_json, progress
 from ralph_sandbox.config.declaration import Group
@@ -17,11 +18,21 @@ from ralph_sandbox.views.account import read_account
 from ralph_sandbox.views.console import Console
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @options.run_argument
 @options.repo_option
-@click.option("--prompt", metavar="TASK", help="A revised prompt: text, a file, or - for standard input.")
-@click.option("--refresh", is_flag=True, help="Take in your edited settings, prompt, task list and image.")
+@click.option(
+    "--prompt",
+    cls=GroupedOption,
+    metavar="TASK",
+    help="A revised prompt: text, a file, or - for standard input.",
+)
+@click.option(
+    "--refresh",
+    cls=GroupedOption,
+    is_flag=True,
+    help="Take in your edited settings, prompt, task list and image.",
+)
 @setting_flags(
     Group.CHECKS,
     Group.EVIDENCE,
@@ -32,7 +43,7 @@ from ralph_sandbox.views.console import Console
     Group.MODEL,
     Group.PUBLISH,
 )
-@options.detach_option
+@options.detach_option(cls=GroupedOption)
 @options.json_option
 def command(
     run_id: str | None,

@@ -4,15 +4,16 @@ from pathlib import Path
 import click
 
 from ralph_sandbox.cli import options
+from ralph_sandbox.cli.grouped_help import GroupedCommand, GroupedOption
 from ralph_sandbox.cli.setting_flags import ALL_GROUPS, setting_flags, typed_flags
 from ralph_sandbox.cli.terminal import ask, progress
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.argument("task", required=False)
 @options.repo_option
 @setting_flags(*ALL_GROUPS)
-@options.detach_option
+@options.detach_option(cls=GroupedOption)
 @options.json_option
 def command(task: str | None, repo: Path, detach: bool, as_json: bool, **flags: object) -> int:
     """Give TASK to the agent again and again, in a fresh sandbox each time, until it is done.

@@ -1,10 +1,12 @@
 """Makes command-line flags from the declarations in config/settings.py."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 import click
 
+from ralph_sandbox.cli.grouped_help import COMMON, GroupedOption
 from ralph_sandbox.config.declaration import Group
 from ralph_sandbox.config.settings import SETTINGS, Settings, describe_default, flag_of
 from ralph_sandbox.config.values import unit_of
@@ -36,8 +38,10 @@ def _option(name: str) -> Callable[[Command], Command]:
     declared, unit, default = SETTINGS[name], unit_of(Settings, name), describe_default(name)
     repeats = isinstance(declared.default, tuple)
     text = declared.help + (" Repeats." if repeats else "") + (f" [default: {default}]" if default else "")
+    section = COMMON if declared.common else declared.group.value
+    option = partial(click.option, cls=GroupedOption, section=section, help=text)
     if isinstance(declared.default, bool):
         flags = flag_of(name) + f"/{flag_of(f'no_{name}')}" * declared.negatable
-        return click.option(flags, name, is_flag=True, default=None, help=text)
+        return option(flags, name, is_flag=True, default=None)
     metavar = declared.metavar or (unit.metavar if unit else None)
-    return click.option(flag_of(name), name, multiple=repeats, metavar=metavar, help=text)
+    return option(flag_of(name), name, multiple=repeats, metavar=metavar)

@@ -12,18 +12,18 @@ from pydantic import Field
 
 
 class Group(Enum):
-    """Related settings. A command takes the flags of whole groups. The value is the title in the manual."""
+    """Related settings. A command takes the flags of whole groups. The value is the title in `--help`."""
 
     TASK = "Task"
-    CHECKS = "Completion"
-    EVIDENCE = "Evidence"
+    CHECKS = "Checks"
+    EVIDENCE = "Verification"
     SETUP = "Set-up"
     LIMITS = "Limits"
     LANES = "Lanes"
     POLICY = "Network"
     MODEL = "Model and notifications"
     PUBLISH = "Pull request"
-    AGENT = "Agent"  # fixed for the life of a run, like TASK, so `resume` does not take them
+    AGENT = "Agent and engine"  # fixed for the life of a run, like TASK, so `resume` does not take them
     NO_FLAG = "Without a flag"
 
 
@@ -49,6 +49,7 @@ class Setting:
     when_unset: float | None = None  # the usual value of a limit whose default is worked out for each run
     default_text: str = "{}"  # how the default is described; {} stands for its value
     more: str = ""  # a link to the manual's section on it
+    common: bool = False  # `--help` shows it first
     negatable: bool = False  # it also has a --no- flag, so that `resume` can switch it off
     adds_up: bool = False  # the lists from all sources are joined; otherwise the strongest source wins
     secret: bool = False  # it can hold a password or a token, so it is never stored or printed

@@ -127,18 +127,18 @@ class Settings(Table):
         None, "A new branch for the work; {id} stands for the run's id.", Group.TASK,
         metavar="NAME", default_text="ralph/RUN")
     author: _Author | None = setting(
-        None, "Of the run's commits: 'Name <email>', or `me` for git's own setting.", Group.TASK, Trust.NEVER,
-        metavar="WHO", default_text="ralph-sandbox")
+        None, "The author of the run's commits: 'Name <email>', or `me` for git's own setting.",
+        Group.TASK, Trust.NEVER, metavar="WHO", default_text="ralph-sandbox")
 
     completion_promise: Text | None = setting(
         None, "What the agent says when done.", Group.CHECKS, Trust.FREE,
         metavar="TEXT", default_text="the prompt's tag, or COMPLETE")
     verify: Commands = setting(
-        (), "A check that must pass in the sandbox, on a clean checkout too.", Group.CHECKS, Trust.FREE,
-        metavar="CMD")
+        (), "A check that must pass before the work counts as done.", Group.CHECKS, Trust.FREE,
+        metavar="CMD", common=True)
     protect: Restrictions = setting(
         (), "Paths whose changes are undone.", Group.CHECKS, Trust.FREE,
-        metavar="GLOB", default_text="ralph.toml", adds_up=True)
+        metavar="GLOB", default_text="ralph.toml", adds_up=True, common=True)
     scope: Restrictions = setting(
         (), "Only these paths may change; other changes are undone.", Group.CHECKS, Trust.FREE,
         metavar="GLOB", default_text="the whole repo")
@@ -159,43 +159,47 @@ class Settings(Table):
         None, "Files for the clean checkout only. The agent never sees them.", Group.EVIDENCE, Trust.NEVER,
         metavar="DIR", more="verification.md#checks-that-the-agent-never-sees")
     holdout_verify: Commands = setting(
-        (), "A check that must pass with those files, and no network.", Group.EVIDENCE, Trust.NEVER,
+        (), "A check that must pass with the holdout's files, and no network.", Group.EVIDENCE, Trust.NEVER,
         metavar="CMD")
     review: bool = setting(
         False, "Have a fresh agent judge each done task and the final claim.", Group.EVIDENCE, Trust.FREE,
-        more="verification.md#an-independent-reviewer", negatable=True)
+        more="verification.md#an-independent-reviewer", negatable=True, common=True)
     review_model: _ModelName | None = setting(
         None, "The reviewer's model.", Group.EVIDENCE, Trust.FREE, metavar="ID", default_text="the agent's")
     review_prompt: Text | None = setting(
         None, "Your own instructions for the reviewer.", Group.EVIDENCE,
         metavar="FILE", default_text="the built-in ones", free_suffixes=(".md",))
     review_rounds: Count = setting(
-        3, "Refusals by the reviewer, after which a task is parked.", Group.EVIDENCE, Trust.FREE)
+        3, "Park a task once the reviewer has refused it this often.", Group.EVIDENCE, Trust.FREE)
 
     setup: Command | None = setting(
         None, "Installs dependencies in the sandbox, before iteration 1 and on the clean checkout.",
-        Group.SETUP, Trust.FREE, metavar="CMD")
+        Group.SETUP, Trust.FREE, metavar="CMD", common=True)
     no_cache: bool = setting(
         False, "Neither use nor fill the dependency cache.", Group.SETUP, Trust.FREE,
         more="projects.md#the-dependency-cache")
     verify_timeout: Duration = setting(
-        30 * MINUTE, "For each check, the set-up, and a command of the agent's.", Group.SETUP, Trust.TO_RAISE,
-        ceiling=True, more="agents.md#long-commands")
+        30 * MINUTE, "The time allowed for a check, the set-up, or one command of the agent's.",
+        Group.SETUP, Trust.TO_RAISE, ceiling=True, more="agents.md#long-commands")
 
     # `Config.limits` works out the defaults of these two, from the task list and the credential.
     max_iterations: CountOrZero | None = _limit(
-        None, "0 is no cap.", when_unset=10, default_text="{}, or twice the open tasks", ceiling=True)
+        None, "Stop after this many iterations; 0 is no cap.",
+        when_unset=10, default_text="{}, or twice the open tasks", ceiling=True, common=True)
     max_cost: Cost | None = _limit(
-        None, "Enforced at the gateway.",
-        when_unset=25.0, default_text="{}; none with a subscription token", ceiling=True)
-    max_tokens: Count | None = _limit(None, "Input, output and cached tokens together.", ceiling=True)
-    max_time: Duration = _limit(8 * HOUR, "For the whole run, such as 90s, 30m or 1h30m.", ceiling=True)
-    iteration_timeout: Duration = _limit(HOUR, "For one iteration.", ceiling=True)
-    idle_timeout: Duration = _limit(15 * MINUTE, "For an agent that prints nothing.")
-    max_stalls: CountOrZero = _limit(3, "Iterations in a row that change nothing new; 0 is no cap.")
+        None, "Stop once this much is spent, even in mid-iteration.",
+        when_unset=25.0, default_text="{}; none with a subscription token", ceiling=True, common=True)
+    max_tokens: Count | None = _limit(
+        None, "Stop after this many tokens, cached ones included.", ceiling=True)
+    max_time: Duration = _limit(
+        8 * HOUR, "Stop after this long, such as 30m or 1h30m.", ceiling=True, common=True)
+    iteration_timeout: Duration = _limit(HOUR, "End an iteration that takes this long.", ceiling=True)
+    idle_timeout: Duration = _limit(15 * MINUTE, "End an iteration whose agent is silent for this long.")
+    max_stalls: CountOrZero = _limit(
+        3, "Stop after this many iterations in a row that change nothing new; 0 is no cap.")
     max_context: Count | None = _limit(
         None, "End an iteration at this context size, and start a fresh one.", metavar="TOKENS")
-    max_calls_per_hour: Count | None = _limit(None, "Pace the model calls.", ceiling=True)
+    max_calls_per_hour: Count | None = _limit(None, "Hold model calls back to this rate.", ceiling=True)
     max_workspace_size: Size = _limit(
         20 * GIB, "Stop when the workspace and its caches grow past this.", ceiling=True)
     min_free_space: SizeOrZero = setting(
@@ -204,13 +208,15 @@ class Settings(Table):
 
     parallel: Count = setting(
         1, "Work on up to N tasks of the list at once, each in a lane.", Group.LANES, Trust.TO_RAISE,
-        ceiling=True, more="parallel.md")
+        ceiling=True, more="parallel.md", common=True)
 
     policy: Names = setting(
-        ("strict",), "A preset or a policy file.", Group.POLICY, Trust.AS_POLICY,
-        metavar="NAME|FILE", default_text="{}, the model only", more="policies.md")
+        ("strict",), "What the sandbox may reach: a preset, such as npm, or a file.", Group.POLICY,
+        Trust.AS_POLICY, metavar="NAME|FILE", default_text="{}, the model only",
+        more="policies.md", common=True)
     allow: Hosts = setting(
-        (), "Let the sandbox reach HOST[:PORT].", Group.POLICY, Trust.AS_POLICY, metavar="HOST", adds_up=True)
+        (), "Let the sandbox reach HOST[:PORT].", Group.POLICY, Trust.AS_POLICY,
+        metavar="HOST", adds_up=True, common=True)
     deny: DeniedHosts = setting(
         (), "Refuse HOST[:PORT], whatever allows it.", Group.POLICY, Trust.FREE, metavar="HOST", adds_up=True)
     read_only: bool = setting(
@@ -222,12 +228,12 @@ class Settings(Table):
 
     model: _ModelName | None = setting(
         None, "The model that the agent asks for.", Group.MODEL, Trust.FREE,
-        metavar="ID", default_text="the agent's own", more="#claude-codes-own-settings")
+        metavar="ID", default_text="the agent's own", more="#claude-codes-own-settings", common=True)
     effort: Name | None = setting(
         None, "The model's effort level.", Group.MODEL, Trust.FREE,
         metavar="LEVEL", default_text="the agent's own")
     notify: Texts = setting(
-        (), "An Apprise URL, told of the end and of long waits.", Group.MODEL, Trust.NEVER,
+        (), "An Apprise URL to notify of the end and of long waits.", Group.MODEL, Trust.NEVER,
         metavar="URL", secret=True)
 
     pr: bool = setting(

@@ -29,7 +29,7 @@ Stage = Literal[
     "baseline",
     "iteration",
     "clean",
-    "holdout",  # the hidden checks, on the clean checkout
+    "holdout",  # checks that the agent never sees, on the clean checkout
     "review",  # the set-up of the reviewer's checkout
     "queue",  # a lane's work, merged with the branch, on a clean checkout
 ]

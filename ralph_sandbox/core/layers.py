@@ -31,7 +31,7 @@ def layers(state: State) -> Iterator[VerificationLayer]:
     if terms.holdout_verify:
         yield VerificationLayer(
             "holdout",
-            "Hidden checks pass.",
+            "The holdout checks pass.",
             "They see only what they test, and the agent's code runs beside them and can fake a pass.",
         )
     if terms.review_rounds:

@@ -1,4 +1,4 @@
-"""Reads the folder of hidden checks, and refuses one that the agent could see."""
+"""Reads the holdout's folder, and refuses one that the agent could see."""
 
 import hashlib
 import os
@@ -26,7 +26,8 @@ def read_holdout(spec: RunSpec) -> bytes:
     folder = Path(spec.config.settings.holdout or "")
     if not folder.is_dir():
         raise UsageError(
-            f"--holdout {folder} is not a folder.", "Name the folder that holds the hidden tests."
+            f"--holdout {folder} is not a folder.",
+            "Name the folder that holds the tests which the agent must not see.",
         )
     require_out_of_sight(spec)
     try:
@@ -34,7 +35,7 @@ def read_holdout(spec: RunSpec) -> bytes:
     except OSError as error:
         raise UsageError(f"Cannot read {error.filename}: {error.strerror}.", "Make it readable.") from None
     if not files:
-        raise UsageError(f"--holdout {folder} is empty.", "Put the hidden tests in it.")
+        raise UsageError(f"--holdout {folder} is empty.", "Put the holdout's tests in it.")
     if known := list(_known_to_repo(spec.repo, files)):
         raise UsageError(
             f"The holdout's {list_paths(known)} is in the repository's history or working tree too, so the "

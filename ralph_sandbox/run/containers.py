@@ -183,7 +183,7 @@ class RunContainers(AbstractContextManager["RunContainers"]):
         self._engine.remove_volume(self._run.id, "clean-cache")
         with self.workspace.clean_checkout() as mounts:
             yield mounts
-        with suppress(InfrastructureError):  # the hidden checks may have left something there
+        with suppress(InfrastructureError):  # the holdout checks may have left something there
             self._engine.remove_volume(self._run.id, "clean-cache")
 
     def cache_volume(self, clean: Sequence[Mount] | None) -> str:

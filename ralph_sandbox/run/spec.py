@@ -51,7 +51,7 @@ class RunSpec:
     warnings: tuple[str, ...] = ()
     start: Start | None = None
     inputs: Mapping[str, str] = field(default_factory=dict)  # the hash of each file that it was made from
-    # A tar archive of the hidden checks' files. It is stored beside order.json.
+    # A tar archive of the holdout's files. It is stored beside order.json.
     holdout: bytes = field(default=b"", repr=False)
     review_prompt: str = ""  # the user's own instructions for the reviewer
     parent_base: str = ""  # for a lane, or a check of the queue: the commit that its parent began with

@@ -82,7 +82,7 @@ class RunDir:
 
     @property
     def holdout(self) -> Path:
-        """The hidden checks' files, as they were when they were given."""
+        """The holdout's files, as they were when they were given."""
         return self.path / "holdout.tar"
 
     def tests_file(self, name: str) -> Path:

@@ -82,7 +82,7 @@ def verification(state: State, summary: Summary) -> Assessment:
             words, "The checks have not run" + (" since the rollback." if state.rollbacks else ".")
         )
     if not check.ok:
-        return Assessment(words, f"The {'hidden' if check.stage == 'holdout' else 'latest'} check failed.")
+        return Assessment(words, f"The {'holdout' if check.stage == 'holdout' else 'latest'} check failed.")
     if claim and not claim.review.approved:
         return Assessment(words, "The checks pass, but the reviewer refused the last claim.")
     if state.checked_commit != state.commit:

@@ -12,7 +12,7 @@ STAGES: dict[ev.Stage, str] = {
     "baseline": "Check before any work",
     "iteration": "Check",
     "clean": "Check on a clean checkout",
-    "holdout": "Hidden check",
+    "holdout": "Holdout check",
     "review": "Set-up for the reviewer",
     "queue": "Check of the merge",
 }

@@ -16,7 +16,7 @@ from ralph_sandbox.views.wording import finding_text, in_iterations, publication
 from ralph_sandbox.views.words import Tone, Words
 
 MAX_ROWS = 8
-_OWN_ROWS = ("denied", "parked")  # kinds of finding that are not repeated under "Review"
+_OWN_ROWS = ("denied", "parked")  # kinds of finding that are not repeated under "Attention"
 
 
 def start_block(state: State, resumed: Resumed | None = None) -> list[Words]:
@@ -39,7 +39,7 @@ def start_block(state: State, resumed: Resumed | None = None) -> list[Words]:
         "Set-up": one_line(terms.setup or ""),
         "Checks": one_line("; ".join(terms.verify)),
         "Reports": one_line(", ".join(terms.junit)),
-        "Hidden": one_line("; ".join(terms.holdout_verify)),
+        "Holdout": one_line("; ".join(terms.holdout_verify)),
         "Reviewer": _reviewer(terms),
         "Took in": "" if refreshed is None else one_line(", ".join(refreshed), 500) or "no edited file",
     }
@@ -78,7 +78,7 @@ def status_block(state: State, account: Account) -> list[Words]:
     words += _rows("Cause", _likely_causes(state) if summary.outcome != "completed" else [], "warning")
     words += _rows("Parked", [f"{title}: {why}" for title, why in summary.parked.items()], "warning")
     found = [finding_text(finding) for finding in summary.attention if finding.kind not in _OWN_ROWS]
-    words += _rows("Review", found, "warning")
+    words += _rows("Attention", found, "warning")
     words += _rows("Warning", summary.warnings, "warning")
     return words + _notes(state, summary) + _rows("Next", summary.next_steps, "plain")
 
@@ -101,7 +101,7 @@ def _likely_causes(state: State) -> list[str]:
 
 
 def _row(name: str, text: str, tone: Tone = "plain") -> Words:
-    return Words(f"{name:<8} {text}", tone)
+    return Words(f"{name:<9} {text}", tone)
 
 
 def _rows(name: str, texts: list[str], tone: Tone) -> list[Words]:

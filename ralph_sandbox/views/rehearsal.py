@@ -15,8 +15,8 @@ from ralph_sandbox.views.overview import start_block
 from ralph_sandbox.views.wording import describe
 from ralph_sandbox.views.words import Words
 
-_ROWS = ("Start", "Folder", "Policy", "Set-up", "Checks", "Reports", "Hidden")
-_NAMES: dict[ev.Stage, str] = {"setup": "Set-up", "baseline": "Check", "holdout": "Hidden check"}
+_ROWS = ("Start", "Folder", "Policy", "Set-up", "Checks", "Reports", "Holdout")
+_NAMES: dict[ev.Stage, str] = {"setup": "Set-up", "baseline": "Check", "holdout": "Holdout check"}
 _NO_CHECK = "No check is set, so a run would take the agent's word. Add one as `verify`."
 _UNEXPLAINED = "No likely cause was recognised. If it passes on your machine, look for what differs here."
 

@@ -50,7 +50,7 @@ _CHECKS = {
     "baseline": "before",
     "iteration": "latest",
     "clean": "clean",
-    "holdout": "hidden",
+    "holdout": "holdout",
 }
 _SIGNS: dict[LineKind, tuple[str, str]] = {
     "added": ("+", "green"),

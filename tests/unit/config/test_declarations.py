@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import fields
+from itertools import chain
 
 import click
 import pytest
+from click.testing import CliRunner
 from pydantic import create_model
 
 from ralph_sandbox.cli.main import cli
@@ -95,3 +97,13 @@ def test_what_a_user_trusted_under_the_first_release_is_still_trusted(world):
         "max_workspace_size": "2dfafd6a77a8",
         "repo_hooks": "c7baedc7e2e3",
     }
+
+
+def test_the_help_of_run_shows_a_dozen_common_flags_first_and_every_other_flag_once_in_a_group():
+    sections = CliRunner().invoke(cli, ["run", "--help"]).output.partition("Common options:")[2].split("\n\n")
+    common, *others = (re.findall(r"^  (?:-\w, )?(--[\w-]+)", section, re.MULTILINE) for section in sections)
+    assert len(common) == 12
+    assert {"--verify", "--max-cost", "--policy", "--detach"} < set(common)
+    assert max(map(len, others)) <= 12
+    flags = [flag for flag in options_of("run") if flag.startswith("--")]
+    assert sorted(chain(common, *others)) == sorted([*flags, "--help"])

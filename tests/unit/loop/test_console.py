@@ -52,8 +52,8 @@ def test_a_terminal_that_lacks_a_character_gets_a_question_mark():
     ("source", "rows"),
     [
         ("the command line", []),
-        ("the command line with TASKS.md", ["From     TASKS.md"]),
-        ("PROMPT.md with TASKS.md", ["From     PROMPT.md with TASKS.md"]),
+        ("the command line with TASKS.md", ["From      TASKS.md"]),
+        ("PROMPT.md with TASKS.md", ["From      PROMPT.md with TASKS.md"]),
     ],
 )
 def test_the_opening_names_the_files_that_the_task_came_from(source, rows):

@@ -72,7 +72,7 @@ def test_all_views_agree_on_the_outcome_the_attention_and_the_next_steps(repo, b
     assert f"**Verified:** {verified}." in markdown
     for text in (status, markdown):
         assert re.findall(r"ralph-sandbox \w+ \d[^`\n]*", text) == summary.next_steps
-        assert ".envrc" in text.partition("Review" if text is status else "Needs attention")[2]
+        assert ".envrc" in text.partition("Attention" if text is status else "Needs attention")[2]
 
     output(journal, "report")
     for page in (journal.run.report.read_text(), RunPage(journal.run, 0, control=True).page()[1]):

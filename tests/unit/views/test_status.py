@@ -53,7 +53,7 @@ def test_an_agent_that_is_not_metered_is_shown_no_cost_and_no_limit_of_the_gatew
     limits = Limits(max_iterations=3, max_cost=25.0, max_tokens=5000, max_calls_per_hour=7)
     run = Journal(tmp_path, metered=False, limits=limits).run
     assert status("--all").splitlines()[1].split()[3] == "unknown"
-    assert "Limits   3 iterations, no cap on cost" in [line.text for line in start_block(run.state())]
+    assert "Limits    3 iterations, no cap on cost" in [line.text for line in start_block(run.state())]
     assert "<dd>max_iterations 3</dd>" in render(run, "html")
 
 
