@@ -24,7 +24,7 @@ help:
 	@echo "                   Run a Ralph loop; TASK is text, a file, or - for standard input"
 	@echo "make demo          The same on an example project, with a scripted model: no key, no cost"
 	@echo "make setup         Only the set-up: .venv, an engine, the images"
-	@echo "make test          All tests, real containers included; ARGS go to pytest"
+	@echo "make test          The unit and integration tests, real containers included; ARGS go to pytest"
 	@echo "make test-cluster  The Kubernetes engine, on a throwaway two-node cluster; it needs root"
 	@echo "make test-install  Install the wheel with pip, pipx and uv, and run it outside the checkout"
 	@echo "make test-machine  The demo on a bare machine, in a near-privileged container: use a throwaway VM"
@@ -34,7 +34,7 @@ help:
 	@echo "make bench         The benchmarks"
 	@echo "make bench-cluster The same cluster's, beside Docker"
 	@echo "make docs          The reference of settings in docs/settings.md, from their declarations"
-	@echo "make pictures      The README's pictures"
+	@echo "make pictures      The pictures of the dashboard and the report"
 
 $(TARGETS):
 	@exec $(PYTHON) "$$(dirname -- "$$(readlink -f -- "$${LAUNCH_MAKEFILE# }")")/scripts/make.py" $@

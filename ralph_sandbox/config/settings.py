@@ -1,6 +1,12 @@
 """Declares every setting, once. Durations are seconds, sizes bytes and costs US dollars.
 
-To add one, see "Adding a setting" in docs/architecture.md.
+To add a setting:
+
+1. Declare it in `Settings`. Its type gives its unit, and its group says which commands have its flag. It is
+   then a flag, a key in every file, a RALPH_* variable and a keyword of the API, and is stored with the run.
+2. Read it as `spec.config.settings.NAME`. A limit is different: declare it with `_limit`, add a field of the
+   same name to `Limits` in core/terms.py, and read `state.terms.limits`, which has the ceiling applied.
+3. Type `make docs`, which writes its row in docs/settings.md. A test fails until you do.
 """
 
 import ipaddress
@@ -258,7 +264,8 @@ class Settings(Table):
     env: _PlainVariables = setting(
         {}, "Plain variables for every sandbox.", Group.NO_FLAG, Trust.FREE, more="#variables")
     image: ImageSettings = setting(
-        ImageSettings(), "The sandbox's base, packages and toolchains.", Group.NO_FLAG, more="#image")
+        ImageSettings(), "The sandbox's base, packages and toolchains.", Group.NO_FLAG,
+        more="images.md#a-projects-toolchain")
     services: dict[Name, ServiceSettings] = setting(
         {}, "Servers that run in each sandbox.", Group.NO_FLAG, Trust.FREE, more="#services")
 
@@ -274,7 +281,8 @@ class Settings(Table):
     claude: OwnClaudeSettings = _users_own(
         OwnClaudeSettings(), "`load`, `mcp_servers` and `skip` choose copies of your own Claude Code files; "
         "`ignore` names settings of it to leave out.", more="agents.md#your-own-claude")
-    agents: dict[Name, AgentSettings] = _users_own({}, "Commands to use as agents.", more="#agents")
+    agents: dict[Name, AgentSettings] = _users_own(
+        {}, "Commands to use as agents.", more="agents.md#your-own-agent")
     logins: Logins = _users_own({}, "Logins that the gateway adds, by host.", more="read-only.md#logins")
     prices: _Prices = _users_own({}, "Prices of models, beside the built-in ones.", more="#prices")
     proxy: Annotated[str, AfterValidator(_proxy_url)] | None = _users_own(

@@ -1,4 +1,8 @@
-"""The steps of a script. Each answers one request to the model."""
+"""The steps of a script. Each answers one request to the model.
+
+A retry by the gateway takes the next step, and a conversation's last failure repeats. So follow a passing
+failure with a reply, or give it `retry=False`.
+"""
 
 import time
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,14 @@
-"""The model APIs that the gateway speaks."""
+"""The model APIs that the gateway speaks.
+
+A provider holds all that depends on one API's paths, headers and bodies. The broker supplies the rest: the
+placeholder check, caps, pacing, holding, prices and estimates. To add one:
+
+1. Implement `Provider` in a package here. tests/unit/gateway/test_provider.py has a whole small example.
+2. Add its name to `Api` in protocol.py, and its class to `PROVIDERS`.
+3. In the controller, make its `ModelService` (config/services.py) and give its prices (config/prices.py).
+   The gateway gets them in the commands `Service` and `Secret`, and closes that host to the proxy.
+4. Add its format to selftest/model_calls.py.
+"""
 
 from collections.abc import Callable
 
