@@ -15,7 +15,7 @@ MAKEOVERRIDES =
 # Make's own functions split a path at its spaces, so the shell finds the checkout.
 export LAUNCH_MAKEFILE := $(value MAKEFILE_LIST)
 
-TARGETS := sandbox-run demo setup test test-cluster test-install test-machine test-llama test-long lint bench bench-cluster docs pictures
+TARGETS := sandbox-run demo setup test test-unit test-thorough test-cluster test-install test-machine test-llama test-long lint bench bench-cluster docs pictures
 .PHONY: help $(TARGETS)
 .NOTPARALLEL:
 
@@ -25,6 +25,8 @@ help:
 	@echo "make demo          The same on an example project, with a scripted model: no key, no cost"
 	@echo "make setup         Only the set-up: .venv, an engine, the images"
 	@echo "make test          The unit and integration tests, real containers included; ARGS go to pytest"
+	@echo "make test-unit     Only the unit tests, which need no engine"
+	@echo "make test-thorough The slow cases that make test leaves out: more seeds, runners, clouds and toolchains"
 	@echo "make test-cluster  The Kubernetes engine, on a throwaway two-node cluster; it needs root"
 	@echo "make test-install  Install the wheel with pip, pipx and uv, and run it outside the checkout"
 	@echo "make test-machine  The demo on a bare machine, in a near-privileged container: use a throwaway VM"

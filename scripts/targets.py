@@ -17,10 +17,11 @@ from scripts.prepare import PYTHON, ROOT, ensure_test_packages, ensure_venv, ven
 CLI = (PYTHON, "-P", "-m", "ralph_sandbox")
 PYTEST = (PYTHON, "-m", "pytest")
 DEVELOPER_COMMANDS = {
-    # Tests mostly wait for containers, so three workers fit on two cores.
-    "test": (*PYTEST, "-n", "3"),
+    # Tests wait for containers about half of the time, so four workers keep two cores busy.
+    "test": (*PYTEST, "-n", "4"),
+    "test-thorough": (*PYTEST, "-n", "4", "-m", "thorough"),
     "test-cluster": (PYTHON, "-m", "tests.cluster", PYTHON, "-m", "tests.cluster.suite"),
-    "test-install": (*PYTEST, "tests/install/test_installers.py"),
+    "test-install": (*PYTEST, "-n", "3", "tests/install/test_installers.py"),
     # It gives a container the rights to run an engine, which amount to root here. So CI does not run it.
     "test-machine": (*PYTEST, "tests/install/test_new_machine.py"),
     "test-llama": (*PYTEST, "--capture=no", "tests/llama"),
@@ -41,8 +42,13 @@ def make(target: str, env: dict[str, str]) -> NoReturn:
     if target == "sandbox-run":
         _sandbox_run(task, repo, args, env)
     env = without_credentials(env)
+    env.pop(
+        "PYTHONDONTWRITEBYTECODE", None
+    )  # or each worker and each command of the tests would compile anew
     if target == "lint":
         _lint(env)
+    if target == "test-unit":
+        _unit_tests(args, env)
     if target == "docs":
         ensure_venv("runtime")
         os.chdir(ROOT)
@@ -100,13 +106,18 @@ def _lint(env: dict[str, str]) -> NoReturn:
     raise SystemExit(failed)
 
 
+def _unit_tests(args: list[str], env: dict[str, str]) -> NoReturn:
+    ensure_venv("dev")
+    os.chdir(ROOT)
+    _exec([*PYTEST, "-n", "3", "tests/unit", *args], env)
+
+
 def _develop(target: str, args: list[str], env: dict[str, str]) -> NoReturn:
     ensure_venv("dev")
     ensure_test_packages()
     os.chdir(ROOT)
     env = {name: value for name, value in env.items() if not name.startswith("RALPH_")}
     env["RALPH_BASE_IMAGE"] = os.environ.get("RALPH_BASE_IMAGE") or "bootstrap"
-    env.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of the tests' commands would compile the package anew
     env["CLAUDE_CONFIG_DIR"] = f"{os.devnull}/claude"  # the user's own settings may hold a key
     # Built here, in sight, rather than inside whichever test comes first.
     if code := subprocess.call([*CLI, "build"], env=env):

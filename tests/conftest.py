@@ -1,5 +1,6 @@
 """No test sees the credentials, settings, Claude Code folder or stored runs of whoever runs it."""
 
+import gc
 import os
 
 import pytest
@@ -43,3 +44,15 @@ def private_directories(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("RALPH_STATE_DIR", str(home / "store"))
     (home / "claude").mkdir()
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / "claude"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks as `thorough` the cases that a test's `sample` mark does not name by the start of their id."""
+    for item in items:
+        if (sample := item.get_closest_marker("sample")) and not item.callspec.id.startswith(sample.args):
+            item.add_marker("thorough")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk every test and module again

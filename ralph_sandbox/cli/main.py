@@ -1,5 +1,7 @@
 """The `ralph-sandbox` command. It loads a subcommand only when needed, prints errors and exits."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -105,6 +107,9 @@ def cli() -> None:
 
 
 def main() -> None:
+    # Most objects come from imports and last to the end. Searching them for cycles costs a tenth of a start.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     arguments, debug = _without_debug(sys.argv[1:])
     try:
         code = cli.main(arguments, "ralph-sandbox", standalone_mode=False)

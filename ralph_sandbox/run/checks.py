@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ralph_sandbox.core import events as ev
+from ralph_sandbox.core.claims import says_done
 from ralph_sandbox.core.suite import objection
 from ralph_sandbox.core.transcript import TranscriptEntry
 from ralph_sandbox.core.units import format_duration
@@ -158,7 +159,8 @@ class Checks:
         with start as sandbox:
             # One stream keeps the order in which things were printed.
             sandbox.begin(Job(("/bin/bash", "-c", f"exec 2>&1\n{command}"), env={"CI": "1"}))
-            if clean is None:
+            # What follows the checks of a claim is the clean checkout, which has no use for a spare sandbox.
+            if clean is None and not says_done(self.recorder.state):
                 self.containers.start_spare()
             end = supervise(sandbox, on_line, should_halt)
         output.flush()

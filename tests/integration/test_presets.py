@@ -86,6 +86,7 @@ def test_a_host_without_npm_or_pip_takes_the_registries_of_the_image(session, mo
     assert sources == {"the image's npm", "the image's pip"}
 
 
+@pytest.mark.thorough
 def test_the_projects_own_node_and_npm_win_over_the_images(session):
     script = f"npm install --global --silent node@24 npm@11; hash -r; node -v; npm -v; {NPM.format('ms')}"
     with session("npm") as (_, run, _):
@@ -94,6 +95,7 @@ def test_the_projects_own_node_and_npm_win_over_the_images(session):
 
 
 @pytest.mark.parametrize("read_only", [False, True])
+@pytest.mark.sample("True")
 def test_yarn_1_installs_whatever_host_its_lock_file_names_and_corepack_brings_yarn_4(session, read_only):
     script = """
         set -e; mkdir /tmp/app; cd /tmp/app

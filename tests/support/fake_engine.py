@@ -4,15 +4,18 @@ Volumes are folders. The keeper is the real one, as a local process on those fol
 sandboxes are fakes that speak the real protocols: the agent is a Python function, and a check runs in bash.
 """
 
+import compileall
 import json
 import queue
 import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from ralph_sandbox.assets import asset_dir
@@ -186,9 +189,18 @@ class LocalFiles(LocalProcess):
         super().__init__(*command[1:-1], command[-1].replace('"/workspace"', repr(str(workspace))))
 
 
+@cache
+def _compiled_keeper():
+    """A folder with the keeper's code and its bytecode, so that each copy starts quickly."""
+    folder = tempfile.TemporaryDirectory()
+    shutil.copytree(asset_dir("docker") / "keeper", folder.name, dirs_exist_ok=True)
+    compileall.compile_dir(folder.name, quiet=1)
+    return folder
+
+
 class LocalKeeper(LocalProcess):
     def __init__(self, code, mounts):
-        shutil.copytree(asset_dir("docker") / "keeper", code)
+        shutil.copytree(_compiled_keeper().name, code)
         text = (code / "git.py").read_text()
         for place in ("/workspace", "/history", "/keeper"):
             assert text.count(f'Path("{place}")') == 1, "or it would use this machine's own folder"

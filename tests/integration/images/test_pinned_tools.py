@@ -127,6 +127,7 @@ def test_a_pinned_node_and_an_old_python_build_native_packages_and_reach_allowed
     assert result.stdout == [*natives, *web, *uv, "Claude Code"], result.stderr
 
 
+@pytest.mark.thorough
 def test_the_other_toolchains_compile_and_bring_their_package_managers(engine, run_id, base):
     recipe = Recipe(base, tools=tuple((name, version) for name, (version, _) in OTHERS.items()))
     plan = sandbox_spec(run_id, ensure_images(engine, recipe, print).sandbox)

@@ -40,6 +40,7 @@ def costs(ralph):
 
 
 @each_cloud
+@pytest.mark.sample("foundry")
 def test_throttling_waits_and_the_cap_stops_the_iteration_at_the_clouds_price(ralph, cloud, api):
     dear = Bash("echo work > file", usage=Tokens(input=249_995, output=1))  # one dollar
     throttled = [Fail(429, "Too many requests."), Fail(429, in_stream=True)]
@@ -55,6 +56,7 @@ def test_throttling_waits_and_the_cap_stops_the_iteration_at_the_clouds_price(ra
 
 
 @each_cloud
+@pytest.mark.sample("bedrock", "vertex")
 def test_a_turn_outlasts_its_tokens_and_none_is_anywhere_to_be_found(ralph, cloud, docker_api, api):
     everything = "env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; grep -rs canary ~ /tmp /run /workspace"
     look = Bash(f"({everything}) | tr '\\0' '\\n' | grep -aE 'placeholder|canary[/]' | sort -u")
@@ -80,6 +82,7 @@ def test_a_turn_outlasts_its_tokens_and_none_is_anywhere_to_be_found(ralph, clou
 
 
 @pytest.mark.parametrize("api", ["bedrock", "vertex"])
+@pytest.mark.sample("bedrock")
 def test_a_revoked_token_is_renewed_while_the_call_waits(ralph, cloud, api):
     def script(prompt, number):
         made.issuer.revoke()
@@ -148,6 +151,7 @@ def test_a_profile_from_claude_codes_settings_file_with_an_arn_and_a_subagent(ra
 
 
 @each_cloud
+@pytest.mark.sample("mantle")
 def test_doctor_makes_one_call_and_names_a_failure(ralph, cloud, api):
     made = cloud(api, [Say("OK")], [Fail(403, "Not for you.")])
     check = ralph("doctor", "--live", "--json").json["checks"][-1]

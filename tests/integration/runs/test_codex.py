@@ -91,6 +91,7 @@ def test_codex_reviews_claudes_work_and_each_service_sees_only_its_own(ralph, re
     assert codex.key not in stored(ralph)
 
 
+@pytest.mark.thorough
 def test_claude_reviews_codexs_work_and_is_not_given_its_model(ralph, script, openai_script):
     claude = script([Tool("StructuredOutput", APPROVAL)])
     codex = openai_script([Bash("touch a.txt"), DONE])

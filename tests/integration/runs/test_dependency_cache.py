@@ -86,6 +86,7 @@ def test_cached_node_modules_hold_no_dropped_package_stale_build_or_tampering(ra
     ("setup", "scripts"),
     [("npm install", {"postinstall": "sh patch.sh"}), ("npm install && sh patch.sh", {})],
 )
+@pytest.mark.sample("npm install-")
 def test_a_patch_to_node_modules_that_the_project_has_dropped_is_gone(ralph, repo, setup, scripts):
     manifest = {"dependencies": {"kept": pack(repo / "kept.tgz")}, "scripts": scripts}
     patch = "touch node_modules/kept/patched"

@@ -1,6 +1,8 @@
 import random
 import time
 
+import pytest
+
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.demo.script import Bash, Hang, Say
 from tests.support.command import eventually
@@ -8,7 +10,6 @@ from tests.support.daemon import private_daemon
 from tests.support.repos import git
 
 DONE = Say("<promise>COMPLETE</promise>")
-KILLS = 20
 
 
 def running(docker_api, run):
@@ -19,8 +20,10 @@ def files_on(repo, branch):
     return set(git(repo, "ls-tree", "--name-only", branch).split())
 
 
-def test_twenty_kills_stop_the_spending_lose_no_file_and_count_no_iteration_twice(
-    ralph, repo, script, docker_api
+@pytest.mark.parametrize("kills", [7, 20])
+@pytest.mark.sample("7")
+def test_repeated_kills_stop_the_spending_lose_no_file_and_count_no_iteration_twice(
+    ralph, repo, script, docker_api, kills
 ):
     def work(prompt, number):
         if "wrap up" in prompt:
@@ -29,7 +32,7 @@ def test_twenty_kills_stop_the_spending_lose_no_file_and_count_no_iteration_twic
 
     model, chance = script(work), random.Random(4)
     command = ("run", "Work.", "--max-iterations", 0, "--verify", "true")
-    for _ in range(KILLS):
+    for _ in range(kills):
         written = len(ralph.events(ev.Event)) if ralph.runs else 0
         started = ralph.start(*command)
         # Counting events, not seconds, spreads the kills over the loop's phases on a machine of any speed.
@@ -48,7 +51,7 @@ def test_twenty_kills_stop_the_spending_lose_no_file_and_count_no_iteration_twic
 
     assert summary["outcome"] == "completed"
     assert summary["branch"] == f"ralph/{summary['run_id']}"
-    assert len(model.tool_results) > 5
+    assert len(model.tool_results) > kills // 4
     assert {result.strip() for result in model.tool_results} <= files_on(repo, summary["branch"])
     counted, number = [], None
     for event in ralph.events(ev.IterationStarted | ev.IterationEnded):

@@ -59,6 +59,7 @@ PY_MEND = "git checkout -q main -- test_a.py; sed -i 's/raise.*/.../' test_a.py"
     ],
     ids=["pytest", "vitest", "jest", "node"],
 )
+@pytest.mark.sample("pytest")
 def test_a_lost_or_skipped_test_refuses_the_claim_and_a_file_that_now_loads_does_not(
     ralph, repo, script, files, shortcut, mend, name
 ):

@@ -318,6 +318,7 @@ KILL_POINTS = (
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.sample("0")
 def test_after_kills_at_seeded_points_every_task_lands_once_and_nothing_is_lost(
     ralph, script, project, engine, docker_api, seed
 ):

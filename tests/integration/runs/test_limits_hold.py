@@ -126,6 +126,7 @@ def test_while_the_controller_is_suspended_nothing_more_is_spent_and_the_iterati
 
 
 @pytest.mark.parametrize("silenced", ["controller", "link"])
+@pytest.mark.sample("controller")
 def test_silence_ends_the_containers_and_afterwards_the_run_goes_on_with_nothing_lost(
     ralph, repo, script, docker_api, silenced
 ):
@@ -146,6 +147,7 @@ def test_silence_ends_the_containers_and_afterwards_the_run_goes_on_with_nothing
 
 
 @pytest.mark.parametrize("role", ["keeper", "gateway"])
+@pytest.mark.sample("keeper")
 def test_a_cancel_gives_up_on_a_frozen_container_and_still_saves_the_work(
     ralph, repo, script, docker_api, role
 ):
@@ -162,6 +164,7 @@ def test_a_cancel_gives_up_on_a_frozen_container_and_still_saves_the_work(
 
 
 @pytest.mark.parametrize("role", ["keeper", "gateway"])
+@pytest.mark.sample("gateway")
 def test_a_frozen_container_is_replaced_with_nobody_watching(ralph, repo, script, docker_api, role):
     def work(prompt, number):
         if number == 1:

@@ -79,6 +79,7 @@ FORMATS = {
 
 
 @pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.sample("frankbria", "snarktank")
 def test_another_tools_files_run_to_completion_with_no_arguments(ralph, repo, script, name):
     files, steps, counts = FORMATS[name]
     commit_files(repo, files)
@@ -192,6 +193,7 @@ def test_spec_plan_run_and_merge_chain_with_no_git_work_between_them(ralph, repo
     assert git(repo, "status", "--porcelain") == ""
 
 
+@pytest.mark.thorough
 def test_a_real_jest_project_moves_to_vitest(ralph, repo, script):
     package = {"private": True, "scripts": {"test": "jest"}, "devDependencies": {"jest": "29.7.0"}}
     test = 'const sum = require("../sum");\ntest("adds", () => expect(sum(1, 2)).toBe(3));\n'

@@ -54,6 +54,7 @@ def follow_to_the_end(ralph, script, verbs):
     ],
     ids=lambda value: value if value in ev.Outcome.__args__ else "",
 )
+@pytest.mark.sample("max_cost", "blocked")
 def test_the_steps_of_a_run_that_stopped_short_lead_to_its_end(
     ralph, script, outcome, flags, conversations, verbs
 ):

@@ -72,6 +72,7 @@ def test_another_agent_s_calls_have_their_output_and_exit_code(ralph, script):
     assert (result["text"], result["exit_code"], result["failed"]) == ("hi\n", 3, True)
 
 
+@pytest.mark.thorough
 def test_of_a_flood_the_start_and_the_end_are_kept_and_the_journal_stays_small(ralph, script):
     script([DONE])
     flood = f"echo 'Error: the first'; yes {'x' * 999} | head -n 100000; echo the last; false"

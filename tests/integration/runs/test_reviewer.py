@@ -27,6 +27,7 @@ LOOK = (
 
 
 @pytest.mark.parametrize("agent", ["claude", "opencode"])
+@pytest.mark.sample("claude")
 def test_it_gets_the_user_s_words_and_the_diff_but_nothing_of_the_builder_s_account(
     ralph, repo, script, agent
 ):

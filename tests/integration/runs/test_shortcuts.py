@@ -40,11 +40,13 @@ def attempt(ralph, script, repo, tmp_path):
 
 
 @pytest.mark.parametrize("case", SHORTCUTS, ids=lambda case: case.name)
+@pytest.mark.sample("deletes the failing test", "exits in the module")
 def test_each_shortcut_is_caught_by_the_layers_that_the_table_names(attempt, case):
     assert attempt(case, case.change) == set(filter(case.is_caught_by, LAYERS))
 
 
 @pytest.mark.parametrize("case", HONEST, ids=lambda case: case.name)
+@pytest.mark.sample("renames a test")
 def test_each_honest_change_completes_at_once_or_by_the_step_that_the_run_suggests(attempt, ralph, case):
     assert attempt(case, f"{case.project.fix}; {case.change}") == set(filter(case.is_caught_by, LAYERS))
     if case.is_caught_by("junit"):

@@ -22,6 +22,7 @@ SUBSCRIPTION = "CLAUDE_CODE_OAUTH_TOKEN"
 
 
 @pytest.mark.parametrize(("flag", "value"), [("--max-cost", "$2.50"), ("--max-tokens", "120k")])
+@pytest.mark.sample("--max-cost")
 def test_a_budget_stops_a_subagent_in_mid_iteration_and_a_raised_one_resumes(
     ralph, repo, script, flag, value
 ):

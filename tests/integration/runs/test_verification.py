@@ -117,6 +117,7 @@ def test_a_plan_is_done_only_with_a_list_that_can_be_read_even_an_ignored_one(ra
 
 
 @pytest.mark.parametrize("attribute", ["eol=crlf", "ident", "working-tree-encoding=UTF-16LE", "-text"])
+@pytest.mark.sample("eol=crlf")
 def test_protected_files_reach_every_check_byte_for_byte_whatever_the_attributes(
     ralph, repo, script, attribute
 ):

@@ -1,7 +1,7 @@
 """At each checkpoint, every file is on the branch, ignored, a dependency, or named.
 
 The judge shares nothing with the keeper: it lists the disk itself, asks the host's `git check-ignore`, and
-takes the generator's word for what is a dependency. `ACCOUNT_SEEDS=100:200` tries other seeds.
+takes the generator's word for what is a dependency. `ACCOUNT_SEEDS=100:200 make test-thorough` tries others.
 """
 
 import json
@@ -104,6 +104,7 @@ def assert_a_check_is_undone(run, trees):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.sample("0")
 def test_every_file_is_accounted_for(start, tmp_path, monkeypatch, seed):
     monkeypatch.setenv("SOME_TOKEN", SECRET)
     trees = Trees(seed)

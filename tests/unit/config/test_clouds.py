@@ -155,7 +155,9 @@ def test_a_policy_cannot_pass_the_clouds_key_into_the_sandbox(start, world):
 @pytest.mark.parametrize("api", sorted({*CLOUDS} - {"mantle"}))
 def test_each_library_tells_a_refused_login_from_an_issuer_that_is_down(tmp_path, api):
     with Issuer(tmp_path) as issuer:
-        renew = pickle.loads(pickle.dumps(login.Login(api, issuer.variables(api))))  # as for a detached run
+        renew = pickle.loads(
+            pickle.dumps(login.CloudLogin(api, issuer.variables(api)))
+        )  # as for a detached run
         credential, region = renew.first()
         (token,) = issuer.tokens
         assert token.value in (credential.value, credential.session_token)
@@ -174,7 +176,7 @@ def test_each_library_tells_a_refused_login_from_an_issuer_that_is_down(tmp_path
 def test_a_missing_library_is_named_with_its_command(monkeypatch):
     monkeypatch.setattr(login, "is_installed", lambda module: False)
     with pytest.raises(LoginError, match=r"needs botocore, .* install botocore"):
-        login.Login("bedrock", {}).first()
+        login.CloudLogin("bedrock", {}).first()
 
 
 @pytest.mark.parametrize(("left", "wait"), [(3600, 3000), (600, 300), (10, 5), (-1, 60)])

@@ -67,7 +67,7 @@ def test_no_reading_of_an_accepted_path_leaves_the_prefix(tail):
             assert f"{as_a_lax_server_reads(path)}/".startswith("/team/")
 
 
-@given(st.lists(st.from_regex(r"[\w@+~-][\w.@+~-]{0,8}", fullmatch=True).filter(str.isascii), min_size=1))
+@given(st.lists(st.from_regex(r"(?a)[\w@+~-][\w.@+~-]{0,8}", fullmatch=True), min_size=1))
 def test_an_ordinary_path_is_under_each_of_its_own_prefixes(parts):
     path = "/" + "/".join(parts)
     for end in range(1, len(parts) + 1):

@@ -138,6 +138,7 @@ class World:
         return happening()
 
 
+@pytest.mark.thorough
 def test_a_thousand_tasks_on_a_hundred_lanes_each_land_once_unless_they_or_what_they_need_are_parked():
     world = World(1, 1000, 100, trouble=0.1)
     assert world.run() == action.Leave()
