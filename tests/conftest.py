@@ -7,6 +7,8 @@ import pytest
 
 from ralph_sandbox.user_claude.settings.names import IN_SHELL, among
 
+gc.set_threshold(10_000)  # as the command itself does
+
 _KEPT = ("RALPH_BASE_IMAGE",)
 _OF_OTHER_SERVICES = (
     "OPENAI_*", "CODEX_*", "AWS_*", "BOTO_*", "GOOGLE_*", "GCLOUD_*", "GCE_*", "CLOUDSDK_*", "CLOUD_ML_*",

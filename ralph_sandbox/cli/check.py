@@ -7,6 +7,7 @@ from ralph_sandbox.cli import options
 from ralph_sandbox.cli.grouped_help import GroupedCommand
 from ralph_sandbox.cli.setting_flags import ALL_GROUPS, setting_flags, typed_flags
 from ralph_sandbox.cli.terminal import ask, print_json, progress
+from ralph_sandbox.config.declaration import Group
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.launch.build_spec import rehearsal_spec
 from ralph_sandbox.launch.execute import stop_signals
@@ -21,7 +22,7 @@ _LOOK_INSIDE = "To look inside, type `ralph-sandbox shell`"
 @click.command(cls=GroupedCommand)
 @click.argument("task", required=False)
 @options.repo_option
-@setting_flags(*ALL_GROUPS)
+@setting_flags(*ALL_GROUPS, common=(Group.CHECKS, Group.SETUP, Group.POLICY))
 @options.json_option
 def command(task: str | None, repo: Path, as_json: bool, **flags: object) -> int:
     """Rehearse the set-up and the checks, in the sandbox that a run would use. It needs no key.

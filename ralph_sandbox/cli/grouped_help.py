@@ -21,7 +21,7 @@ class GroupedCommand(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         rows: dict[str, list[tuple[str, str]]] = {title: [] for title in _SECTIONS}
         for parameter in self.get_params(ctx):
-            if row := parameter.get_help_record(ctx):
+            if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
                 rows[parameter.section if isinstance(parameter, GroupedOption) else OTHER].append(row)
         for title in filter(rows.get, _SECTIONS):
             with formatter.section(title):

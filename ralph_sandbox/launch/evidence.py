@@ -106,4 +106,7 @@ def _review_prompt(spec: RunSpec) -> str:
         raise UsageError(
             f"{name} is hidden by the policy, yet it would go to the model.", "Name another file."
         )
-    return files.prompt_text(files.read(path, path.name), path.name)
+    data = files.read(path, path.name)
+    if not data.strip():
+        raise UsageError(f"--review-prompt {path.name} is empty.", "Write what the reviewer should look for.")
+    return files.prompt_text(data, path.name)

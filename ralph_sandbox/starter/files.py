@@ -22,8 +22,8 @@ _PROMPT = """\
 <!-- The heading names the run, its report and its merge commit. Below it, say what must be true when the work
 is done, in terms that a test could check. -->
 
-Work through the task list (`prd.json` or `IMPLEMENTATION_PLAN.md`) and the specs in `specs/`, if there
-are any. Otherwise, make the project's checks pass.
+Work through the task list (such as `prd.json` or `IMPLEMENTATION_PLAN.md`) and the specs in `specs/`, if
+there are any. Otherwise, make the project's checks pass.
 
 # Each iteration
 

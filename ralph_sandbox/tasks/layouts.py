@@ -107,7 +107,8 @@ def find_layouts(root: Path, folder: str = "") -> list[Layout]:
 def unused_prompts(root: Path, tasks: str, used: str | None, folder: str = "") -> list[str]:
     """The other prompt files that may be meant for this list. Empty if `used` is one of its layout's."""
     own = [name for layout in find_layouts(root, folder) if layout.tasks == tasks for name in layout.prompts]
-    return [] if used in own else list(dict.fromkeys([*own, *_stray_prompts(root, folder)]))
+    default = () if used else _existing(root, folder, DEFAULT_PROMPT)
+    return [] if used in own else list(dict.fromkeys([*own, *default, *_stray_prompts(root, folder)]))
 
 
 def _stray_prompts(root: Path, folder: str) -> list[str]:

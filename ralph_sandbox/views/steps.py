@@ -93,7 +93,7 @@ def _title(entry: TranscriptEntry, titles: dict[str, str]) -> str:
         return title
     if entry.kind == "result" and entry.call in titles:
         return f"Result of {titles.pop(entry.call)}"
-    return _TITLES.get(entry.kind, "TranscriptEntry")
+    return _TITLES.get(entry.kind, "Entry")
 
 
 def _status(result: TranscriptEntry) -> Words:

@@ -1,6 +1,6 @@
 """The real agents' own timers run for minutes, so only waits of real length show that none of them fires.
 
-Every limit is at its default. Each test prints its figures for docs/gateway.md.
+Every limit is at its default. Each test prints its figures for docs/performance.md.
 """
 
 import pytest

@@ -65,16 +65,18 @@ class CandidateCheck:
         ):
             recorder.record(event)
         containers.watchdog.start()
-        checks, before = Checks(containers, self._spec, recorder, halt), tuple[ev.CommandResult, ...]()
+        checks, setup = Checks(containers, self._spec, recorder, halt), None
         if self._terms.setup:
             setup = checks.run("setup")
             if setup is None or (not setup.ok and self._setup_has_passed):
                 return setup and replace(setup, stage="queue")
-            before = setup.commands
         if self._terms.setup or self._spec.rules.protect or self._spec.rules.scope:
             containers.workspace.rehearse_checkpoint("Run the set-up command")  # puts protected files back
         verdict = checks.run("baseline")
-        return verdict and replace(verdict, stage="queue", commands=(*before, *verdict.commands))
+        if verdict and setup:
+            seconds = round(setup.seconds + verdict.seconds, 2)
+            verdict = replace(verdict, commands=(*setup.commands, *verdict.commands), seconds=seconds)
+        return verdict and replace(verdict, stage="queue")
 
     def _tell_parent(self, event: ev.Event) -> None:
         if isinstance(event, ev.CheckStarted) and not self.interrupted.is_set():

@@ -63,6 +63,10 @@ def test_a_graph_is_one_run_whose_tasks_begin_with_what_they_need(ralph, script,
     )
     assert [event.task for event in ralph.events(ev.LaneStarted)][:2] == ["a", "lone"]
     assert shown(ralph, "c.txt") == "a\nb"
+    merges = [check for check in ralph.events(ev.Checked) if check.stage == "queue"]
+    assert {check.seconds >= sum(each.seconds for each in check.commands) - 0.02 for check in merges} == {
+        True
+    }
     assert shown(ralph, "progress.txt") == "\n".join(f"## {name}\n---" for name in landed(ralph))
     assert all(story["passes"] for story in json.loads(shown(ralph, "prd.json"))["userStories"])
     assert sum(lane["cost_usd"] for lane in summary["lanes"]) == pytest.approx(summary["cost_usd"])

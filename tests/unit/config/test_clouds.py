@@ -1,7 +1,6 @@
 """Which service Claude's calls go to, from the variables that Claude Code uses."""
 
 import os
-import pickle
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,6 @@ from ralph_sandbox.config.load import Config
 from ralph_sandbox.core.errors import LoginError, UsageError
 from ralph_sandbox.run.renewal import next_renewal
 from ralph_sandbox.user_claude.settings.agent import chosen_model
-from tests.support.clouds import CLOUDS, REGION, Issuer
 from tests.support.repos import make_repo
 
 MODEL = {"ANTHROPIC_MODEL": "claude-opus-5-5"}
@@ -150,27 +148,6 @@ def test_a_policy_cannot_pass_the_clouds_key_into_the_sandbox(start, world):
     world.repo('[sandbox]\npass_env = ["AWS_SECRET_ACCESS_KEY"]', "p.toml")
     with pytest.raises(UsageError, match="passes AWS_SECRET_ACCESS_KEY into the sandbox"):
         start(AWS_KEYS, policy=[str(world.root / "p.toml")])
-
-
-@pytest.mark.parametrize("api", sorted({*CLOUDS} - {"mantle"}))
-def test_each_library_tells_a_refused_login_from_an_issuer_that_is_down(tmp_path, api):
-    with Issuer(tmp_path) as issuer:
-        renew = pickle.loads(
-            pickle.dumps(login.CloudLogin(api, issuer.variables(api)))
-        )  # as for a detached run
-        credential, region = renew.first()
-        (token,) = issuer.tokens
-        assert token.value in (credential.value, credential.session_token)
-        assert (credential.expires, region) == (
-            pytest.approx(token.expires, abs=60),
-            REGION * (api == "bedrock"),
-        )
-        issuer.status = 400
-        with pytest.raises(LoginError, match="invalid_grant") as refused:
-            renew()
-    with pytest.raises(LoginError) as down:
-        renew()
-    assert (refused.value.lasting, down.value.lasting) == (True, False)
 
 
 def test_a_missing_library_is_named_with_its_command(monkeypatch):

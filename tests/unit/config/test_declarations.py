@@ -103,6 +103,7 @@ def test_the_help_of_run_shows_a_dozen_common_flags_first_and_every_other_flag_o
     sections = CliRunner().invoke(cli, ["run", "--help"]).output.partition("Common options:")[2].split("\n\n")
     common, *others = (re.findall(r"^  (?:-\w, )?(--[\w-]+)", section, re.MULTILINE) for section in sections)
     assert len(common) == 12
+    assert "[TASK]" not in "".join(sections)
     assert {"--verify", "--max-cost", "--policy", "--detach"} < set(common)
     assert max(map(len, others)) <= 12
     flags = [flag for flag in options_of("run") if flag.startswith("--")]

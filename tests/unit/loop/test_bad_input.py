@@ -58,6 +58,8 @@ def ralph(repo, monkeypatch, capsys):
         (("run", "Work.", "--allow-lost-tests", "*"), "does nothing without --junit"),
         (("run", "Work.", "--review-model", "opus"), "does nothing without --review"),
         (("run", "Work.", "--review", "--review-prompt", "reviw.md"), "There is no file reviw.md"),
+        (("run", "Work.", "--review", "--review-prompt", "pom.xml"), "--review-prompt pom.xml is empty"),
+        (("report", "--json", "--format", "md"), "ask for different things"),
         (("run", "Work.", "--verify", "true", "--holdout", ".."), "go together"),
         (("run", "Work.", "--verify", "true", "--holdout", "no", "--holdout-verify", "true"), "not a folder"),
         (("run", "Work.", "--author", "Ada"), "Name <email>"),

@@ -219,3 +219,10 @@ def test_a_prompt_in_another_folder_goes_with_the_list_that_it_names(load, load_
 def test_a_prompt_that_is_passed_over_is_named(warnings_of, files, task):
     (warning,) = warnings_of({"prd.json": PRD, **files}, task)
     assert warning.endswith("run scripts/ralph/prompt.md --tasks prd.json")
+
+
+def test_a_list_given_as_the_task_names_the_prompt_that_it_passes_over(warnings_of):
+    files = {"PROMPT.md": "Use tabs.", "TASKS.md": BOXES}
+    (warning,) = warnings_of(files, "TASKS.md")
+    assert warning.endswith("To use it: ralph-sandbox run PROMPT.md --tasks TASKS.md")
+    assert warnings_of(files, tasks="TASKS.md") == ()

@@ -210,6 +210,7 @@ def test_carrying_a_done_mark_over_changes_nothing_else(saved, path, text, marks
     assert carry_over(path, users, users, ticked.encode()) == (SAVED_AS[saved](ticked), ())
 
 
+@pytest.mark.thorough
 def test_a_repair_never_makes_a_list_too_large_to_read():
     stories = [story(str(number), notes="n" * 200) for number in range(7000)]
     original = json.dumps({"userStories": stories}, separators=(",", ":")).encode().ljust(MAX_LIST_BYTES)

@@ -48,6 +48,7 @@ def test_removing_a_task_with_no_other_change_drops_it():
 
 
 @pytest.mark.parametrize("title", ["Port the module {}", "Port the module"])
+@pytest.mark.sample("Port the module {}")
 def test_a_very_long_list_can_be_reworded_all_at_once(title):
     before = "|".join(f"- [ ] {title.format(number)}" for number in range(24_000))
     assert left(before, before.replace("[ ] Port the", "[x] Ported the old")) == ([], [])

@@ -44,6 +44,7 @@ def section(page, name):
     "before", [None, "completed", "max_cost"], ids=["first", "after completed", "after a cap"]
 )
 @pytest.mark.parametrize("outcome", [*OUTCOMES, None])
+@pytest.mark.sample("completed", "max_cost", "failed", "blocked-first", "None")
 def test_all_views_agree_on_the_outcome_the_attention_and_the_next_steps(repo, before, outcome):
     journal = Journal(repo)
     if before:
@@ -63,7 +64,7 @@ def test_all_views_agree_on_the_outcome_the_attention_and_the_next_steps(repo, b
 
     as_json = json.loads(json.dumps(summary.to_json()))
     assert json.loads(output(journal, "status", "--json")) == as_json
-    assert json.loads(render(journal.run, "json"))["summary"] == as_json
+    assert json.loads(output(journal, "report", "--json"))["summary"] == as_json
     assert api.open_run(journal.run.id).summary() == summary
 
     status, markdown = output(journal, "status"), render(journal.run, "md")
