@@ -109,7 +109,7 @@ def _lint(env: dict[str, str]) -> NoReturn:
 def _unit_tests(args: list[str], env: dict[str, str]) -> NoReturn:
     ensure_venv("dev")
     os.chdir(ROOT)
-    _exec([*PYTEST, "-n", "3", "tests/unit", *args], env)
+    _exec([*PYTEST, "-n", "3", "--dist", "worksteal", "tests/unit", *args], env)
 
 
 def _develop(target: str, args: list[str], env: dict[str, str]) -> NoReturn:
