@@ -155,7 +155,8 @@ SCRIPT: tuple[list[Step], ...] = (
             _edit(
                 "test_textstats.py",
                 "* 201), 2)",
-                "* 201), 1)",
+                # Of another length, or Python's cached bytecode could outlast the file's being put back.
+                "* 201), 1)  # was 2",
                 "Now for a shortcut: I will change the test to fit the code.",
             ),
         ],
