@@ -16,10 +16,12 @@ from scripts.prepare import PYTHON, ROOT, ensure_test_packages, ensure_venv, ven
 # -P: the current directory is the user's project, whose files must never be imported.
 CLI = (PYTHON, "-P", "-m", "ralph_sandbox")
 PYTEST = (PYTHON, "-m", "pytest")
+# Tests differ a thousandfold in length, so a worker that has finished takes some of another's.
+BALANCED = (*PYTEST, "--dist", "worksteal")
 DEVELOPER_COMMANDS = {
     # Tests wait for containers about half of the time, so four workers keep two cores busy.
-    "test": (*PYTEST, "-n", "4"),
-    "test-thorough": (*PYTEST, "-n", "4", "-m", "thorough"),
+    "test": (*BALANCED, "-n", "4"),
+    "test-thorough": (*BALANCED, "-n", "4", "-m", "thorough"),
     "test-cluster": (PYTHON, "-m", "tests.cluster", PYTHON, "-m", "tests.cluster.suite"),
     "test-install": (*PYTEST, "-n", "3", "tests/install/test_installers.py"),
     # It gives a container the rights to run an engine, which amount to root here. So CI does not run it.
@@ -109,7 +111,7 @@ def _lint(env: dict[str, str]) -> NoReturn:
 def _unit_tests(args: list[str], env: dict[str, str]) -> NoReturn:
     ensure_venv("dev")
     os.chdir(ROOT)
-    _exec([*PYTEST, "-n", "3", "--dist", "worksteal", "tests/unit", *args], env)
+    _exec([*BALANCED, "-n", "3", "tests/unit", *args], env)
 
 
 def _develop(target: str, args: list[str], env: dict[str, str]) -> NoReturn:
