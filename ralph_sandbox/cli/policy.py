@@ -8,9 +8,10 @@ from ralph_sandbox.cli.setting_flags import setting_flags, typed_flags
 from ralph_sandbox.cli.terminal import print_json, progress
 from ralph_sandbox.config import explain, trust
 from ralph_sandbox.config.declaration import Group
-from ralph_sandbox.config.load import Config, preview_config
+from ralph_sandbox.config.load import preview_config
 from ralph_sandbox.config.locations import project_folder
 from ralph_sandbox.config.policy_files import descriptions
+from ralph_sandbox.config.run_config import Config
 from ralph_sandbox.config.trust_requests import TrustRequest
 from ralph_sandbox.core.text import one_line, plain
 from ralph_sandbox.gateway.egress.rules import Verdict

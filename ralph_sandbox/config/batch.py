@@ -12,7 +12,8 @@ from pydantic import AfterValidator, Field
 
 from ralph_sandbox.config import locations, sources
 from ralph_sandbox.config.document import Document, Location, read_toml
-from ralph_sandbox.config.load import Config, load_config
+from ralph_sandbox.config.load import load_config
+from ralph_sandbox.config.run_config import Config
 from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.config.sources import Source
 from ralph_sandbox.config.values import Cost, Count, Table, Text

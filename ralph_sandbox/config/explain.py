@@ -6,11 +6,11 @@ from itertools import groupby
 from pathlib import Path
 
 from ralph_sandbox.config.credentials import upstream
-from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key, Policy
 from ralph_sandbox.config.policy_files import load_policy, named_policies
 from ralph_sandbox.config.registries.learn import Learner, unsettled
 from ralph_sandbox.config.registries.urls import target_of
+from ralph_sandbox.config.run_config import Config
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.gateway.egress.rules import Verdict, advice
 from ralph_sandbox.gateway.names import Target

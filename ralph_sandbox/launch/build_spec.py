@@ -7,7 +7,8 @@ from typing import BinaryIO
 
 from ralph_sandbox.agents.registry import BUILT_IN
 from ralph_sandbox.config import locations
-from ralph_sandbox.config.load import Config, load_config
+from ralph_sandbox.config.load import load_config
+from ralph_sandbox.config.run_config import Config
 from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.config.settings import SETTINGS
 from ralph_sandbox.core.errors import UsageError

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ralph_sandbox.config import sources
-from ralph_sandbox.config.load import Config, load_config
+from ralph_sandbox.config.load import load_config
 from ralph_sandbox.config.locations import project_folder
 from ralph_sandbox.config.machine import Machine
 from ralph_sandbox.config.policy import Policy
+from ralph_sandbox.config.run_config import Config
 from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.config.settings import Settings
 from ralph_sandbox.core.errors import InfrastructureError, RalphError

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ralph_sandbox.config import claude_rules, locations
-from ralph_sandbox.config.load import Config
+from ralph_sandbox.config.run_config import Config
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.state import State
 from ralph_sandbox.findings.changes import latest_commit

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from ralph_sandbox.agents.json_lines import parse_object
 from ralph_sandbox.agents.protocol import OwnClaude, Parser, Turn, make_placeholder
 from ralph_sandbox.agents.registry import BUILT_IN
-from ralph_sandbox.config.load import Config
+from ralph_sandbox.config.run_config import Config
 from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.core.nested import string
 from ralph_sandbox.core.terms import Limits

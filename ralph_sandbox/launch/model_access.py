@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ralph_sandbox.config import locations
 from ralph_sandbox.config.cluster_limits import refuse_this_machine
-from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key
+from ralph_sandbox.config.run_config import Config
 from ralph_sandbox.config.services import SERVICE_NAMES, ModelService, find_openai
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.run import container_specs

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
-from ralph_sandbox.config.load import Config
+from ralph_sandbox.config.load import reload_config
+from ralph_sandbox.config.run_config import Config
 from ralph_sandbox.config.sources import Keywords
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import REFRESH_HINT
@@ -152,7 +153,7 @@ def _warnings(edited: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _refreshed(spec: RunSpec, flags: Flags, ask: Confirm) -> RunSpec:
-    config = spec.config.refreshed(spec.repo.root, flags, ask)
+    config = reload_config(spec.config, spec.repo.root, flags, ask)
     task = _read_again(spec, config) if spec.task.mode == "build" else spec.task
     return replace(spec, config=config, task=task, inputs=inputs.read_inputs(spec.repo, config, task))
 

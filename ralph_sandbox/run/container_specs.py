@@ -9,10 +9,10 @@ from ralph_sandbox.agents.custom import CustomAgent
 from ralph_sandbox.agents.protocol import Agent, OwnClaude
 from ralph_sandbox.agents.registry import find_agent
 from ralph_sandbox.config.credentials import CUSTOM_HEADERS, upstream
-from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.config.prices import price_table
 from ralph_sandbox.config.registries.handover import registry_files, registry_services, registry_variables
+from ralph_sandbox.config.run_config import Config
 from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.core.env_secrets import spellings
 from ralph_sandbox.core.terms import Limits

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.prices import price_table
+from ralph_sandbox.config.run_config import Config
 from ralph_sandbox.config.services import SERVICE_NAMES, ModelService
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.events import REFRESH_HINT

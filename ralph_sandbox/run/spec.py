@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ralph_sandbox.agents.protocol import Agent, OwnClaude
-from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key
+from ralph_sandbox.config.run_config import Config
 from ralph_sandbox.config.services import ModelService
 from ralph_sandbox.core.env_secrets import Spellings, spellings
 from ralph_sandbox.core.errors import UsageError

@@ -10,7 +10,7 @@ from ralph_sandbox.agents.claude_models import is_alias
 from ralph_sandbox.config import credentials
 from ralph_sandbox.config.clouds.find import find_cloud
 from ralph_sandbox.config.credentials import BASE_URL
-from ralph_sandbox.config.load import Config, InheritedSettings
+from ralph_sandbox.config.run_config import Config, InheritedSettings
 from ralph_sandbox.config.services import SERVICE_NAMES, ModelService
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.user_claude.settings import names

@@ -5,8 +5,8 @@ import os
 from ralph_sandbox.agents import codex, opencode
 from ralph_sandbox.agents.claude_models import FAMILIES, is_alias, model_id
 from ralph_sandbox.config import sources
-from ralph_sandbox.config.load import Config, InheritedSettings
 from ralph_sandbox.config.policy import Key
+from ralph_sandbox.config.run_config import Config, InheritedSettings
 from ralph_sandbox.user_claude.settings import names
 
 _DEFAULTS = {"codex": codex.DEFAULT_MODEL, "opencode": opencode.DEFAULT_MODEL}

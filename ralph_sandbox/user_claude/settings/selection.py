@@ -10,8 +10,8 @@ from ralph_sandbox.agents.claude_models import is_alias, model_id
 from ralph_sandbox.config import credentials, locations
 from ralph_sandbox.config.clouds.variables import ABOUT_CLOUDS, is_on
 from ralph_sandbox.config.credentials import BASE_URL, CONNECTION_VARIABLES, CREDENTIAL_VARIABLES, Credential
-from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key
+from ralph_sandbox.config.run_config import Config
 from ralph_sandbox.config.settings import MODEL_NAME
 from ralph_sandbox.core.text import join_first
 from ralph_sandbox.gateway.model.allowed_models import is_allowed

@@ -81,7 +81,7 @@ class RunScreen(Screen[None]):
         ("r", "resume", "Resume"),
         ("c", "cancel", "Cancel"),
         ("s", "steer", "Steer"),
-        ("a", "account", "Account"),
+        ("a", "status", "Status"),
         ("d", "diff", "Diff"),
         ("t", "transcript", "Transcript"),
         ("i", "iterations", "Iter."),
@@ -156,12 +156,12 @@ class RunScreen(Screen[None]):
         latest = next((iteration for iteration in reversed(iterations) if iteration.commit), iterations[-1])
         self.app.push_screen(DiffScreen(self._follower, latest.number))
 
-    def action_account(self) -> None:
+    def action_status(self) -> None:
         if self._account:
             title, *rows = (
                 safe_text(words.text) for words in status_block(self._follower.state, self._account)
             )
-            self.app.push_screen(TextScreen("The run's account", "\n".join([title, "", *rows])))
+            self.app.push_screen(TextScreen("The run's status", "\n".join([title, "", *rows])))
 
     def action_transcript(self) -> None:
         self.app.push_screen(TranscriptScreen(self._follower, len(self._follower.state.iterations)))

@@ -199,7 +199,7 @@ async def test_another_run_opens_from_the_list_though_its_repo_is_gone(live, tmp
 async def test_what_the_agent_wrote_stays_text_on_every_screen(repo):
     async with watching(hostile_run(repo).begin("1")) as user:
         for key, sign in (("x", "Activity"), ("i", "Iterations:"), ("escape", "Activity"), ("l", "Runs:"),
-                          ("escape", "Activity"), ("a", "account"), ("escape", "Activity"),
+                          ("escape", "Activity"), ("a", "run's status"), ("escape", "Activity"),
                           ("d", "Iteration 1 of 2"), ("t", "Transcript of"),
                           ("enter", "system prompt")):  # fmt: skip
             await user.press(key)
@@ -278,7 +278,7 @@ async def test_a_tool_call_and_a_check_open_in_full(repo):
 
 
 @piloted
-async def test_a_run_at_a_cap_shows_its_account_and_is_resumed_with_more(repo):
+async def test_a_run_at_a_cap_shows_its_status_and_is_resumed_with_more(repo):
     journal, resumed = (
         Journal(repo, limits=Limits(max_cost=0.25)).iterate({".envrc": ""}).end("max_cost"),
         [],

@@ -10,19 +10,13 @@ import pytest
 from playwright.sync_api import expect
 
 from ralph_sandbox.core import events as ev
-from tests.support.browser import PHONE, chromium, serving, tab
+from tests.support.browser import PHONE, serving, tab
 from tests.support.command import Command
 from tests.support.journals import Journal, hostile_run, run_with_lanes
 from tests.support.repos import make_repo
 from tests.support.waiting import eventually
 
 expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture

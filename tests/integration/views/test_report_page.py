@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.transcript import TranscriptEntry
 from ralph_sandbox.views.report.write import write_report
-from tests.support.browser import DESKTOP, PHONE, chromium, serving, tab
+from tests.support.browser import DESKTOP, PHONE, serving, tab
 from tests.support.journals import HOSTILE, Journal, hostile_run, long_run
 from tests.support.repos import make_repo
 
@@ -17,12 +17,6 @@ CLIPPED = """[...document.querySelectorAll('td, .badge, .figures')]
     .filter(cell => cell.getBoundingClientRect().right > cell.closest('.card').getBoundingClientRect().right)
     .map(cell => cell.textContent)"""
 expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ralph_sandbox.config.clouds import login
-from ralph_sandbox.config.load import Config
+from ralph_sandbox.config.run_config import Config
 from ralph_sandbox.core.errors import LoginError, UsageError
 from ralph_sandbox.run.renewal import next_renewal
 from ralph_sandbox.user_claude.settings.agent import chosen_model

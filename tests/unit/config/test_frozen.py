@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from ralph_sandbox.config.load import Config
+from ralph_sandbox.config.load import reload_config
 from ralph_sandbox.config.policy import Key
+from ralph_sandbox.config.run_config import Config
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.run import container_specs
 
@@ -70,11 +71,11 @@ def test_resume_names_a_keyword_that_cannot_change_and_keeps_the_old_value(world
 @pytest.mark.parametrize(("name", "value"), [("from_", "main"), ("in_place", True)])
 def test_a_refresh_also_names_what_cannot_change_and_only_if_it_did(world, name, value):
     began = world.load()
-    config = Config.restore(stored(began)).refreshed(world.root, {name: value}, lambda _: True)
+    config = reload_config(Config.restore(stored(began)), world.root, {name: value}, lambda _: True)
     assert config.settings == began.settings
     assert config.warnings == (f"The run keeps the `{name}` that it began with.",)
     unchanged = Config.restore(stored(world.load(**{name: value})))
-    assert unchanged.refreshed(world.root, {}, lambda _: True).warnings == ()
+    assert reload_config(unchanged, world.root, {}, lambda _: True).warnings == ()
 
 
 def test_resume_does_not_pretend_to_hide_a_file_that_is_already_inside(world):

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from ralph_sandbox.config.load import Config
+from ralph_sandbox.config.load import reload_config
+from ralph_sandbox.config.run_config import Config
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.user_claude.settings import access as access_module
@@ -187,7 +188,7 @@ def test_a_resumed_run_keeps_its_model_and_says_what_became_of_its_connection(st
     later = start(other_shell, repo={"env": {"ANTHROPIC_BETAS": "the agent's"}}, config=resumed(first))
     assert agent_variables(later.config) == {"ANTHROPIC_MODEL": "a"}
     assert all(part in said(later) for part in ("until --refresh", "at 127.0.0.1, and now", "headers x-team"))
-    assert model(start(config=resumed(first).refreshed(world.root, {}, lambda _: True)))[0] == "b"
+    assert model(start(config=reload_config(resumed(first), world.root, {}, lambda _: True)))[0] == "b"
 
 
 def test_a_broken_file_of_the_users_is_named_and_stops_nothing(start):

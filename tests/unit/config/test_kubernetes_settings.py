@@ -2,6 +2,7 @@
 
 import pytest
 
+from ralph_sandbox.config.load import reload_config
 from ralph_sandbox.core.cluster import ClusterSpec
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.core.units import GIB, MIB
@@ -82,5 +83,5 @@ def test_a_pushed_images_name_follows_the_projects_image_settings_and_not_its_pl
 def test_a_run_on_docker_can_be_refreshed_after_the_user_has_moved_to_a_cluster(world):
     began = world.load(in_place=True)
     world.user(ON_CLUSTER)
-    fresh = began.refreshed(world.root, {}, lambda question: None)
+    fresh = reload_config(began, world.root, {}, lambda question: None)
     assert (fresh.settings.engine, fresh.settings.in_place) == ("docker", True)

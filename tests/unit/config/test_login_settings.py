@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.registries import learn
 from ralph_sandbox.config.registries.file_hosts import ask_index
+from ralph_sandbox.config.run_config import Config
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.run import container_specs
 from tests.support.mirror import serve_mirror

@@ -1,7 +1,7 @@
 import pytest
 
-from ralph_sandbox.config.load import Config
 from ralph_sandbox.config.policy import Key
+from ralph_sandbox.config.run_config import Config
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.gateway.egress.rules import Verdict
 from ralph_sandbox.gateway.names import Target

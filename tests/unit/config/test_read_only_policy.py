@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
-from ralph_sandbox.config.load import Config
+from ralph_sandbox.config.load import reload_config
 from ralph_sandbox.config.policy import Key
+from ralph_sandbox.config.run_config import Config
 from ralph_sandbox.gateway.egress.inspection import Inspection
 from ralph_sandbox.gateway.names import Target
 from ralph_sandbox.run import container_specs
@@ -41,7 +42,7 @@ def test_the_user_switches_it_off_for_a_run_or_a_resume(world):
     assert Config.restore(stored, {"policy": "github"}).policy.read_only
     lifted = Config.restore(stored, {"read_only": False})
     assert not lifted.policy.read_only
-    assert not lifted.refreshed(world.root, {}, None).policy.read_only
+    assert not reload_config(lifted, world.root, {}, None).policy.read_only
 
 
 def test_a_repo_that_was_trusted_to_read_must_ask_again_to_write(world):

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from ralph_sandbox.config.load import Config
+from ralph_sandbox.config.run_config import Config
 from ralph_sandbox.tasks.model import TaskSpec
 
 
