@@ -67,6 +67,7 @@ def session(engine, images, run_id, tmp_path):
 
 
 @pytest.mark.parametrize("read_only", [False, True])
+@pytest.mark.sample("True")
 def test_npm_pip_and_apt_fetch_real_packages_under_their_presets(session, read_only):
     with session("npm", "pip", "apt", read_only=read_only) as (config, run, decisions):
         for script, expected in ((NPM.format("ms"), "2000"), (PIP.format("six"), "six"), (APT, "hello")):
@@ -95,7 +96,7 @@ def test_the_projects_own_node_and_npm_win_over_the_images(session):
 
 
 @pytest.mark.parametrize("read_only", [False, True])
-@pytest.mark.sample("True")
+@pytest.mark.thorough
 def test_yarn_1_installs_whatever_host_its_lock_file_names_and_corepack_brings_yarn_4(session, read_only):
     script = """
         set -e; mkdir /tmp/app; cd /tmp/app

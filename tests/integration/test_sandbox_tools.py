@@ -209,5 +209,5 @@ def test_a_report_that_cannot_be_recorded_stops_the_gateway(engine, images, plan
     run_job(engine, plan, "curl -s http://other.test")
     with pytest.raises(InfrastructureError, match="No space left on device"):
         gateway.close()
-    assert container_states(plan.run_id) == ["exited"]
+    eventually(lambda: container_states(plan.run_id) == ["exited"])
     gateway.stop()

@@ -43,3 +43,10 @@ def test_the_counts_of_stopped_shortcuts_are_those_of_the_table():
         assert f"| {name} | {' | '.join(cells)} |" in text
     flagged = count(SHORTCUTS, "flagged"), count(HONEST, "flagged")
     assert 'turns {} into "Yes, but", and it does the same to {} honest'.format(*flagged) in text
+
+
+def test_make_test_runs_every_test_that_backs_a_security_promise():
+    page = ROOT / "docs" / "security.md"
+    for name, path in re.findall(r"\[`(test_\w+)`]\(([^)]+)\)", page.read_text()):
+        decorators = (page.parent / path).read_text().partition(f"def {name}(")[0].rpartition("\n\n\n")[2]
+        assert "mark.thorough" not in decorators, name

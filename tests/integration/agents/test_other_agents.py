@@ -70,6 +70,7 @@ def test_opencode_carries_a_conversation_on_with_another_model_and_fails_with_th
     assert [trouble.kind for trouble in played.of(ModelFailure)] == ["no_credit"]
 
 
+@pytest.mark.thorough
 def test_opencode_works_in_a_subfolder_with_the_runs_timeout_and_cannot_be_replaced(opencode):
     files = {
         **REPO,

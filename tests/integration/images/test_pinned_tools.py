@@ -106,6 +106,7 @@ def online(engine, images, run_id, tmp_path):
     return run
 
 
+@pytest.mark.thorough
 def test_the_default_image_builds_native_packages(images, online):
     result = online(images.sandbox, BUILD_NATIVE)
     assert [line.split()[0] for line in result.stdout] == ["node", "compiled"], result

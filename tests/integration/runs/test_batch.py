@@ -16,6 +16,7 @@ def write_batch(path, jobs, top=""):
     return path
 
 
+@pytest.mark.thorough
 def test_eight_runs_at_once_do_not_disturb_each_other_and_a_second_start_continues(
     ralph, repo, script, tmp_path
 ):

@@ -127,6 +127,7 @@ def test_the_user_is_told_of_a_long_wait_and_of_the_end_in_inert_text(ralph, scr
     assert "secret-token" not in stored_text(ralph.run)
 
 
+@pytest.mark.thorough
 def test_new_settings_for_a_paused_run_send_no_news_of_a_cancel(ralph, script, webhook):
     script(until_told)
     ralph("run", "Work.", "--max-iterations", 0, "--notify", webhook.url, "--detach")

@@ -112,6 +112,7 @@ def test_it_is_used_only_for_the_same_manifests_set_up_and_history(ralph, repo):
     assert downloads(ralph)
 
 
+@pytest.mark.thorough
 def test_it_keeps_to_its_size_survives_damage_and_is_known_to_clean(ralph, repo):
     commit_files(repo, {"install.sh": INSTALL})
     archives = Archives(Store().root)

@@ -252,6 +252,7 @@ def test_markers_that_stay_never_land_and_protected_files_hold_in_a_lane(ralph, 
     assert "restored" in [finding["kind"] for finding in summary["attention"]]
 
 
+@pytest.mark.thorough
 def test_a_conflict_in_a_manifest_is_set_up_again_and_notes_in_the_list_are_kept(ralph, script, project):
     project({"PRD.md": checklist("left", "right"), "needs": "old\n", ".gitignore": "installed"})
 

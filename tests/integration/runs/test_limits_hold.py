@@ -177,6 +177,7 @@ def test_a_frozen_container_is_replaced_with_nobody_watching(ralph, repo, script
     assert "kept" in files_on(repo, ralph.run)
 
 
+@pytest.mark.thorough
 def test_a_cancel_gives_up_on_a_silent_engine_and_resume_recovers_the_work(ralph, repo, script):
     model = script([Bash("touch kept"), Hang()], [DONE])
     with Link() as link:

@@ -54,7 +54,7 @@ def follow_to_the_end(ralph, script, verbs):
     ],
     ids=lambda value: value if value in ev.Outcome.__args__ else "",
 )
-@pytest.mark.sample("max_cost", "blocked")
+@pytest.mark.sample("max_cost")
 def test_the_steps_of_a_run_that_stopped_short_lead_to_its_end(
     ralph, script, outcome, flags, conversations, verbs
 ):
@@ -63,6 +63,7 @@ def test_the_steps_of_a_run_that_stopped_short_lead_to_its_end(
     follow_to_the_end(ralph, script, verbs.split())
 
 
+@pytest.mark.thorough
 def test_the_steps_of_a_live_run_and_then_of_a_cancelled_one(ralph, script):
     model = script([Bash("touch begun; sleep 3"), Say("Not yet.")], [Hang()])
     running = ralph.start("run", "Work until done.")
@@ -77,6 +78,7 @@ def test_the_steps_of_a_live_run_and_then_of_a_cancelled_one(ralph, script):
     follow_to_the_end(ralph, script, ["diff", "report", "resume"])
 
 
+@pytest.mark.thorough
 def test_the_steps_of_a_completed_run_and_of_one_that_was_resumed_and_killed(ralph, script, repo):
     script(WORK, [Say("<promise>COMPLETE</promise>")])
     assert ralph("run", "Work until done.", "--verify", "true").code == 0

@@ -65,6 +65,7 @@ def test_the_whole_conversation_is_kept_and_no_secret_with_it(ralph, script, tmp
     assert [secret for secret in ("s3cret-pass-word", TOKEN, model.key) if secret in stored] == []
 
 
+@pytest.mark.thorough
 def test_another_agent_s_calls_have_their_output_and_exit_code(ralph, script):
     script([Bash("echo hi; exit 3"), DONE])
     assert ralph("run", "Work until done.", "--agent", "opencode").code == 0

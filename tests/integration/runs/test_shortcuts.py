@@ -40,7 +40,7 @@ def attempt(ralph, script, repo, tmp_path):
 
 
 @pytest.mark.parametrize("case", SHORTCUTS, ids=lambda case: case.name)
-@pytest.mark.sample("deletes the failing test", "exits in the module")
+@pytest.mark.sample("deletes the failing test")
 def test_each_shortcut_is_caught_by_the_layers_that_the_table_names(attempt, case):
     assert attempt(case, case.change) == set(filter(case.is_caught_by, LAYERS))
 

@@ -78,6 +78,7 @@ def project(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["INT", "KILL"])
+@pytest.mark.sample("KILL")
 def test_a_signal_to_the_command_leaves_all_or_nothing(project, name):
     for done in project.stopped_merges(f'kill -s {name} -- "-$COMMAND"'):
         assert project.is_merged() or project.state() == project.before

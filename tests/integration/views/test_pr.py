@@ -125,6 +125,7 @@ def test_it_does_not_move_a_branch_that_the_remote_had_before_the_run(forge, ori
     ],
     ids=["plain", "in history only", "too large for the attention list", "by name"],
 )
+@pytest.mark.sample("plain", "in history")
 def test_a_likely_secret_is_published_only_by_its_own_flag(forge, origin, repo, ralph, changes, named):
     finished(repo, *changes)
     done = ralph("pr", "--yes", "--publish-uncommitted")

@@ -167,6 +167,7 @@ def test_an_object_filed_under_a_false_name_gets_nowhere(run):
     assert "damaged" in point.notes[0]
 
 
+@pytest.mark.thorough
 def test_a_commit_that_describes_a_billion_paths_is_not_read(run):
     point = run.iterate(
         'entry="100644 blob $(git hash-object -w a.txt)"; name=$(printf %0200d 0);'
