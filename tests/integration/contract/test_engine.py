@@ -25,9 +25,8 @@ def test_a_container_whose_output_nobody_reads_can_be_killed_and_removed_twice(e
     container = engine.start(spec("yes"))
     assert container.read(PATIENCE).data.startswith(b"y\n")
     container.kill()
-    if engine.cluster():  # a node reports an exit about a second late
-        eventually(lambda: "running" not in container_states(run_id), patience=60)
-    assert "running" not in container_states(run_id)
+    # Docker's listing can lag behind an exit, and a node reports one about a second late.
+    eventually(lambda: "running" not in container_states(run_id), patience=60)
     container.remove()
     container.remove()
     assert container_states(run_id) == []
