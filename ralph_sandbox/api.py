@@ -95,11 +95,11 @@ def resume(
 ) -> Run:
     """Like `ralph-sandbox resume --detach`, for a run that has no controller."""
     from ralph_sandbox.config.sources import Keywords
-    from ralph_sandbox.launch import background, prepare, resuming
+    from ralph_sandbox.launch import background, prepare_resume, resuming
 
     run = Store().find(run_id, Path.cwd())
     request = resuming.ResumeRequest(Keywords(settings), _text(prompt), refresh=refresh, place=Path.cwd())
-    background.detach(prepare.prepare_resume(run, request, _silent, _silent))
+    background.detach(prepare_resume.prepare_resume(run, request, _silent, _silent))
     return Run(run)
 
 

@@ -69,7 +69,7 @@ def command(
     # Imported here, since they take twice as long to load as all that --help and completion need.
     from ralph_sandbox.cli.foreground import run_and_show
     from ralph_sandbox.launch.moved import find_run
-    from ralph_sandbox.launch.prepare import prepare_resume
+    from ralph_sandbox.launch.prepare_resume import prepare_resume
     from ralph_sandbox.launch.resuming import ResumeRequest, plan_resume, unused_edits
 
     run = find_run(Store(), run_id, repo)

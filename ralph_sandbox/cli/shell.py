@@ -13,7 +13,8 @@ from ralph_sandbox.images.ensure import with_current_scripts
 from ralph_sandbox.launch import shell
 from ralph_sandbox.launch.build_spec import rehearsal_spec
 from ralph_sandbox.launch.execute import stop_signals
-from ralph_sandbox.launch.prepare import own_images, prepare
+from ralph_sandbox.launch.prepare import prepare
+from ralph_sandbox.launch.prepare_resume import own_images
 from ralph_sandbox.launch.temporary import temporary_run, temporary_store
 from ralph_sandbox.store.runs import Store
 from ralph_sandbox.views.rehearsal import RehearsalConsole

@@ -25,7 +25,8 @@ from ralph_sandbox.core.units import format_cost
 from ralph_sandbox.gateway.protocol import Caps
 from ralph_sandbox.launch.build_spec import build_spec
 from ralph_sandbox.launch.execute import execute
-from ralph_sandbox.launch.prepare import PreparedRun, prepare, prepare_resume
+from ralph_sandbox.launch.prepare import PreparedRun, prepare
+from ralph_sandbox.launch.prepare_resume import prepare_resume
 from ralph_sandbox.launch.publish import push_ended_run
 from ralph_sandbox.launch.resuming import ResumeRequest
 from ralph_sandbox.run.pool import ALONE, Pool

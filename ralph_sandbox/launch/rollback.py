@@ -14,7 +14,7 @@ from ralph_sandbox.core.state import State
 from ralph_sandbox.engines.connect import ensure_engine
 from ralph_sandbox.findings.changes import branch_span, require_own_branch
 from ralph_sandbox.launch.ending import append_events, ended
-from ralph_sandbox.launch.prepare import own_images
+from ralph_sandbox.launch.prepare_resume import own_images
 from ralph_sandbox.launch.resuming import stored_spec
 from ralph_sandbox.run.containers import RunContainers
 from ralph_sandbox.run.controls import Controls
