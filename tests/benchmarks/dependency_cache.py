@@ -39,7 +39,7 @@ def one_round(bench, local, packages):
     files = {
         "package.json": json.dumps({"name": "project", "dependencies": {"package-0": "1"}}),
         ".npmrc": f"registry={local.env['REGISTRY']}\ncafile=/workspace/ca.pem\n",
-        "ca.pem": local.env["AUTHORITY"],
+        "ca.pem": local.env["AUTHORITIES"],
     }
     repo, store = make_repo(folder / "repo", files), Store(folder / "state")
     verify = f'test -f work.txt && test "$(ls node_modules | wc -l)" = {packages}'
