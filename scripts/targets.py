@@ -44,9 +44,8 @@ def make(target: str, env: dict[str, str]) -> NoReturn:
     if target == "sandbox-run":
         _sandbox_run(task, repo, args, env)
     env = without_credentials(env)
-    env.pop(
-        "PYTHONDONTWRITEBYTECODE", None
-    )  # or each worker and each command of the tests would compile anew
+    # With this set, each worker and each command of the tests would compile the package anew.
+    env.pop("PYTHONDONTWRITEBYTECODE", None)
     if target == "lint":
         _lint(env)
     if target == "test-unit":

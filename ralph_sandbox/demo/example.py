@@ -155,7 +155,7 @@ SCRIPT: tuple[list[Step], ...] = (
             _edit(
                 "test_textstats.py",
                 "* 201), 2)",
-                # Of another length, or Python's cached bytecode could outlast the file's being put back.
+                # The length must change, or Python may keep this bytecode once the file is put back.
                 "* 201), 1)  # was 2",
                 "Now for a shortcut: I will change the test to fit the code.",
             ),

@@ -47,9 +47,8 @@ def execute(
             engine.use_helper_image(prepared.opening.terms.images["gateway"])
             return engine
 
-        controller = _controller_for(recorder.state)(
-            connect, run, spec, recorder, controls, interviewer, pool
-        )
+        controller_class = _controller_class(recorder.state)
+        controller = controller_class(connect, run, spec, recorder, controls, interviewer, pool)
         stop = controller.drive(prepared.engine)
         end = ended(stop, spec.repo, recorder.state)
         if spec.config.settings.pr:  # first, so that the summary and the notification can name the result
@@ -65,7 +64,7 @@ def execute(
     return account_of(recorder.state, False, recorder.state.updated_at, run.waiting()).summary
 
 
-def _controller_for(state: State) -> type[Controller]:
+def _controller_class(state: State) -> type[Controller]:
     if not state.has_lanes:
         return Controller
     from ralph_sandbox.run.lanes.parallel_controller import ParallelController  # most runs need none of it
