@@ -7,7 +7,7 @@ import pytest
 
 from ralph_sandbox.user_claude.settings.names import IN_SHELL, among
 
-gc.set_threshold(10_000)  # as the command itself does
+gc.set_threshold(10_000)  # searching for cycles more often slows the unit tests by a tenth
 
 _KEPT = ("RALPH_BASE_IMAGE",)
 _OF_OTHER_SERVICES = (

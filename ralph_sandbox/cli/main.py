@@ -1,7 +1,5 @@
 """The `ralph-sandbox` command. It loads a subcommand only when needed, prints errors and exits."""
 
-import atexit
-import gc
 import os
 import sys
 from importlib import import_module
@@ -9,6 +7,7 @@ from importlib import import_module
 import click
 from click.shell_completion import CompletionItem
 
+from ralph_sandbox.cli.quick_imports import without_garbage_collection
 from ralph_sandbox.cli.terminal import colour
 from ralph_sandbox.core.errors import RalphError
 from ralph_sandbox.core.text import closest, plain
@@ -67,7 +66,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _SUMMARIES:
             return None
-        command: click.Command = import_module(f"ralph_sandbox.cli.{cmd_name}").command
+        with without_garbage_collection():
+            command: click.Command = import_module(f"ralph_sandbox.cli.{cmd_name}").command
         command.name = cmd_name
         return command
 
@@ -107,9 +107,6 @@ def cli() -> None:
 
 
 def main() -> None:
-    # Most objects come from imports and last to the end. Searching them for cycles costs a tenth of a start.
-    gc.set_threshold(10_000)
-    atexit.register(gc.freeze)
     arguments, debug = _without_debug(sys.argv[1:])
     try:
         code = cli.main(arguments, "ralph-sandbox", standalone_mode=False)

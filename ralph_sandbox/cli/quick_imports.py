@@ -1,4 +1,4 @@
-"""Shortens the wait for a run to start, of which loading the controller is the largest part."""
+"""Shortens the wait for a command to start, of which loading its modules is the largest part."""
 
 import gc
 import sys
@@ -7,19 +7,28 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def quick_imports() -> Iterator[None]:
-    """Within the block, no garbage is collected, and `rich` cannot be imported.
-
-    structlog loads rich and pygments if it can, for a coloured renderer that the run's JSON log never uses.
-    """
-    hide_rich = "rich" not in sys.modules
-    if hide_rich:
-        sys.modules["rich"] = None  # type: ignore[assignment]  # Python's way to make an import fail
+def without_garbage_collection() -> Iterator[None]:
+    """For a block of imports. What they create lasts to the end, so later collections skip it too."""
     gc.disable()
     try:
         yield
     finally:
-        gc.freeze()  # modules last to the end, so no later collection needs to search them
+        gc.freeze()
         gc.enable()
-        if hide_rich:
+
+
+@contextmanager
+def without_rich() -> Iterator[None]:
+    """Within the block, `rich` cannot be imported, unless it has been already.
+
+    structlog loads rich and pygments if it can, for a coloured renderer that the run's JSON log never uses,
+    and has no switch for that. The API leaves `rich` alone, since its caller may want that renderer.
+    """
+    hide = "rich" not in sys.modules
+    if hide:
+        sys.modules["rich"] = None  # type: ignore[assignment]  # Python's way to make an import fail
+    try:
+        yield
+    finally:
+        if hide:
             del sys.modules["rich"]

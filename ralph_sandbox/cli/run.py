@@ -5,7 +5,7 @@ import click
 
 from ralph_sandbox.cli import options
 from ralph_sandbox.cli.grouped_help import GroupedCommand, GroupedOption
-from ralph_sandbox.cli.quick_imports import quick_imports
+from ralph_sandbox.cli.quick_imports import without_garbage_collection, without_rich
 from ralph_sandbox.cli.setting_flags import ALL_GROUPS, setting_flags, typed_flags
 from ralph_sandbox.cli.terminal import ask, progress
 
@@ -35,7 +35,7 @@ def command(task: str | None, repo: Path, detach: bool, as_json: bool, **flags: 
       0 completed, 1 failed, 2 wrong usage, 3 a limit, 4 stalled or blocked, 130 cancelled
     """
     # Imported here, since they take twice as long to load as all that --help and completion need.
-    with quick_imports():
+    with without_garbage_collection(), without_rich():
         from ralph_sandbox.cli.foreground import run_and_show
         from ralph_sandbox.launch.build_spec import run_spec
         from ralph_sandbox.launch.prepare import prepare

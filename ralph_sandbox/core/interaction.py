@@ -1,4 +1,4 @@
-"""The two callbacks through which code below the CLI talks to the user."""
+"""The callbacks through which code below the CLI talks to the user."""
 
 from collections.abc import Callable
 
@@ -6,3 +6,5 @@ from collections.abc import Callable
 Progress = Callable[[str], None]
 # Asks a yes-or-no question. It returns None when there is no terminal to ask on.
 Confirm = Callable[[str], bool | None]
+# Asks a question of the `spec` interview, and returns the user's answer.
+Interviewer = Callable[[str], str]

@@ -8,9 +8,8 @@ from pathlib import Path
 from ralph_sandbox.core.errors import RalphError, UsageError
 from ralph_sandbox.core.state import State
 from ralph_sandbox.store.runs import Store
-from ralph_sandbox.workspace.merge import snapshot_versions
-from ralph_sandbox.workspace.merge_files import UncommittedVersions
 from ralph_sandbox.workspace.repo import Repo
+from ralph_sandbox.workspace.snapshot import UncommittedVersions, snapshot_versions
 
 
 @dataclass(frozen=True)

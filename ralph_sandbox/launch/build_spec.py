@@ -171,8 +171,9 @@ def validated(spec: RunSpec, service: ModelService | None = None) -> RunSpec:
 
 def with_folder_notice(spec: RunSpec, directory: Path) -> RunSpec:
     """Adds a warning if `directory` looks like a project of its own, but the run works in a parent."""
-    works_in, manifests = spec.repo.root / spec.config.folder, Globs(MANIFESTS)
+    works_in = spec.repo.root / spec.config.folder
     for folder in locations.up_to_root(directory.resolve(), works_in)[:-1]:
+        manifests = Globs(MANIFESTS)
         if manifest := min((path.name for path in folder.iterdir() if path.name in manifests), default=""):
             notice = (
                 f"{locations.from_root(folder)} has a {manifest} but no ralph.toml, so this works in "

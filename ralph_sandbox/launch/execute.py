@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from ralph_sandbox.core.interaction import Progress
+from ralph_sandbox.core.interaction import Interviewer, Progress
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.engines.connect import open_engine
@@ -15,7 +15,6 @@ from ralph_sandbox.launch.ending import ended, store_report
 from ralph_sandbox.launch.prepare import PreparedRun
 from ralph_sandbox.run.controller import Controller
 from ralph_sandbox.run.controls import Controls
-from ralph_sandbox.run.loop import Interviewer
 from ralph_sandbox.run.pool import ALONE, Pool
 from ralph_sandbox.run.recorder import Listener, Recorder
 from ralph_sandbox.views.account import account_of

@@ -11,8 +11,9 @@ from ralph_sandbox.core.text import list_paths
 from ralph_sandbox.findings.changes import latest_commit
 from ralph_sandbox.launch.inputs import merged_commit
 from ralph_sandbox.run.spec import RunSpec
+from ralph_sandbox.tasks.edits import carry_over
 from ralph_sandbox.tasks.files import is_prose
-from ralph_sandbox.tasks.lists import carry_over, parse_list
+from ralph_sandbox.tasks.lists import parse_list
 from ralph_sandbox.workspace import branch, local
 from ralph_sandbox.workspace.git import IDENTITY, author_variables
 from ralph_sandbox.workspace.repo import FILE_LIMIT, Repo

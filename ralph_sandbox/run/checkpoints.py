@@ -13,7 +13,7 @@ from ralph_sandbox.run.list_reader import ListReader
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.run.task_files import given_files
-from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, reopen, restore, tick_removed
+from ralph_sandbox.tasks.lists import MAX_LIST_BYTES
 from ralph_sandbox.workspace.repo import ABSENT_MODE, TreeChange
 from ralph_sandbox.workspace.workspace import Workspace
 
@@ -65,6 +65,8 @@ class Checkpoints:
 
     def reopen(self, task_ids: Collection[str]) -> None:
         """Takes the done marks off these tasks, in a commit of its own."""
+        from ralph_sandbox.tasks.edits import reopen  # here, to keep 15 ms out of the start
+
         state, path = self._state, self._path
         assert path
         current, users = (
@@ -114,6 +116,8 @@ class Checkpoints:
         )
         if original is None or current == previous:
             return ()
+        from ralph_sandbox.tasks.edits import restore, tick_removed  # here, to keep 15 ms out of the start
+
         repair = restore(self._path, original, current, None if self._state.listing.error else previous)
         task = self._state.listing.next if self._state.terms.only_tasks and worked else None
         if repair is None and task and current is not None and previous is not None:

@@ -68,6 +68,17 @@ class Checks:
             containers.dependencies.fill_from(cache, tree, self.run_halt)
         return verdict and replace(verdict, seconds=seconds, cached=cached)
 
+    def judge_claim(self) -> None:
+        """Runs the checks on a clean checkout and, if they pass, the holdout's. Records each verdict."""
+        has_holdout = self.recorder.state.terms.holdout_verify
+        stages: list[ev.Stage] = ["clean", "holdout"] if has_holdout else ["clean"]
+        with self.containers.clean_checkout() as clean:
+            for stage in stages:
+                if verdict := self.run(stage, clean):
+                    self.recorder.record(verdict)
+                if not (verdict and verdict.ok):
+                    return
+
     def _set_up_and_verify(
         self, stage: ev.Stage, setup: str | None, tree: Sequence[Mount], clean: Sequence[Mount] | None
     ) -> ev.Checked | None:

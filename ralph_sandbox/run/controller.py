@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import CANCELLED, MAX_FAULTS, Stop, UseLanes
 from ralph_sandbox.core.errors import InfrastructureError, RalphError
+from ralph_sandbox.core.interaction import Interviewer
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.engines.protocol import Engine
 from ralph_sandbox.run.cancellable import CancellableCalls
 from ralph_sandbox.run.containers import RunContainers
 from ralph_sandbox.run.controls import Controls
 from ralph_sandbox.run.faults import await_engine, explain
-from ralph_sandbox.run.loop import Interviewer, Loop
+from ralph_sandbox.run.loop import Loop
 from ralph_sandbox.run.pool import ALONE, Pool
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec

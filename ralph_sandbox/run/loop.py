@@ -1,6 +1,5 @@
 """The loop: ask `decide` what comes next, do that, record it, and ask again."""
 
-from collections.abc import Callable
 from concurrent.futures import wait
 from dataclasses import dataclass
 
@@ -9,10 +8,10 @@ from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.claims import says_done
 from ralph_sandbox.core.decide import Stop, UseLanes, decide
 from ralph_sandbox.core.feedback import feedback
+from ralph_sandbox.core.interaction import Interviewer
 from ralph_sandbox.core.text import first_names, one_line
 from ralph_sandbox.run.cancellable import in_background
 from ralph_sandbox.run.checkpoints import Checkpoints
-from ralph_sandbox.run.checks import Checks
 from ralph_sandbox.run.containers import RunContainers
 from ralph_sandbox.run.controls import Controls
 from ralph_sandbox.run.iteration import run_iteration
@@ -21,10 +20,8 @@ from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.run.supervise import TICK, Halt
 from ralph_sandbox.run.transcriber import transcript_name
-from ralph_sandbox.workspace.merge import snapshot_versions
+from ralph_sandbox.workspace.snapshot import snapshot_versions
 from ralph_sandbox.workspace.workspace import Seed
-
-Interviewer = Callable[[str], str]  # gives the user's answer to a question
 
 
 @dataclass
@@ -135,11 +132,13 @@ class Loop:
         self._checkpoints.save("iteration", one_line(f"Iteration {step.number}{subject}", 72))
 
     def _check(self, stage: ev.Stage) -> None:
+        from ralph_sandbox.run.checks import Checks  # here, to keep 10 ms out of the start
+
         # Completion is judged before limits, so the checks of a claim may outlast the run's time.
         halt = self._halt if says_done(self._state) else self._halt_or_time_up
         checks = Checks(self.containers, self.spec, self.recorder, halt)
         if stage == "clean":
-            self._check_claim(checks)
+            checks.judge_claim()
             return
         verdict = checks.run(stage)
         if stage == "setup":
@@ -148,15 +147,6 @@ class Loop:
             self.containers.workspace.discard()
         if verdict:
             self.recorder.record(verdict)
-
-    def _check_claim(self, checks: Checks) -> None:
-        stages: list[ev.Stage] = ["clean", "holdout"] if self._state.terms.holdout_verify else ["clean"]
-        with self.containers.clean_checkout() as clean:
-            for stage in stages:
-                if verdict := checks.run(stage, clean):
-                    self.recorder.record(verdict)
-                if not (verdict and verdict.ok):
-                    return
 
     def _review(self, tasks: tuple[str, ...]) -> None:
         from ralph_sandbox.run.review import run_review  # here, since most runs have no reviewer

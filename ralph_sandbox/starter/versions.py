@@ -4,8 +4,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
 NUMBER = r"[0-9]{1,4}(?:\.[0-9]{1,4}){0,2}"
 MAX_RANGE_LENGTH = 200
 
@@ -75,6 +73,8 @@ def npm_range(text: str) -> Constraint | None:
 
 def python_range(text: str) -> Constraint | None:
     """Parses a PEP 440 specifier, or else one of Poetry's own forms."""
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet  # here, since many runs read no range
+
     if len(text) > MAX_RANGE_LENGTH:
         return None
     try:

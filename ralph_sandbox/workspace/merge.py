@@ -15,8 +15,9 @@ from ralph_sandbox.core.text import list_paths
 from ralph_sandbox.workspace import local
 from ralph_sandbox.workspace.detached import call_detached
 from ralph_sandbox.workspace.git import IDENTITY, Git, GitError
-from ralph_sandbox.workspace.merge_files import TreeUpdate, UncommittedVersions, merge_lock
+from ralph_sandbox.workspace.merge_files import TreeUpdate, merge_lock
 from ralph_sandbox.workspace.repo import Repo
+from ralph_sandbox.workspace.snapshot import UncommittedVersions, snapshot_versions
 
 
 @dataclass(frozen=True)
@@ -55,14 +56,6 @@ class MergePlan:
             except GitError:
                 warnings.append("The commit could not be signed. To sign it: git commit --amend --no-edit -S")
         return MergeResult(git.line(*command, stdin=message), tuple(warnings))
-
-
-def snapshot_versions(repo: Repo, base: str, head: str | None) -> UncommittedVersions:
-    """The uncommitted files that a run started with: what its seed `base` changes from `head`."""
-    if base == head:
-        return {}
-    before, snapshot = local.committed(repo, head) if head else {}, local.committed(repo, base)
-    return {path: snapshot.get(path) for path, _ in before.items() ^ snapshot.items()}
 
 
 def plan_merge(

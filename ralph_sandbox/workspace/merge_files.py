@@ -18,9 +18,7 @@ from ralph_sandbox.workspace import local
 from ralph_sandbox.workspace.git import GitError, nul_joined
 from ralph_sandbox.workspace.local import Versions
 from ralph_sandbox.workspace.repo import REGULAR_MODES, SUBMODULE_MODE, Repo
-
-# The user's uncommitted files, as a run took them in. None stands for a deleted file.
-UncommittedVersions = dict[str, local.Version | None]
+from ralph_sandbox.workspace.snapshot import UncommittedVersions
 
 # A file that is in the git directory while files are being written. It holds the id of their tree.
 _MARK = "RALPH_MERGE"

@@ -16,6 +16,9 @@ UNTRACKED_LIMIT = 100 << 20
 _VENV_FOLDERS = ("bin", "etc", "include", "lib", "lib64", "man", "share")
 _VENV_PARTS = tuple(f"/{name}" for name in (*CACHE_MARKERS, ".gitignore", ".lock", *_VENV_FOLDERS))
 
+# The user's uncommitted files, as a run took them in. None stands for a deleted file.
+UncommittedVersions = dict[str, local.Version | None]
+
 
 @dataclass
 class Uncommitted:
@@ -134,3 +137,11 @@ def included_files(repo: Repo, rules: PathRules, found: Uncommitted) -> list[str
         and not (path in committed or path in rules.hidden_paths or path.endswith("/"))
         and _is_readable(repo.root / path)
     ]
+
+
+def snapshot_versions(repo: Repo, base: str, head: str | None) -> UncommittedVersions:
+    """The uncommitted files that a run started with: what its seed `base` changes from `head`."""
+    if base == head:
+        return {}
+    before, snapshot = local.committed(repo, head) if head else {}, local.committed(repo, base)
+    return {path: snapshot.get(path) for path, _ in before.items() ^ snapshot.items()}

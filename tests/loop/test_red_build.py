@@ -6,7 +6,8 @@ import pytest
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.launch.rollback import plan_rollback, roll_back
-from ralph_sandbox.tasks.lists import parse_list, reopen
+from ralph_sandbox.tasks.edits import reopen
+from ralph_sandbox.tasks.lists import parse_list
 from tests.support.fake_run import DONE, marks, says, writes
 from tests.support.repos import commit_files, git
 

@@ -9,7 +9,8 @@ from ralph_sandbox.core.text import one_line
 from ralph_sandbox.run.lanes.list_edits import ListEdits
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
-from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list, reopen
+from ralph_sandbox.tasks.edits import reopen
+from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list
 from ralph_sandbox.tasks.picking import only
 from ralph_sandbox.workspace.branch import PREFIX, MoveLog, advance, is_checked_out
 from ralph_sandbox.workspace.lane_merge import LaneMerge, merge_lane, unsettled

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.tasks import order
-from ralph_sandbox.tasks.lists import carry_over, is_json, mark_done, parse_list
+from ralph_sandbox.tasks.edits import carry_over, mark_done
+from ralph_sandbox.tasks.lists import is_json, parse_list
 from ralph_sandbox.workspace.lane_merge import merge_text
 
 

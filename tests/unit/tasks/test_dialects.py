@@ -6,8 +6,9 @@ import json
 import pytest
 
 from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.tasks.edits import carry_over, restore
 from ralph_sandbox.tasks.layouts import read_list
-from ralph_sandbox.tasks.lists import carry_over, parse_list, restore
+from ralph_sandbox.tasks.lists import parse_list
 from ralph_sandbox.tasks.vocabulary import FIELDS, STATES, normal_form
 
 SHAPES = {

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from ralph_sandbox.core.errors import UsageError
-from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, carry_over, parse_list, restore
+from ralph_sandbox.tasks.edits import carry_over, restore
+from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list
 
 SAMPLES = Path(__file__).parent / "samples"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text())

@@ -7,7 +7,8 @@ import pytest
 from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.run.lanes.list_edits import ListEdits
 from ralph_sandbox.tasks import order
-from ralph_sandbox.tasks.lists import mark_done, parse_list
+from ralph_sandbox.tasks.edits import mark_done
+from ralph_sandbox.tasks.lists import parse_list
 from ralph_sandbox.tasks.picking import only, pick
 
 

@@ -4,7 +4,8 @@ import pytest
 
 from ralph_sandbox.core import events as ev
 from ralph_sandbox.core.decide import Iterate, Park
-from ralph_sandbox.tasks.lists import carry_over, parse_list
+from ralph_sandbox.tasks.edits import carry_over
+from ralph_sandbox.tasks.lists import parse_list
 from tests.support.story import Story
 
 
