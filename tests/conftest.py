@@ -49,11 +49,21 @@ def private_directories(tmp_path_factory, monkeypatch):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Marks as `thorough` the cases that a test's `sample` mark does not name by the start of their id."""
+    named, found = set(), set()
     for item in items:
-        if (sample := item.get_closest_marker("sample")) and not item.callspec.id.startswith(sample.args):
-            item.add_marker("thorough")
+        if sample := item.get_closest_marker("sample"):
+            named |= {(item.originalname, start) for start in sample.args}
+            found |= {
+                (item.originalname, start) for start in sample.args if item.callspec.id.startswith(start)
+            }
+            if not item.callspec.id.startswith(sample.args):
+                item.add_marker("thorough")
+    if named - found and not any("[" in argument for argument in config.args):
+        raise pytest.UsageError(
+            f"These samples name no case, so `make test` would lose them: {named - found}"
+        )
 
 
 def pytest_collection_finish():

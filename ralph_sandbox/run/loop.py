@@ -20,6 +20,7 @@ from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.run.supervise import TICK, Halt
 from ralph_sandbox.run.transcriber import transcript_name
+from ralph_sandbox.tasks.order import without_order_marks
 from ralph_sandbox.workspace.snapshot import snapshot_versions
 from ralph_sandbox.workspace.workspace import Seed
 
@@ -128,7 +129,7 @@ class Loop:
         self.recorder.record(started)
         end = run_iteration(self.spec, started, self.containers, self.recorder, self._halt_or_time_up)
         self.recorder.record(end)
-        subject = f": {self._state.task_title(step.task)}" if step.task else ""
+        subject = f": {without_order_marks(self._state.task_title(step.task))}" if step.task else ""
         self._checkpoints.save("iteration", one_line(f"Iteration {step.number}{subject}", 72))
 
     def _check(self, stage: ev.Stage) -> None:

@@ -66,6 +66,8 @@ _OTHERS = {
     "tasks.md": "",
     "plan.md": "",
 }
+# People keep these for themselves too, so they run only when they are named.
+_ONLY_SUGGESTED = ("TASKS.md", "TODO.md", "todo.md", "PLAN.md")
 LIST_PATHS = tuple(layout.tasks for layout in _KNOWN if layout.tasks)
 LIST_NAMES = {PurePosixPath(path).name for path in LIST_PATHS}
 # Prompts that can run without a list.
@@ -180,9 +182,12 @@ def discover(root: Path, folder: str = "") -> Layout:
         if all(name != layout.prompt for layout in found):
             found.append(Layout("", None, (name,)))
     if not found:
+        lists = _existing(root, folder, *_ONLY_SUGGESTED)
         raise NoTaskError(
             f"No task was given, and {root / folder} has no {DEFAULT_PROMPT} or task list.",
-            "Give a task as text or as a file, or run `ralph-sandbox init`.",
+            f"To work through {lists[0]}, add --tasks {lists[0]}"
+            if lists
+            else "Give a task as text or as a file, or run `ralph-sandbox init`.",
         )
     return _only(found)
 

@@ -22,6 +22,11 @@ _DEPENDS = re.compile(
 )
 
 
+def without_order_marks(title: str) -> str:
+    """A task's title for a commit's subject, without marks such as `[P]` or `(group api)`."""
+    return " ".join(_GROUP.sub("", _PARALLEL.sub("", title)).split()) or title
+
+
 @dataclass(frozen=True)
 class Dependencies:
     """Among the open tasks. A box stands for the boxes under it too."""

@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 from ralph_sandbox.core.state import State
 from ralph_sandbox.core.tallies import IterationRecord
 from ralph_sandbox.findings.showing import safe_line
+from ralph_sandbox.tasks.order import without_order_marks
 
 SUBJECT_WIDTH = 72
 _READ = 2000  # characters of a message that are searched for its first sentence
@@ -36,7 +37,8 @@ def iteration_title(state: State, iteration: IterationRecord) -> str:
 def work_title(state: State, subjects: Sequence[str]) -> str:
     """Says what the run did. `subjects` are those of its commits, oldest first."""
     terms, tasks = state.terms, state.listing.tasks or ()
-    done = [unmarked(task.title) for task in tasks if task.done and task.id not in state.done_at_start]
+    titles = [task.title for task in tasks if task.done and task.id not in state.done_at_start]
+    done = [unmarked(without_order_marks(title)) for title in titles]
     by_agent = [subject for subject in dict.fromkeys(subjects) if not _OWN_SUBJECT.match(subject)]
     # The title is the user's own sentence only for these. A prompt file's first line is rarely one.
     stated = terms.issue or terms.source.startswith(("the command line", "standard input"))

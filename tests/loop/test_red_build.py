@@ -69,7 +69,7 @@ def test_a_mark_of_the_user_s_own_stays(fake_run):
 def test_a_crash_between_the_record_and_the_commit_still_reopens_the_task(fake_run, monkeypatch):
     run = fake_run(marks("One", broken=""), task="PRD.md", files=LIST, verify=[GREEN], max_iterations=1)
     with monkeypatch.context() as patch:
-        patch.setattr("ralph_sandbox.run.checkpoints.reopen", lambda *_: 1 / 0)
+        patch.setattr("ralph_sandbox.tasks.edits.reopen", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             run.loop()
     assert (run.loop(), run.state.task_counts) == ("max_iterations", (0, 2))

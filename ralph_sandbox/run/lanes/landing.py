@@ -11,6 +11,7 @@ from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
 from ralph_sandbox.tasks.edits import reopen
 from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list
+from ralph_sandbox.tasks.order import without_order_marks
 from ralph_sandbox.tasks.picking import only
 from ralph_sandbox.workspace.branch import PREFIX, MoveLog, advance, is_checked_out
 from ralph_sandbox.workspace.lane_merge import LaneMerge, merge_lane, unsettled
@@ -35,7 +36,7 @@ class Landing:
             marked = self._list_with(earlier, work, base)
             users = self._list_at(state.user_commit)
             unmarked = reopen(self._path, marked, [task], state.listing.tag, users)
-            merged = self._merge(base, work, f"Merge the earlier work on {state.task_title(task)}", unmarked)
+            merged = self._merge(base, work, f"Merge the earlier work on {self._title(task)}", unmarked)
             left = unsettled(repo, work, earlier.start.conflicts)
             base, conflicts = merged.commit, tuple(dict.fromkeys((*merged.conflicts, *left)))
         branch = f"{PREFIX}/{self.recorder.run.child('lane', number).id}"
@@ -48,7 +49,7 @@ class Landing:
         if only(path, parse_list(path, ticked, tag), [lane.task]).open:
             cause = f'"{one_line(lane.task)}" could not be marked done in {path}.'
             raise RalphError(cause, f"Its work is on {lane.branch}. Resume without --parallel.")
-        merged = self._merge(onto, lane.commit, f"Merge {self.recorder.state.task_title(lane.task)}", ticked)
+        merged = self._merge(onto, lane.commit, f"Merge {self._title(lane.task)}", ticked)
         conflicts = merged.conflicts or unsettled(self.spec.repo, lane.commit, lane.start.conflicts)
         return ev.Merged(
             onto, "" if conflicts else merged.commit, conflicts[:MAX_CONFLICTS], lane=lane.number
@@ -106,3 +107,6 @@ class Landing:
 
     def _list_at(self, commit: str) -> bytes:
         return self.spec.repo.read(commit, self._path, MAX_LIST_BYTES) or b""
+
+    def _title(self, task_id: str) -> str:
+        return without_order_marks(self.recorder.state.task_title(task_id))

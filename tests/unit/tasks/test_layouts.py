@@ -54,6 +54,11 @@ def test_with_nothing_to_run_the_next_step_is_named(load):
         load({"PRD.md": "Only prose."})
 
 
+def test_a_list_that_may_be_the_user_s_own_is_suggested_and_not_run(load):
+    with pytest.raises(UsageError, match=r"add --tasks TASKS\.md"):
+        load({"TASKS.md": BOXES})
+
+
 @pytest.mark.parametrize("name", ["prd.json", "stories.json", "TODO.md"])
 def test_a_list_given_as_the_task_gets_the_build_prompt_even_in_a_subfolder(load, name):
     found = load({f"app/{name}": content(name), "PROMPT.md": "other work"}, name, cwd="app")
