@@ -27,7 +27,7 @@ __all__ = [
 
 @dataclass(frozen=True)
 class Event:
-    """One line of a run's journal. docs/journal.md lists the types and their data."""
+    """One line of a run's journal. core/events.py describes the types and their data."""
 
     type: str
     at: float  # seconds since the epoch

@@ -2,7 +2,8 @@
 
     python -m tests.runtimes [NAME ...] [-- PYTEST ARGUMENTS]
 
-It needs root, and the packages that docs/runtimes.md lists.
+NAME is non-root, ssh, gvisor or podman. Run it in .venv, as root. It needs the packages runsc, podman,
+catatonit and openssh-server, and for `non-root` a Python that other users can run.
 """
 
 import os
@@ -30,7 +31,7 @@ Prefix = Iterator[list[str]]
 
 
 def tool(name: str) -> str:
-    return shutil.which(name) or sys.exit(f"{name} is not installed: see docs/runtimes.md.")
+    return shutil.which(name) or sys.exit(f"{name} is not installed: see the top of tests/runtimes.py.")
 
 
 def script(path: Path, command: str) -> Path:

@@ -58,7 +58,7 @@ def command(
     """Run the jobs in FILE, each with its own repo, sandbox and branch, under one budget.
 
     Started again, it skips jobs that are completed, stalled or blocked, and resumes the rest.
-    A repo given as a git URL is cloned, and its branch is pushed. docs/settings.md shows the file's format.
+    A repo given as a git URL is cloned, and its branch is pushed. examples/jobs.toml shows the file's format.
 
     \b
     Examples:

@@ -8,7 +8,7 @@ from ralph_sandbox.sandbox.job import LocalService
 from ralph_sandbox.sandbox.sandbox import JobEnded
 from tests.support.sandboxes import run_job, sandbox_spec
 
-# As in docs/runtimes.md.
+# As in examples/services.toml.
 POSTGRES = LocalService(
     "postgres",
     command="""

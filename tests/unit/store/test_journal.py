@@ -60,7 +60,7 @@ def test_every_event_is_in_a_sample_and_in_the_document():
     journals = (path for sample in SAMPLES for path in sample.rglob("journal.jsonl"))
     lines = [line for path in journals for line in path.read_text().splitlines()]
     assert {json.loads(line)["type"] for line in lines} == names
-    assert [name for name in names if f"| `{name}` |" not in DOCUMENT.read_text()] == []
+    assert [name for name in names if f"`{name}`" not in DOCUMENT.read_text()] == []
 
 
 def test_a_run_cut_at_any_line_opens_and_a_torn_line_never_happened(run):
