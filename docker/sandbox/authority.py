@@ -35,6 +35,7 @@ def trust(pem: str, env: dict[str, str], cwd: str) -> None:
 
     bundle, store = Path(env["SSL_CERT_FILE"]), folder / "cacerts"
     store.write_bytes(java_store(bundle.read_bytes()))
+    # The JVM uses this store in place of the JDK's own.
     options = f"-Djavax.net.ssl.trustStore={store} -Djavax.net.ssl.trustStoreType=JKS"
     env["JAVA_TOOL_OPTIONS"] = f"{env.get('JAVA_TOOL_OPTIONS', '')} {options}".strip()
     append(home / ".wgetrc", f"ca_certificate = {bundle}")

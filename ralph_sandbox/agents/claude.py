@@ -41,6 +41,7 @@ FIXED_VARIABLES = {
     # Notes kept in HOME would be lost with it.
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     # Leaves out the git status, which stands before the prompt and would spoil the cache every iteration.
+    # An edited CLAUDE.md or skill still spoils it, and so does a new date.
     "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",
     "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
 }

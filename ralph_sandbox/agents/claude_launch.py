@@ -16,7 +16,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-# By their full paths, because PATH begins with folders that a set-up or an agent can write.
+# By their full paths, because PATH begins with folders that a set-up or an agent can write. A helper that
+# the CLI looks up by itself, such as git, is still the project's if it has one.
 CLAUDE = "/usr/local/bin/claude"
 GIT = "/usr/bin/git"
 MAX_FILE_BYTES = 4 << 20  # the CLI reads no larger instructions
@@ -136,7 +137,8 @@ def subfolder_rules() -> list[str]:
         folder = path.parent.parent if path.parent.name == ".claude" else path.parent
         pattern = re.sub(r"[{},]", "?", re.sub(r"[][*?!#\\]", r"\\\g<0>", str(folder)))
         paths = json.dumps([f"{pattern}/**"], ensure_ascii=False)
-        # Copied in: an import would load at the start, whatever the paths say.
+        # Copied in: an import would load at the start, whatever the paths say. So the file's own relative
+        # @ imports are not followed.
         texts.append(f"---\npaths: {paths}\n---\nFrom {path}:\n\n{text}")
     return texts
 
@@ -154,6 +156,7 @@ def table(path: Path, key: str) -> dict[str, Any]:
 
 
 def repo_servers(levels: list[Path]) -> dict[str, Any]:
+    """The MCP servers of every level. All start in the project's folder, wherever they are declared."""
     return {name: own for level in levels for name, own in table(level / ".mcp.json", "mcpServers").items()}
 
 

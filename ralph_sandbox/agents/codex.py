@@ -1,6 +1,14 @@
 """Builds the command and the configuration that run Codex for one turn.
 
 They suit the version that codex_install.sh pins. tests/integration/agents checks them against it.
+
+In that version:
+
+- A shell command has no timeout. The model polls one that is still running, and each poll is a model call.
+- Web search is offered only to gpt-5.5 and to models that Codex does not know.
+- When a kept conversation changes its model, the old one may first be called to sum it up. A changed system
+  note arrives only after a compaction.
+- A prompt may have at most 1,048,576 characters.
 """
 
 import json

@@ -1,6 +1,8 @@
 """Runs in the sandbox, in the project's folder: sets up Codex's home, then executes Codex.
 
-Codex finds AGENTS.md and .agents/skills by itself. This script adds what the repo has for Claude Code.
+Codex finds AGENTS.md, .agents/skills and .codex/skills by itself. This script adds the repo's CLAUDE.md and
+.claude/skills. Not loaded: @ imports, instructions off the path from the root to the project's folder, and
+the agents, commands and rules in .claude.
 
 The arguments are the options as JSON, then Codex's command. It needs only Python 3.10's standard library.
 """

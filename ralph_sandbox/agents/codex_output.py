@@ -1,4 +1,8 @@
-"""Reads what `codex exec --json` prints."""
+"""Reads what `codex exec --json` prints.
+
+It does not print a patch's text, the JavaScript that calls its tools, or a subagent's steps, so a transcript
+lacks them.
+"""
 
 import shlex
 from contextlib import suppress

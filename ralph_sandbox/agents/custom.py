@@ -1,4 +1,8 @@
-"""Any command as an agent: the prompt goes in, and what it prints is its message."""
+"""Any command as an agent: the prompt goes in, and what it prints is its message.
+
+Signals are read from the end of that output, so the command should not echo the prompt last. Its own timeouts
+still apply to a call that the gateway holds. If it then asks again, the new call is held too.
+"""
 
 import os
 from collections import deque

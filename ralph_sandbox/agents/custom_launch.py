@@ -1,7 +1,8 @@
 """Runs in the sandbox: executes the shell command of an agent that the user defined.
 
 PATH begins with folders that a set-up or an agent can write. So each program that the command names is linked
-from the image into a folder that goes before them. All other programs stay the project's.
+from the image into a folder that goes before them. All other programs stay the project's. So do libraries:
+a Python agent should be started with `python3 -I`, or be installed in a virtualenv.
 
 The one argument is the command, as JSON. It needs only Python 3.10's standard library.
 """

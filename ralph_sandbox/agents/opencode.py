@@ -57,7 +57,7 @@ class OpenCode:
         command.append(f"--model=anthropic/{model}")
         env = {**_ENV, "OPENCODE_CONFIG_CONTENT": json.dumps(_config(turn, model))}
         env |= in_milliseconds({"OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS": turn.command_timeout})
-        if turn.effort:
+        if turn.effort:  # it has no effect on a model that is newer than the pinned version
             command.append(f"--variant={turn.effort}")
         if turn.session:
             env["OPENCODE_DB"] = f"{SESSION_DIR}/{turn.session}.db"
@@ -70,6 +70,8 @@ class OpenCode:
 
 
 def _config(turn: Turn, model: str) -> dict[str, object]:
+    # OpenCode retries a failure that the gateway passes on, with growing pauses. Unless the reply had begun,
+    # those count against --idle-timeout.
     timers = {"timeout": False, "headerTimeout": MODEL_PATIENCE_MS, "chunkTimeout": MODEL_PATIENCE_MS}
     options = {"baseURL": f"{MODEL_URL}/v1", "apiKey": turn.placeholder, **timers}
     levels = turn.levels if turn.repo_instructions else []

@@ -2,6 +2,9 @@
 
 All that a parser reads was printed inside the sandbox. It may be shown once sanitised, and searched for a
 claim of completion, but it never decides what was spent or why a model call failed.
+
+To add an agent, implement `Agent` and add it to `BUILT_IN` in registry.py; opencode.py is a whole example.
+After changing an agent's pinned version, run tests/integration/agents.
 """
 
 import secrets

@@ -25,6 +25,8 @@ def command(
     """Check that a run could start here: repo, settings, task, credential, engine, images and a sandbox.
 
     Without --live it builds nothing and does not contact the model. It exits with 1 if a check fails.
+    With --live it shows the model that answered, the tokens, and our price beside Claude Code's own. With
+    --json, those are in that check's `facts`.
 
     \b
     Examples:

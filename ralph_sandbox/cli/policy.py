@@ -74,6 +74,8 @@ def show(repo: Path, as_json: bool, **flags: object) -> None:
 def check(host: str, repo: Path, as_json: bool, **flags: object) -> None:
     """Say which rule decides on a host, with no lookup. Exits with 0 if it is allowed, and 1 if not.
 
+    It judges the name alone. In a run, the gateway also vets the host's addresses.
+
     \b
     Examples:
       ralph-sandbox policy check github.com --policy github

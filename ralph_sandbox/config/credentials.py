@@ -1,6 +1,9 @@
 """Reads the model's credential, upstream and extra headers from Claude Code's variables.
 
 The Makefile calls this before anything is installed, so it imports no third-party package.
+
+ANTHROPIC_CUSTOM_HEADERS has one `Name: value` a line. Claude Code sends the API key along with
+ANTHROPIC_AUTH_TOKEN, but the gateway sends only the credential that is chosen here.
 """
 
 import os

@@ -101,6 +101,7 @@ class Config:
         """The limits of a run, with their defaults worked out and held under the machine's ceilings.
 
         `task_iterations` is the task file's `max_iterations`, which only an explicit setting overrides.
+        It needs no trust, so that other tools' files run unchanged. The caps on cost and time still hold.
         """
         values = {limit.name: getattr(self.settings, limit.name) for limit in fields(Limits)}
         if task_iterations is not None and "max_iterations" not in self.explicit:

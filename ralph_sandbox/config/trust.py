@@ -1,6 +1,7 @@
 """Records which of a repository's requests the user has accepted.
 
-Each request has its own hash, so a repository that later asks for less needs no new answer.
+Each request has its own hash, so a repository that later asks for less needs no new answer. Any change to a
+policy file that widens, to a Dockerfile or to a file that it copies makes a new request.
 """
 
 import hashlib

@@ -1,4 +1,11 @@
-"""Works out a cloud's address, region and credential from its variables."""
+"""Works out a cloud's address, region and credential from its variables.
+
+The credential is one of `_PLAIN_KEYS`, or AWS_ACCESS_KEY_ID with its secret, or else a login that the cloud's
+library finds. For a private endpoint or a company's gateway, set ANTHROPIC_BEDROCK_BASE_URL,
+ANTHROPIC_BEDROCK_MANTLE_BASE_URL, ANTHROPIC_VERTEX_BASE_URL or ANTHROPIC_FOUNDRY_BASE_URL. If that gateway
+logs in for the user, set CLAUDE_CODE_SKIP_BEDROCK_AUTH=1 or its like: it then gets ANTHROPIC_AUTH_TOKEN, if
+that is set.
+"""
 
 import os
 import re

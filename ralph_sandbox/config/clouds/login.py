@@ -2,6 +2,9 @@
 
 So a library that hangs can be ended, a login that the user has renewed since is found, and the variables
 from Claude Code's settings file apply without entering this process.
+
+The library runs on the controller's machine, so it follows the shell's proxy and CA variables, and not the
+settings `proxy` and `extra_ca`.
 """
 
 import json

@@ -1,4 +1,7 @@
-"""The names of the clouds' variables. The Makefile reads them too, so this imports no third-party package."""
+"""The names of the clouds' variables. The Makefile reads them too, so this imports no third-party package.
+
+A run needs one of `SWITCHES`. find.py reads the region, the project and any plain key.
+"""
 
 from collections.abc import Mapping
 
@@ -10,6 +13,7 @@ SWITCHES: Mapping[str, Api] = {
     "CLAUDE_CODE_USE_BEDROCK": "bedrock",
     "CLAUDE_CODE_USE_VERTEX": "vertex",
 }
+# For a private endpoint, or a company's own gateway in front of the cloud.
 URL_VARIABLES: Mapping[Api, str] = {
     "foundry": "ANTHROPIC_FOUNDRY_BASE_URL",
     "mantle": "ANTHROPIC_BEDROCK_MANTLE_BASE_URL",

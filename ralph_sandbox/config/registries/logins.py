@@ -1,4 +1,8 @@
-"""The logins that the user's own npm and pip have for their registries."""
+"""The logins that the user's own npm and pip have for their registries.
+
+Not read: a repo's .npmrc, an npm login with no `//host/` before it, client certificates, a keyring, and the
+files of Yarn, uv and Poetry. As in npm and pip, a login goes to every path on its registry's host.
+"""
 
 import base64
 import netrc

@@ -1,4 +1,9 @@
-"""Converts a registry's URL for use in the sandbox, and makes the rules that allow its host."""
+"""Converts a registry's URL for use in the sandbox, and makes the rules that allow its host.
+
+A mirror on this machine's loopback must serve plain HTTP. It keeps its URL in the sandbox if `can_forward`
+says so, and its port is then taken there. Any other is called host.ralph.internal there, and must build its
+links from the Host header.
+"""
 
 from collections.abc import Iterator
 from urllib.parse import urlsplit
@@ -20,6 +25,7 @@ def target_of(url: str) -> Target | None:
 
 
 def without_login(url: str) -> str:
+    """Drops the login and the query. A token in the path cannot be told from the rest, so it stays."""
     parts = urlsplit(url)
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
 

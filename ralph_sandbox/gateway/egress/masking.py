@@ -1,6 +1,8 @@
 """Masks a login in a host's replies: some servers quote what they were sent. No I/O.
 
 Each byte of a secret becomes `*`, so lengths and framing stay valid.
+
+A secret inside an archive is not found, nor is a new token that the host hands out.
 """
 
 import zlib

@@ -2,6 +2,7 @@
 
 Servers differ in how they read a path: some decode it twice, take a backslash for a slash, or drop what
 follows a semicolon. A path that could leave its prefix under any such reading is inside no prefix.
+The query is not judged, so a prefix does not narrow a path whose query chooses what is served.
 """
 
 import re

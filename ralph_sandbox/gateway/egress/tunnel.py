@@ -1,4 +1,7 @@
-"""Carries a CONNECT tunnel. Nothing is decrypted, and nothing is sent until the TLS name is checked."""
+"""Carries a CONNECT tunnel. Nothing is decrypted, and nothing is sent until the TLS name is checked.
+
+On a port other than 443, a protocol that is not TLS, such as SSH, is carried unread.
+"""
 
 import asyncio
 from collections.abc import Coroutine

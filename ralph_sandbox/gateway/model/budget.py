@@ -19,7 +19,7 @@ class Budget:
         self._tokens = limits.spent_tokens
         self._calls = deque(sorted(now - ago for ago in limits.recent_calls), limits.max_calls_per_hour or 0)
         self._max_context: int | None = None
-        self._context = 0
+        self._context = 0  # the largest prompt of the turn, a subagent's included
         self._shared = False  # the caps are then only what is left, so no message names them
         self._overage: ModelFailure | None = None
         self._overage_ends: float | None = None

@@ -22,7 +22,8 @@ MAX_REPLY = 32 << 20  # for a whole reply, and for one event of a stream; a fetc
 # these limits it is forwarded anyway, so that the client receives its pings.
 OPENING_BYTES, OPENING_SECONDS = 1 << 20, 30.0
 # The service sends pings in a live stream. This is less than the default --idle-timeout, so that a dead
-# stream costs one call and not the iteration.
+# stream costs one call and not the iteration. A host that takes a call and says nothing looks like a slow
+# model, so it gets this long too.
 STREAM_SILENCE = 10 * 60
 
 

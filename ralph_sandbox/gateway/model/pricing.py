@@ -1,4 +1,7 @@
-"""Computes what a call costs. No I/O."""
+"""Computes what a call costs. No I/O.
+
+Code execution time, discounts, provisioned throughput and Foundry's data zones are not priced.
+"""
 
 import re
 from collections.abc import Mapping

@@ -55,7 +55,10 @@ class ReplyReader(ABC):
         self._unseen_tokens = min(tokens, max_tokens or tokens)
 
     def parts(self) -> list[TokenCounts]:
-        """Returns what the call is charged for, with estimates in place of missing counts."""
+        """Returns what the call is charged for, with estimates in place of missing counts.
+
+        The estimate for a reply that broke off misses any hidden thinking, unless `abandon` was called.
+        """
         total = self.totals()
         if unreadable := not (self.has_counts and (total.prompt or total.output)):
             total = TokenCounts(self._request_size // BYTES_PER_TOKEN)

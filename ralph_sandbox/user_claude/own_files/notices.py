@@ -56,6 +56,7 @@ def _shortfalls(selection: Selection) -> Iterator[str]:
     for glob in selection.settings.skip if selection.kinds else ():
         if not glob.startswith("!") and not any(name in Globs([glob]) for name in copier.skipped):
             yield f"claude.skip: {glob} matches nothing. Write it like skills/NAME or plugins/NAME."
+    # Claude Code has one switch for the user's hooks and the repo's.
     if hooked := [plugin.name for plugin in selection.plugins if plugin.has_hooks]:
         yield f"The hooks of your plugins ({join_first(hooked, _MAX_LISTED)}) run only with --repo-hooks."
     servers = selection.copies.mcp_servers

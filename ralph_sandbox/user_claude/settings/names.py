@@ -23,7 +23,8 @@ IN_SHELL = ("ANTHROPIC_*", "CLAUDE_*", "API_TIMEOUT_MS", "VERTEX_REGION_*", "BAS
 # A Claude Code session exports many CLAUDE_* variables, which vary by version. These are never among them.
 SET_BY_HAND = ("CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY*", "CLAUDE_CODE_EXTRA_BODY")
 UNSUPPORTED_CLOUD = "CLAUDE_CODE_USE_ANTHROPIC_AWS"
-# Keys of a settings file that name a command which fetches a credential.
+# Keys of a settings file that name a command which fetches a credential. None is run. On AWS, a profile's
+# `credential_process` does the same job.
 HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
 OVERRIDES = "modelOverrides"  # a table of models, and a cloud's name for each
 

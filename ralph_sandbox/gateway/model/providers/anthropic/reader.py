@@ -32,7 +32,11 @@ class MessageReader(LineReader):
         return _tokens(self._usage)
 
     def parts(self) -> list[TokenCounts]:
-        """Adds the steps that the API lists apart: its totals cover only the answering model's own."""
+        """Adds the steps that the API lists apart: its totals cover only the answering model's own.
+
+        A step is a compaction, say, or one attempt of a fallback. Each is charged at its own model's price,
+        even an attempt that the provider does not bill.
+        """
         (total,), steps = super().parts(), self._steps()
         if any(step.get("type") == "fallback_message" for step in steps):
             # Another model took over, and only the steps tell which model used which tokens.

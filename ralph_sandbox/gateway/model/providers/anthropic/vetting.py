@@ -1,7 +1,9 @@
 """Checks the body of a call against the policy: its models, and the server-side tools that it uses. No I/O.
 
 Server-side tools run outside the sandbox, so each is a way out that no network rule sees.
-Besides Anthropic's own fields, this knows some extensions of OpenRouter and LiteLLM.
+Besides Anthropic's own fields, this knows some extensions of OpenRouter and LiteLLM: `:online`, plugins,
+presets, `models` and `web_search_options`. Another gateway's fields pass unchecked, and so does a model that
+reaches the web by itself.
 """
 
 import re
