@@ -1,4 +1,8 @@
-"""Accounts for every file: walks the disk for what the index lacks, without relying on `git status`."""
+"""Accounts for every file: walks the disk for what the index lacks, without relying on `git status`.
+
+A worktree that the agent makes in /tmp is not seen. It ends with its sandbox, and only the commits on its
+branch are kept.
+"""
 
 import filecmp
 from contextlib import suppress

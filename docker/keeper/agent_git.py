@@ -67,7 +67,10 @@ def _commit(text: str) -> str | None:
 
 
 def rebuild(rules: Rules, commit: str, branch: str, index: Path) -> None:
-    """Replaces the agent's .git by a clean one with `branch` at `commit`. No hook, lock or rebase stays."""
+    """Replaces the agent's .git by a clean one with `branch` at `commit`.
+
+    The agent's other branches, and its tags, settings, hooks, locks and any unfinished rebase, are gone.
+    """
     state = {
         "HEAD": f"ref: refs/heads/{branch}\n",
         f"refs/heads/{branch}": f"{commit}\n",

@@ -27,6 +27,7 @@ from ralph_sandbox.workspace.merge import plan_merge
 def command(run_id: str | None, repo: Path, squash: bool, title: str | None, yes: bool) -> None:
     """Show what needs your attention in a run, then bring its branch into your current one.
 
+    It takes the branch as it is now, with any commits that you added, by a fast-forward if it can.
     On a conflict, or if it would overwrite newer edits of yours, it changes nothing. No git hook runs.
 
     \b

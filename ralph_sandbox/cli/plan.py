@@ -19,7 +19,8 @@ from ralph_sandbox.launch.build_spec import planning_spec
 def command(goal: str | None, repo: Path, as_json: bool, **flags: object) -> int:
     """Have the agent turn specs/*.md into a task list. Any other change that it makes is undone.
 
-    The list is put into your working tree for review, but never over an edit of yours.
+    The list is put into your working tree for review, but never over an edit of yours. The Ralph Playbook's
+    PROMPT_plan.md is the prompt, if you have one.
 
     \b
     Examples:

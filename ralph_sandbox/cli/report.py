@@ -32,6 +32,7 @@ def command(run_id: str | None, repo: Path, form: Form | None, output: Path | No
     """Write a run's report: whether it finished and was verified, its cost, and what to look at.
 
     Without --output, the page goes to the run's directory and its path is printed; md and json are printed.
+    The run may be live or crashed. The JSON holds no diffs or transcripts.
 
     \b
     Examples:

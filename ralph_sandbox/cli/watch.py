@@ -23,7 +23,7 @@ def command(
 ) -> None:
     """Follow a run in a dashboard, where keys pause, resume, cancel and steer it.
 
-    Quitting leaves the run going.
+    Quitting leaves the run going. Up, Down, PgUp and PgDn scroll the activity, and End follows it again.
 
     \b
     Examples:

@@ -1,4 +1,11 @@
-"""Finds the secrets among the values that `pass_env` gives a sandbox, and masks them in text."""
+"""Finds the secrets among the values that `pass_env` gives a sandbox, and masks them in text.
+
+The value of a variable named like TOKEN, or the password in a URL, is a secret from 8 characters, or from 16
+if it is all letters or all digits. Any other value is one from 16 characters, if it has only letters, digits
+and `_+/=.~-`. A path or a time zone is none.
+
+This stops accidents only. An agent can encode a value in another way, or put it in the name of a host.
+"""
 
 import base64
 import json

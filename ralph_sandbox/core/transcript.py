@@ -1,6 +1,8 @@
 """The entries of a transcript: all that one agent turn, or one check's command, took in and gave out.
 
 A transcript is for people to read. It decides nothing, since the agent can print anything.
+
+`logs --full --json` prints each entry's fields, with `"type": "transcript"` and its transcript's `name`.
 """
 
 from dataclasses import dataclass
@@ -14,7 +16,7 @@ Kind = Literal[
     "said",
     "thought",
     "tool",  # a call, with its input
-    "result",  # of a call, as the model was given it
+    "result",  # of a call, as the model was given it: Claude Code shortens a long one
     "notice",
     "compacted",
     "command",  # a check's

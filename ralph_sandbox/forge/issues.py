@@ -1,7 +1,8 @@
 """Reads a GitHub issue as a task.
 
-Anyone can write an issue. So its text is never searched for settings, a check, a promise or a task list, what
-its page does not show is removed, and the agent is told whose words these are.
+Anyone can write an issue. So its text is never searched for settings, a check, a promise or a task list, and
+the agent is told whose words these are. HTML comments, link definitions and invisible characters are removed,
+since its page does not show them. Text can still hide elsewhere, as in a picture's description.
 """
 
 import re

@@ -67,6 +67,7 @@ class Publication:
             raise RalphError(" ".join(["Nothing was pushed.", *causes]), f"If that is all right: {command}")
 
     def push(self) -> ev.Published:
+        """Pushes the branch. After a rollback, that replaces the run's earlier push."""
         remote = self.destination.remote
         there = self.destination.branches.tips.get(self.branch, "")
         if there != self.commit:

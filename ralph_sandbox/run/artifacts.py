@@ -1,7 +1,7 @@
 """Copies the files that a stage of checks wrote, such as screenshots, into the run's directory.
 
 The agent's code chose their names and content. So each becomes a plain file that is not executable, under a
-name that cannot leave its folder.
+name that cannot leave its folder. `ralph-sandbox check` keeps none.
 """
 
 import os

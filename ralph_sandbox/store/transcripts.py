@@ -2,6 +2,10 @@
 
 A transcript is a series of parts. Its first part and its latest two are kept and those between are deleted,
 so it has its start and its end however the controller stops. Each entry can be read as soon as it is written.
+
+A part is named NNNN-JOB.PPPP.jsonl.gz, where NNNN counts the run's jobs and PPPP the parts of one. A line has
+the fields of a `TranscriptEntry` that differ from their defaults, and an `offset`: the bytes before it, which
+show how much a gap has lost.
 """
 
 import gzip

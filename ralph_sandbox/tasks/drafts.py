@@ -12,7 +12,8 @@ from ralph_sandbox.tasks.model import TaskSpec
 from ralph_sandbox.tasks.promise import DEFAULT_PROMISE, promise_in
 from ralph_sandbox.tasks.prompts import specs_folder
 
-# What each may change, as gitignore patterns from the project's folder.
+# What each may change, as gitignore patterns from the project's folder. `plan` updates the lists of Ralph
+# tools only, and not those of Taskmaster, spec-kit, Kiro or ralphex.
 PLAN_FILES = tuple(f"/{path}" for path in layouts.LIST_PATHS)
 SPEC_FILES = ("/specs/**/*.md", "/prd.json")
 

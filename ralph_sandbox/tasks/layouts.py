@@ -1,5 +1,8 @@
 """Where each Ralph tool keeps its prompt and its task list.
 
+The lists of `_KNOWN` win. Those of `_OTHERS` count only if there is none of these, and beside a prompt only
+if it names their path. Where that leaves several things to run, the user has to name one.
+
 `folder` is the project's folder, from the repo's root. Every path that is taken or returned is from the root.
 """
 

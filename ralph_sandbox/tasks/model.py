@@ -53,7 +53,10 @@ class TaskList:
         return bool(self.open or self.uncounted)
 
     def next(self, parked: Collection[str] = ()) -> Task | None:
-        """The most urgent open task that is not parked and waits for no other."""
+        """The most urgent open task that is not parked and waits for no other.
+
+        One that the list calls in progress gets no precedence.
+        """
         waiting = {task.id for task in self.open}
         free = (task for task in self.open if task.id not in parked and not task.comes_last)
         ready = (task for task in free if waiting.isdisjoint(task.needs))
@@ -71,7 +74,7 @@ class TaskSpec:
     mode: Mode = "build"
     prompt_file: str | None = None  # absolute, if the prompt was read from a regular file
     tasks_path: str | None = None  # the task list, from the repo's root, with forward slashes
-    drafts: str | None = None  # the list that `plan` or `spec` is to write
+    drafts: str | None = None  # the list that `plan` or `spec` must leave valid in order to complete
     open_tasks: int = 0  # at the start of the run
     notes: tuple[str, ...] = ()  # gitignore patterns of files whose changes are not progress
     # These two come from front matter, or from `spec` mode. They override the settings files, but not

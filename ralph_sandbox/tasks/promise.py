@@ -12,7 +12,7 @@ NO_FINISH = (
     "add a 'Done when ...' line, --verify or --tasks."
 )
 
-_SHELL_LOOP_PHRASE = "ALL TASKS COMPLETE"
+_SHELL_LOOP_PHRASE = "ALL TASKS COMPLETE"  # prompts written for a plain shell loop ask for this, with no tag
 _FINISH = re.compile(
     r"<promise>|<ralph>|EXIT_SIGNAL|\buntil\b|\b(?:acceptance|success|completion) criteria\b"
     r"|\bdefinition of done\b|\b(?:done|finished|complete|stop) (?:when|once|if|means)\b"

@@ -1,4 +1,8 @@
-"""Finds the open tasks that an edit removed from a list, and whether each was finished or dropped."""
+"""Finds the open tasks that an edit removed from a list, and whether each was finished or dropped.
+
+The Ralph Playbook's prompt has the agent remove what it finishes. So a removed box is not reopened, as a
+removed JSON story is: it counts as finished, or the user is warned.
+"""
 
 import re
 from collections import defaultdict, deque

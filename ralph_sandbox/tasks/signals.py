@@ -2,6 +2,12 @@
 
 A tag counts only alone on the first line, or at the end of the last. Anywhere else the agent is only talking
 about it, as in an echo of the prompt or "I cannot say this yet".
+
+Done: `<promise>PHRASE</promise>`, the bare phrase as the last line, `<ralph>COMPLETE</ralph>`, or
+`EXIT_SIGNAL: true` in a closing RALPH_STATUS block. The phrase is case-sensitive.
+
+Blocked: `<blocked>reason</blocked>`, `<ralph>GUTTER</ralph>`, `<promise>BLOCKED: reason</promise>` and the
+other words of `GIVING_UP`, or `STATUS: BLOCKED` in that block.
 """
 
 import re

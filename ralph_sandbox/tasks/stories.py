@@ -1,4 +1,7 @@
-"""Turns a JSON task list of any dialect into tasks. `vocabulary` has the dialects' words."""
+"""Turns a JSON task list of any dialect into tasks. `vocabulary` has the dialects' words.
+
+Subtasks are not counted. The agent is given them with their task, whose own state decides whether it is done.
+"""
 
 import graphlib
 import json

@@ -27,6 +27,7 @@ class Gauge:
 
 
 def gauges(state: State, summary: Summary) -> list[Gauge]:
+    """One for each limit. "Context" is the largest request of the latest iteration, and not a total."""
     limits, context = enforced(state.terms), state.last.spend.peak_context if state.last else 0
     hits = "" if summary.cache_hit_rate is None else f", {summary.cache_hit_rate:.0%} cached"
     return [

@@ -140,7 +140,7 @@ def init_repo(path: Path, message: str) -> None:
 
 
 def author_variables(author: Author | None) -> dict[str, str]:
-    """The variables that make git name `author` in its commits. The committer stays who it is."""
+    """The variables that make git name `author` in its commits. The committer is never the user."""
     return {"GIT_AUTHOR_NAME": author[0], "GIT_AUTHOR_EMAIL": author[1]} if author else {}
 
 

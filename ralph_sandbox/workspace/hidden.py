@@ -1,4 +1,8 @@
-"""Distinguishes the user's hidden files from files of the agent's that match a hiding rule too."""
+"""Distinguishes the user's hidden files from files of the agent's that match a hiding rule too.
+
+A file of the agent's is committed, and stays visible to its own run. A later run, or `shell`, takes it for
+the user's and hides it.
+"""
 
 import os
 import re

@@ -1,4 +1,8 @@
-"""For `--in-place`: the mounts of the user's working tree, and which files to cover or never commit."""
+"""For `--in-place`: the mounts of the user's working tree, and which files to cover or never commit.
+
+Checkpoints still go to the run's branch, and `merge` then commits what is already in the user's tree. A file
+that the user makes during the run has no cover, so it is committed like the agent's unless git ignores it.
+"""
 
 import os
 from collections.abc import Iterable, Iterator

@@ -1,6 +1,8 @@
 """The controller's client for the keeper container, whose own code is in docker/keeper/.
 
-They exchange frames on the container's standard input and output. A request is a JSON message, any number of
+The keeper is locked down like a sandbox, runs nothing of the agent's, and ends with the controller.
+
+The two exchange frames on its standard input and output. A request is a JSON message, any number of
 data frames, then an empty data frame. The answer is any number of data frames, then a JSON message.
 """
 

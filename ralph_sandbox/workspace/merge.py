@@ -1,4 +1,7 @@
-"""Brings a run's work into the user's current branch. The result is worked out before anything is changed."""
+"""Brings a run's work into the user's current branch. The result is worked out before anything is changed.
+
+The commit that it makes is signed if `commit.gpgsign` is set. The run's own commits are never signed.
+"""
 
 import os
 import re

@@ -8,6 +8,8 @@ from ralph_sandbox.core.events import REFRESH_HINT
 from ralph_sandbox.core.text import one_line
 
 NOTE_WIDTH = 800
+# The first release's keeper also commits a file that holds a passed secret. The import then refuses the whole
+# checkpoint, and not only that file.
 OLDER_KEEPER = (
     "This run's image lacks newer guards, so a checkpoint can drop a new file without a word, such as one"
     " that a hiding rule matches or that shares a folder with a virtualenv. What a check writes can also pass"

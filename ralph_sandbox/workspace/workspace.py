@@ -37,7 +37,11 @@ from ralph_sandbox.workspace.upload import Uploader
 from ralph_sandbox.workspace.withheld import Withheld
 
 # The most new content in one checkpoint: several times the largest file that a git host accepts.
+# Half is for the workspace's files, and half for the agent's own commits.
 CHECKPOINT_LIMIT = 512 * MIB
+# workspace: the files and the agent's .git. A sandbox can write to it.
+# history: the git and LFS objects that the agent's .git borrows. A sandbox can only read it.
+# keeper: the keeper's own git directory, and the included files as the user gave them. No sandbox has it.
 VOLUMES = ("workspace", "history", "keeper")
 
 
@@ -139,6 +143,9 @@ class Workspace:
 
     def reopen(self, seed: Seed, branch: str, commit: str) -> Seed:
         """Continues from `commit`, the last recorded checkpoint, and takes in the user's later commits.
+
+        Those become the version that protected paths and the task list are put back to. A branch that the
+        user has reset stays reset.
 
         The next checkpoint recovers an interrupted iteration's files, and commits that the repository lost.
         """

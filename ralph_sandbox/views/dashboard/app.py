@@ -1,4 +1,7 @@
-"""The dashboard application. It only reads journals and sends requests, so quitting it stops no run."""
+"""The dashboard application. It only reads journals and sends requests, so quitting it stops no run.
+
+Its screens must fit a terminal of 80x24.
+"""
 
 from typing import ClassVar
 

@@ -32,7 +32,8 @@ LOOPBACK = "127.0.0.1"
 MAX_FORM_BYTES = 1 << 16
 RUNS_FOLLOWED = 8
 HTML, TEXT = "text/html; charset=utf-8", "text/plain; charset=utf-8"
-# Any port: `ssh -L` and editors forward from one of their own.
+# Any port: `ssh -L` and editors forward from one of their own. A forwarding service that has a host name of
+# its own does not work.
 _LOCAL_HOST = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::[0-9]{1,5})?", re.IGNORECASE)
 _FEED_RANGE = re.compile(r"from=([0-9]{1,12})&to=([0-9]{1,12})")
 # Any other artifact is a download. Shown as a page, or as SVG, it could run a script and read the token.
