@@ -80,6 +80,7 @@ def start(
     """Like `ralph-sandbox run --detach`. `settings` are named as in ralph.toml: `max_cost=5`, `verify=[...]`.
 
     It raises `UsageError` for bad input, with nothing started. It builds the images if they are missing.
+    `task` is text, a file's path or an issue's URL. The credential comes from the environment.
     """
     from ralph_sandbox.config.sources import Keywords
     from ralph_sandbox.launch import background, build_spec, prepare
@@ -93,7 +94,11 @@ def start(
 def resume(
     run_id: str, *, prompt: str | os.PathLike[str] | None = None, refresh: bool = False, **settings: object
 ) -> Run:
-    """Like `ralph-sandbox resume --detach`, for a run that has no controller."""
+    """Like `ralph-sandbox resume --detach`, for a run that has no controller and is no `spec` or `plan`.
+
+    The run keeps its `from_`, `in_place`, `branch`, `author` and `engine`, and without `refresh` its `tasks`.
+    A new value for one of them only gets a warning in the journal.
+    """
     from ralph_sandbox.config.sources import Keywords
     from ralph_sandbox.launch import background, prepare_resume, resuming
 

@@ -28,7 +28,9 @@ from ralph_sandbox.store.runs import Store
 def command(older_than: str, cache: bool, dry_run: bool, as_json: bool, **flags: object) -> None:
     """Remove the containers and volumes that crashed runs left, old runs' records, and old downloads.
 
-    It never touches a live run, work that is not yet on its branch, or any branch.
+    It never touches a live run, work that is not yet on its branch, or any branch. To give such work up,
+    remove the volumes that `docker volume ls -f label=ralph-sandbox.run=RUN` lists, with the run's whole id.
+    It cleans one engine at a time.
 
     \b
     Examples:

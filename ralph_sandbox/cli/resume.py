@@ -59,6 +59,9 @@ def command(
     Its iterations, time and spend so far still count. It keeps its settings, but for the flags given here,
     and takes in any commits that you added to its branch. It names the files that you have edited since.
 
+    A completed run does more only for a new prompt, task or note. With other flags, such as a stricter
+    --verify, its claim is judged again, and the agent is called only if that fails.
+
     \b
     Examples:
       ralph-sandbox resume

@@ -28,7 +28,8 @@ from ralph_sandbox.views.wording import checkpoint_name, in_iterations
 def command(run_id: str | None, repo: Path, number: int, yes: bool) -> None:
     """Return a stopped run to an iteration's checkpoint, task list included.
 
-    The later work stays on a branch of its own, and what it cost still counts. `resume` goes on from there.
+    The later work stays on a branch of its own, and its cost, time and iterations still count. `resume` goes
+    on from the checkpoint. If you change your mind, give an undone iteration as --to.
 
     \b
     Examples:

@@ -46,7 +46,11 @@ def tasks_to_review(state: State) -> tuple[str, ...]:
 
 
 def tasks_to_reopen(state: State) -> tuple[tuple[str, ...], str] | None:
-    """Tasks whose done marks do not stand, and the reason that they share."""
+    """Tasks whose done marks do not stand, and the reason that they share.
+
+    Only the agent's marks are judged, not those that the user commits. A task that the agent removes from the
+    list as finished has no mark to take off, so only the final claim covers it.
+    """
     evidence, rounds = state.evidence, state.terms.review_rounds
     if not _can_judge_marks(state):
         return None

@@ -1,7 +1,12 @@
 """Everything that can happen in a run. The journal is a list of these events, and the run's only record.
 
+In the journal, an event's `type` is its class's name in snake case: `ModelCalled` is `model_called`. An
+iteration, check or review is recorded before it begins, so a crash leaves a record of what was under way.
+
+Text that came from a sandbox is stripped of control characters and cut to size before it gets here.
+
 Stored runs must open in every later release: add events, and fields with defaults, but never rename, remove
-or re-type one. Text that came from a sandbox is sanitised and cut to size before it gets here.
+or re-type one. tests/unit/store/samples/ holds earlier journals, which the tests open in every view.
 """
 
 from dataclasses import dataclass, field
@@ -14,6 +19,7 @@ Outcome = Literal[
     "cancelled",
 ]  # fmt: skip
 
+# An iteration that is not counted has its number used again. Its spend and its files still count.
 Ending = Literal[
     "finished",  # the agent gave its final message
     "failed",  # the agent reported an error, crashed, or broke a resource limit
@@ -26,9 +32,9 @@ Ending = Literal[
 
 Stage = Literal[
     "setup",
-    "baseline",
-    "iteration",
-    "clean",
+    "baseline",  # the checks before any work
+    "iteration",  # the checks in the workspace, after an iteration
+    "clean",  # the set-up and the checks of a claim, on a clean checkout
     "holdout",  # checks that the agent never sees, on the clean checkout
     "review",  # the set-up of the reviewer's checkout
     "queue",  # a lane's work, merged with the branch, on a clean checkout
@@ -60,7 +66,7 @@ class TaskRow:
 class Finding:
     """Something that a reviewer should look at before merging."""
 
-    kind: str
+    kind: str  # findings/attention.py lists them
     subject: str
     detail: str = ""
     path: str = ""  # the changed file that it is about, if any
@@ -107,11 +113,13 @@ class ReviewFinding:
 @dataclass(frozen=True, kw_only=True)
 class Event:
     at: float = 0.0  # seconds since the epoch, set when the event is recorded
-    lane: int = 0  # the lane that it happened in, or that it is about; 0 is the run itself
+    lane: int = 0  # the lane that it happened in, or is about; 0, which the journal omits, is the run itself
 
 
 @dataclass(frozen=True)
 class Started(Event):
+    """Always the first event. `terms` has the limits, checks, policy, model address, images and versions."""
+
     run_id: str
     repo: str
     terms: Terms
@@ -119,6 +127,8 @@ class Started(Event):
 
 @dataclass(frozen=True)
 class Resumed(Event):
+    """Another controller took the run on."""
+
     terms: Terms
     new_prompt: bool = False
     refreshed: tuple[str, ...] | None = None  # with `--refresh`: the edited files that were taken in
@@ -143,10 +153,13 @@ class Seeded(Event):
 
 @dataclass(frozen=True)
 class Listed(Event):
-    """The task list as the latest checkpoint has it. With an `error`, the rows are the last readable ones."""
+    """The task list as the latest checkpoint has it, recorded whenever it or the next task changes.
+
+    With an `error`, the rows are the last readable ones.
+    """
 
     tasks: tuple[TaskRow, ...] | None
-    next: str | None = None
+    next: str | None = None  # the id of the next task
     detail: str = ""  # about the next task, for the agent
     error: str | None = None
     uncounted: str = ""  # sections whose work has no checkbox; while there are any, the promise is needed
@@ -158,15 +171,18 @@ class Listed(Event):
 class IterationStarted(Event):
     """An iteration began. It repeats the last one's number if that attempt was not counted."""
 
-    number: int
-    task: str | None = None
-    feedback: str = ""
+    number: int  # in a lane, it is the lane's own count
+    task: str | None = None  # its id
+    feedback: str = ""  # what followed the prompt
     transcript: str = ""  # its name in the run's directory; the first release kept none
 
 
 @dataclass(frozen=True)
 class Activity(Event):
-    """What the agent says that it is doing. It is for display only, since the agent can print anything."""
+    """What the agent says that it is doing. It is for display only, since the agent can print anything.
+
+    A turn keeps 2,000 of these. Its transcript has the rest.
+    """
 
     kind: Literal["said", "tool", "notice", "compacted"]
     text: str
@@ -176,6 +192,8 @@ class Activity(Event):
 
 @dataclass(frozen=True)
 class ModelCalled(Event):
+    """One model call, as the gateway metered it."""
+
     model: str
     input_tokens: int
     output_tokens: int
@@ -197,12 +215,14 @@ class ModelTransferred(Event):
 
 @dataclass(frozen=True)
 class NetworkDecided(Event):
+    """The gateway allowed or refused a connection or a request."""
+
     host: str
     port: int
     allowed: bool
-    verdict: str
-    detail: str = ""
-    count: int = 1
+    verdict: str  # gateway/egress/rules.py lists them
+    detail: str = ""  # for `read_only` and `outside_paths`, it begins with the method and the path
+    count: int = 1  # of equal decisions that this event stands for
     fix: str = ""  # for a refusal: the flag or setting that would allow it
 
     @property
@@ -213,6 +233,8 @@ class NetworkDecided(Event):
 
 @dataclass(frozen=True)
 class Transferred(Event):
+    """The bytes exchanged with a host through the proxy, since the last such event for that host."""
+
     host: str
     port: int
     sent: int
@@ -222,32 +244,36 @@ class Transferred(Event):
 @dataclass(frozen=True)
 class IterationEnded(Event):
     ending: Ending
-    message: str = ""  # the agent's final message, or the cause
-    claim: bool = False
+    message: str = ""  # the last 8,000 characters of the agent's final message, or the cause
+    claim: bool = False  # the agent gave the completion promise
     mentioned: bool = False  # the promise appeared, but not as a claim
-    blocked: str | None = None
-    question: str | None = None
+    blocked: str | None = None  # the agent's reason, if it says that it is blocked
+    question: str | None = None  # for the user, in the interview of `spec`
     trouble: str | None = None  # the kind of model failure that the gateway saw
     trouble_message: str = ""
-    retry_at: float | None = None
+    retry_at: float | None = None  # when the model is worth calling again, in seconds since the epoch
 
 
 @dataclass(frozen=True)
 class Checkpointed(Event):
+    """The work is on the branch."""
+
     commit: str
     branch: str
     fingerprint: str  # a hash of the tree without its progress notes; empty for the starting tree
     cause: CheckpointCause = "iteration"
-    files: int = 0
+    files: int = 0  # changed since the last checkpoint
     restored: tuple[str, ...] = ()  # protected paths that were put back
     repairs: tuple[str, ...] = ()  # what was put back in the task list
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # warnings, such as about a file that was left out
     stranded: bool = False  # some work is on the volume only
     user_commit: str | None = None  # the last of the commits that the user added to the branch
 
 
 @dataclass(frozen=True)
 class CheckStarted(Event):
+    """One command of a stage began."""
+
     stage: Stage
     command: str
     transcript: str = ""
@@ -263,12 +289,15 @@ class CheckPrinted(Event):
 
 @dataclass(frozen=True)
 class Checked(Event):
-    """One stage's verdict. `command` and `output` are those of the failure that matters most, or the last."""
+    """One stage's verdict.
+
+    `command` is the first one that newly failed, or else the first that failed, or else the last that ran.
+    """
 
     stage: Stage
     ok: bool
     command: str
-    output: str = ""
+    output: str = ""  # that command's last 6,000 characters
     cause: str = ""  # "exit code 1", "timed out after 30m"
     seconds: float = 0.0
     first_error: str = ""  # of a failure: the first lines that report an error
@@ -281,7 +310,7 @@ class Checked(Event):
 
 @dataclass(frozen=True)
 class Reopened(Event):
-    """These tasks were marked done, and the marks are being taken off again."""
+    """These tasks were marked done, and the marks come off in a checkpoint whose `cause` is `reopen`."""
 
     task_ids: tuple[str, ...]
     reason: str
@@ -289,6 +318,8 @@ class Reopened(Event):
 
 @dataclass(frozen=True)
 class ReviewStarted(Event):
+    """A review began. Until it ends, the activity and the model calls are the reviewer's."""
+
     commit: str
     task_ids: tuple[str, ...] = ()  # none: it is the review of the final claim
     transcript: str = ""
@@ -307,7 +338,9 @@ class ReviewEnded(Event):
 
 @dataclass(frozen=True)
 class Waiting(Event):
-    until: float
+    """The run waits for the model service, or for `--max-calls-per-hour`."""
+
+    until: float  # seconds since the epoch
     reason: str
 
 
@@ -323,6 +356,8 @@ class Continued(Event):
 
 @dataclass(frozen=True)
 class Requested(Event):
+    """The user asked for something, with a command or a signal."""
+
     request: Request
     note: str = ""
 
@@ -336,6 +371,8 @@ class NoteKept(Event):
 
 @dataclass(frozen=True)
 class NoteDropped(Event):
+    """A note was withdrawn, as with `steer --drop`."""
+
     note: str
 
 
@@ -343,12 +380,15 @@ class NoteDropped(Event):
 class LimitsRaised(Event):
     """The user raised these limits while the run was going."""
 
-    raised: dict[str, float]
+    raised: dict[str, float]  # the new value of each
 
 
 @dataclass(frozen=True)
 class RolledBack(Event):
-    """The run went back to an iteration's checkpoint. The other fields restore what was known then."""
+    """The run went back to an iteration's checkpoint. A `Listed` and an `Ended` follow.
+
+    The last three fields restore what was known then.
+    """
 
     iteration: int  # 0 is the start
     commit: str
@@ -371,12 +411,16 @@ class Published(Event):
 
 @dataclass(frozen=True)
 class Answered(Event):
+    """One round of the interview of `spec`."""
+
     question: str
     answer: str
 
 
 @dataclass(frozen=True)
 class Parked(Event):
+    """A task was set aside, so that the others get their turn."""
+
     task: str
     reason: str
 
@@ -452,7 +496,10 @@ class Faulted(Event):
 
 @dataclass(frozen=True)
 class ClockStepped(Event):
-    """The machine's clock was set forward by this many seconds, or back. No time passed in the step."""
+    """The machine's clock was set forward by this many seconds, or back. No time passed in the step.
+
+    Later `at` values follow the new clock.
+    """
 
     seconds: float
 
@@ -464,6 +511,8 @@ class Warned(Event):
 
 @dataclass(frozen=True)
 class Ended(Event):
+    """The run has an outcome. A `Resumed` may follow."""
+
     outcome: Outcome
     reason: str
     files_changed: int = 0

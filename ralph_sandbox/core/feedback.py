@@ -1,4 +1,7 @@
-"""Writes the notes that follow the prompt in the next iteration. With no notes, the prompt is sent alone."""
+"""Writes the notes that follow the prompt in the next iteration. With no notes, the prompt is sent alone.
+
+They come after the prompt so that every iteration begins with the same text, and the prompt cache holds.
+"""
 
 from collections.abc import Iterator
 

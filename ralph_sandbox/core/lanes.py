@@ -80,10 +80,10 @@ class LaneSummary:
     number: int
     task: str  # its title
     status: LaneStatus
-    attempt: int
+    attempt: int  # at the queue, from 1
     iterations: int
     cost_usd: float
     branch: str | None  # None once its work is on the run's branch
-    reason: str
+    reason: str  # why it was returned or parked
     place: int | None  # in the queue, from 1
     iteration: int | None  # that it landed as

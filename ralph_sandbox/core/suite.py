@@ -1,4 +1,7 @@
-"""Compares the tests in a stage's JUnit reports with the baseline, by their names."""
+"""Compares the tests in a stage's JUnit reports with the baseline, by their names.
+
+So a renamed test counts as lost, and so does a moved one if its name holds its file.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

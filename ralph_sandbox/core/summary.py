@@ -26,16 +26,20 @@ EXIT_CODES: dict[Outcome, int] = {
 
 @dataclass(frozen=True)
 class TaskCounts:
+    """Counts of the required tasks."""
+
     done: int
     total: int
 
 
 @dataclass(frozen=True)
 class Denied:
+    """A host that the gateway refused."""
+
     host: str
     port: int
     count: int
-    fix: str
+    fix: str  # the flag or setting that would allow it
 
 
 @dataclass(frozen=True)
@@ -43,38 +47,40 @@ class Summary:
     run_id: str
     repo: str
     title: str
-    status: Status
-    outcome: Outcome | None
+    status: Status  # `interrupted` means that its controller died
+    outcome: Outcome | None  # this and `reason` are None until it ends
     reason: str | None
-    verified: bool
+    verified: bool  # it completed, with checks that passed on a clean checkout
     iterations: int
-    seconds: float
+    seconds: float  # waits count; pauses and time without a controller do not
     cost_usd: float
-    cost_is_estimate: bool
-    tokens: int
-    cache_hit_rate: float | None
-    peak_context: int
+    cost_is_estimate: bool  # with a subscription, or if a reply broke off or had no counts
+    tokens: int  # cached ones included
+    cache_hit_rate: float | None  # the share of prompt tokens that were read from the cache
+    peak_context: int  # the most prompt tokens in one call
     branch: str | None
-    base: str | None
+    base: str | None  # the work is `base..commit`
     commit: str | None
-    files_changed: int | None  # None if the run's commits cannot be read
-    tasks: TaskCounts | None
-    parked: dict[str, str]
+    files_changed: int | None  # as of the latest checkpoint; None if the run's commits cannot be read
+    tasks: TaskCounts | None  # None without a task list
+    parked: dict[str, str]  # each parked task's title: its reason
     denied: list[Denied]
-    attention: list[Finding]
+    attention: list[Finding]  # as of the latest checkpoint
     warnings: list[str]
-    waiting_until: float | None
-    notes: list[Note] = field(default_factory=list)
+    waiting_until: float | None  # the end of the present wait, in seconds since the epoch
+    notes: list[Note] = field(default_factory=list)  # those from `steer` that are kept or waiting
     undone: list[int] = field(default_factory=list)  # the iterations that a rollback undid
-    pull_request: str | None = None
+    pull_request: str | None = None  # its URL
+    # Commands to type next. The one that resumes raises every limit that would stop the run again.
     next_steps: list[str] = field(default_factory=list)
     layers: list[VerificationLayer] = field(default_factory=list)  # what a claim has to pass
     tests: SuiteResult | None = None  # the latest, with `--junit`
     review_cost_usd: float = 0.0  # a part of `cost_usd`
-    lanes: list[LaneSummary] = field(default_factory=list)
+    lanes: list[LaneSummary] = field(default_factory=list)  # with `--parallel`
 
     @property
     def exit_code(self) -> int:
+        """The exit code of its outcome. With no outcome yet, it is 1."""
         return EXIT_CODES[self.outcome or "failed"]
 
     @property

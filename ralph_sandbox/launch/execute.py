@@ -73,7 +73,10 @@ def _controller_class(state: State) -> type[Controller]:
 
 @contextmanager
 def stop_signals() -> Iterator[threading.Event]:
-    """Yields an event that SIGINT, SIGTERM and SIGHUP set, to stop cleanly. A second Ctrl-C raises."""
+    """Yields an event that SIGINT, SIGTERM and SIGHUP set, to stop cleanly.
+
+    A second Ctrl-C raises, and leaves the checkpoint and the cleaning up to `resume`.
+    """
     interrupted = threading.Event()
 
     def on_signal(number: int, _: object) -> None:

@@ -53,6 +53,7 @@ def prepare_resume(run: RunDir, request: ResumeRequest, progress: Progress, ask:
 
 
 def own_images(engine: Engine, state: State) -> dict[str, str]:
+    """The images that the run began with. They may be gone, since long unused ones are removed."""
     if not all(has_image(engine, image) for image in state.terms.images.values()):
         raise UsageError(
             f"The images that run {state.run_id} began with are not on this engine, and a run keeps its own.",

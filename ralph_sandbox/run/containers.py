@@ -102,7 +102,7 @@ class RunContainers(AbstractContextManager["RunContainers"]):
         stale = self._state.dirty_from_check or self._state.stale_workspace
         if stale and not (is_only_copy(self._state) or self._state.terms.in_place):
             # It holds the files of an interrupted check, undone work, or the work before the lanes'. Recreate
-            # it, so that they are not committed.
+            # it, so that they are not committed. Ignored files go too, and the set-up runs again.
             for purpose in VOLUMES:
                 engine.remove_volume(run_id, purpose)
         user = self.workspace.user

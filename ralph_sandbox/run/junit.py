@@ -83,6 +83,8 @@ def _case(case: Element, above: list[Element]) -> tuple[str, Status, str]:
         parts = [name] if group in ("", name) else [group, name]
     full = _name("::".join(parts))
     failure = next((child for child in case if child.tag in ("failure", "error")), None)
+    # A test that is marked as to do, or expected to fail, counts as skipped. But jest-junit reports a
+    # `test.todo` as passed, so that goes unnoticed.
     skipped = case.find("skipped")
     if failure is None or (skipped is not None and skipped.get("type") == "todo"):
         return full, "skipped" if skipped is not None or case.get("status") in _NOT_RUN else "passed", ""

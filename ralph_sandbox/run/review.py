@@ -58,6 +58,7 @@ def _judge(
         turn,
         model=terms.review_model or turn.model,
         answer_schema=review_verdict.SCHEMA,
+        # Codex then starts in an empty folder, or it would load a skill of the repo's that the diff names.
         repo_instructions=False,
         repo_hooks=False,
         repo_mcp=False,

@@ -1,4 +1,4 @@
-"""Watches disk space, which no engine limits on a volume."""
+"""Watches disk space, which no engine limits on a volume. It polls, so a fast writer overshoots."""
 
 import shutil
 import threading

@@ -2,6 +2,10 @@
 
 A container ends when its input does. But a connection can also stall without closing, as when a laptop sleeps
 or the controller is suspended. So a container also ends if it receives nothing for the heartbeat's timeout.
+
+After a shorter suspension, such as Ctrl-Z and then `fg`, the iteration goes on with its context: the agent's
+next model call only waits. A frozen gateway or keeper is replaced, as a fault. A frozen sandbox is ended by
+`idle_timeout` or `verify_timeout`.
 """
 
 import threading

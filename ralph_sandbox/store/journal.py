@@ -9,6 +9,7 @@ from ralph_sandbox.core.errors import InfrastructureError, RalphError
 from ralph_sandbox.store import codec
 
 # These events must survive a power cut, so each is followed by an fsync, which saves the earlier ones too.
+# A power cut can lose the other events since the last of these, model calls included.
 _DURABLE = (ev.Started, ev.Resumed, ev.Checkpointed, ev.Landed, ev.Published, ev.Ended)
 _CHUNK = 1 << 16
 

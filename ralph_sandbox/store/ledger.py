@@ -42,7 +42,10 @@ class Ledger:
         self._lock.release()
 
     def runs(self) -> dict[str, RunDir]:
-        """Each job's run, by job name. Jobs whose run was removed, or never began, are left out."""
+        """Each job's run, by job name. Jobs whose run was removed, or never began, are left out.
+
+        So once `clean` has removed a run, its spend no longer counts, and its job starts anew.
+        """
         runs = {name: self._store.run(run_id) for name, run_id in self._run_ids.items()}
         return {name: run for name, run in runs.items() if run.started()}
 

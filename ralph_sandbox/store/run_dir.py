@@ -1,4 +1,12 @@
-"""One run's directory: its files, its controller's lock, and the inbox of requests to that controller."""
+"""One run's directory: its files, its controller's lock, and the inbox of requests to that controller.
+
+Beside the files that `RunDir` names, it holds:
+
+- `lanes/`: a directory like this one for each lane, with its own journal. Its transcripts are with the run's.
+- `scratch/`: the controller's working files.
+- `reserve`: space that the controller frees on a full disk, to record why the run ended.
+- `controller.err`: the errors of a detached controller.
+"""
 
 import fcntl
 import json
@@ -61,7 +69,7 @@ class RunDir:
 
     @property
     def spec_file(self) -> Path:
-        """The frozen task and settings."""
+        """The frozen task, settings and policy, with a hash of each file that they came from."""
         return self.path / "order.json"
 
     @property
@@ -70,6 +78,7 @@ class RunDir:
 
     @property
     def report(self) -> Path:
+        """It is written whenever the run ends, and removed by a resume."""
         return self.path / "report.html"
 
     @property

@@ -1,4 +1,9 @@
-"""The run store: makes, lists and finds runs."""
+"""The run store: makes, lists and finds runs.
+
+Beside `runs/`, its root holds `dependencies/` (the dependency cache), `temporary/` (the journal of a `check`
+or `shell` while it lasts), `web/` (the addresses of `watch --web`), `batches/` and `clones/` (for `batch`),
+`trust/` and `registries/`.
+"""
 
 import os
 import time

@@ -86,6 +86,12 @@ def _units(tasks: TaskList) -> dict[str, str]:
 
 
 def _steps(tasks: TaskList) -> dict[str, int]:
+    """Gives each task a step. Tasks with the same step may run side by side.
+
+    In JSON a step is a phase, unless some task needs one of a later phase. In markdown with marks, it is the
+    `[P]` neighbours of one section, a group within one section, or any other box alone. Without marks it is
+    a section, but under a heading such as `Task 2` or `### 2.` each box is a step of its own.
+    """
     if not tasks.tasks[0].line:
         phases = {task.id: task.phase for task in tasks.tasks}
         overruled = any(phases[need] > task.phase for task in tasks.tasks for need in task.needs)

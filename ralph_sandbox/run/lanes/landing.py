@@ -1,4 +1,7 @@
-"""The queue's work in git: where a lane begins, its merge, and the move of the run's branch."""
+"""The queue's work in git: where a lane begins, its merge, and the move of the run's branch.
+
+Each landing is one merge commit, so `git log --first-parent` leaves out the lanes' own, unchecked commits.
+"""
 
 from dataclasses import dataclass
 

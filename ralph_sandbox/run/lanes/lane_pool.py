@@ -56,6 +56,7 @@ class LanePool(Pool):
             return list(self.parent.state.recent_calls)
 
     def calls_elsewhere(self) -> int:
+        """Counts finished calls only, so an hour may go over its limit by the others' calls in flight."""
         with self.parent.lock:
             return self.parent.state.spend.calls - self.lane.spend.calls
 
