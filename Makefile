@@ -24,19 +24,22 @@ help:
 	@echo "                   Run a Ralph loop; TASK is text, a file, or - for standard input"
 	@echo "make demo          The same on an example project, with a scripted model: no key, no cost"
 	@echo "make setup         Only the set-up: .venv, an engine, the images"
-	@echo "make test          The unit and integration tests, real containers included; ARGS go to pytest"
+	@echo "make test          The unit, loop and integration tests, real containers included; ARGS go to pytest"
 	@echo "make test-unit     Only the unit tests, which need no engine"
 	@echo "make test-thorough The slow cases that make test leaves out: more seeds, runners, clouds and toolchains"
-	@echo "make test-cluster  The Kubernetes engine, on a throwaway two-node cluster; it needs root"
+	@echo "make test-cluster  The Kubernetes engine, on a throwaway cluster; it needs root and cgroup v1"
 	@echo "make test-install  Install the wheel with pip, pipx and uv, and run it outside the checkout"
 	@echo "make test-machine  The demo on a bare machine, in a near-privileged container: use a throwaway VM"
 	@echo "make test-llama    One iteration against llama.cpp and a small model; it downloads about 1 GB"
 	@echo "make test-long     Outages of real length, side by side: about an hour"
 	@echo "make lint          ruff, mypy and import-linter"
-	@echo "make bench         The benchmarks"
+	@echo "make bench         The benchmarks: about 45 minutes, or ARGS=--quick to see that they work"
 	@echo "make bench-cluster The same cluster's, beside Docker"
 	@echo "make docs          The reference of settings in docs/settings.md, from their declarations"
 	@echo "make pictures      The pictures of the dashboard and the report"
+	@echo
+	@echo "Nothing in TASK or ARGS is expanded. PYTHON=python3.12 picks the Python that makes .venv."
+	@echo "Make's exit code is 2 for every failure. For a run's own, call .venv/bin/ralph-sandbox."
 
 $(TARGETS):
 	@exec $(PYTHON) "$$(dirname -- "$$(readlink -f -- "$${LAUNCH_MAKEFILE# }")")/scripts/make.py" $@

@@ -1,4 +1,4 @@
-# A namespace for runs: `kubectl apply -k deploy/base`. docs/kubernetes.md explains it.
+# A namespace for runs: `kubectl apply -k deploy/base`. See docs/kubernetes.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: ralph-sandbox

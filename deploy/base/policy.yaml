@@ -1,4 +1,5 @@
 # Policies only add up, and no rule here selects a sandbox. So a sandbox can send and receive nothing.
+# A further policy that allows DNS, or anything else, for all pods would open that for sandboxes too.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -7,7 +8,8 @@ spec:
   podSelector: {}
   policyTypes: [Ingress, Egress]
 ---
-# The gateway applies a run's own rules. The controller needs the cluster's API and your forge.
+# The gateway applies a run's own rules, which refuse private addresses such as other pods and services.
+# The controller needs the cluster's API and your forge.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -1,5 +1,11 @@
 #!/bin/sh
 # Starts a pod like the nightly controller's that only waits, for an hour. Arguments go to kubectl: -n ralph-sandbox
+# It has the claim controller-state, with the reports, the transcripts and any branch whose push was refused:
+#
+#   alias nightly='kubectl -n ralph-sandbox exec job/console -- ralph-sandbox'
+#   nightly status --all
+#   nightly report RUN --output /dev/stdout >report.html
+#   nightly clean
 set -eu
 
 idle='[{"op": "add", "path": "/spec/template/spec/containers/0/command", "value": ["sh", "-c", "sleep 3600"]},

@@ -17,7 +17,7 @@ spec:
   jobTemplate:
     spec:
       activeDeadlineSeconds: 82800 # 23 hours, so that a pod that cannot start blocks no later night
-      backoffLimit: 3
+      backoffLimit: 3 # a batch in which a job failed, for any cause, is continued this many more times
       podReplacementPolicy: Failed # never two controllers at once
       podFailurePolicy:
         rules:
@@ -43,7 +43,8 @@ spec:
             - name: controller
               image: ralph-sandbox-controller
               # Each night is a round of its own. A pod that replaces a killed one continues its round.
-              # --quiet keeps the repos' contents out of the node's log.
+              # --quiet keeps the repos' contents out of the node's log. That still gets run ids, outcomes,
+              # costs, branches and the first sentence of a failure's cause, which may name a file.
               args: [batch, /config/ralph-sandbox/jobs.toml, "--round=$(JOB_NAME)", --quiet]
               envFrom:
                 - secretRef: {name: model} # ANTHROPIC_API_KEY, or a cloud's variables

@@ -32,7 +32,8 @@ def command(repo: Path, as_json: bool, **flags: object) -> None:
     """Try each promise of the lockdown from inside a real sandbox.
 
     It uses this engine and the policy that a run would get. It needs no key and, once the images are built,
-    contacts nothing outside. The exit code is 1 if a promise fails.
+    contacts nothing outside. So it does not dial the hosts that your policy allows. It starts no services and
+    mounts no repository. The exit code is 1 if a promise fails.
 
     \b
     Examples:

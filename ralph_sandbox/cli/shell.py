@@ -50,7 +50,8 @@ def command(run_id: str | None, repo: Path, no_setup: bool, words: list[str], **
     The sandbox has a run's lockdown, policy and services, and a copy of the repo after the set-up. With RUN,
     it has that run's work, settings and image. Nothing that you change in it is kept.
 
-    Standard output and the exit code are the command's own.
+    A COMMAND of one word is a command line for bash. Standard output and the exit code are the command's own.
+    What it prints reaches your terminal unfiltered, as with ssh.
 
     \b
     Examples:

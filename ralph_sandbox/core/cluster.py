@@ -9,7 +9,13 @@ from ralph_sandbox.core.units import GIB
 
 @dataclass(frozen=True)
 class ClusterSpec:
-    """docs/kubernetes.md explains each field, as a setting under `[kubernetes]`."""
+    """The settings under `[kubernetes]`, which docs/kubernetes.md explains, and `heartbeat_timeout`.
+
+    With no `namespace`, the context's is used. A run keeps the context and namespace that it began with.
+    With no `registry`, a run builds with Docker and uses the local tags, which are never pulled: the user
+    loads them onto the nodes, as with `kind load docker-image`. There is no setting for tolerations, so pods
+    get them only from the cluster's own admission.
+    """
 
     context: str | None = None
     namespace: str | None = None

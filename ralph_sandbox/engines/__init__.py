@@ -1,1 +1,1 @@
-"""The container engine: its interface (protocol.py), how to open it (connect.py), and Docker."""
+"""The container engine: its interface (protocol.py), how to open it (connect.py), Docker and Kubernetes."""

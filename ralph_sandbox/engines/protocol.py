@@ -3,6 +3,12 @@
 The lockdown is not part of a `ContainerSpec`, because every container gets it: a read-only root, no
 capabilities, no new privileges, an init process and resource limits. A broken engine raises
 `InfrastructureError`; a command that fails is an `Exit` or a `BuildResult`.
+
+A run keeps its files in volumes, not in host paths. That avoids trouble with user ids and SELinux, and lets a
+remote engine work: the repository travels over the engine's connection.
+
+To add an engine, implement `Engine` and return it from `open_engine` in connect.py. It must pass the tests in
+tests/integration/contract.
 """
 
 import re

@@ -1,6 +1,7 @@
 """Finds the mirrors of conda-forge that the user or the system has given to conda or mamba.
 
-An environment's own .condarc may be the agent's work, and is never read.
+An environment's own .condarc may be the agent's work, and is never read. Nor are conda's `proxy_servers`
+and `ssl_verify`: a build follows HTTPS_PROXY and the `extra_ca` setting.
 """
 
 import netrc

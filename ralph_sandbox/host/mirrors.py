@@ -64,7 +64,8 @@ def mirror_files(extra_ca: str) -> dict[str, bytes]:
 def dockerfile_settings(extra_ca: str) -> tuple[dict[str, str], bytes]:
     """The build arguments and CA bundle for a project's Dockerfile.
 
-    An argument shows in the image's history, so a mirror that needs a login is left out.
+    An argument shows in the image's history, so a mirror that needs a login is left out. The host's apt
+    mirror is not passed on: apt uses the image's own sources.
     """
     variables = pip_variables()
     if len(npm := _npm_registry()) == 1:

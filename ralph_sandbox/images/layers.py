@@ -1,7 +1,11 @@
 """The layers of the sandbox and gateway images. Each is tagged by a hash of its parent and its own inputs.
 
 Slow layers come first and change least, so an edit to a script or to the gateway rebuilds only the top.
-Mirrors are not inputs: they change where packages come from, not which.
+Mirrors are not inputs: they change where packages come from, not which. Nor are the packages' versions, so a
+layer takes in updates only when it is rebuilt.
+
+The gateway shares the base and Python, nearly all of its size, with the sandbox. The sizes in docs/images.md
+are those that `docker images` shows on amd64, with the bootstrapped Debian 13 base.
 """
 
 import hashlib

@@ -6,6 +6,7 @@ from pathlib import Path
 DEFAULT_BASE = "debian:trixie-slim"
 BOOTSTRAP = "bootstrap"
 # Each toolchain's conda-forge packages. The version is that of the first; all their programs go on the path.
+# In MB, their layers add about: node 170, python 180, go 310, rust 800, java 570, ruby 90 and php 270.
 TOOLCHAINS = {
     "node": ("nodejs",),
     "python": ("python", "pip"),

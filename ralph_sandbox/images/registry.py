@@ -2,6 +2,8 @@
 
 A local tag is a hash of the base image's id and of this machine's certificates too. A name in a registry is a
 hash only of the settings and of this release's files.
+
+The architecture is not part of a name. On a mixed cluster, put `kubernetes.io/arch` in `node_selector`.
 """
 
 from dataclasses import replace

@@ -1,4 +1,7 @@
-"""A workspace and its sandboxes for `check` and `shell`: like a run's, with no model, branch or record."""
+"""A workspace and its sandboxes for `check` and `shell`: like a run's, with no model, branch or record.
+
+They are runs in a temporary store, so a rehearsal cannot drift from the real thing.
+"""
 
 import shutil
 import threading

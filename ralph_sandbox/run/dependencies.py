@@ -3,6 +3,9 @@
 Only a set-up on the user's own commit fills the cache, before any agent has run. Everything else gets a copy,
 so no agent can write to it. Set-up always runs in full, and a dependency that the project no longer
 declares is missing, just as it would be with no cache. cache_scripts.py says what an archive holds.
+
+A set-up under `--from` or `--in-place`, or in a `shell` on a run, never fills it. But the user's own commit
+takes in their working tree, which after an `--in-place` run holds the agent's changes.
 """
 
 import hashlib

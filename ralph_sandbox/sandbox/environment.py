@@ -1,6 +1,8 @@
 """Variables and dotfiles that let ordinary tools work with no network, no root and a fresh HOME.
 
 The image adds the variables that point tools at its CA bundle.
+
+The cache folder lasts for the run. A clean checkout gets another, with only the cached downloads.
 """
 
 from ralph_sandbox.sandbox.job import CACHE_DIR, HOME, PROXY_PORT, PROXY_URL

@@ -1,4 +1,8 @@
-"""Finds the projects in and below a folder, and joins them into one set-up, list of checks and image."""
+"""Finds the projects in and below a folder, and joins them into one set-up, list of checks and image.
+
+Within a range of toolchain versions, it prefers one that CI tests, then the Dockerfile's, then one that the
+project is otherwise known to work with, as from a package's classifiers. tools.py has the order after that.
+"""
 
 import re
 import shlex

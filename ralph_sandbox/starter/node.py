@@ -1,4 +1,8 @@
-"""How a Node project installs and checks itself."""
+"""How a Node project installs and checks itself.
+
+The package manager and its version come from `packageManager` or `devEngines`. Without those, the lock file
+names the manager, and a version from Volta, mise or asdf beats the one that the lock file's format suggests.
+"""
 
 import re
 import shlex

@@ -1,4 +1,8 @@
-"""`python -m tests.benchmarks [ROW...] [--quick]`. docs/performance.md explains each row."""
+"""`python -m tests.benchmarks [ROW...] [--quick]`.
+
+docs/performance.md has the figures, and the docstrings of the modules in `ROWS` the rest of each method. It
+needs Linux, a local engine, the `docker` command and an idle machine.
+"""
 
 import os
 import signal

@@ -1,4 +1,12 @@
-"""Starting and checkpointing in a repository of many files and long history."""
+"""Starting and checkpointing in a repository of many files and long history.
+
+The repository is generated and packed, and its files hold about 1.3 kB each. The start's target adds the time
+of a small repository's start from the same rounds. The checkpoint is timed by the journal of a real run, from
+the iteration's end until the commit is on the user's branch, with 9 samples.
+
+A start packs, indexes and checks out the repository once, as a clone does. After that, a checkpoint costs one
+`git status`.
+"""
 
 import random
 import subprocess

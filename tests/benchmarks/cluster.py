@@ -1,6 +1,21 @@
 """`make bench-cluster`: iterations on pods beside the same on Docker, and the API calls that they cost.
 
 Pods and Docker's containers share no network, so each sample on the cluster is a process inside its network.
+
+Gaps and starts are measured as in loop_speed.py, with 21 and 3 samples. Under `policy`, a sandbox spends
+250 ms before each job waiting for the canary not to answer. The API calls are counted in the API server's
+audit log: an iteration or a check creates a pod, opens a stream and deletes the pod. A run also renews its
+one watch every four minutes. The controller's footprint is from /proc, with 1 and with 9 runs in a batch.
+
+docs/performance.md works out 1,000 runs from these figures. It assumes iterations of five minutes with one
+check each, and the kubelet's default of 110 pods a node: a hub reserves CPU and memory, but no places for
+pods. Such runs would also need:
+
+- 30 TB of claims. A cloud attaches only so many disks to a node.
+- 1,000 watches, and 28 API calls a second, of which 8 renew the watches.
+- 7 pod starts a second, but 5,000 at once if all runs start together. Those wait for the scheduler and the
+  disks, so raise `start_timeout` or stagger the batches.
+- 11,000 descriptors, 16,000 threads and 1.5 GB in the controllers. Batches do not share a budget.
 """
 
 import json

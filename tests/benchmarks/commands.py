@@ -23,6 +23,11 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 
 
 def start_up(bench):
+    """With bytecode compiled and 10 stored runs, over 31 samples.
+
+    Imports limit the figures. `run --help` loads pydantic, since the flags are made from the settings'
+    declarations.
+    """
     repo = bench.small_repo()
     env = stored_runs(bench, repo, 10)
     targets = {"--help": (at_most(3),), "status": (at_most(3),), "run --help": ()}
@@ -34,6 +39,10 @@ def start_up(bench):
 
 
 def large_store(bench):
+    """`status --all` reads every journal to its end.
+
+    Plain `status` reads only the first line of each run that it does not show.
+    """
     runs, repo = bench.size(1000, 20), bench.small_repo()
     stores = [stored_runs(bench, repo, count) for count in (runs, runs // 10)]
     against = f"{runs // 10} runs"

@@ -1,4 +1,11 @@
-"""Whole runs on the npm project of npm_install.py: what a set-up costs once its downloads are cached."""
+"""Whole runs on the npm project of npm_install.py: what a set-up costs once its downloads are cached.
+
+The bytes are the gateway's count. The time is from the journal. It includes copying the cache in and, for the
+clean checkout, making that checkout.
+
+`npm ci` deletes `node_modules` and unpacks every package again. So the cache saves only its downloads, which
+cost little on the loopback. The same holds for every set-up but a plain `npm install`.
+"""
 
 import json
 import os

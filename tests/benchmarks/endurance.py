@@ -21,7 +21,11 @@ class Census:
 
 
 def long_run(bench):
-    """Iterations around the 500th take turns with those around the 10th of a second run."""
+    """Iterations around the 500th take turns with those around the 10th of a second run.
+
+    So a drift of the machine affects both times. Memory, descriptors, containers and volumes are counted
+    while the model holds iterations 10 and 500 of the long run.
+    """
     early, late, window = bench.size(10, 2), bench.size(500, 4), bench.size(18, 2)
     with stepped(bench, bench.small_repo(), late - 1 + window) as old:
         advance(old, early - 1)
@@ -61,7 +65,12 @@ def census(bench, run) -> Census:
 
 
 def flood(bench):
-    """The CLI cuts a tool's result short, so the tool writes lines of the CLI's own format to its output."""
+    """The CLI cuts a tool's result short, so the tool writes lines of the CLI's own format to its output.
+
+    The lines hold 1 kB each, and the check prints random lines of 100 characters. The time is that of the
+    whole iteration, fixed costs included. Output is searched for secrets, compressed and stored as it
+    arrives, so a job that prints faster than that waits.
+    """
     size, peaks = bench.size(100, 10), {}
     empty = json.dumps({"type": "assistant", "message": {"content": [{"type": "text", "text": "@"}]}})
     line = shlex.quote(empty.replace("@", ("word " * LINE_BYTES)[: LINE_BYTES - len(empty)]))

@@ -1,4 +1,8 @@
-"""A tunnel's throughput, from inside a sandbox."""
+"""A tunnel's throughput, from inside a sandbox.
+
+The download has two hops, the sandbox's relay and the gateway, and both are in Python. That limits the
+figure. The baseline has one hop, a `socat` on the host.
+"""
 
 import socket
 import subprocess

@@ -1,4 +1,9 @@
-"""A task list on several lanes, beside the same list on one."""
+"""A task list on several lanes, beside the same list on one.
+
+Each figure is one whole run. Lanes wait for the model side by side, but they share the cores, start half a
+second apart, and have no sandbox started ahead. A check runs in the lane and again on the merge, so one that
+needs the CPU gains less on two cores than the `sleep` here does.
+"""
 
 import json
 import os

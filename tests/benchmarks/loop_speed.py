@@ -12,6 +12,12 @@ TOOL_SECONDS = 1
 
 
 def iteration(bench):
+    """From one iteration's first model request to the next one's, less the sleep in its one tool call.
+
+    The call also changes a file, so ours includes a checkpoint of about a dozen git commands. That and the
+    CLI's own start, in a new HOME, limit the figure. The next container starts while the agent works, so only
+    a very short iteration waits for it. rivals.py has the baselines.
+    """
     rounds, iterations = bench.size(3, 1), bench.size(8, 2)
     loops = [our_loop(bench, bench.small_repo()), rivals.docker_loop(bench), rivals.bare_loop(bench)]
     srt, obstacle = f"sandbox-runtime {rivals.SRT_VERSION} loop", None
@@ -32,6 +38,12 @@ def iteration(bench):
 
 
 def start(bench):
+    """From spawning the command to the first request at the model, after one round that is not counted.
+
+    The first release runs its own code and images, from git's history. Three stages limit the figure: Python
+    loads the controller, three containers start where a plain loop starts one, and the CLI starts. Only the
+    second can use more cores. A run pays this once.
+    """
     first = our_loop(bench, bench.small_repo(), **unpack_release(RELEASES[0], bench.folder()))
     loops = (our_loop(bench, bench.small_repo()), first, rivals.docker_loop(bench))
     for loop in loops:

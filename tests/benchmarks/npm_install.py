@@ -1,4 +1,9 @@
-"""`npm install` with a cold cache and no lock file, from a registry on loopback that speaks HTTPS."""
+"""`npm install` with a cold cache and no lock file, from a registry on loopback that speaks HTTPS.
+
+It uses the image's npm, and one round is not counted. "Direct" is the same image and limits on the host's
+network. The two hops of a tunnel, the relay and the gateway, limit the figure. Debian's npm 9 would open a
+tunnel for every request, so docker/steps/adapt.sh changes one line of it.
+"""
 
 import base64
 import hashlib

@@ -1,4 +1,7 @@
-"""The loops that ours is set beside. Each runs the CLI of our image, with our flags and variables."""
+"""The loops that ours is set beside. Each runs the CLI of our image, with our flags and variables.
+
+None has a gateway or takes a checkpoint.
+"""
 
 import json
 import os
@@ -29,6 +32,7 @@ class UnavailableError(Exception):
 
 
 def docker_loop(bench: Bench) -> Loop:
+    """A new container for each iteration, with Docker's defaults and the host's network."""
     repo = _shared(bench.small_repo())
 
     def loop(model: ScriptedModel, iterations: int) -> None:
@@ -40,7 +44,10 @@ def docker_loop(bench: Bench) -> Loop:
 
 
 def bare_loop(bench: Bench) -> Loop:
-    """All iterations share one container, which is up before the first."""
+    """All iterations share one container, which is up before the first and has no system call filter.
+
+    Its HOME lasts from one iteration to the next, while ours is new each time.
+    """
     repo = _shared(bench.small_repo())
 
     def loop(model: ScriptedModel, iterations: int) -> None:
@@ -58,7 +65,10 @@ def bare_loop(bench: Bench) -> Loop:
 
 
 def srt_loop(bench: Bench) -> Loop:
-    """The bare loop, with Anthropic's sandbox-runtime around each call of the CLI."""
+    """The bare loop, with Anthropic's sandbox-runtime around each call of the CLI.
+
+    It runs on the image's Node 20, though it asks for 22.12 or later.
+    """
     recipe = Recipe(base=os.environ["RALPH_BASE_IMAGE"], apt=("bubblewrap", "ripgrep", "socat"))
     image = ensure_images(bench.engine, recipe, bench.note).sandbox
     repo, folder = _shared(bench.small_repo()), bench.folder()

@@ -1,4 +1,9 @@
-"""The delay that the gateway adds to a streamed token, on each provider, from inside a sandbox."""
+"""The delay that the gateway adds to a streamed token, on each provider, from inside a sandbox.
+
+It is timed from the server's write to the client's read, with tokens 5 ms apart in each provider's own
+format. The figure is that of one hop through the gateway's broker, which meters each event. Bedrock's, whose
+events are in binary frames, is the highest.
+"""
 
 import time
 from contextlib import ExitStack

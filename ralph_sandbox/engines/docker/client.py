@@ -1,4 +1,7 @@
-"""Finds the engine as the `docker` command does, and turns the SDK's failures into ours."""
+"""Finds the engine as the `docker` command does, and turns the SDK's failures into ours.
+
+As for `docker`, a `tcp://` engine needs DOCKER_TLS_VERIFY and DOCKER_CERT_PATH to use TLS.
+"""
 
 import os
 from collections.abc import Callable, Iterator

@@ -50,7 +50,7 @@ def create_request(spec: ContainerSpec, info: Info) -> dict[str, Any]:
             "IpcMode": "private",
             "Init": not spec.own_init,
             "Memory": limits.memory,
-            "MemorySwap": limits.memory,
+            "MemorySwap": limits.memory,  # no swap, where the kernel accounts for it
             "CpuPeriod": CPU_PERIOD,
             "CpuQuota": _cpu_quota(spec, info),
             "PidsLimit": limits.processes,

@@ -2,6 +2,9 @@
 
 The SDK's own transport is unsuitable: it logs in again for every call, and its stand-in for a socket has no
 timeouts and cannot stream. Here each ssh process sits behind a real socket, and serves many calls.
+
+If a link dies silently, the containers' input stays open until the remote sshd notices, which needs its
+`ClientAliveInterval`. The gateway holds the budget meanwhile.
 """
 
 import shutil

@@ -1,4 +1,7 @@
-"""Gets a token from a kubeconfig's login command. lightkube would wait for ever, and lacks v1."""
+"""Gets a token from a kubeconfig's login command. lightkube would wait for ever, and lacks v1.
+
+The command gets no terminal, so the user must have signed in already, as with `kubectl`.
+"""
 
 import json
 import os

@@ -23,9 +23,11 @@ CLAIM_DIR = "/claim"
 STREAMS_DIR = "/run/ralph-streams"
 SMALL = Resources(memory=512 * MIB, cpus=1)  # for the engine's own containers
 # What each container but the hub asks the scheduler for: the hub reserves for the whole run.
+# On a node that is short of CPU or memory, this makes sandboxes the first to be slowed or evicted.
 _TOKEN_CPUS, _TOKEN_MEMORY = 0.01, 32 * MIB
 _SELINUX_CATEGORIES = 1024
 
+# A policy covers TCP, UDP and SCTP. What happens to other protocols is up to the CNI.
 DENY_ALL: Json = {
     "metadata": {"name": "ralph-sandbox-no-network"},
     "spec": {"podSelector": {"matchLabels": {NETWORK_LABEL: "none"}}, "policyTypes": ["Ingress", "Egress"]},
@@ -229,7 +231,10 @@ def _link_remover(image: str) -> Json:
 
 
 def _volumes(mounts: Sequence[Mount], claim_name: str, size: int) -> tuple[list[Json], list[Json]]:
-    """A container's `volumeMounts`, and its pod's `volumes`."""
+    """A container's `volumeMounts`, and its pod's `volumes`.
+
+    Unlike on Docker, the folders in memory are mounted without `nosuid` and `nodev`.
+    """
     used, volumes = [], [_claim_volume(claim_name)]
     for number, mount in enumerate(mounts):
         entry: Json = {"mountPath": mount.target} | ({} if mount.writable else {"readOnly": True})
