@@ -30,8 +30,8 @@ def command(task: str | None, repo: Path, as_json: bool, **flags: object) -> int
     It works on a copy of the repo and stores no run. It takes the flags of `run`, and a TASK, since a task
     file can name a check. A failure ends with its likely cause and cure.
 
-    With --json, it prints `ok`, `denied`, `warnings`, `setup` and `verify`. Each of the last two is null if
-    it did not run, or else has the fields of the journal's `checked` event.
+    With --json, it prints `ok`, `denied`, `warnings`, `setup`, `verify` and any `holdout`. Each stage is null
+    if it did not run, or else has the fields of the journal's `checked` event.
 
     \b
     Examples:

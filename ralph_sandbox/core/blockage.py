@@ -11,7 +11,8 @@ from ralph_sandbox.core.state import State
 FEWEST_TASKS = 3
 MORE_IF_UNLIKE = 2
 
-# Words that appear in any reason, and so do not identify the obstacle.
+# Words that appear in any reason, and so do not identify the obstacle. They are English, so reasons in
+# another language match more easily.
 _ANY_OBSTACLE = re.compile(
     r"the|and|but|for|not|any|are|was|has|have|its|this|that|with|without|from|which|because|until|before|yet"
     r"|there|can|cannot|could|does|must|unable|(?:need|requir|miss|block|wait|fail|implement|complet)\w*"

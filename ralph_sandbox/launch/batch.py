@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from ralph_sandbox.config.batch import Batch, BatchJob
+from ralph_sandbox.config.settings import SECRETS
 from ralph_sandbox.config.trust import NotTrustedError
 from ralph_sandbox.core.decide import Stop
 from ralph_sandbox.core.errors import RalphError, UsageError
@@ -28,7 +29,7 @@ from ralph_sandbox.launch.execute import execute
 from ralph_sandbox.launch.prepare import PreparedRun, prepare
 from ralph_sandbox.launch.prepare_resume import prepare_resume
 from ralph_sandbox.launch.publish import push_ended_run
-from ralph_sandbox.launch.resuming import ResumeRequest
+from ralph_sandbox.launch.resuming import ResumeRequest, stored_spec
 from ralph_sandbox.run.pool import ALONE, Pool
 from ralph_sandbox.run.recorder import Listener
 from ralph_sandbox.run.spec import RunSpec
@@ -127,6 +128,11 @@ class Scheduler:
             job.run = earlier.pop(job.name, None)
             job.summary = job.run.summary() if job.run else None
             job.spent = job.summary.cost_usd if job.summary else 0.0
+            if edits := _unused_edits(job):
+                self.progress(
+                    f"[{job.name}] Warning: its run keeps what it began with, so these changes have no "
+                    f"effect: {', '.join(edits)}. To start the job anew, rename it, or give --fresh for all."
+                )
         self._dropped = sum(run.summary().cost_usd for run in earlier.values())
         self._queue = deque(job for job in self.jobs if not (job.error or _is_finished(job)))
         for job in filter(_is_finished, self.jobs):
@@ -196,6 +202,20 @@ class Scheduler:
     def _fail(self, job: ScheduledJob, error: Exception) -> None:
         job.error = str(error) or type(error).__name__
         self.progress(f"[{job.name}] Error: {job.error}")
+
+
+def _unused_edits(job: ScheduledJob) -> list[str]:
+    """The job's task and settings that differ from those of its earlier run, and that it cannot take in."""
+    if not (job.spec and job.run):
+        return []
+    try:
+        stored = stored_spec(job.run, job.run.state(), {})
+    except RalphError:  # resuming it reports that
+        return []
+    given, kept = job.spec.config.settings, stored.config.settings
+    names = (job.spec.config.explicit | stored.config.explicit) - {*_REVISABLE, *SECRETS}
+    edits = [name.rstrip("_") for name in sorted(names) if getattr(given, name) != getattr(kept, name)]
+    return ["task", *edits] if job.spec.task.prompt != stored.task.prompt else edits
 
 
 def _is_finished(job: ScheduledJob) -> bool:

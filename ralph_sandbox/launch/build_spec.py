@@ -142,7 +142,8 @@ def read_task(
         )
     if url:
         warnings += (
-            f"gh does not know {url.host} as GitHub, so the agent gets only the URL, and not the issue.",
+            f"gh does not know {url.host} as GitHub, so the agent gets only the URL, and not the issue. "
+            f"If it is GitHub Enterprise, type `gh auth login --hostname {url.host}`.",
         )
     if found.prompt_file and (path := Path(found.prompt_file).resolve()).is_relative_to(repo.root):
         name = path.relative_to(repo.root).as_posix()

@@ -1,4 +1,7 @@
-"""Follows a run's repository to a new place."""
+"""Follows a run's repository to a new place.
+
+A completed run records the new place only when it is resumed with more work.
+"""
 
 from pathlib import Path
 from typing import Any

@@ -66,7 +66,11 @@ class GatewayMonitor:
 
     @property
     def bad_address(self) -> bool:
-        """Whether the model's address has kept failing, and has not worked since the run began or resumed."""
+        """Whether the model's address has kept failing, and has not worked since the run began or resumed.
+
+        A reply that began and then broke off counts as working. So an address that cuts every reply is
+        retried, and charged, until a limit ends the run.
+        """
         if self._recorder.state.reached_model or not self.failure or self.failure.kind != "unreachable":
             return False
         return time.monotonic() - self._unreachable_since >= FIRST_CONTACT

@@ -1,5 +1,8 @@
 """The certificate authority with which a run's gateway answers for inspected hosts.
 
+Lock files pin URLs, so a mirror at another address could not add a login: the gateway must end TLS. The
+controller signs, so that the gateway needs no library for certificates.
+
 Only that run's sandboxes trust it, and its key never leaves this process's memory. Import this module only
 when it is needed: `cryptography` is slow to load.
 """

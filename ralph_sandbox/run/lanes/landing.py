@@ -59,7 +59,10 @@ class Landing:
         )
 
     def land(self, lane: Lane) -> None:
-        """Moves the branch, and then records that. After a crash in between, `recover` records it."""
+        """Moves the branch, and then records that. After a crash in between, `recover` records it.
+
+        In the other order, a crash would look as if the user had reset the branch.
+        """
         state, run = self.recorder.state, self.recorder.run
         assert lane.merge
         MoveLog(self.spec.repo, run.path / "scratch" / "moves").record(state.commit, lane.merge.commit)

@@ -50,11 +50,17 @@ def test_jobs_share_one_budget_and_what_one_leaves_goes_to_another(ralph, repo, 
     assert (done.code, [job["run"]["outcome"] for job in done.json["jobs"]]) == (3, ["max_cost", "completed"])
     assert done.json["cost_usd"] == pytest.approx(6, abs=0.01)
     assert done.json["jobs"][0]["run"]["iterations"] == 1
-    assert "The batch spent $6.00 of $6.00." in ralph("batch", file).stdout
+    again = ralph("batch", file)
+    assert "The batch spent $6.00 of $6.00." in again.stdout
+    assert "no effect" not in again.stderr
 
     script([DONE], variable=subscription)
     write_batch(file, {"greedy": repo, "très frugal": repo})
-    assert ralph("batch", file).code == 0
+    file.write_text(file.read_text().replace('"Do greedy."', '"Do less."\nverify = "false"\nmax_time = "1h"'))
+    edited = ralph("batch", file)
+    assert (edited.code, edited.stderr.count("no effect")) == (0, 1)
+    assert "[greedy] Warning: its run keeps what it began with" in edited.stderr
+    assert "no effect: task, verify. " in edited.stderr
 
 
 def test_a_url_is_cloned_and_pushed_to_and_each_round_starts_from_its_tip(ralph, repo, script, tmp_path):
