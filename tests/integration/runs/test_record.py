@@ -79,7 +79,7 @@ def test_of_a_flood_the_start_and_the_end_are_kept_and_the_journal_stays_small(r
     flood = f"echo 'Error: the first'; yes {'x' * 999} | head -n 100000; echo the last; false"
     assert ralph("run", "Work.", "--setup", flood, "--max-iterations", 1).code == 0
     kept = entries(ralph, "--iteration", 0)
-    assert kept[1]["text"].startswith("Error: the first\n")
+    assert kept[1]["text"].splitlines()[0] == "Error: the first"  # timing decides where an entry ends
     assert kept[-1]["text"].endswith("the last")
     assert [each["kind"] for each in kept].count("gap") == 1
     assert 16 << 20 <= sum(len(each["text"]) for each in kept) <= 25 << 20
