@@ -8,12 +8,11 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from ralph_sandbox.config.batch import Batch, BatchJob
-from ralph_sandbox.config.settings import SECRETS
 from ralph_sandbox.config.trust import NotTrustedError
 from ralph_sandbox.core.decide import Stop
 from ralph_sandbox.core.errors import RalphError, UsageError
@@ -24,12 +23,13 @@ from ralph_sandbox.core.summary import Summary
 from ralph_sandbox.core.terms import Limits
 from ralph_sandbox.core.units import format_cost
 from ralph_sandbox.gateway.protocol import Caps
+from ralph_sandbox.launch.batch_edits import edit_warnings, revised_settings
 from ralph_sandbox.launch.build_spec import build_spec
 from ralph_sandbox.launch.execute import execute
 from ralph_sandbox.launch.prepare import PreparedRun, prepare
 from ralph_sandbox.launch.prepare_resume import prepare_resume
 from ralph_sandbox.launch.publish import push_ended_run
-from ralph_sandbox.launch.resuming import ResumeRequest, stored_spec
+from ralph_sandbox.launch.resuming import ResumeRequest
 from ralph_sandbox.run.pool import ALONE, Pool
 from ralph_sandbox.run.recorder import Listener
 from ralph_sandbox.run.spec import RunSpec
@@ -41,8 +41,6 @@ from ralph_sandbox.workspace.repo import Repo
 SMALLEST_START = 0.01  # dollars; with less left, no further job begins
 # A job with one of these is not resumed, unless it has a steering note: it would end the same way.
 _FINAL_OUTCOMES = ("completed", "stalled", "blocked")
-# The settings that an edit of the batch file can still change for a job that has begun.
-_REVISABLE = (*(limit.name for limit in fields(Limits)), "allow", "deny")
 
 
 @dataclass
@@ -54,6 +52,7 @@ class ScheduledJob:
     summary: Summary | None = None
     error: str | None = None  # why it could not start, or broke off with no outcome
     spent: float = 0.0  # kept current while it runs
+    warnings: tuple[str, ...] = ()  # of edits to the batch file that its earlier run cannot take in
     unserved: bool = False  # the batch ended while it was still queued
 
     def on_event(self, event: Event, state: State) -> None:
@@ -128,11 +127,9 @@ class Scheduler:
             job.run = earlier.pop(job.name, None)
             job.summary = job.run.summary() if job.run else None
             job.spent = job.summary.cost_usd if job.summary else 0.0
-            if edits := _unused_edits(job):
-                self.progress(
-                    f"[{job.name}] Warning: its run keeps what it began with, so these changes have no "
-                    f"effect: {', '.join(edits)}. To start the job anew, rename it, or give --fresh for all."
-                )
+            job.warnings = edit_warnings(job.spec, job.run) if job.spec and job.run else ()
+            for warning in job.warnings:
+                self.progress(f"[{job.name}] Warning: {warning}")
         self._dropped = sum(run.summary().cost_usd for run in earlier.values())
         self._queue = deque(job for job in self.jobs if not (job.error or _is_finished(job)))
         for job in filter(_is_finished, self.jobs):
@@ -173,12 +170,9 @@ class Scheduler:
         assert job.spec
         if job.run is None:
             return prepare(job.spec, self.progress, self.ask)
-        config = job.spec.config
-        flags = {"max_cost": job.spec.limits.max_cost}  # an earlier release stored the job's share as its cap
-        revised = {name: getattr(config.settings, name) for name in _REVISABLE if name in config.explicit}
-        if config.settings.notify:
-            revised["notify"] = config.settings.notify
-        return prepare_resume(job.run, ResumeRequest({**revised, **flags}), self.progress, self.ask)
+        request = ResumeRequest(revised_settings(job.spec))
+        prepared = prepare_resume(job.run, request, self.progress, self.ask)
+        return replace(prepared, spec=prepared.spec.with_warnings(*job.warnings))
 
     def _finish(self, future: Future[Summary]) -> None:
         job = self._running.pop(future)
@@ -202,20 +196,6 @@ class Scheduler:
     def _fail(self, job: ScheduledJob, error: Exception) -> None:
         job.error = str(error) or type(error).__name__
         self.progress(f"[{job.name}] Error: {job.error}")
-
-
-def _unused_edits(job: ScheduledJob) -> list[str]:
-    """The job's task and settings that differ from those of its earlier run, and that it cannot take in."""
-    if not (job.spec and job.run):
-        return []
-    try:
-        stored = stored_spec(job.run, job.run.state(), {})
-    except RalphError:  # resuming it reports that
-        return []
-    given, kept = job.spec.config.settings, stored.config.settings
-    names = (job.spec.config.explicit | stored.config.explicit) - {*_REVISABLE, *SECRETS}
-    edits = [name.rstrip("_") for name in sorted(names) if getattr(given, name) != getattr(kept, name)]
-    return ["task", *edits] if job.spec.task.prompt != stored.task.prompt else edits
 
 
 def _is_finished(job: ScheduledJob) -> bool:

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from ralph_sandbox.core.text import one_line
 from ralph_sandbox.tasks.model import Task, TaskList
 
-_PARALLEL = re.compile(r"\[P\]")
+_PARALLEL = re.compile(r"(?<![a-z_])\[P\]")  # but not a type's parameter, as in Generic[P]
 # As in [P:api], [G2], [group 2] or (parallel group: api).
 _GROUP = re.compile(
-    r"\[P: ?(?P<a>[\w-]+)\]|\[G(?P<b>\d+)\]|[\[(](?i:(?:parallel[ _-])?group)[:= ] ?(?P<c>[\w-]+)[\])]"
+    r"(?<![a-z_])\[(?:P: ?(?P<a>[\w-]+)|G(?P<b>\d+))\]"
+    r"|[\[(](?i:(?:parallel[ _-])?group[:= ] ?(?!by[\])]))(?P<c>[\w-]+)[\])]"
 )
 _LABEL = r"(?:[A-Z]+-?\d+[a-z]?|\d+(?:\.\d+)*)"  # as in T012 or 2.1
 _NAMED = rf"(?:(?i:tasks?|steps?) ?)?#?{_LABEL}"
@@ -23,8 +24,12 @@ _DEPENDS = re.compile(
 
 
 def without_order_marks(title: str) -> str:
-    """A task's title for a commit's subject, without marks such as `[P]` or `(group api)`."""
-    return " ".join(_GROUP.sub("", _PARALLEL.sub("", title)).split()) or title
+    """A task's title for a commit's subject, without marks such as `[P]` or `[G1]`.
+
+    A mark in round brackets stays, since it may be the user's own words, as in "(group chat)".
+    """
+    bare = _GROUP.sub(lambda mark: mark[0] if mark[0].startswith("(") else "", _PARALLEL.sub("", title))
+    return " ".join(bare.split()) or title
 
 
 @dataclass(frozen=True)

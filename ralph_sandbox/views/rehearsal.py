@@ -19,6 +19,7 @@ _ROWS = ("Start", "Folder", "Policy", "Set-up", "Checks", "Reports", "Holdout")
 _NAMES: dict[ev.Stage, str] = {"setup": "Set-up", "baseline": "Check", "holdout": "Holdout check"}
 _NO_CHECK = "No check is set, so a run would take the agent's word. Add one as `verify`."
 _UNEXPLAINED = "No likely cause was recognised. If it passes on your machine, look for what differs here."
+_HOLDOUT_FAILED = "That is expected if it tests work that is not yet done."
 
 
 class RehearsalConsole(Console):
@@ -65,7 +66,9 @@ class RehearsalConsole(Console):
         failure = self._failure
         assert failure
         title = Words(f"{_NAMES[failure.stage]} failed ({failure.cause}): {one_line(failure.command)}", "bad")
-        causes = likely_causes(failure) or [Words(_UNEXPLAINED)]
+        causes = likely_causes(failure) or [
+            Words(_HOLDOUT_FAILED if failure.stage == "holdout" else _UNEXPLAINED)
+        ]
         tests = suite_words(failure.tests) if failure.tests else []
         self.print_block([title, *excerpt(failure), *tests, *causes, *map(Words, next_steps)], gap=True)
 

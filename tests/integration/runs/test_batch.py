@@ -56,11 +56,29 @@ def test_jobs_share_one_budget_and_what_one_leaves_goes_to_another(ralph, repo, 
 
     script([DONE], variable=subscription)
     write_batch(file, {"greedy": repo, "très frugal": repo})
-    file.write_text(file.read_text().replace('"Do greedy."', '"Do less."\nverify = "false"\nmax_time = "1h"'))
-    edited = ralph("batch", file)
-    assert (edited.code, edited.stderr.count("no effect")) == (0, 1)
-    assert "[greedy] Warning: its run keeps what it began with" in edited.stderr
-    assert "no effect: task, verify. " in edited.stderr
+    assert ralph("batch", file).code == 0
+
+
+def test_edits_that_a_job_s_run_cannot_take_in_are_named_at_the_start_and_in_its_summary(
+    ralph, repo, script, tmp_path
+):
+    script([Fail(401, retry=False)])
+    before = '[defaults]\nallow = ["one.test", "two.test"]\nmax_stalls = 5\nmax_time = "1h"'
+    file = write_batch(tmp_path / "jobs.toml", {"job": repo}, top=before)
+    assert ralph("batch", file).code == 1
+
+    script([DONE])
+    other = make_repo(tmp_path / "other", {"README.md": "Another.\n"})
+    after = '[defaults]\nallow = ["one.test", "three.test"]\nverify = "false"\nmax_time = "2h"'
+    write_batch(file, {"job": other}, top=after)
+    file.write_text(file.read_text().replace("Do job.", "Do less."))
+    done = ralph("batch", file, "--json")
+
+    said = "no effect on: repo, task, max_stalls, verify, the removal of two.test from allow. "
+    assert said in done.stderr
+    assert any(said in warning for warning in done.json["jobs"][0]["run"]["warnings"])
+    terms = ralph.run.state().terms
+    assert (terms.limits.max_time, terms.verify) == (7200, ())
 
 
 def test_a_url_is_cloned_and_pushed_to_and_each_round_starts_from_its_tip(ralph, repo, script, tmp_path):

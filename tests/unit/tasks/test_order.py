@@ -63,6 +63,7 @@ def stories(*rows):
             True,
         ),
         ("- [ ] a, which depends on Python 3.12\n- [ ] b\n", ["a, b"], False),
+        ("- [ ] a Generic[P]\n- [ ] b rows[G1] (group by)\n", ["a b"], False),
         ("- [ ] a [P1]\n- [ ] b (group by day)\n", ["a b"], False),
         (stories({"id": "a"}, {"id": "b"}), ["a b"], False),
         (
@@ -97,6 +98,17 @@ def stories(*rows):
 )
 def test_the_order_of_each_kind_of_list(text, expected, states_order):
     assert (waves(text), order.states_order(parsed(text))) == (expected, states_order)
+
+
+@pytest.mark.parametrize(
+    ("title", "subject"),
+    [
+        ("T012 [P] [US1] Add a parser [G2]", "T012 [US1] Add a parser"),
+        ("[P:api] Support Generic[P] (group chat)", "Support Generic[P] (group chat)"),
+    ],
+)
+def test_a_commit_s_subject_loses_only_the_marks_of_order(title, subject):
+    assert order.without_order_marks(title) == subject
 
 
 def test_what_waits_for_a_parked_task_is_not_ready():

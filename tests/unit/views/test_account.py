@@ -259,7 +259,7 @@ def test_a_squash_is_titled_after_what_was_done(tmp_path):
     names = (
         "Plan",
         "[P] **Parse** dates",
-        "Print them (group output)",
+        "Print them [G1]",
         "A task whose title is too long to fit beside the other two",
     )
     listed = Journal(tmp_path, title="TODO.md").tasks(*names, done=1).iterate().tasks(*names, done=4)
