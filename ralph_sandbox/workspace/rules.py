@@ -13,6 +13,7 @@ from ralph_sandbox.core.errors import UsageError
 SETTINGS_FILE = "ralph.toml"  # in any folder
 
 # Left out of checkpoints even with no .gitignore. `build`, `target` and `vendor` often hold source.
+# A folder with one of these names that the project already commits counts as source too.
 DEPENDENCY_FOLDERS = (
     "node_modules", ".pnpm-store", ".next", ".nuxt", ".turbo", ".parcel-cache", ".nyc_output",
     ".venv", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox",
