@@ -2,6 +2,8 @@
 
 Each request has its own hash, so a repository that later asks for less needs no new answer. Any change to a
 policy file that widens, to a Dockerfile or to a file that it copies makes a new request.
+
+The hashes are kept in the state directory, out of the repository's reach, so RALPH_STATE_DIR moves them too.
 """
 
 import hashlib

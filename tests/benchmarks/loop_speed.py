@@ -43,6 +43,10 @@ def start(bench):
     The first release runs its own code and images, from git's history. Three stages limit the figure: Python
     loads the controller, three containers start where a plain loop starts one, and the CLI starts. Only the
     second can use more cores. A run pays this once.
+
+    Two short cuts are not taken, since each was measured to save about 4%, which is within the noise.
+    Starting the CLI before the gateway is open needs a second state in the sandbox's relay. Skipping the
+    engine's network set-up leaves a sandbox with no `localhost` in its /etc/hosts.
     """
     first = our_loop(bench, bench.small_repo(), **unpack_release(RELEASES[0], bench.folder()))
     loops = (our_loop(bench, bench.small_repo()), first, rivals.docker_loop(bench))
