@@ -19,6 +19,7 @@ class Night:
         self.spent = dict.fromkeys(wants, 0.0)
         self.entered, self.lock = {}, threading.Lock()
         monkeypatch.setattr(batch, "execute", self._execute)
+        monkeypatch.setattr(batch, "edit_warnings", lambda spec, run: ())
         monkeypatch.setattr(batch.Scheduler, "_prepare", self._prepare)
 
     def runs(self):
