@@ -2,6 +2,8 @@
 
 import gc
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -39,7 +41,9 @@ os.environ["AZURE_TOKEN_CREDENTIALS"] = "EnvironmentCredential"
 
 @pytest.fixture(autouse=True)
 def private_directories(tmp_path_factory, monkeypatch):
-    home = tmp_path_factory.mktemp("user")
+    # Not `mktemp`, which lists all earlier folders to number the next one.
+    (homes := tmp_path_factory.getbasetemp() / "users").mkdir(exist_ok=True)
+    home = Path(tempfile.mkdtemp(dir=homes))
     for kind in ("CONFIG", "STATE", "DATA"):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(home / kind.lower()))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
