@@ -138,4 +138,11 @@ def failure(causes: list[str], next_step: str) -> SystemExit:
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1], sys.argv[2], sys.argv[3:]))
+    code = 0
+    try:
+        asyncio.run(main(sys.argv[1], sys.argv[2], sys.argv[3:]))
+    except SystemExit:  # from `failure`, which has printed the cause
+        code = 1
+    # Skip Python's shutdown: with rattler's threads still alive, it can crash and so fail a good build.
+    sys.stdout.flush()
+    os._exit(code)
