@@ -9,7 +9,7 @@ import pytest
 
 from ralph_sandbox.user_claude.settings.names import IN_SHELL, among
 
-gc.set_threshold(10_000)  # searching for cycles more often slows the unit tests by a tenth
+gc.set_threshold(10_000)  # fewer searches for cycles, since most objects come from imports
 
 _KEPT = ("RALPH_BASE_IMAGE",)
 _OF_OTHER_SERVICES = (
