@@ -31,7 +31,7 @@ def restore(
     if current is None:
         return Repair(earlier, (f"{path} was deleted.",))
     try:
-        if not looks_like_json(path, decode(original, path)):
+        if not is_json(path, original):
             return None
         text, notes = repairs.put_back(path, *(decode(data, path) for data in (original, current, earlier)))
     except repairs.ListGoneError:
