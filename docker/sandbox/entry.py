@@ -12,7 +12,6 @@ import pwd
 import resource
 import shlex
 import signal
-import subprocess
 import sys
 import threading
 from contextlib import suppress
@@ -23,9 +22,9 @@ import lifeline
 import limits
 import relay
 import services
+from job_process import CANNOT_RUN, SHIELDED_SIGNALS, JobProcess, report_cannot_run
 from lifeline import KILLED
 
-CANNOT_RUN = 127
 PR_SET_DUMPABLE = 4
 ABILITIES = "heartbeat"  # announced to the controller, which may be newer than this script
 
@@ -33,26 +32,32 @@ _ending = threading.Lock()
 
 
 def main() -> NoReturn:
+    become_init()
+    job = JobProcess()
     request = await_request()
     os.write(1, f"{request['marker']}can {ABILITIES}\n".encode())
     threading.Thread(target=lifeline.discard_input, daemon=True).start()
     threading.Thread(target=watch_limits, args=(request,), daemon=True).start()
     try:
-        code = run(request)
+        job.begin(request["argv"], prepare(request), request["cwd"], request["stdin"])
+        code = wait_for(job.pid)
     except services.NotReadyError as error:
         end(request, KILLED, limits.reached(request) or str(error))
     except (OSError, ValueError) as error:
-        os.write(2, f"Cannot run {request['argv'][0]}: {error}\n".encode(errors="replace"))
+        report_cannot_run(request["argv"], error)
         code = CANNOT_RUN
     cause = limits.reached(request)
     end(request, KILLED if cause else code, cause)
 
 
-def await_request() -> dict[str, Any]:
+def become_init() -> None:
     if os.getpid() != 1:
         sys.exit("The entry script must be process 1 of a container: it ends by killing every other.")
     protect_from_job()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would land in the workspace
+
+
+def await_request() -> dict[str, Any]:
     request = dict(json.loads(lifeline.INPUT.readline()))
     require_cut_off()
     return request
@@ -75,21 +80,10 @@ def protect_from_job() -> None:
     # An exit by SIGALRM would look like a heartbeat timeout.
     with suppress(OSError):
         Path("/proc/self/comm").write_text("ralph-entry")
-    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGALRM):
+    for number in SHIELDED_SIGNALS:
         signal.signal(number, lambda *_: None)  # a handler, because children would inherit SIG_IGN
     if ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, ctypes.c_ulong(0)):
         sys.exit("The kernel would not shield the entry script from the job.")
-
-
-def run(request: dict[str, Any]) -> int:
-    env = prepare(request)
-    with os.fdopen(os.memfd_create("input"), "w+b") as stdin:
-        stdin.write(request["stdin"].encode(errors="surrogateescape"))
-        stdin.seek(0)
-        job = subprocess.Popen(
-            request["argv"], stdin=stdin, env=env, cwd=request["cwd"], start_new_session=True
-        )
-    return wait_for(job)
 
 
 def prepare(request: dict[str, Any]) -> dict[str, str]:
@@ -115,9 +109,9 @@ def prepare(request: dict[str, Any]) -> dict[str, str]:
     return env
 
 
-def wait_for(job: subprocess.Popen[bytes]) -> int:
+def wait_for(pid: int) -> int:
     """Waits for the job, and returns its exit code as a shell would give it."""
-    while (child := os.wait())[0] != job.pid:  # orphans are reaped here too
+    while (child := os.wait())[0] != pid:  # orphans are reaped here too
         pass
     code = os.waitstatus_to_exitcode(child[1])
     return code if code >= 0 else 128 - code

@@ -22,6 +22,7 @@ import entry
 import lifeline
 import limits
 import services
+from job_process import CANNOT_RUN
 
 PIECE = 64 * 1024
 
@@ -29,6 +30,7 @@ _sending = threading.Lock()
 
 
 def main() -> NoReturn:
+    entry.become_init()
     request = entry.await_request()
     size = request["size"]
     if size:
@@ -71,8 +73,8 @@ def run(request: dict[str, Any], streams: list[int]) -> tuple[int, str]:
     except services.NotReadyError as error:
         return lifeline.KILLED, str(error)
     except OSError as error:
-        return entry.CANNOT_RUN, f"cannot run {request['argv'][0]}: {error.strerror}"
-    return entry.wait_for(job), ""
+        return CANNOT_RUN, f"cannot run {request['argv'][0]}: {error.strerror}"
+    return entry.wait_for(job.pid), ""
 
 
 def start(target: Callable[..., object], *args: object) -> threading.Thread:

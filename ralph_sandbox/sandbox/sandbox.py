@@ -37,7 +37,8 @@ from ralph_sandbox.sandbox.job import CACHE_DIR, HOME, RELAYS, WORKSPACE, Job, L
 from ralph_sandbox.sandbox.line_buffer import LineBuffer, LineTooLongError
 
 # -E and -S keep the image's and the agent's Python settings and packages out of the entry script.
-ENTRY = ("/usr/bin/python3", "-E", "-S", "-B", "/opt/ralph/sandbox/entry.py")
+# It runs the scripts of `isolated_python` too, which expect UTF-8 whatever the locale.
+ENTRY = ("/usr/bin/python3", "-E", "-S", "-B", "-X", "utf8", "/opt/ralph/sandbox/entry.py")
 # gVisor runs on threads that count against the process limit, and gives up when it is refused one.
 GVISOR_CRASH = 2
 CAUSE_WIDTH = 500

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from ralph_sandbox.engines.protocol import Mount
-from ralph_sandbox.sandbox.job import Job
-from ralph_sandbox.sandbox.sandbox import JobEnded, Sandbox
+from ralph_sandbox.sandbox.job import Job, LocalService, isolated_python
+from ralph_sandbox.sandbox.sandbox import ENTRY, JobEnded, Sandbox
 from tests.support.sandboxes import container_states, finish, run_job, shell
 
 
@@ -76,3 +76,57 @@ def test_none_of_the_controllers_variables_enters(engine, plan, monkeypatch):
     output = "".join(run_job(engine, plan, "env").stdout)
     assert "HOME=" in output
     assert canary not in output
+
+
+def test_a_job_inherits_no_descriptor_session_or_ignored_signal(engine, plan):
+    script = """
+        ls /proc/$$/fd
+        [ "$(ps -o sid= $$)" -eq $$ ] && echo leads
+        trap -p
+    """
+    assert run_job(engine, plan, script).stdout == ["0", "1", "2", "leads"]
+
+
+DESCRIBE = """
+import json, os, signal, sys
+numbers = (signal.SIGHUP, signal.SIGTERM, signal.SIGALRM, signal.SIGPIPE)
+print(__name__, sys.argv, sys.stdin.read(), os.getcwd(), sorted(os.environ.items()), sys.flags.utf8_mode)
+print(json.__file__, os.getsid(0) == os.getpid(), [signal.getsignal(number) for number in numbers])
+print([number for number in range(100) if os.path.lexists(f"/proc/self/fd/{number}")])
+"""
+
+
+@pytest.mark.parametrize(("ending", "code"), [("", 0), ("sys.exit(3)", 3), ("raise KeyError('é')", 1)])
+def test_a_script_in_the_loaded_python_fares_as_in_a_new_one(engine, plan, ending, code):
+    argv = (*isolated_python(DESCRIBE + ending), "é", "")
+    given = {"stdin": "ü", "env": {"PYTHONPATH": "/home/agent"}, "files": {"json.py": "raise SystemExit(9)"}}
+    loaded, new = (run_job(engine, plan, Job((*before, *argv), **given)) for before in ((), ("env",)))
+    assert loaded.ended == new.ended == JobEnded(code)
+    assert (loaded.stdout, loaded.stderr[-1:]) == (new.stdout, new.stderr[-1:])
+    assert loaded.stdout[0].startswith("__main__ ['-c', 'é', ''] ü /workspace")
+
+
+def test_a_script_needs_no_new_python_and_finds_no_marker_in_its_memory(engine, plan):
+    source = r"""
+import ctypes, re, sys
+print(sys.orig_argv[-1])
+memory = b""
+for row in open("/proc/self/maps").read().splitlines():
+    if row.split()[1].startswith("rw"):
+        start, end = (int(edge, 16) for edge in row.split()[0].split("-"))
+        memory += ctypes.string_at(start, end - start)
+print(bool(re.search(b"canary-[0-9]", memory)), bool(re.search(b"ralph-ended-[0-9a-f]{16}", memory)))
+"""
+    result = run_job(engine, plan, Job(isolated_python(source), env={"SEEN": "canary-1"}))
+    assert result.stdout == [ENTRY[-1], "True False"]
+
+
+def test_a_service_can_neither_end_nor_read_the_process_that_waits_for_the_job(engine, plan):
+    command = """
+        pkill -f 'entry[.]py'
+        for pid in $(pgrep ralph-entry); do head -c 1 /proc/$pid/mem; done 2>/tmp/tried
+        touch /tmp/done; sleep 60
+    """
+    plan = replace(plan, services=(LocalService("rude", command, ready="test -e /tmp/done"),))
+    result = run_job(engine, plan, "grep -cE 'denied|not permitted|No such file' /tmp/tried")
+    assert (result.stdout, result.ended) == (["2"], JobEnded(0))
