@@ -95,6 +95,7 @@ class AgentTurn:
         self._parser = self.agent.parser()
         self._stderr = ""
         self._activity_count = 0
+        self._has_printed = False
 
     def run(self, clean: Sequence[Mount] | None = None) -> TurnResult:
         """Runs the agent in the workspace, or on the mounts of a `clean` checkout."""
@@ -111,7 +112,7 @@ class AgentTurn:
         return self._with_model_failure(self._result(end), in_outage)
 
     def _on_line(self, line: Line) -> None:
-        self._last_output = time.monotonic()
+        self._last_output, self._has_printed = time.monotonic(), True
         if line.stream == "stderr":
             self._stderr = tail(f"{self._stderr}{line.text[-KEPT_STDERR:]}\n", KEPT_STDERR)
             self.transcript.add_line("stderr", line.text)
@@ -120,8 +121,6 @@ class AgentTurn:
             number = self.transcript.add(entry)
             if not (activity := entry.activity):
                 continue
-            # The agent has started up and now mostly waits, so the cores are free for the next sandbox.
-            self.containers.start_spare()
             self._activity_count += 1
             if self._activity_count < MAX_ACTIVITY:
                 masked = self.transcript.masked(activity.text[: 2 * MAX_TEXT])
@@ -133,6 +132,8 @@ class AgentTurn:
     def _should_halt(self) -> Halt | None:
         self.transcript.flush()
         now, limits = time.monotonic(), self.recorder.state.terms.limits
+        if self._has_printed and not self._parser.concluded:
+            self.containers.start_spare_if_idle(now - self._last_output)
         if self._monitor.holding:  # time spent waiting for the model does not count against the agent
             self._began += now - self._last_tick
             self._last_output = now

@@ -33,6 +33,7 @@ from ralph_sandbox.store.run_dir import RunDir
 from ralph_sandbox.workspace.branch import is_only_copy
 from ralph_sandbox.workspace.workspace import VOLUMES, Workspace
 
+IDLE_SECONDS = 0.15  # longer than an agent takes to start its shell, and shorter than a model takes to answer
 OLDER_IMAGES = (
     "This run's images lack newer guards: their containers go on while the controller is suspended or out of "
     "reach, and the gateway neither waits for its spending to be recorded nor holds a call through an "
@@ -131,6 +132,14 @@ class RunContainers(AbstractContextManager["RunContainers"]):
         """Starts the next sandbox in the background. Lanes are short and share the cores, so they do not."""
         if not self._state.terms.in_lane:
             self._start_next()
+
+    def start_spare_if_idle(self, silent_seconds: float) -> None:
+        """Starts it once the agent is waiting for the model or a command, so as not to take its cores.
+
+        A pod is slow to start and is given cores of its own, so it starts at once.
+        """
+        if silent_seconds >= IDLE_SECONDS or self._engine.cluster():
+            self.start_spare()
 
     def _start_next(self) -> None:
         if self._spare is None:

@@ -11,6 +11,7 @@ from ralph_sandbox.demo.script import Bash, Hang, Say, usage_limit
 from ralph_sandbox.store.runs import Store
 from tests.support.command import eventually
 from tests.support.repos import commit_files, git, write_files
+from tests.support.sandboxes import container_states
 from tests.support.stored import stored_text
 
 DONE = Say("<promise>COMPLETE</promise>")
@@ -170,3 +171,11 @@ def test_clean_removes_the_volumes_of_a_run_that_never_began_and_not_those_of_a_
         assert [engine.has_volume(run.id, "workspace") for run in (unbegun, damaged)] == [False, True]
     finally:
         engine.remove_volumes(damaged.id)
+
+
+def test_the_next_sandbox_starts_while_the_agent_waits(ralph, script):
+    script([Hang()])
+    ralph.start("run", "Work.")
+    # The gateway, the keeper, the agent's sandbox and the next.
+    eventually(lambda: container_states(ralph.run.id) == ["running"] * 4)
+    assert not ralph.events(ev.IterationEnded)
