@@ -40,7 +40,7 @@ def edit_warnings(job: RunSpec, run: RunDir) -> tuple[str, ...]:
     }
     edits = [
         *(["repo"] if job.repo.root != stored.repo.root else []),
-        *(["task"] if job.task.prompt != stored.task.prompt else []),
+        *(["task"] if _work(job) != _work(stored) else []),
         *(name.rstrip("_") for name in sorted(compared) if getattr(given, name) != getattr(kept, name)),
         *(
             f"the removal of {host} from {name}"
@@ -55,3 +55,8 @@ def edit_warnings(job: RunSpec, run: RunDir) -> tuple[str, ...]:
         f"The job's run keeps what it began with, so the file has no effect on: {', '.join(edits)}. "
         "To start the job anew, rename it, or give --fresh for all jobs.",
     )
+
+
+def _work(spec: RunSpec) -> tuple[str, str | None]:
+    """The prompt and the list. Two lists can share a prompt, such as the repo's PROMPT.md."""
+    return spec.task.prompt, spec.task.tasks_path

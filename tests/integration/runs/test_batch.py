@@ -81,6 +81,17 @@ def test_edits_that_a_job_s_run_cannot_take_in_are_named_at_the_start_and_in_its
     assert (terms.limits.max_time, terms.verify) == (7200, ())
 
 
+def test_another_list_under_the_same_prompt_is_named_as_an_edit(ralph, script, tmp_path):
+    lists = {"PROMPT.md": "Do the next task.\n", "one.md": "- [ ] One\n", "two.md": "- [ ] Two\n"}
+    file = write_batch(tmp_path / "jobs.toml", {"job": make_repo(tmp_path / "lists", lists)})
+    script([Fail(401, retry=False)])
+    warned = []
+    for before, after in (("Do job.", "lists/one.md"), ("one.md", "two.md")):
+        file.write_text(file.read_text().replace(before, after))
+        warned.append("no effect on: task." in ralph("batch", file).stderr)
+    assert warned == [False, True]
+
+
 def test_a_url_is_cloned_and_pushed_to_and_each_round_starts_from_its_tip(ralph, repo, script, tmp_path):
     workflow = "mkdir -p .github/workflows; echo 'on: push' >.github/workflows/new.yml"
     model = script([Bash("touch monday"), DONE], [Bash(workflow), DONE])
