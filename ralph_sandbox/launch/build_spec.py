@@ -19,6 +19,7 @@ from ralph_sandbox.launch import starts
 from ralph_sandbox.launch.evidence import with_evidence
 from ralph_sandbox.launch.inputs import read_inputs
 from ralph_sandbox.launch.model_access import find_access
+from ralph_sandbox.launch.model_choice import check_models
 from ralph_sandbox.launch.task_choice import with_lanes_checked, with_picked_tasks
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.run.spec import RunSpec, Start
@@ -167,7 +168,8 @@ def validated(spec: RunSpec, service: ModelService | None = None) -> RunSpec:
     preflight.check(spec.repo, spec.rules)
     _ = spec.author  # raises if git cannot say who `me` is
     check_targets(spec.config.settings.notify)
-    return replace(spec, services=services, warnings=warnings)
+    spec = replace(spec, services=services, warnings=warnings)
+    return spec.with_warnings(*check_models(spec))
 
 
 def with_folder_notice(spec: RunSpec, directory: Path) -> RunSpec:

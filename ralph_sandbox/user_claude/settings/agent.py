@@ -42,6 +42,11 @@ def chosen_model(config: Config, subscription: bool) -> tuple[str | None, str]:
     return found, "the default"
 
 
+def model_called(name: str, config: Config) -> str:
+    """Returns the id that Claude Code asks for when it is given `name`."""
+    return model_id(name, _all_variables(config))
+
+
 def named_models(config: Config) -> dict[str, str]:
     """Returns each model that the user has named, and the model that it stands for if that is known.
 

@@ -1,6 +1,7 @@
 import pytest
 
-from ralph_sandbox.launch.build_spec import interview_spec
+from ralph_sandbox.core.errors import UsageError
+from ralph_sandbox.launch.build_spec import interview_spec, run_spec
 from tests.support.repos import make_repo
 
 
@@ -17,3 +18,45 @@ def test_an_interview_has_limits_of_its_own_unless_others_are_typed(
         make_repo(tmp_path / "repo", {"a": ""}), "A pantry", flags, lambda question: None
     ).limits
     assert (limits.max_iterations, limits.max_stalls or 0) == expected
+
+
+@pytest.fixture
+def under_a_policy(tmp_path, monkeypatch):
+    """The warnings about models of a run that may call only Sonnet and one of OpenAI's."""
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+    policy, repo = tmp_path / "models.toml", make_repo(tmp_path / "repo", {"a": ""})
+    policy.write_text('[model]\nallow = ["claude-sonnet-*", "gpt-5.5"]\ndeny = ["claude-sonnet-4*"]')
+
+    def warnings(**flags):
+        spec = run_spec(repo, "Work.", {"policy": [str(policy)], **flags})
+        return [warning for warning in spec.warnings if "does not allow" in warning]
+
+    return warnings
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        ({"model": "claude-opus-5-6[1m]"}, r"model claude-opus-5-6\..*--model: claude-sonnet-\*, gpt-5.5"),
+        ({"model": "claude-sonnet-4-6"}, r"model claude-sonnet-4-6\..*--model\.$"),
+        ({"model": "sonnet", "review": True, "review_model": "claude-opus-5-6"}, "--review-model: "),
+        ({"agent": "codex", "model": "gpt-5.5-pro"}, "model gpt-5.5-pro"),
+    ],
+)
+def test_a_named_model_that_the_policy_forbids_is_refused_at_the_start(under_a_policy, flags, said):
+    with pytest.raises(UsageError, match=said):
+        under_a_policy(**flags)
+
+
+@pytest.mark.parametrize(
+    ("flags", "warnings"),
+    [
+        ({}, 1),
+        ({"model": "sonnet", "review": True, "review_model": "opus"}, 1),
+        ({"model": "sonnet", "review": True, "review_agent": "codex", "review_model": "gpt-5.5"}, 0),
+        ({"agent": "opencode", "model": "anthropic/claude-sonnet-5-6"}, 0),
+    ],
+)
+def test_a_forbidden_default_or_alias_only_gets_a_warning(under_a_policy, flags, warnings):
+    assert len(under_a_policy(**flags)) == warnings
