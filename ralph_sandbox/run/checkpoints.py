@@ -12,6 +12,7 @@ from ralph_sandbox.core.text import first_names, list_paths, one_line
 from ralph_sandbox.run.list_reader import ListReader
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
+from ralph_sandbox.run.subjects import task_subject
 from ralph_sandbox.run.task_files import given_files
 from ralph_sandbox.tasks.lists import MAX_LIST_BYTES
 from ralph_sandbox.workspace.repo import ABSENT_MODE, TreeChange
@@ -73,9 +74,9 @@ class Checkpoints:
             self._repo.read(at, path, MAX_LIST_BYTES) for at in (state.commit, state.user_commit)
         )
         self._workspace.write(path, reopen(path, current or b"", task_ids, state.listing.tag, users))
-        titles = "; ".join(map(state.task_title, task_ids))
-        self.save("reopen", one_line(f"Reopen {titles}", 72))
+        self.save("reopen", task_subject("Reopen", state, task_ids))
         if any(task.done and task.id in task_ids for task in state.listing.tasks or ()):
+            titles = "; ".join(map(state.task_title, task_ids))
             raise RalphError(
                 f"A done mark could not be taken off in {path}: {one_line(titles)}.",
                 "Take it off on the run's branch, then resume.",

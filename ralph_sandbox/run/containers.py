@@ -1,7 +1,7 @@
 """A run's containers: its gateway, its workspace's keeper, and its sandboxes.
 
 Starting a container takes longer than anything else between two iterations, so the next sandbox is started
-while the current one works. Until it is given a job it runs nothing of the agent's, and has no placeholder.
+while the current one waits. Until it is given a job it runs nothing of the agent's, and has no placeholder.
 """
 
 from collections.abc import Iterator, Sequence

@@ -9,7 +9,7 @@ from ralph_sandbox.core.claims import says_done
 from ralph_sandbox.core.decide import Stop, UseLanes, decide
 from ralph_sandbox.core.feedback import feedback
 from ralph_sandbox.core.interaction import Interviewer
-from ralph_sandbox.core.text import first_names, one_line
+from ralph_sandbox.core.text import first_names
 from ralph_sandbox.run.cancellable import in_background
 from ralph_sandbox.run.checkpoints import Checkpoints
 from ralph_sandbox.run.containers import RunContainers
@@ -18,9 +18,9 @@ from ralph_sandbox.run.iteration import run_iteration
 from ralph_sandbox.run.pool import ALONE, Pool
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
+from ralph_sandbox.run.subjects import task_subject
 from ralph_sandbox.run.supervise import TICK, Halt
 from ralph_sandbox.run.transcriber import transcript_name
-from ralph_sandbox.tasks.order import without_order_marks
 from ralph_sandbox.workspace.snapshot import snapshot_versions
 from ralph_sandbox.workspace.workspace import Seed
 
@@ -129,8 +129,9 @@ class Loop:
         self.recorder.record(started)
         end = run_iteration(self.spec, started, self.containers, self.recorder, self._halt_or_time_up)
         self.recorder.record(end)
-        subject = f": {without_order_marks(self._state.task_title(step.task))}" if step.task else ""
-        self._checkpoints.save("iteration", one_line(f"Iteration {step.number}{subject}", 72))
+        name = f"Iteration {step.number}"
+        subject = task_subject(f"{name}:", self._state, [step.task]) if step.task else name
+        self._checkpoints.save("iteration", subject)
 
     def _check(self, stage: ev.Stage) -> None:
         from ralph_sandbox.run.checks import Checks  # here, to keep 10 ms out of the start

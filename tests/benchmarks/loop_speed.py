@@ -15,8 +15,8 @@ def iteration(bench):
     """From one iteration's first model request to the next one's, less the sleep in its one tool call.
 
     The call also changes a file, so ours includes a checkpoint of about a dozen git commands. That and the
-    CLI's own start, in a new HOME, limit the figure. The next container starts while the agent works, so only
-    a very short iteration waits for it. rivals.py has the baselines.
+    CLI's own start, in a new HOME, limit the figure. The next container starts while the agent waits, so only
+    an iteration with hardly any wait is held up by it. rivals.py has the baselines.
     """
     rounds, iterations = bench.size(3, 1), bench.size(8, 2)
     loops = [our_loop(bench, bench.small_repo()), rivals.docker_loop(bench), rivals.bare_loop(bench)]

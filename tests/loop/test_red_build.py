@@ -56,6 +56,14 @@ def test_the_user_can_allow_a_red_build_but_not_a_red_claim(fake_run):
     assert (run.loop(), tasks_given(run)) == ("completed", ["One", "Two", None])
 
 
+def test_the_subjects_of_an_iteration_and_a_reopening_have_no_marks_of_order(fake_run):
+    files, turn = {"PRD.md": "- [ ] [P] One\n"}, marks("[P] One", broken="")
+    run = fake_run(turn, task="PRD.md", files=files, verify=[GREEN], max_iterations=1)
+    run.loop()
+    subjects = git(run.root, "log", "-2", "--format=%s", run.state.branch).splitlines()
+    assert subjects == ["Reopen One", "Iteration 1: One"]
+
+
 def test_a_mark_of_the_user_s_own_stays(fake_run):
     run = fake_run(writes("broken"), task="PRD.md", files=LIST, verify=[GREEN], max_iterations=1)
     run.loop()

@@ -12,9 +12,9 @@ from ralph_sandbox.core.text import one_line
 from ralph_sandbox.run.lanes.list_edits import ListEdits
 from ralph_sandbox.run.recorder import Recorder
 from ralph_sandbox.run.spec import RunSpec
+from ralph_sandbox.run.subjects import task_subject
 from ralph_sandbox.tasks.edits import reopen
 from ralph_sandbox.tasks.lists import MAX_LIST_BYTES, parse_list
-from ralph_sandbox.tasks.order import without_order_marks
 from ralph_sandbox.tasks.picking import only
 from ralph_sandbox.workspace.branch import PREFIX, MoveLog, advance, is_checked_out
 from ralph_sandbox.workspace.lane_merge import LaneMerge, merge_lane, unsettled
@@ -39,7 +39,8 @@ class Landing:
             marked = self._list_with(earlier, work, base)
             users = self._list_at(state.user_commit)
             unmarked = reopen(self._path, marked, [task], state.listing.tag, users)
-            merged = self._merge(base, work, f"Merge the earlier work on {self._title(task)}", unmarked)
+            subject = task_subject("Merge the earlier work on", state, [task])
+            merged = self._merge(base, work, subject, unmarked)
             left = unsettled(repo, work, earlier.start.conflicts)
             base, conflicts = merged.commit, tuple(dict.fromkeys((*merged.conflicts, *left)))
         branch = f"{PREFIX}/{self.recorder.run.child('lane', number).id}"
@@ -52,7 +53,8 @@ class Landing:
         if only(path, parse_list(path, ticked, tag), [lane.task]).open:
             cause = f'"{one_line(lane.task)}" could not be marked done in {path}.'
             raise RalphError(cause, f"Its work is on {lane.branch}. Resume without --parallel.")
-        merged = self._merge(onto, lane.commit, f"Merge {self._title(lane.task)}", ticked)
+        subject = task_subject("Merge", self.recorder.state, [lane.task])
+        merged = self._merge(onto, lane.commit, subject, ticked)
         conflicts = merged.conflicts or unsettled(self.spec.repo, lane.commit, lane.start.conflicts)
         return ev.Merged(
             onto, "" if conflicts else merged.commit, conflicts[:MAX_CONFLICTS], lane=lane.number
@@ -103,9 +105,7 @@ class Landing:
 
     def _merge(self, onto: str, work: str, subject: str, task_list: bytes) -> LaneMerge:
         spec, replaced = self.spec, {self._path: task_list}
-        return merge_lane(
-            spec.repo, onto, work, one_line(subject, 72), replaced, Globs(spec.task.notes), spec.author
-        )
+        return merge_lane(spec.repo, onto, work, subject, replaced, Globs(spec.task.notes), spec.author)
 
     @property
     def _path(self) -> str:
@@ -113,6 +113,3 @@ class Landing:
 
     def _list_at(self, commit: str) -> bytes:
         return self.spec.repo.read(commit, self._path, MAX_LIST_BYTES) or b""
-
-    def _title(self, task_id: str) -> str:
-        return without_order_marks(self.recorder.state.task_title(task_id))
