@@ -34,7 +34,10 @@ def test_a_container_whose_output_nobody_reads_can_be_killed_and_removed_twice(e
 
 def test_a_new_volume_belongs_to_its_owner_and_can_be_mounted_read_only(engine, spec, run_id):
     volume = engine.ensure_volume(run_id, "data")
-    writer = spec("echo kept >/data/file; stat -c %u /data", mounts=(Mount(volume, "/data", writable=True),))
+    # Not `stat`, which like `ls` needs a system call that Debian's gVisor lacks.
+    writer = spec(
+        "echo kept >/data/file; test -O /data && id -u", mounts=(Mount(volume, "/data", writable=True),)
+    )
     assert drain(engine.start(writer))[::2] == (b"1000\n", Exit(0))
     assert engine_under_test().ensure_volume(run_id, "data") == volume  # as a resumed run does
     reader = replace(

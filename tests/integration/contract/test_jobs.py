@@ -80,7 +80,7 @@ def test_none_of_the_controllers_variables_enters(engine, plan, monkeypatch):
 
 def test_a_job_inherits_no_descriptor_session_or_ignored_signal(engine, plan):
     script = """
-        ls /proc/$$/fd
+        for number in {0..99}; do [ -L /proc/$$/fd/$number ] && echo $number; done
         [ "$(ps -o sid= $$)" -eq $$ ] && echo leads
         trap -p
     """
@@ -124,7 +124,7 @@ print(bool(re.search(b"canary-[0-9]", memory)), bool(re.search(b"ralph-ended-[0-
 def test_a_service_can_neither_end_nor_read_the_process_that_waits_for_the_job(engine, plan):
     command = """
         pkill -f 'entry[.]py'
-        for pid in $(pgrep ralph-entry); do head -c 1 /proc/$pid/mem; done 2>/tmp/tried
+        for pid in $(pgrep -f 'entry[.]py'); do head -c 1 /proc/$pid/mem; done 2>/tmp/tried
         touch /tmp/done; sleep 60
     """
     plan = replace(plan, services=(LocalService("rude", command, ready="test -e /tmp/done"),))
