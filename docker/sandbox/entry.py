@@ -12,6 +12,7 @@ import pwd
 import resource
 import shlex
 import signal
+import subprocess
 import sys
 import threading
 from contextlib import suppress
@@ -22,9 +23,10 @@ import lifeline
 import limits
 import relay
 import services
-from job_process import CANNOT_RUN, SHIELDED_SIGNALS, JobProcess, report_cannot_run
 from lifeline import KILLED
+from standby import Standby, can_run
 
+CANNOT_RUN = 127
 PR_SET_DUMPABLE = 4
 ABILITIES = "heartbeat"  # announced to the controller, which may be newer than this script
 
@@ -33,18 +35,17 @@ _ending = threading.Lock()
 
 def main() -> NoReturn:
     become_init()
-    job = JobProcess()
+    standby = Standby()
     request = await_request()
     os.write(1, f"{request['marker']}can {ABILITIES}\n".encode())
     threading.Thread(target=lifeline.discard_input, daemon=True).start()
     threading.Thread(target=watch_limits, args=(request,), daemon=True).start()
     try:
-        job.begin(request["argv"], prepare(request), request["cwd"], request["stdin"])
-        code = wait_for(job.pid)
+        code = run(request, standby)
     except services.NotReadyError as error:
         end(request, KILLED, limits.reached(request) or str(error))
     except (OSError, ValueError) as error:
-        report_cannot_run(request["argv"], error)
+        os.write(2, f"Cannot run {request['argv'][0]}: {error}\n".encode(errors="replace"))
         code = CANNOT_RUN
     cause = limits.reached(request)
     end(request, KILLED if cause else code, cause)
@@ -80,10 +81,24 @@ def protect_from_job() -> None:
     # An exit by SIGALRM would look like a heartbeat timeout.
     with suppress(OSError):
         Path("/proc/self/comm").write_text("ralph-entry")
-    for number in SHIELDED_SIGNALS:
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGALRM):
         signal.signal(number, lambda *_: None)  # a handler, because children would inherit SIG_IGN
     if ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, ctypes.c_ulong(0)):
         sys.exit("The kernel would not shield the entry script from the job.")
+
+
+def run(request: dict[str, Any], standby: Standby) -> int:
+    with os.fdopen(standby.stdin, "w+b") as stdin:
+        stdin.write(request["stdin"].encode(errors="surrogateescape"))
+        stdin.seek(0)
+        if can_run(request):
+            standby.begin(request["argv"], prepare(request), request["cwd"])
+            return wait_for(standby.pid)
+        standby.dismiss()
+        job = subprocess.Popen(
+            request["argv"], stdin=stdin, env=prepare(request), cwd=request["cwd"], start_new_session=True
+        )
+    return wait_for(job.pid)
 
 
 def prepare(request: dict[str, Any]) -> dict[str, str]:

@@ -22,7 +22,6 @@ import entry
 import lifeline
 import limits
 import services
-from job_process import CANNOT_RUN
 
 PIECE = 64 * 1024
 
@@ -73,7 +72,7 @@ def run(request: dict[str, Any], streams: list[int]) -> tuple[int, str]:
     except services.NotReadyError as error:
         return lifeline.KILLED, str(error)
     except OSError as error:
-        return CANNOT_RUN, f"cannot run {request['argv'][0]}: {error.strerror}"
+        return entry.CANNOT_RUN, f"cannot run {request['argv'][0]}: {error.strerror}"
     return entry.wait_for(job.pid), ""
 
 

@@ -24,7 +24,7 @@ MODEL_URL = f"http://127.0.0.1:{MODEL_PORT}"
 def isolated_python(source: str) -> tuple[str, ...]:
     """The command that runs `source` on the image's Python, without the project's packages and variables.
 
-    docker/sandbox/job_process.py knows this command, and runs the source in a Python that is already loaded.
+    docker/sandbox/standby.py knows this command, and runs the source in a Python that is already loaded.
     """
     return ("/usr/bin/python3", "-I", "-S", "-X", "utf8", "-c", source)
 

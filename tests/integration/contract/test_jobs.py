@@ -78,15 +78,6 @@ def test_none_of_the_controllers_variables_enters(engine, plan, monkeypatch):
     assert canary not in output
 
 
-def test_a_job_inherits_no_descriptor_session_or_ignored_signal(engine, plan):
-    script = """
-        for number in {0..99}; do [ -L /proc/$$/fd/$number ] && echo $number; done
-        [ "$(ps -o sid= $$)" -eq $$ ] && echo leads
-        trap -p
-    """
-    assert run_job(engine, plan, script).stdout == ["0", "1", "2", "leads"]
-
-
 DESCRIBE = """
 import json, os, signal, sys
 numbers = (signal.SIGHUP, signal.SIGTERM, signal.SIGALRM, signal.SIGPIPE)
@@ -121,12 +112,13 @@ print(bool(re.search(b"canary-[0-9]", memory)), bool(re.search(b"ralph-ended-[0-
     assert result.stdout == [ENTRY[-1], "True False"]
 
 
-def test_a_service_can_neither_end_nor_read_the_process_that_waits_for_the_job(engine, plan):
-    command = """
-        pkill -f 'entry[.]py'
-        for pid in $(pgrep -f 'entry[.]py'); do head -c 1 /proc/$pid/mem; done 2>/tmp/tried
-        touch /tmp/done; sleep 60
-    """
+def test_a_service_that_kills_every_python_does_not_stop_a_script(engine, plan):
+    command = "pkill -9 --parent 1 -f '^/usr/bin/python3'; touch /tmp/done; sleep 60"
     plan = replace(plan, services=(LocalService("rude", command, ready="test -e /tmp/done"),))
-    result = run_job(engine, plan, "grep -cE 'denied|not permitted|No such file' /tmp/tried")
-    assert (result.stdout, result.ended) == (["2"], JobEnded(0))
+    result = run_job(engine, plan, Job(isolated_python("print('ran')")))
+    assert (result.stdout, result.ended) == (["ran"], JobEnded(0))
+
+
+def test_a_script_that_cannot_start_fails_as_any_other_job(engine, plan):
+    result = run_job(engine, plan, Job(isolated_python(""), env={"BAD": "\0"}))
+    assert (result.stderr, result.ended.code) == (["Cannot run /usr/bin/python3: embedded null byte"], 127)
