@@ -13,15 +13,20 @@ ALIASES = {"best": "opus", "opusplan": "sonnet"}  # an unattended run is never i
 
 def is_alias(name: str) -> bool:
     """Whether `name` is one of the CLI's own words, such as "sonnet", which suit any service."""
-    return name.removesuffix("[1m]").lower() in (*FAMILIES, *ALIASES)
+    return without_context_size(name).lower() in (*FAMILIES, *ALIASES)
 
 
 def model_id(name: str | None, variables: Mapping[str, str], subscription: bool = False) -> str:
     """The id that requests carry when the CLI is given `name` and `variables`. None means its default."""
     if name in (None, "default"):
         name = variables.get("ANTHROPIC_DEFAULT_MODEL")
-    name = (name or ("sonnet" if subscription else "opus")).removesuffix("[1m]")
+    name = without_context_size(name or ("sonnet" if subscription else "opus"))
     family = ALIASES.get(name.lower(), name.lower())
     if family not in FAMILIES:
         return name
-    return variables.get(f"ANTHROPIC_DEFAULT_{family.upper()}_MODEL", FAMILIES[family]).removesuffix("[1m]")
+    return without_context_size(variables.get(f"ANTHROPIC_DEFAULT_{family.upper()}_MODEL", FAMILIES[family]))
+
+
+def without_context_size(name: str) -> str:
+    """The name without the suffix that asks for a context of a million tokens."""
+    return name.removesuffix("[1m]").removesuffix("[1M]")

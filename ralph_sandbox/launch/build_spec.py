@@ -19,7 +19,7 @@ from ralph_sandbox.launch import starts
 from ralph_sandbox.launch.evidence import with_evidence
 from ralph_sandbox.launch.inputs import read_inputs
 from ralph_sandbox.launch.model_access import find_access
-from ralph_sandbox.launch.model_choice import check_models
+from ralph_sandbox.launch.model_choice import model_warnings
 from ralph_sandbox.launch.task_choice import with_lanes_checked, with_picked_tasks
 from ralph_sandbox.run import container_specs
 from ralph_sandbox.run.spec import RunSpec, Start
@@ -169,7 +169,7 @@ def validated(spec: RunSpec, service: ModelService | None = None) -> RunSpec:
     _ = spec.author  # raises if git cannot say who `me` is
     check_targets(spec.config.settings.notify)
     spec = replace(spec, services=services, warnings=warnings)
-    return spec.with_warnings(*check_models(spec))
+    return spec.with_warnings(*model_warnings(spec))
 
 
 def with_folder_notice(spec: RunSpec, directory: Path) -> RunSpec:

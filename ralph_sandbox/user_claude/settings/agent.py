@@ -3,7 +3,7 @@
 import os
 
 from ralph_sandbox.agents import codex, opencode
-from ralph_sandbox.agents.claude_models import FAMILIES, is_alias, model_id
+from ralph_sandbox.agents.claude_models import FAMILIES, is_alias, model_id, without_context_size
 from ralph_sandbox.config import sources
 from ralph_sandbox.config.policy import Key
 from ralph_sandbox.config.run_config import Config, InheritedSettings
@@ -65,7 +65,7 @@ def named_models(config: Config) -> dict[str, str]:
     ]
     given += [own.model or "", own.review_model or ""]
     overrides = inherited.model_overrides
-    named = {name.removesuffix("[1m]") for name in given if name and not is_alias(name)}
+    named = {without_context_size(name) for name in given if name and not is_alias(name)}
     return {name: name for name in sorted(named)} | {name: model for model, name in overrides.items()}
 
 

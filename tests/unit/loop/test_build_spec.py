@@ -1,6 +1,5 @@
 import pytest
 
-from ralph_sandbox.core.errors import UsageError
 from ralph_sandbox.launch.build_spec import interview_spec, run_spec
 from tests.support.repos import make_repo
 
@@ -30,7 +29,7 @@ def under_a_policy(tmp_path, monkeypatch):
 
     def warnings(**flags):
         spec = run_spec(repo, "Work.", {"policy": [str(policy)], **flags})
-        return [warning for warning in spec.warnings if "does not allow" in warning]
+        return [warning for warning in spec.warnings if "policy refuses" in warning]
 
     return warnings
 
@@ -38,25 +37,24 @@ def under_a_policy(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("flags", "said"),
     [
-        ({"model": "claude-opus-5-6[1m]"}, r"model claude-opus-5-6\..*--model: claude-sonnet-\*, gpt-5.5"),
-        ({"model": "claude-sonnet-4-6"}, r"model claude-sonnet-4-6\..*--model\.$"),
-        ({"model": "sonnet", "review": True, "review_model": "claude-opus-5-6"}, "--review-model: "),
-        ({"agent": "codex", "model": "gpt-5.5-pro"}, "model gpt-5.5-pro"),
+        ({}, "claude-opus-5-6, and the policy refuses calls to that model. It allows claude-sonnet-*, gpt"),
+        ({"model": "claude-sonnet-4-6[1m]"}, "sonnet-4-6, and the policy refuses calls to that model. Ano"),
+        ({"model": "sonnet", "review": True, "review_model": "opus"}, "`review_model` or --review-model."),
+        ({"agent": "codex", "model": "gpt-5.5-pro"}, "started with gpt-5.5-pro"),
     ],
 )
-def test_a_named_model_that_the_policy_forbids_is_refused_at_the_start(under_a_policy, flags, said):
-    with pytest.raises(UsageError, match=said):
-        under_a_policy(**flags)
+def test_a_model_that_the_policy_forbids_is_named_at_the_start(under_a_policy, flags, said):
+    (warning,) = under_a_policy(**flags)
+    assert said in warning
 
 
 @pytest.mark.parametrize(
-    ("flags", "warnings"),
+    "flags",
     [
-        ({}, 1),
-        ({"model": "sonnet", "review": True, "review_model": "opus"}, 1),
-        ({"model": "sonnet", "review": True, "review_agent": "codex", "review_model": "gpt-5.5"}, 0),
-        ({"agent": "opencode", "model": "anthropic/claude-sonnet-5-6"}, 0),
+        {"model": "sonnet[1M]"},
+        {"model": "sonnet", "review": True, "review_agent": "codex", "review_model": "gpt-5.5"},
+        {"agent": "opencode", "model": "anthropic/claude-sonnet-5-6"},
     ],
 )
-def test_a_forbidden_default_or_alias_only_gets_a_warning(under_a_policy, flags, warnings):
-    assert len(under_a_policy(**flags)) == warnings
+def test_an_allowed_model_gets_no_warning_however_it_is_spelled(under_a_policy, flags):
+    assert under_a_policy(**flags) == []
