@@ -15,7 +15,7 @@ pods. Such runs would also need:
 - 1,000 watches, and 28 API calls a second, of which 8 renew the watches.
 - 7 pod starts a second, but 5,000 at once if all runs start together. Those wait for the scheduler and the
   disks, so raise `start_timeout` or stagger the batches.
-- 11,000 descriptors, 16,000 threads and 1.5 GB in the controllers. Batches do not share a budget.
+- 11,000 descriptors, 16,000 threads and 1.8 GB in the controllers. Batches do not share a budget.
 """
 
 import json
