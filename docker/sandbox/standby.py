@@ -17,6 +17,8 @@ DESCRIPTORS = 1024  # far more than a process 1 inherits; in a pod, one is its l
 
 
 class Standby:
+    """Give it the job with `begin`, or end it with `dismiss`. `stdin` is the job's input either way."""
+
     def __init__(self) -> None:
         self.stdin = os.memfd_create("input")
         reading, self._writing = os.pipe()

@@ -34,7 +34,7 @@ def test_a_container_whose_output_nobody_reads_can_be_killed_and_removed_twice(e
 
 def test_a_new_volume_belongs_to_its_owner_and_can_be_mounted_read_only(engine, spec, run_id):
     volume = engine.ensure_volume(run_id, "data")
-    # Not `stat`, which like `ls` needs a system call that Debian's gVisor lacks.
+    # Not `stat`, which like `ls` fails on Debian's gVisor.
     writer = spec(
         "echo kept >/data/file; test -O /data && id -u", mounts=(Mount(volume, "/data", writable=True),)
     )
